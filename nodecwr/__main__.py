@@ -1,0 +1,3 @@
+from nodecwr.cli import main
+
+main()

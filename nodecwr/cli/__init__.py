@@ -1,0 +1,26 @@
+"""The command line. Each command's module is imported only when it is needed."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from nodecwr.errors import InputError, NodecwrError
+
+INTERRUPTED = 130
+
+app = App(name="nodecwr", help='Node classification that knows when to say "I don\'t know".')
+for name in ("sweep", "spaces", "report", "ui", "fit", "predict", "export"):
+    app.command(f"nodecwr.cli.{name}:{name}", name=name)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, exit_on_error=False, result_action="return_value")
+    except CycloptsError:
+        sys.exit(InputError.exit_code)
+    except NodecwrError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,103 @@
+"""Validated, frozen settings, and the flat dotted keys that users write them with."""
+
+from collections.abc import Mapping
+from typing import Any, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from nodecwr.errors import InputError, unknown
+
+
+class Settings(BaseModel):
+    """A field whose type is a `Part` is written `backbone: gat`, and its own fields `backbone.heads: 8`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans_as_numbers(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+            raise ValueError("true and false are not values of this key")
+        return value
+
+    @classmethod
+    def from_keys(cls, keys: Mapping[str, Any]) -> Self:
+        """Validate flat keys. Raises `InputError`, naming the key and its value."""
+        known = cls.known_keys()
+        for key in keys:
+            if key not in known:
+                raise unknown("key", key, known)
+        nested = {key: value for key, value in keys.items() if "." not in key}
+        for name in cls._part_fields():
+            part = cls._part_class(name, keys)
+            own = {key.partition(".")[2]: value for key, value in keys.items() if key.startswith(f"{name}.")}
+            kind = keys.get(name, cls.model_fields[name].default.kind)
+            if stray := sorted(own.keys() - part.model_fields.keys()):
+                raise InputError(f"{name}.{stray[0]} means nothing for {name} {kind}.")
+            nested[name] = part._validated({"kind": kind, **own}, prefix=f"{name}.")
+        return cls._validated(nested)
+
+    def to_keys(self) -> dict[str, Any]:
+        """Every key with its value, defaults included. `from_keys` reverses it."""
+        keys: dict[str, Any] = {}
+        for name, value in self:
+            if isinstance(value, Part):
+                keys[name] = value.kind
+                keys.update({f"{name}.{field}": own for field, own in value if field != "kind"})
+            else:
+                keys[name] = value
+        return keys
+
+    @classmethod
+    def known_keys(cls, chosen: Mapping[str, Any] | None = None) -> list[str]:
+        """All keys, or only those that the parts named in `chosen` have."""
+        keys = list(cls.model_fields)
+        for name, parts in cls._part_fields().items():
+            for part in parts if chosen is None else [cls._part_class(name, chosen)]:
+                keys += [f"{name}.{field}" for field in part.model_fields if field != "kind"]
+        return list(dict.fromkeys(keys))
+
+    @classmethod
+    def _part_fields(cls) -> dict[str, tuple[type["Part"], ...]]:
+        return {
+            name: get_args(field.annotation)
+            for name, field in cls.model_fields.items()
+            if isinstance(field.default, Part)
+        }
+
+    @classmethod
+    def _part_class(cls, name: str, keys: Mapping[str, Any]) -> type["Part"]:
+        """The part that `keys` names. An import path picks the one part that has no name of its own."""
+        kind = str(keys.get(name, cls.model_fields[name].default.kind))
+        parts = cls._part_fields()[name]
+        named = {part.model_fields["kind"].default: part for part in parts if not part.is_plugin()}
+        plugin = next((part for part in parts if part.is_plugin()), None)
+        if plugin and ":" in kind:
+            return plugin
+        if kind not in named:
+            raise unknown(name, kind, named)
+        return named[kind]
+
+    @classmethod
+    def _validated(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            if not error["loc"]:
+                raise InputError(reason) from None
+            key = f"{prefix}{error['loc'][0]}".removesuffix(".kind")
+            if error["type"] == "missing":
+                raise InputError(f"{key} needs a value.") from None
+            raise InputError(f"{key}={error['input']}: {reason}.") from None
+
+
+class Part(Settings):
+    """One of several interchangeable pieces: a backbone, a loss or an objective."""
+
+    kind: str
+
+    @classmethod
+    def is_plugin(cls) -> bool:
+        return cls.model_fields["kind"].is_required()

@@ -1,0 +1,46 @@
+"""Array aliases, and the plain records that go into and come out of training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+BoolArray = NDArray[np.bool_]
+IntArray = NDArray[np.integer]
+FloatArray = NDArray[np.floating]
+Features = FloatArray | csr_array
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Some nodes and their classes."""
+
+    nodes: IntArray
+    labels: IntArray
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that one seed may learn from. Test labels have no place here."""
+
+    seed: int
+    classes: int
+    train: Labelled
+    val: Labelled
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A fit's outputs for some nodes.
+
+    `logits` is (nodes, classes), without a reject output. `selection` is the objective's own score
+    on a logit scale, higher for nodes that it would rather answer: the best class's lead over the reject
+    output for `cost`, the logit of g for `coverage`, and None for `plain`.
+    """
+
+    logits: FloatArray
+    selection: FloatArray | None = None
+
+    def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Scores":
+        return Scores(self.logits[rows], None if self.selection is None else self.selection[rows])

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+REAL_DATA = Path(os.environ.get("NODECWR_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def real_data(folder):
+    if not (REAL_DATA / folder).is_dir():
+        pytest.skip(f"needs real graphs: set NODECWR_TEST_DATA to a folder that holds {folder}/")
+    return REAL_DATA / folder
+
+
+@pytest.fixture
+def benchmark_data(monkeypatch):
+    folder = real_data("pyg")
+    monkeypatch.setenv("NODECWR_DATA", str(folder))
+    return folder
+
+
+@pytest.fixture
+def table_data():
+    return real_data("tables")
