@@ -1,0 +1,154 @@
+"""Reading a sweep back: its tables from the manifest, and scores and curves from the fit store."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from nodecwr.core.types import FloatArray
+from nodecwr.errors import NodecwrError
+from nodecwr.experiment.manifest import Manifest, Record
+from nodecwr.experiment.store import FitStore, StoredFit
+from nodecwr.files import write_csv
+from nodecwr.rules import Decisions, Threshold
+
+RULE_VALUES = ["rule.cost", "rule.coverage", "rule.risk", "rule.delta"]
+RULE_COLUMNS = ["rule", *RULE_VALUES]
+METRICS = [
+    f"{part}_{metric}"
+    for part in ("val", "test")
+    for metric in ("accuracy", "coverage", "risk", "aurc", "augrc", "error")
+]
+FIT_COLUMNS = ["seed", "status", "epochs", "seconds"]
+ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold"]
+
+
+class MissingFit(NamedTuple):
+    label: str
+    seed: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class CellResult:
+    """One cell with all its seeds. `cell` changes whenever its keys or any of its fits do."""
+
+    cell: str
+    keys: dict[str, Any]
+    label: str
+    results: pd.DataFrame
+    curves: dict[int, FloatArray]
+
+    @classmethod
+    def from_record(cls, record: Record, store: FitStore) -> "CellResult":
+        hashes = {row["seed"]: row["fit"] for row in record["rows"]}
+        curves = {seed: fit.curve for seed, fit_hash in hashes.items() if (fit := store.load(fit_hash))}
+        results = _table([record], list(record["keys"]))
+        return cls(record["cell"], record["keys"], record["label"], results, curves)
+
+
+class Sweep:
+    """One invocation of a sweep.
+
+    `results` has a row per cell, rule and seed, and `summary` one per cell and rule. `varied_keys` are the
+    grid's axes that take more than one value. With `tune:`, each cell of the grid appears as two, of
+    `variant` "untuned" and "tuned". They share a `grid_cell`, which is the `cell` of `trials` and `importance`.
+    """
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.folder = manifest.path.parents[1]
+        self.out, self.name, self.invocation = self.folder.parent, self.folder.name, int(manifest.path.stem)
+        self.plan, records = manifest.read()
+        self.store = FitStore(self.out)
+        self.varied_keys: list[str] = self.plan["varied_keys"]
+        self._searches = {record["grid_cell"]: record for record in records if "trials" in record}
+        self._ended = {(record["grid_cell"], record["variant"]): record for record in records if "rows" in record}
+        planned = [(cell["grid_cell"], cell["variant"]) for cell in self.plan["cells"]]
+        self._cells = [self._ended[cell] for cell in planned if cell in self._ended]
+        self.key_columns: list[str] = list(dict.fromkeys(key for cell in self._cells for key in cell["keys"]))
+
+    def __repr__(self) -> str:
+        return f"Sweep({self.name}@{self.invocation}, {len(self._cells)} cells, in {self.out})"
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        return _table(self._cells, self.key_columns)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Means and sample deviations over seeds. `METRIC_n` counts the seeds for which it is defined."""
+        by = ["cell", *RULE_COLUMNS]
+        results = self.results.assign(diverged=self.results["status"] == "diverged")
+        groups = results.groupby(by, dropna=False, sort=False)
+        figures = groups.agg(
+            seeds=("seed", "size"),
+            diverged=("diverged", "sum"),
+            **{
+                f"{metric}_{name}": (metric, how)
+                for metric in METRICS
+                for name, how in (("mean", "mean"), ("std", "std"), ("n", "count"))
+            },
+        )
+        names = results.drop_duplicates(by)[[*self.key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
+        return pd.concat([names.reset_index(drop=True), figures.reset_index(drop=True)], axis="columns")
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return self._search_table("trials", ["number", "state", "value"])
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        return self._search_table("importance", ["param", "importance"])
+
+    @cached_property
+    def missing(self) -> list[MissingFit]:
+        """The planned fits that have no result, and why."""
+        missing = [MissingFit(*fit) for search in self._searches.values() for fit in search["missing"]]
+        for cell in self.plan["cells"]:
+            if record := self._ended.get((cell["grid_cell"], cell["variant"])):
+                missing += [MissingFit(*fit) for fit in record["missing"]]
+            else:
+                seeds = range(self.plan["seeds"])
+                missing += [MissingFit(cell["label"], seed, "the sweep stopped early") for seed in seeds]
+        return missing
+
+    def cells(self) -> Iterator[CellResult]:
+        return (CellResult.from_record(record, self.store) for record in self._cells if record["rows"])
+
+    def stored_fit(self, fit_hash: str) -> StoredFit:
+        if fit := self.store.load(fit_hash):
+            return fit
+        raise NodecwrError(
+            f"{self.store.path(fit_hash)} is missing or damaged. Run the sweep again to train that fit."
+        )
+
+    def decisions(self, row: Mapping[str, Any] | pd.Series) -> Decisions:
+        """What one row of `results` decided on its test nodes."""
+        return Threshold.model_validate_json(row["threshold"]).decide(self.stored_fit(row["fit"]).test_scores)
+
+    def write_tables(self) -> None:
+        write_csv(self.results.drop(columns="threshold"), self.folder / "results.csv")
+        write_csv(self.summary, self.folder / "summary.csv")
+
+    def _search_table(self, name: str, columns: list[str]) -> pd.DataFrame:
+        searched = dict.fromkeys(cell["grid_cell"] for cell in self.plan["cells"])
+        rows = [{"cell": cell, **row} for cell in searched for row in self._searches.get(cell, {}).get(name, [])]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["cell", *columns])
+
+
+def load_sweep(out: Path | str, name: str) -> Sweep:
+    """The latest invocation of a sweep, or an earlier one named as NAME@NUMBER."""
+    return Sweep(Manifest.find(Path(out), name))
+
+
+def _table(records: list[Record], key_columns: list[str]) -> pd.DataFrame:
+    rows = [
+        {**record["keys"], **{name: record[name] for name in ("variant", "cell", "grid_cell")}, **row}
+        for record in records
+        for row in record["rows"]
+    ]
+    columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *METRICS, *ID_COLUMNS]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys([*RULE_VALUES, *METRICS], float))

@@ -1,0 +1,111 @@
+"""The fit store: one safetensors file per fit, named by the hash of all that decides its result."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from nodecwr.core.types import FloatArray, IntArray, Labelled, Scores
+from nodecwr.files import atomic_write
+
+FORMAT = 1
+
+
+def digest(*parts: Any) -> str:
+    """A stable hash of arrays and JSON values."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            state.update(f"{part.dtype}{part.shape}".encode())
+            state.update(np.ascontiguousarray(part))
+        else:
+            state.update(json.dumps(part, sort_keys=True).encode())
+    return state.hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class StoredFit:
+    """What a fit leaves behind: its learning curve, and its scores for the held-out nodes.
+
+    `arrays` holds `curve` and, for each of val, test and calibration, `PART.nodes`, `PART.labels`,
+    `PART.logits` and perhaps `PART.selection`. A diverged fit has no scores.
+    """
+
+    status: str
+    epochs: int
+    best_epoch: int
+    seconds: float
+    description: str = ""
+    arrays: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def scores(self, part: str) -> Scores:
+        return Scores(self.arrays[f"{part}.logits"], self.arrays.get(f"{part}.selection"))
+
+    def labelled(self, part: str) -> Labelled:
+        return Labelled(self.arrays[f"{part}.nodes"], self.arrays[f"{part}.labels"])
+
+    @property
+    def curve(self) -> FloatArray:
+        return self.arrays["curve"]
+
+    @property
+    def val_scores(self) -> Scores:
+        return self.scores("val")
+
+    @property
+    def val_labels(self) -> IntArray:
+        return self.labelled("val").labels
+
+    @property
+    def test_scores(self) -> Scores:
+        return self.scores("test")
+
+    @property
+    def test_labels(self) -> IntArray:
+        return self.labelled("test").labels
+
+    @property
+    def test_nodes(self) -> IntArray:
+        return self.labelled("test").nodes
+
+
+class FitStore:
+    def __init__(self, out: Path) -> None:
+        self.folder = out / "fits"
+
+    def path(self, fit_hash: str) -> Path:
+        return self.folder / f"{fit_hash}.safetensors"
+
+    def save(self, fit_hash: str, fit: StoredFit) -> None:
+        facts = {name: value for name, value in vars(fit).items() if name != "arrays"}
+        arrays = {name: np.ascontiguousarray(array) for name, array in fit.arrays.items()}
+        metadata = {
+            "format": str(FORMAT),
+            "facts": json.dumps(facts),
+            "checksum": _checksum(fit_hash, facts, arrays),
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with atomic_write(self.path(fit_hash)) as temporary:
+            temporary.write_bytes(save(arrays, metadata))
+
+    def load(self, fit_hash: str) -> StoredFit | None:
+        """The fit, or None if its file is absent or damaged."""
+        try:
+            with safe_open(self.path(fit_hash), framework="numpy") as file:
+                metadata = file.metadata() or {}
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            facts = json.loads(metadata["facts"])
+            intact = metadata["checksum"] == _checksum(fit_hash, facts, arrays)
+        except (FileNotFoundError, SafetensorError, KeyError, ValueError):
+            return None
+        return StoredFit(**facts, arrays=arrays) if intact else None
+
+
+def _checksum(fit_hash: str, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    names = sorted(arrays)
+    return digest(fit_hash, facts, names, *(arrays[name] for name in names))
