@@ -1,0 +1,81 @@
+"""A graph saved with `numpy.savez`, under PyG's names. Nothing in the file is unpickled."""
+
+import zlib
+from difflib import get_close_matches
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nodecwr.core.types import Features
+from nodecwr.data.graph import Graph
+from nodecwr.errors import InputError
+
+MAX_BYTES = 32 * 2**30  # unpacked
+CSR_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
+MASKS = ("train_mask", "val_mask", "test_mask")
+ARRAYS = ("edge_index", "y", "x", *CSR_PARTS, *MASKS)
+
+
+def read_npz(path: str | Path) -> Graph:
+    """Edges are taken as given, so an undirected graph lists each in both directions."""
+    path = Path(path)
+    try:
+        arrays = _read_arrays(path)
+        _require(arrays, "edge_index", "y")
+        masks = {name: arrays.get(name) for name in MASKS}
+        return Graph(
+            x=_features(arrays), edge_index=arrays["edge_index"], y=arrays["y"], name=path.stem, **masks
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}.") from None
+    except BadZipFile as error:
+        raise InputError(f"{path} is not a whole .npz file ({error}). Write it with numpy.savez.") from None
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    arrays = {}
+    with ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        for mask in set(MASKS) - members.keys():
+            if near := get_close_matches(mask, members.keys() - set(ARRAYS), n=1, cutoff=0.7):
+                raise InputError(f'it has an array "{near[0]}" but no "{mask}". Rename it, or leave it out.')
+        members = {name: member for name, member in members.items() if name in ARRAYS}
+        if (size := sum(member.file_size for member in members.values())) > MAX_BYTES:
+            raise InputError(f"it unpacks to {size / 2**30:,.0f} GiB; the limit is {MAX_BYTES // 2**30} GiB.")
+        for name, member in members.items():
+            try:
+                with archive.open(member) as stream:
+                    arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
+            except (ValueError, EOFError, MemoryError, RuntimeError, zlib.error) as error:
+                raise InputError(f'"{name}" cannot be read as an array of numbers ({error}).') from None
+            if arrays[name].dtype.kind not in "biuf":
+                raise InputError(f'"{name}" should hold numbers, but holds {arrays[name].dtype.name}.')
+    return arrays
+
+
+def _features(arrays: dict[str, np.ndarray]) -> Features:
+    sparse = any(part in arrays for part in CSR_PARTS)
+    if sparse == ("x" in arrays):
+        raise InputError(f'it needs either "x" or the CSR arrays {", ".join(CSR_PARTS)}, and not both.')
+    if not sparse:
+        return arrays["x"]
+    _require(arrays, *CSR_PARTS)
+    data, indices, indptr, shape = (arrays[part] for part in CSR_PARTS)
+    if any(part.dtype.kind not in "iu" for part in (indices, indptr, shape)):
+        raise InputError("x_indices, x_indptr and x_shape should hold integers.")
+    try:
+        x = csr_array((data.astype(np.float32), indices, indptr), shape=tuple(shape))
+        x.check_format()
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"{', '.join(CSR_PARTS)} do not make a CSR matrix: {error}.") from None
+    return x
+
+
+def _require(arrays: dict[str, np.ndarray], *names: str) -> None:
+    for name in names:
+        if name not in arrays:
+            raise InputError(f'it has no array "{name}".')
