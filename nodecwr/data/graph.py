@@ -1,0 +1,195 @@
+"""A graph as its owner gave it: raw features, edges, labels, and the names of things."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from nodecwr.core.types import BoolArray, Features, IntArray
+from nodecwr.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nodecwr.data.tables.columns import Column
+
+MAX_NODES = 100_000_000
+MAX_FEATURES = 10_000_000
+MAX_CLASSES = 10_000
+MASKS = ("train_mask", "val_mask", "test_mask")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a graph was read from tables, so that a model can read new tables the same way."""
+
+    id: str | None
+    label: str | None
+    directed: bool
+    no_header: bool
+    has_edges: bool
+
+
+class Graph:
+    """Nodes, edges and what is known about them. Raises `InputError` if the parts do not fit together.
+
+    Args:
+        x: (nodes, features), dense or sparse, before any scaling.
+        edge_index: (2, edges); messages go from row 0 to row 1. Without edges, nearest neighbours are joined.
+        y: each node's class, or -1 where it is unknown.
+        train_mask, val_mask, test_mask: (nodes,), or (nodes, splits) for several published splits.
+        node_ids: by default the row numbers.
+        class_names: by default the class numbers, as text.
+        feature_names: names for the columns of a sparse `x`, by which another graph's are matched.
+        columns: a table's feature columns by name, each a float array or a `pandas.Categorical`.
+        notes: what the reader decided on the user's behalf, in sentences.
+    """
+
+    def __init__(
+        self,
+        *,
+        x: Any = None,
+        edge_index: Any = None,
+        y: Any = None,
+        train_mask: Any = None,
+        val_mask: Any = None,
+        test_mask: Any = None,
+        name: str = "",
+        node_ids: Any = None,
+        class_names: Sequence[str] | None = None,
+        feature_names: Sequence[str] | None = None,
+        columns: Mapping[str, Column] | None = None,
+        layout: Layout | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.name = name
+        self.columns = dict(columns or {})
+        self.feature_names = feature_names
+        self.layout = layout
+        self.notes = tuple(notes)
+        per_node = [part for part in (x, y, node_ids, *self.columns.values()) if np.shape(part)]
+        self._require(bool(per_node), "give x, y or node_ids, with a row for each node")
+        self.num_nodes: int = np.shape(per_node[0])[0]
+        self._require(0 < self.num_nodes <= MAX_NODES, f"{self.num_nodes:,} nodes; give 1 to {MAX_NODES:,}")
+        self.node_ids = np.arange(self.num_nodes) if node_ids is None else node_ids
+        for key, part in {"node_ids": self.node_ids, **self.columns}.items():
+            self._require_rows(key, np.shape(part), dimensions=(1,))
+        self.x = None if x is None else self._features(x)
+        self.edge_index = self._edges([] if edge_index is None else edge_index)
+        self.y = np.full(self.num_nodes, -1) if y is None else self._labels(y)
+        self.train_mask = self._mask("train_mask", train_mask)
+        self.val_mask = self._mask("val_mask", val_mask)
+        self.test_mask = self._mask("test_mask", test_mask)
+        numbered = range(self.y.max() + 1)
+        self.class_names = tuple(map(str, numbered if class_names is None else class_names))
+        self._require(len(numbered) <= self.num_classes, f"y holds class {self.y.max()}, which has no name")
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def num_edges(self) -> int:
+        """Entries of `edge_index`: an undirected edge counts twice."""
+        return self.edge_index.shape[1]
+
+    def __repr__(self) -> str:
+        return f"Graph({self.name!r}, nodes={self.num_nodes}, edges={self.num_edges}, classes={self.num_classes})"
+
+    @classmethod
+    def from_pyg(cls, data: Any, **names: Any) -> Graph:
+        """From a `torch_geometric.data.Data`, whose edges keep their direction. `names` go to `Graph`."""
+        parts = {key: _from_tensor(getattr(data, key, None)) for key in ("x", "edge_index", "y", *MASKS)}
+        return cls(**parts | {"node_ids": np.arange(data.num_nodes)} | names)
+
+    @classmethod
+    def from_pandas(
+        cls,
+        nodes: pd.DataFrame,
+        edges: pd.DataFrame | None = None,
+        features: pd.DataFrame | Mapping[Any, Sequence[Any]] | None = None,
+        **options: Any,
+    ) -> Graph:
+        """From frames laid out as the table files are. `options` are those of `load_graph`."""
+        from nodecwr.data.tables.assemble import graph_from_frames
+        from nodecwr.data.tables.options import TableOptions
+
+        return graph_from_frames(nodes, edges, features, TableOptions(**options))
+
+    def _features(self, x: Any) -> Features:
+        x = csr_array(x) if issparse(x) else np.asarray(x)
+        self._require_rows("x", x.shape, dimensions=(2,))
+        self._require(x.dtype.kind in "biuf", f"x must hold numbers, not {x.dtype}")
+        self._require(
+            x.shape[1] <= MAX_FEATURES, f"x has {x.shape[1]:,} columns; the limit is {MAX_FEATURES:,}"
+        )
+        with np.errstate(over="ignore"):
+            x = x.astype(np.float32, copy=False)
+        if not np.isfinite(x.data if issparse(x) else x).all():
+            cells = csr_array(x).tocoo()
+            first = np.isfinite(cells.data).argmin()
+            place = f"row {cells.row[first]}, column {cells.col[first]}"
+            self._require(False, f"x is {cells.data[first]} in {place}; features must be finite")
+        return x
+
+    def _edges(self, edge_index: Any) -> IntArray:
+        edges = self._integers("edge_index", edge_index)
+        if edges.size == 0:
+            return np.empty((2, 0), np.int32)
+        self._require(
+            edges.ndim == 2 and len(edges) == 2, f"edge_index has shape {edges.shape}, not (2, edges)"
+        )
+        if edges.min() < 0 or edges.max() >= self.num_nodes:
+            first = ((edges < 0) | (edges >= self.num_nodes)).any(axis=0).argmax()
+            known = f"the nodes are 0 to {self.num_nodes - 1}"
+            self._require(False, f"column {first} of edge_index is {edges[:, first].tolist()}, but {known}")
+        return edges
+
+    def _labels(self, y: Any) -> IntArray:
+        y = self._integers("y", y).astype(np.int64, copy=False)
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        self._require_rows("y", y.shape, dimensions=(1,))
+        first = ((y < -1) | (y >= MAX_CLASSES)).argmax()
+        self._require(
+            -1 <= y[first] < MAX_CLASSES,
+            f"y is {y[first]} in row {first}; classes are 0 to {MAX_CLASSES - 1:,}, and -1 is unlabelled",
+        )
+        return y
+
+    def _mask(self, key: str, mask: Any) -> BoolArray | None:
+        if mask is None:
+            return None
+        mask = np.asarray(mask)
+        self._require_rows(key, mask.shape, dimensions=(1, 2))
+        self._require(bool(np.isin(mask, (0, 1)).all()), f"{key} must be true or false for each node")
+        return mask.astype(bool)
+
+    def _integers(self, key: str, values: Any) -> IntArray:
+        values = np.asarray(values)
+        if values.dtype.kind == "i":
+            return values
+        whole = values.dtype.kind in "buf" and np.isfinite(values).all() and (values % 1 == 0).all()
+        self._require(bool(whole), f"{key} must hold whole numbers")
+        return values.astype(np.int64)
+
+    def _require_rows(self, key: str, shape: tuple[int, ...], dimensions: tuple[int, ...]) -> None:
+        self._require(len(shape) in dimensions, f"{key} has shape {shape}, but must be {dimensions[0]}-D")
+        self._require(shape[0] == self.num_nodes, f"{key} has {shape[0]:,} rows for {self.num_nodes:,} nodes")
+
+    def _require(self, condition: bool, problem: str) -> None:
+        if not condition:
+            raise InputError(f"{self.name or 'Graph'}: {problem}.")
+
+
+def _from_tensor(tensor: Any) -> Any:
+    if tensor is None:
+        return None
+    tensor = tensor.detach().cpu()
+    if not (tensor.is_sparse or tensor.is_sparse_csr):
+        return tensor.numpy()
+    cells = tensor.to_sparse_coo().coalesce()
+    return csr_array((cells.values().numpy(), tuple(cells.indices().numpy())), shape=cells.shape)

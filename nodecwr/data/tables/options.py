@@ -1,0 +1,32 @@
+"""The options that say how to read tables. The command line builds its flags from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """How to read tables. A column is a name, in any letter case, or a position: 0 is the first, -1 the last."""
+
+    edges: Path | None = None
+    """The edge table. Without one, nearest neighbours are joined."""
+    features: Path | None = None
+    """Sparse features: JSON lists of ids for each node, or a table of node, feature and value."""
+    label: str | None = None
+    """The column of classes, by name or position (0 is the first, -1 the last). Blank cells are unlabelled."""
+    id: str | None = None
+    """The column of node ids, by name or position."""
+    drop: Sequence[str] = ()
+    """A column to leave out. May be repeated."""
+    categorical: Sequence[str] = ()
+    """A column to read as categories even where its cells are numbers. May be repeated."""
+    directed: bool = False
+    """Pass messages only from each edge's source to its target."""
+    no_header: bool | None = None
+    """Whether the first row holds data rather than column names."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the numbers leave it open."""
+    encoding: str = "utf-8"
+    """The character encoding of text files, such as cp1252 or utf-16."""
