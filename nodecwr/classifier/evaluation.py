@@ -1,0 +1,108 @@
+"""What a classifier did on test nodes, which took no part in any choice, and the account of its fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isnan, nan
+from typing import Any
+
+import numpy as np
+
+from nodecwr.core.types import BoolArray, IntArray
+from nodecwr.metrics import Interval, mean_interval, proportion_interval, selective_metrics
+from nodecwr.rules import Decisions
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class ClassFigures:
+    """One true class: the share of its test nodes answered, and the share of those answered wrongly."""
+
+    name: str
+    nodes: int
+    coverage: Interval
+    error: Interval
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`labels` and `decisions` have a row for each test node. With no test node, every figure is NaN."""
+
+    class_names: tuple[str, ...]
+    labels: IntArray
+    decisions: Decisions
+    cost: float | None
+    sizes: dict[str, int]
+    """Nodes used for training, validation, calibration and test."""
+    understood: tuple[str, ...]
+    """What was read and which columns were used, a line each."""
+    cautions: tuple[str, ...]
+    """What the user should know before trusting the figures, such as a column that gives the label away."""
+
+    @property
+    def correct(self) -> BoolArray:
+        return self.decisions.best_guess == self.labels
+
+    @cached_property
+    def figures(self) -> dict[str, Interval]:
+        """Coverage, accuracy among answers, accuracy if all were answered and, given a cost, 0-d-1 risk."""
+        accepted = self.decisions.accepted
+        figures = {
+            "coverage": _share(accepted),
+            "accuracy": _share(self.correct[accepted]),
+            "accuracy_answering_all": _share(self.correct),
+        }
+        if self.cost is not None:
+            risk = mean_interval(np.where(accepted, ~self.correct, self.cost), LEVEL)
+            figures["risk"] = Interval(*np.clip(risk, 0, 1).tolist())
+        return figures
+
+    @cached_property
+    def classes(self) -> list[ClassFigures]:
+        accepted, wrong = self.decisions.accepted, ~self.correct
+        members = (self.labels == label for label in range(len(self.class_names)))
+        return [
+            ClassFigures(name, int(rows.sum()), _share(accepted[rows]), _share(wrong[rows & accepted]))
+            for name, rows in zip(self.class_names, members, strict=True)
+        ]
+
+    @property
+    def neglected(self) -> list[ClassFigures]:
+        """Classes that are answered rightly less than a quarter as often as the test nodes as a whole."""
+        right = self.correct & self.decisions.accepted
+        return [
+            figures
+            for label, figures in enumerate(self.classes)
+            if figures.nodes and right[self.labels == label].mean() < right.mean() / 4
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        """The figures under the names that a sweep's results use, with None for any that is undefined."""
+        areas = selective_metrics(self.correct, self.decisions.accepted, self.decisions.score, self.cost)
+        figures = {"risk": Interval(nan, nan, nan)} | self.figures
+        return {
+            **_estimates({f"test_{name}": figure for name, figure in figures.items()}),
+            **{f"test_{name}": _number(areas[name]) for name in ("aurc", "augrc")},
+            "interval_level": LEVEL,
+            "nodes": self.sizes,
+            "classes": [
+                {"name": one.name, "nodes": one.nodes, **_estimates({"coverage": one.coverage, "error": one.error})}
+                for one in self.classes
+            ],
+            "cautions": list(self.cautions),
+        }
+
+
+def _share(flags: BoolArray) -> Interval:
+    return proportion_interval(int(flags.sum()), len(flags), LEVEL)
+
+
+def _estimates(figures: dict[str, Interval]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, (estimate, low, high) in figures.items():
+        fields |= {name: _number(estimate), f"{name}_interval": None if isnan(low) else [low, high]}
+    return fields
+
+
+def _number(value: float) -> float | None:
+    return None if isnan(value) else value
