@@ -5,12 +5,17 @@ manifest, and a report needs neither the training code nor a pass over the fits.
 """
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from nodecwr.errors import InputError, unknown
+from nodecwr.files import atomic_write
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -24,16 +29,13 @@ class Manifest:
     def create(cls, out: Path, name: str, plan: Record) -> "Manifest":
         """Start the next invocation. Sweeps that start at once get different numbers."""
         folder = out / name / "manifests"
-        folder.mkdir(parents=True, exist_ok=True)
-        numbers = count(max((int(path.stem) for path in _files(folder)), default=0) + 1)
-        while True:
-            manifest = cls(folder / f"{next(numbers)}.jsonl")
-            try:
-                manifest.path.touch(exist_ok=False)
-            except FileExistsError:
-                continue
-            manifest.append({"format": FORMAT, **plan})
-            return manifest
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / ".lock"):
+                path = folder / f"{max((int(path.stem) for path in _files(folder)), default=0) + 1}.jsonl"
+                with atomic_write(path) as draft:
+                    draft.write_text(_line({"format": FORMAT, **plan}))
+        return cls(path)
 
     @classmethod
     def find(cls, out: Path, name: str) -> "Manifest":
@@ -50,8 +52,8 @@ class Manifest:
         return cls(invocations[number or next(reversed(invocations))])
 
     def append(self, record: Record) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
+        with _writing(self.path), self.path.open("a") as file:
+            file.write(_line(record))
 
     def read(self) -> tuple[Record, list[Record]]:
         """The plan, and the records that followed it."""
@@ -64,6 +66,30 @@ class Manifest:
         if version != FORMAT:
             raise InputError(f"{self.path} has format {version}; this version of nodecwr reads {FORMAT}.")
         return plan, records
+
+
+def check_name(name: str) -> str:
+    """A sweep's name is that of its folder in OUT, beside the fit store and MLflow's files."""
+    if not re.fullmatch(r"\w[^/\\@\x00-\x1f]{0,99}", name) or re.match(
+        r"fits$|mlflow\b", name, re.IGNORECASE
+    ):
+        raise InputError(
+            f'"{name}" cannot name a sweep. Pass --name with up to 100 characters that start with a letter '
+            'or digit, hold no / or @, and are not "fits" or "mlflow".'
+        )
+    return name
+
+
+def _line(record: Record) -> str:
+    return json.dumps(record, default=str) + "\n"
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _files(folder: Path) -> list[Path]:

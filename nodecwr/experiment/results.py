@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,17 +55,20 @@ class Sweep:
 
     `results` has a row per cell, rule and seed, and `summary` one per cell and rule. `varied_keys` are the
     grid's axes that take more than one value. With `tune:`, each cell of the grid appears as two, of
-    `variant` "untuned" and "tuned". They share a `grid_cell`, which is the `cell` of `trials` and `importance`.
+    `variant` "untuned" and "tuned". They share a `grid_cell`: the `cell` of `trials` and `importance`.
     """
 
     def __init__(self, manifest: Manifest) -> None:
-        self.folder = manifest.path.parents[1]
+        self.manifest, self.folder = manifest, manifest.path.parents[1]
         self.out, self.name, self.invocation = self.folder.parent, self.folder.name, int(manifest.path.stem)
         self.plan, records = manifest.read()
         self.store = FitStore(self.out)
+        self._load = lru_cache(maxsize=64)(self.store.load)
         self.varied_keys: list[str] = self.plan["varied_keys"]
         self._searches = {record["grid_cell"]: record for record in records if "trials" in record}
-        self._ended = {(record["grid_cell"], record["variant"]): record for record in records if "rows" in record}
+        self._ended = {
+            (record["grid_cell"], record["variant"]): record for record in records if "rows" in record
+        }
         planned = [(cell["grid_cell"], cell["variant"]) for cell in self.plan["cells"]]
         self._cells = [self._ended[cell] for cell in planned if cell in self._ended]
         self.key_columns: list[str] = list(dict.fromkeys(key for cell in self._cells for key in cell["keys"]))
@@ -92,7 +95,9 @@ class Sweep:
                 for name, how in (("mean", "mean"), ("std", "std"), ("n", "count"))
             },
         )
-        names = results.drop_duplicates(by)[[*self.key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
+        names = results.drop_duplicates(by)[
+            [*self.key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]
+        ]
         return pd.concat([names.reset_index(drop=True), figures.reset_index(drop=True)], axis="columns")
 
     @cached_property
@@ -119,7 +124,7 @@ class Sweep:
         return (CellResult.from_record(record, self.store) for record in self._cells if record["rows"])
 
     def stored_fit(self, fit_hash: str) -> StoredFit:
-        if fit := self.store.load(fit_hash):
+        if fit := self._load(fit_hash):
             return fit
         raise NodecwrError(
             f"{self.store.path(fit_hash)} is missing or damaged. Run the sweep again to train that fit."
@@ -135,7 +140,9 @@ class Sweep:
 
     def _search_table(self, name: str, columns: list[str]) -> pd.DataFrame:
         searched = dict.fromkeys(cell["grid_cell"] for cell in self.plan["cells"])
-        rows = [{"cell": cell, **row} for cell in searched for row in self._searches.get(cell, {}).get(name, [])]
+        rows = [
+            {"cell": cell, **row} for cell in searched for row in self._searches.get(cell, {}).get(name, [])
+        ]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["cell", *columns])
 
 

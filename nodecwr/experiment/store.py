@@ -89,7 +89,6 @@ class FitStore:
             "facts": json.dumps(facts),
             "checksum": _checksum(fit_hash, facts, arrays),
         }
-        self.folder.mkdir(parents=True, exist_ok=True)
         with atomic_write(self.path(fit_hash)) as temporary:
             temporary.write_bytes(save(arrays, metadata))
 

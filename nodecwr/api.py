@@ -1,0 +1,85 @@
+"""A whole sweep from Python: plan, train, track and report."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nodecwr.errors import NodecwrError
+from nodecwr.experiment.datasets import find_sources
+from nodecwr.experiment.manifest import check_name
+from nodecwr.experiment.plan import Plan, make_plan
+from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.results import Sweep
+from nodecwr.experiment.runner import Runner
+from nodecwr.experiment.schedule import Progress
+from nodecwr.experiment.space_files import find_space, read_document
+from nodecwr.reporting.sweep_report import write_report
+from nodecwr.tracking import Tracker
+
+MOST_CELLS_NAMED = 20
+SpaceSource = str | Path | Mapping[str, Any]
+
+
+class IncompleteSweep(NodecwrError):
+    """Some planned fits have no result. `sweep` holds those that do."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+        seeds = defaultdict(list)
+        for label, seed, reason in sweep.missing:
+            seeds[label, reason].append(str(seed))
+        lines = [f"  {label}, seed {', '.join(own)}: {reason}" for (label, reason), own in seeds.items()]
+        if len(lines) > MOST_CELLS_NAMED:
+            lines[MOST_CELLS_NAMED:] = [f"  ... and more, all listed in {sweep.manifest.path}"]
+        super().__init__(
+            "\n".join(
+                [f"Missing fits: {len(sweep.missing):,}. The same command tries only these again.", *lines]
+            )
+        )
+
+
+def plan_sweep(space: SpaceSource, /, **keys: Any) -> Plan:
+    """The validated cells of a space, which is a shipped one's name, a YAML file or a mapping."""
+    return make_plan(dict(space) if isinstance(space, Mapping) else read_document(find_space(space)), keys)
+
+
+def sweep(
+    space: SpaceSource | Plan,
+    /,
+    *,
+    out: str | Path = "runs",
+    name: str | None = None,
+    inline: bool = False,
+    address: str | None = None,
+    cpus_per_trial: int = 1,
+    gpus_per_trial: float | None = None,
+    tracking_uri: str | None = None,
+    tables: Mapping[str, Any] | None = None,
+    progress: Progress = lambda done, total: None,
+    **keys: Any,
+) -> Sweep:
+    """Train the fits that `out` lacks, log the cells to MLflow, and write the tables and the report.
+
+    `keys` replace those of the space: `sweep("cost_grid", data="cora", **{"objective.cost": [0.2, 0.5]})`.
+    `tables` holds the table options of `load_graph`. `progress` gets the number of fits trained and the
+    number to train. Raises `IncompleteSweep`, after writing what there is, if any fit failed.
+    """
+    plan = space if isinstance(space, Plan) else plan_sweep(space, **keys)
+    name = check_name(name or (Path(space).stem if isinstance(space, str | Path) else "sweep"))
+    resources = Resources(inline, address, cpus_per_trial, gpus_per_trial)
+    resources.check()
+    runner = Runner(plan, find_sources(plan.data, dict(tables or {})), Path(out), name, progress)
+    with Tracker(Path(out), name, tracking_uri) as tracker:
+        result = runner.run(resources, tracker.log_cell)
+        if len(result.results):
+            write_report([result], result.folder / "report.html")
+    if tracker.unsynced:
+        logging.getLogger(__name__).warning(
+            f"MLflow lacks some of this sweep ({tracker.problem}). The results are safe in {result.folder}; "
+            "the same command fills MLflow in later, without training."
+        )
+    if result.missing:
+        raise IncompleteSweep(result)
+    return result

@@ -1,0 +1,187 @@
+"""nodecwr sweep"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+from rich.console import Console
+
+from nodecwr.cli.tables import NO_OPTIONS, Tables
+
+if TYPE_CHECKING:
+    from nodecwr.experiment.plan import Plan
+    from nodecwr.experiment.results import Sweep
+
+Flag = Annotated[bool, Parameter(negative=())]
+DEFAULT_OUT = Path("runs")
+LOG_LINE_SECONDS = 60
+
+
+def sweep(
+    space: str,
+    /,
+    *keys: str,
+    data: str | None = None,
+    out: Path = DEFAULT_OUT,
+    name: str | None = None,
+    dry_run: Flag = False,
+    inline: Flag = False,
+    address: str | None = None,
+    cpus_per_trial: int = 1,
+    gpus_per_trial: float | None = None,
+    tracking_uri: str | None = None,
+    tables: Tables = NO_OPTIONS,
+) -> None:
+    """Train every cell of a space, and write its tables, report and MLflow runs.
+
+    Stored fits are never trained again, so the same command resumes or extends a sweep.
+
+    Parameters
+    ----------
+    space
+        A shipped space (see `nodecwr spaces`) or a YAML file.
+    keys
+        KEY=VALUE or KEY=VALUE,VALUE replaces that key everywhere, such as seeds=3 or objective.cost=0.2,0.5.
+    data
+        Benchmark names, .npz files, node tables or folders of tables, with commas between them.
+    out
+        The folder of the fit store, the MLflow store and each sweep's report.
+    name
+        The sweep's name. By default, the space's.
+    dry_run
+        List the cells, and train nothing.
+    inline
+        Train in this process, one cell at a time, without Ray.
+    address
+        A running Ray cluster: HOST:PORT, or auto. By default a private one starts on this machine.
+    cpus_per_trial
+        The cores, and threads, of each trial.
+    gpus_per_trial
+        Each trial's share of a GPU. By default 0.25 where there are GPUs.
+    tracking_uri
+        An MLflow server. By default MLFLOW_TRACKING_URI, or else OUT/mlflow.db.
+    """
+    from nodecwr import api
+    from nodecwr.experiment.datasets import find_sources
+    from nodecwr.experiment.space import DEFAULT_DATA
+    from nodecwr.experiment.space_files import parse_overrides
+
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    overrides = parse_overrides([*keys, *([] if data is None else [f"data={data}"])])
+    plan = api.plan_sweep(space, **overrides)
+    find_sources(plan.data, vars(tables))
+    name = name or Path(space).stem
+    if dry_run:
+        _list_cells(console, plan)
+    console.print(f"{name}: {_size(plan)}, on {', '.join(plan.data)}.", style="bold")
+    if dry_run:
+        return
+    offline = plan.data == [DEFAULT_DATA] and "data" not in overrides
+    if offline:
+        console.print("digits is the built-in graph of handwritten digits, which needs no download.")
+    try:
+        with _progress(console) as progress:
+            result = api.sweep(
+                plan,
+                out=out,
+                name=name,
+                inline=inline,
+                address=address,
+                cpus_per_trial=cpus_per_trial,
+                gpus_per_trial=gpus_per_trial,
+                tracking_uri=tracking_uri,
+                tables=vars(tables),
+                progress=progress,
+            )
+    except api.IncompleteSweep as incomplete:
+        _show_results(console, incomplete.sweep)
+        raise
+    except KeyboardInterrupt:
+        print("Interrupted. Finished fits are kept, and the same command carries on.", file=sys.stderr)
+        raise
+    _show_results(console, result)
+    elsewhere = [] if out == DEFAULT_OUT else ["--out", str(out)]
+    if not (tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")):
+        console.print(f"MLflow UI:        {_command('ui', *elsewhere)}")
+    if offline:
+        citation = _command("sweep", space, "--data", "cora,citeseer,pubmed", *elsewhere)
+        console.print(f"Citation graphs:  {citation}")
+
+
+def _size(plan: Plan) -> str:
+    cells = f"{len(plan.cells):,} cells × {plan.space.seeds} seeds"
+    if plan.space.tune:
+        return f"{cells}, each with a search of {plan.space.tune.trials} trials: up to {plan.fits:,} fits"
+    return f"{cells} = {plan.fits:,} fits"
+
+
+def _list_cells(console: Console, plan: Plan) -> None:
+    def words(keys: dict) -> str:
+        return " ".join(f"{key}={value}" for key, value in keys.items() if value is not None)
+
+    cells = [cell.keys for cell in plan.cells]
+    shared = {key: value for key, value in cells[0].items() if all(keys.get(key) == value for keys in cells)}
+    console.print(f"In every cell: {words(shared)}")
+    for cell, keys in zip(plan.cells, cells, strict=True):
+        own = words({key: value for key, value in keys.items() if key not in shared})
+        console.print(f"  {own} rules={','.join(dict.fromkeys(rule.name for rule in cell.rules))}")
+
+
+@contextmanager
+def _progress(console: Console) -> Iterator[Callable[[float, int], None]]:
+    """One bar on a terminal, and a line a minute in a log."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), "fits in", TimeElapsedColumn(), "and", TimeRemainingColumn()
+    bar = Progress(
+        *columns,
+        "left",
+        console=console,
+        refresh_per_second=2,
+        speed_estimate_period=600,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("", total=None, visible=False)
+    started = logged = monotonic()
+
+    def show(done: float, total: int) -> None:
+        nonlocal logged
+        bar.update(task, completed=done, total=total, visible=True)
+        if not console.is_terminal and monotonic() - logged > LOG_LINE_SECONDS:
+            logged, left = monotonic(), bar.tasks[0].time_remaining
+            console.print(f"{int(done):,}/{total:,} fits" + (f", {left / 60:.0f} min left" if left else ""))
+
+    with bar:
+        yield show
+    trained = int(bar.tasks[0].completed)
+    console.print(
+        f"Trained {trained:,} fits in {monotonic() - started:.0f} s."
+        if trained
+        else "Trained 0 fits: all were in the store."
+    )
+
+
+def _show_results(console: Console, result: Sweep) -> None:
+    from nodecwr.reporting.terminal import summary_table
+
+    if result.results.empty:
+        return
+    console.print(summary_table(result), soft_wrap=False)
+    console.print(f"Report:           {result.folder / 'report.html'}")
+    if len(result.trials):
+        console.print(f"Winning settings: {result.folder / 'winners.yaml'}")
+
+
+def _command(*arguments: str) -> str:
+    program = ["nodecwr"] if shutil.which("nodecwr") else [sys.executable, "-m", "nodecwr"]
+    return shlex.join([*program, *arguments])

@@ -1,0 +1,57 @@
+"""A sweep's graphs and their splits, each read and hashed once."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from scipy.sparse import csr_array
+
+from nodecwr.core.types import Labelled
+from nodecwr.data.benchmarks import NAMES
+from nodecwr.data.encoding import Encoding
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
+from nodecwr.data.splits import SplitConfig, hold_out_calibration, make_split
+from nodecwr.experiment.store import digest
+from nodecwr.experiment.trial import Inputs, Problem
+
+
+class Dataset:
+    """`inputs` is what workers get. The labels of test and calibration nodes stay here, with the driver."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.encoding = Encoding.fit(graph)
+        self.inputs = Inputs(self.encoding.apply(graph), problems={})
+        self.held_out: dict[str, dict[str, Labelled]] = {}
+        x = self.inputs.graph.x
+        features = (x.data, x.indices, x.indptr) if isinstance(x, csr_array) else (x,)
+        self.digest = digest(x.shape, *features, self.inputs.graph.edge_index)
+        self._problems: dict[tuple[SplitConfig, int, bool], str] = {}
+
+    def problem(self, split: SplitConfig, seed: int, calibration: bool) -> str:
+        """The hash of the graph and of one seed's nodes and labels, after the split and the noise."""
+        if (split, seed, calibration) not in self._problems:
+            self._problems[split, seed, calibration] = self._add_problem(split, seed, calibration)
+        return self._problems[split, seed, calibration]
+
+    def _add_problem(self, split: SplitConfig, seed: int, calibration: bool) -> str:
+        task, test = make_split(self.graph, split, seed)
+        held_out = {"test": test}
+        if calibration:
+            task, held_out["calibration"] = hold_out_calibration(task)
+        held_out["val"] = task.val
+        arrays = [array for part in (task.train, *held_out.values()) for array in (part.nodes, part.labels)]
+        name = digest(self.digest, seed, task.classes, *arrays)
+        self.held_out[name] = held_out
+        self.inputs.problems[name] = Problem(task, {part: held.nodes for part, held in held_out.items()})
+        return name
+
+
+def find_sources(data: Collection[str], table_options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The arguments of `load_graph` for each DATA. Table options go to the tables among them."""
+    for name in data:
+        if name not in NAMES and not Path(name).exists():
+            load_graph(name)  # says what is wrong with the name
+    tables = [name for name in data if name not in NAMES and Path(name).suffix.lower() != ".npz"]
+    return {name: {"data": name, **(table_options if name in tables or not tables else {})} for name in data}

@@ -1,0 +1,56 @@
+"""The flat keys that a space may use, and what each is about."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from nodecwr.core.config import TrainConfig
+from nodecwr.core.settings import Part
+from nodecwr.data.benchmarks import NAMES
+from nodecwr.data.splits import SplitConfig
+from nodecwr.rules import RULE_KEYS
+
+SPLIT_KEYS = SplitConfig.known_keys()
+TRAIN_KEYS = TrainConfig.known_keys()
+# `method` is only a name: cases say what it stands for.
+KNOWN_KEYS = ["data", "method", *SPLIT_KEYS, *TRAIN_KEYS, *RULE_KEYS]
+AIM_KEYS = ["objective.cost", "objective.coverage"]
+TUNABLE_KEYS = [key for key in TRAIN_KEYS if key not in ("objective", *AIM_KEYS)]
+
+SYMBOLS = {
+    "objective.cost": "d",
+    "objective.coverage": "c",
+    "objective.penalty": "λ",
+    "objective.mix": "α",
+    "smoothing": "ε",
+}
+SELF_EXPLAINING = ("data", "method", "backbone", "loss", "objective")
+
+
+def is_integer(key: str) -> bool:
+    """Whether a range over this key must give whole numbers."""
+    name, _, own = key.partition(".")
+    field = (TrainConfig.model_fields | SplitConfig.model_fields).get(name)
+    if field and isinstance(field.default, Part):
+        field = next(filter(None, (part.model_fields.get(own) for part in get_args(field.annotation))), None)
+    return field is not None and _mentions_int(field.annotation)
+
+
+def canonical_name(key: str, value: Any) -> str:
+    """Data and methods are named by text. `Cora` is `cora`, so that the cases for `cora` apply to it."""
+    name = str(value)
+    return name.lower() if key == "data" and name.lower() in NAMES and not Path(name).exists() else name
+
+
+def label(keys: Mapping[str, Any], shown: Iterable[str]) -> str:
+    """A short name for a cell, such as `cora d=0.5 ε=0`."""
+    words = []
+    for key in dict.fromkeys(["data", "method", *shown, *AIM_KEYS]):
+        if (value := keys.get(key)) is not None:
+            text = Path(value).name if key == "data" else f"{value:g}" if isinstance(value, float) else value
+            words.append(str(text) if key in SELF_EXPLAINING else f"{SYMBOLS.get(key, key)}={text}")
+    return " ".join(words)
+
+
+def _mentions_int(annotation: Any) -> bool:
+    return annotation is int or any(map(_mentions_int, get_args(annotation)))

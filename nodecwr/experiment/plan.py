@@ -1,0 +1,142 @@
+"""From a space to its cells, each validated before any data is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nodecwr.core.config import TrainConfig
+from nodecwr.data.splits import SplitConfig
+from nodecwr.errors import InputError
+from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, label
+from nodecwr.experiment.space import Keys, Range, Space, Tuning
+from nodecwr.experiment.store import digest
+from nodecwr.rules import RULE_KEYS, Rule, expand_rules
+
+MAX_FITS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One config of a grid. `written` holds the keys that the space gave it, less those that don't apply."""
+
+    written: Keys
+    config: TrainConfig
+    split: SplitConfig
+    rules: list[Rule]
+
+    @classmethod
+    def build(cls, point: Keys, rule_names: list[str]) -> "Cell":
+        applicable = TrainConfig.known_keys(point)
+        written = {key: value for key, value in point.items() if key in applicable or key not in TRAIN_KEYS}
+
+        def among(keys: Any) -> Keys:
+            return {key: value for key, value in written.items() if key in keys}
+
+        config = TrainConfig.from_keys(among(TRAIN_KEYS))
+        rules = expand_rules(rule_names, among(RULE_KEYS), config.to_keys())
+        return cls(written, config, SplitConfig.from_keys(among(SPLIT_KEYS)), rules)
+
+    @property
+    def data(self) -> str:
+        return self.written["data"]
+
+    @property
+    def keys(self) -> Keys:
+        """Every key with its value, defaults included."""
+        method = {"method": self.written["method"]} if "method" in self.written else {}
+        return {"data": self.data, **method, **self.split.to_keys(), **self.config.to_keys()}
+
+    @property
+    def needs_calibration(self) -> bool:
+        return any(rule.needs_calibration for rule in self.rules)
+
+    def with_keys(self, keys: Keys) -> "Cell":
+        return Cell.build(self.written | keys, list(dict.fromkeys(rule.name for rule in self.rules)))
+
+    def searched(self, tuning: Tuning) -> dict[str, Range | list[Any]]:
+        """The parameters of the search that mean something for this cell."""
+        own = TrainConfig.known_keys(self.written)
+        return {key: values for key, values in tuning.params.items() if key in own}
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    cells: list[Cell]
+    varied_keys: list[str]
+
+    @property
+    def fits(self) -> int:
+        """The most fits that the plan can take. A search's winner has some of its seeds already."""
+        seeds, tuning = self.space.seeds, self.space.tune
+        searched = tuning.trials * tuning.seeds + max(0, seeds - tuning.seeds) if tuning else 0
+        return len(self.cells) * (seeds + searched)
+
+    @property
+    def data(self) -> list[str]:
+        return list(dict.fromkeys(cell.data for cell in self.cells))
+
+    @property
+    def plugins(self) -> set[str]:
+        """The import paths that the cells name, or that a search may choose."""
+        cells = [*self.cells, *(extreme for cell in self.cells for extreme in self.extremes(cell))]
+        return {path for cell in cells for path in cell.config.plugins()}
+
+    def extremes(self, cell: Cell) -> list[Cell]:
+        """The cell at each choice, and at both ends of each range, of its search."""
+        return [
+            cell.with_keys({key: value})
+            for key, values in (cell.searched(self.space.tune) if self.space.tune else {}).items()
+            for value in ((values.low, values.high) if isinstance(values, Range) else values)
+        ]
+
+    def label(self, cell: Cell) -> str:
+        return label(cell.keys, self.varied_keys)
+
+
+def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
+    space = Space.from_document(document).overridden(overrides)
+    points = list(space.points())
+    cells = [Cell.build(point, rules) for point, rules in points]
+
+    # A key that no cell can use is a mistake, unless the command line replaced the part that it belongs to.
+    given = {key for point, _ in points for key in point} | set(space.tune.params if space.tune else ())
+    used = {key for cell in cells for key in TrainConfig.known_keys(cell.written)}
+    idle = [key for key in TRAIN_KEYS if key in given and key not in used]
+    for key in idle:
+        part = key.partition(".")[0]
+        if key in overrides or not overrides.keys() & {part, "method"}:
+            kinds = " or ".join(dict.fromkeys(cell.keys[part] for cell in cells))
+            raise InputError(f"{key} means nothing for {part} {kinds}.")
+    space = space.without(idle)
+
+    distinct = {digest(cell.keys): cell for cell in reversed(cells)}
+    cells = [cell for cell in cells if distinct[digest(cell.keys)] is cell]
+    keys = [cell.keys for cell in cells]
+    varied = [axis for axis in space.axes if len({own[axis] for own in keys if axis in own}) > 1]
+    plan = Plan(space, cells, varied)
+    if plan.fits > MAX_FITS:
+        raise InputError(f"This sweep has {plan.fits:,} fits; the limit is {MAX_FITS:,}.")
+    if space.tune:
+        for cell in cells:
+            _check_search(cell, space.tune, plan)
+    for config in {tuple(cell.config.plugins()): cell.config for cell in cells}.values():
+        config.check_plugins()
+    return plan
+
+
+def _check_search(cell: Cell, tuning: Tuning, plan: Plan) -> None:
+    if not cell.searched(tuning):
+        raise InputError(f"None of tune.params means anything for the cell {plan.label(cell)}.")
+    for key in cell.searched(tuning).keys() & plan.varied_keys:
+        raise InputError(f"{key} is in both grid and tune.params; keep one.")
+    for extreme in plan.extremes(cell):
+        extreme.config.check_plugins()
+    first = cell.rules[0]
+    if tuning.minimize == "val_risk" and first.cost is None:
+        raise InputError("tune.minimize=val_risk needs a cost: set objective.cost or rule.cost.")
+    if tuning.minimize == "val_selective_error" and first.coverage is None:
+        raise InputError(
+            "tune.minimize=val_selective_error needs a first rule that fixes the coverage; "
+            "otherwise the setting that rejects the most would win."
+        )

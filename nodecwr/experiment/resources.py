@@ -1,0 +1,86 @@
+"""What a trial gets, and where. This imports no Ray, so a bad request is refused before Ray starts."""
+
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import psutil
+import torch
+
+from nodecwr.errors import InputError
+
+DEFAULT_GPU_SHARE = 0.25
+CONNECT_SECONDS = 3
+Node = Mapping[str, float]  # its CPU and GPU counts, as Ray names them
+
+
+@dataclass(frozen=True)
+class Resources:
+    """`gpus_per_trial` is by default a quarter of a card where there are cards, and otherwise none."""
+
+    inline: bool = False
+    address: str | None = None
+    cpus_per_trial: int = 1
+    gpus_per_trial: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.inline and self.address:
+            raise InputError("--inline trains in this process, so it cannot be combined with --address.")
+        if self.cpus_per_trial < 1:
+            raise InputError(f"--cpus-per-trial {self.cpus_per_trial}: it should be at least 1.")
+        if self.gpus_per_trial and not 0.01 <= self.gpus_per_trial <= 1:
+            raise InputError(
+                f"--gpus-per-trial {self.gpus_per_trial:g}: a trial trains on one card, "
+                "so give 0 or a share from 0.01 to 1."
+            )
+
+    def check(self) -> None:
+        if not self.address:
+            self.slots([this_machine()])
+        elif self.address != "auto":
+            _check_reachable(self.address)
+
+    def gpu_share(self, nodes: list[Node]) -> float:
+        if self.gpus_per_trial is None:
+            return DEFAULT_GPU_SHARE if any(node.get("GPU") for node in nodes) else 0
+        return self.gpus_per_trial
+
+    def slots(self, nodes: list[Node]) -> int:
+        """How many trials these nodes can run at once."""
+        gpus = self.gpu_share(nodes)
+        slots = 0
+        for node in nodes:
+            by_cpu = int(node.get("CPU", 0) // self.cpus_per_trial)
+            slots += min(by_cpu, int(node.get("GPU", 0)) * int(1 / gpus)) if gpus else by_cpu
+        if not slots:
+            have = dict.fromkeys(
+                f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes
+            )
+            raise InputError(
+                f"No node can give a trial {self.cpus_per_trial} CPU and {gpus:g} GPU: "
+                f"{'the nodes have' if self.address else 'this machine has'} {', or '.join(have)}. "
+                "Lower --cpus-per-trial or --gpus-per-trial."
+            )
+        return slots
+
+
+def this_machine() -> Node:
+    process = psutil.Process()
+    cpus = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+    return {"CPU": cpus, "GPU": torch.cuda.device_count()}
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not (host and port) or "/" in address:
+        raise InputError(f"--address {address}: give the head node as HOST:PORT, or auto on a cluster node.")
+    try:
+        socket.create_connection((host, port), timeout=CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None

@@ -1,0 +1,166 @@
+"""Running a plan: train what the store lacks, and record each cell as it ends."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nodecwr.data.load import load_graph
+from nodecwr.experiment.cluster import connected
+from nodecwr.experiment.datasets import Dataset
+from nodecwr.experiment.evaluation import result_row
+from nodecwr.experiment.manifest import Manifest
+from nodecwr.experiment.plan import Cell, Plan
+from nodecwr.experiment.resources import Resources, this_machine
+from nodecwr.experiment.results import CellResult, Sweep
+from nodecwr.experiment.schedule import Progress, Schedule, SeedResult
+from nodecwr.experiment.space import Keys
+from nodecwr.experiment.space_files import write_document
+from nodecwr.experiment.store import FitStore, StoredFit, digest
+from nodecwr.experiment.trial import run_job
+
+if TYPE_CHECKING:
+    from nodecwr.experiment.search import Search
+
+
+class Runner:
+    """Building one reads the data and makes every split, so that bad input is refused before any training."""
+
+    def __init__(
+        self, plan: Plan, sources: dict[str, dict[str, Any]], out: Path, name: str, progress: Progress
+    ) -> None:
+        self.plan, self.sources, self.out, self.name = plan, sources, out, name
+        self.store = FitStore(out)
+        datasets = {data: Dataset(load_graph(**source)) for data, source in sources.items()}
+        self.schedule = Schedule(datasets, self.store, plan.fits, progress)
+        self._seeds = range(plan.space.seeds)
+        self._variants = ["untuned", "tuned"] if plan.space.tune else [""]
+        self._grid = {self._cell_id(cell, self._variants[0]): cell for cell in plan.cells}
+        if plan.space.tune:
+            for cell in plan.cells:
+                self.schedule.job_for(cell, range(plan.space.tune.seeds))
+        self._winners: dict[str, Keys] = {}
+
+    def run(self, resources: Resources, on_cell: Callable[[CellResult], None]) -> Sweep:
+        """`on_cell` gets each cell that has all its fits, whether they are new or were stored."""
+        self._on_cell = on_cell
+        for grid_cell, cell in self._grid.items():
+            if self.plan.space.tune:
+                from nodecwr.experiment.search import Search
+
+                Search(cell, self.plan.space.tune, self.schedule, partial(self._end_search, grid_cell))
+            self._train_cell(grid_cell, cell, self._variants[0])
+        self.schedule.settle()
+        if resources.inline:
+            self._run_inline(resources)
+        elif self.schedule.jobs:
+            with connected(resources, self.plan.plugins) as scratch:
+                from nodecwr.experiment.tuner import run_on_tune
+
+                run_on_tune(self.schedule, resources, scratch)
+        sweep = Sweep(self._manifest)
+        sweep.write_tables()
+        self._write_winners(sweep.folder / "winners.yaml")
+        return sweep
+
+    def _run_inline(self, resources: Resources) -> None:
+        device = "cuda" if resources.gpu_share([this_machine()]) else "cpu"
+        while self.schedule.jobs:
+            job = self.schedule.jobs.popleft()
+            inputs, progress = self.schedule.datasets[job.data].inputs, partial(self.schedule.advance, job)
+            self.schedule.finish(job, run_job(job, inputs, device, resources.cpus_per_trial, progress))
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        """Begun with the first record, so that a sweep that never gets going hides no earlier one."""
+        space = self.plan.space
+        cells = [
+            {"grid_cell": grid_cell, "variant": variant, "label": self._label(grid_cell, variant)}
+            for grid_cell in self._grid
+            for variant in self._variants
+        ]
+        plan = {
+            "space": space.to_document(),
+            "seeds": space.seeds,
+            "minimize": space.tune and space.tune.minimize,
+            "varied_keys": self.plan.varied_keys,
+            "directory": str(Path.cwd()),
+            "sources": self.sources,
+            "cells": cells,
+        }
+        return Manifest.create(self.out, self.name, plan)
+
+    def _cell_id(self, cell: Cell, variant: str) -> str:
+        return digest(cell.keys, variant, list(self.schedule.job_for(cell, self._seeds).fits))[:12]
+
+    def _label(self, grid_cell: str, variant: str) -> str:
+        return f"{self.plan.label(self._grid[grid_cell])} {variant}".strip()
+
+    def _train_cell(self, grid_cell: str, cell: Cell, variant: str) -> None:
+        self.schedule.require(cell, self._seeds, partial(self._end_cell, grid_cell, cell, variant))
+
+    def _end_cell(self, grid_cell: str, cell: Cell, variant: str, results: list[SeedResult]) -> None:
+        label = self._label(grid_cell, variant)
+        split = cell.split.kind_for(self.schedule.datasets[cell.data].graph)
+        record = {
+            "cell": self._cell_id(cell, variant),
+            "grid_cell": grid_cell,
+            "variant": variant,
+            "label": label,
+            "keys": cell.keys | {"split": split},
+            "rows": [
+                result_row(cell, rule, seed, fit_hash, fit)
+                for rule in cell.rules
+                for seed, fit_hash, fit in results
+                if isinstance(fit, StoredFit)
+            ],
+            "missing": [(label, seed, why) for seed, _, why in results if isinstance(why, str)],
+        }
+        self._manifest.append(record)
+        if not record["missing"]:
+            self._on_cell(CellResult.from_record(record, self.store))
+
+    def _end_search(self, grid_cell: str, search: "Search") -> None:
+        trials = [
+            {"number": number, "state": trial.state, "value": trial.value, **trial.params}
+            for number, trial in enumerate(search.trials)
+        ]
+        self._manifest.append(
+            {
+                "grid_cell": grid_cell,
+                "trials": trials,
+                "importance": [
+                    {"param": key, "importance": share} for key, share in search.importance().items()
+                ],
+                "missing": [
+                    (self._label(grid_cell, f"trial {number}"), seed, why)
+                    for number, seed, why in search.missing
+                ],
+            }
+        )
+        self.schedule.expect(min(len(self._seeds), search.tuning.seeds))  # the plan counted these once
+        if search.winner:
+            self._winners[grid_cell] = search.winner.params
+            self._train_cell(grid_cell, search.cell.with_keys(search.winner.params), "tuned")
+        else:
+            self.schedule.expect(-len(self._seeds))
+            none = [
+                SeedResult(seed, "", "every trial of its search diverged or failed") for seed in self._seeds
+            ]
+            self._end_cell(grid_cell, search.cell, "tuned", none)
+
+    def _write_winners(self, path: Path) -> None:
+        """The same space with no search in it, and a case that gives each cell its best setting."""
+        if not self._winners:
+            path.unlink(missing_ok=True)
+            return
+        document = self.plan.space.to_document()
+        del document["tune"]
+        document["about"] = f"The settings that won on validation nodes in the sweep {self.name}."
+        for grid_cell, cell in self._grid.items():
+            if grid_cell in self._winners:
+                when = {key: cell.written[key] for key in self.plan.varied_keys if key in cell.written}
+                document["cases"].append(
+                    {"when": {"data": cell.data} | when, "base": self._winners[grid_cell]}
+                )
+        write_document(document, path)

@@ -1,0 +1,11 @@
+about: "NodeCwR-Cost: accuracy, coverage and risk as the cost of rejection d moves."
+seeds: 3
+base: {backbone: gat, objective: cost, lr: 5e-3, weight_decay: 5e-4}
+grid:
+  data: [digits]
+  smoothing: [0, 0.5]
+  objective.cost: [0.2, 0.35, 0.5, 0.8, 1]
+cases:
+  - when: {data: digits}  # the first run should take about a minute
+    base: {max_epochs: 500}
+rules: [native, chow]
