@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,15 @@ class Layout:
     directed: bool
     no_header: bool
     has_edges: bool
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model needs of new tables: these columns with these types, laid out as at its fit."""
+
+    layout: Layout | None
+    numeric: list[str]
+    categorical: list[str]
 
 
 class Graph:
@@ -84,6 +94,7 @@ class Graph:
         self.train_mask = self._mask("train_mask", train_mask)
         self.val_mask = self._mask("val_mask", val_mask)
         self.test_mask = self._mask("test_mask", test_mask)
+        self._refuse_overlapping_masks()
         numbered = range(self.y.max() + 1)
         self.class_names = tuple(map(str, numbered if class_names is None else class_names))
         self._require(len(numbered) <= self.num_classes, f"y holds class {self.y.max()}, which has no name")
@@ -98,7 +109,8 @@ class Graph:
         return self.edge_index.shape[1]
 
     def __repr__(self) -> str:
-        return f"Graph({self.name!r}, nodes={self.num_nodes}, edges={self.num_edges}, classes={self.num_classes})"
+        sizes = f"nodes={self.num_nodes}, edges={self.num_edges}, classes={self.num_classes}"
+        return f"Graph({self.name!r}, {sizes})"
 
     @classmethod
     def from_pyg(cls, data: Any, **names: Any) -> Graph:
@@ -112,13 +124,15 @@ class Graph:
         nodes: pd.DataFrame,
         edges: pd.DataFrame | None = None,
         features: pd.DataFrame | Mapping[Any, Sequence[Any]] | None = None,
+        *,
+        expected: Expected | None = None,
         **options: Any,
     ) -> Graph:
-        """From frames laid out as the table files are. `options` are those of `load_graph`."""
+        """From frames laid out as the table files are. The keywords are those of `load_graph`."""
         from nodecwr.data.tables.assemble import graph_from_frames
         from nodecwr.data.tables.options import TableOptions
 
-        return graph_from_frames(nodes, edges, features, TableOptions(**options))
+        return graph_from_frames(nodes, edges, features, TableOptions(**options), expected)
 
     def _features(self, x: Any) -> Features:
         x = csr_array(x) if issparse(x) else np.asarray(x)
@@ -167,6 +181,15 @@ class Graph:
         self._require_rows(key, mask.shape, dimensions=(1, 2))
         self._require(bool(np.isin(mask, (0, 1)).all()), f"{key} must be true or false for each node")
         return mask.astype(bool)
+
+    def _refuse_overlapping_masks(self) -> None:
+        masks = {key: mask for key in MASKS if (mask := getattr(self, key)) is not None}
+        for first, second in combinations(masks, 2):
+            one, other = (masks[key].reshape(self.num_nodes, -1) for key in (first, second))
+            splits = {one.shape[1], other.shape[1]} - {1}
+            self._require(len(splits) < 2, f"{first} and {second} hold different numbers of splits")
+            shared = (one & other).any(axis=1)
+            self._require(not shared.any(), f"row {shared.argmax()} is in both {first} and {second}")
 
     def _integers(self, key: str, values: Any) -> IntArray:
         values = np.asarray(values)

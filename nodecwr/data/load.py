@@ -1,18 +1,13 @@
 """From a DATA argument to a graph: a benchmark's name, an `.npz` file, a node table or a folder of tables."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nodecwr.data.benchmarks import NAMES, load_benchmark
-from nodecwr.data.graph import Graph
+from nodecwr.data.graph import Expected, Graph
 from nodecwr.data.npz import read_npz
 from nodecwr.data.tables.options import TableOptions
 from nodecwr.errors import InputError, unknown
-
-if TYPE_CHECKING:
-    from nodecwr.data.tables.assemble import Expected
 
 __all__ = ["TableOptions", "load_graph"]
 

@@ -8,14 +8,14 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """How to read tables. A column is a name, in any letter case, or a position: 0 is the first, -1 the last."""
+    """How to read tables. A column is a name, in any letter case, or a position from 0; -1 is the last."""
 
     edges: Path | None = None
     """The edge table. Without one, nearest neighbours are joined."""
     features: Path | None = None
     """Sparse features: JSON lists of ids for each node, or a table of node, feature and value."""
     label: str | None = None
-    """The column of classes, by name or position (0 is the first, -1 the last). Blank cells are unlabelled."""
+    """The column of classes, by name or position (0 first, -1 last). Blank cells are unlabelled."""
     id: str | None = None
     """The column of node ids, by name or position."""
     drop: Sequence[str] = ()

@@ -1,0 +1,117 @@
+"""Deciding whether a feature column holds numbers or categories."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.data.tables.numbers import MISSING, TRUTHS, parse, written_with
+from nodecwr.data.tables.table import Table
+
+Column = FloatArray | pd.Categorical  # missing values are NaN, or the category ""
+Kind = Literal["number", "category"]
+
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def feature_column(
+    table: Table, column: int, cells: pa.ChunkedArray, decimal: str | None, kind: Kind | None = None
+) -> Column:
+    """The column as `kind`, or else as its cells suggest. One that is nearly all numbers is an error."""
+    if kind is None and pa.types.is_dictionary(cells.type):
+        kind = "category"
+    if kind != "category" and pa.types.is_primitive(cells.type):
+        return _finite(table, column, _as_floats(cells))
+    codes, words = _distinct(table.text(cells, column))
+    if kind != "category":
+        if pc.all(pc.match_substring_regex(words, r"^-?(0|[1-9]\d*)$")).as_py():
+            return _finite(table, column, words.cast(pa.float64()).to_numpy()[codes])
+        values = _read_numbers(table, column, codes, words, decimal or table.decimal, kind == "number")
+        if values is not None:
+            return _finite(table, column, values[codes])
+    # 3.0 is how a column of whole numbers with gaps writes 3.
+    names = pc.replace_substring_regex(pc.utf8_lower(words), r"^(-?\d+)\.0$", r"\1").dictionary_encode()
+    return pd.Categorical.from_codes(names.indices.to_numpy()[codes], pd.Index(names.dictionary, dtype="str"))
+
+
+def category_positions(values: Column, categories: Sequence[str]) -> IntArray:
+    """Where each value stands in `categories`, or -1. Numbers match the categories that spell them."""
+    if isinstance(values, pd.Categorical):
+        return pd.Index(categories).get_indexer(values.categories)[values.codes]
+    spelled = pd.to_numeric(pd.Series([TRUTHS.get(name, name) for name in categories]), errors="coerce")
+    spelled = spelled[spelled.notna() | (pd.Series(categories) == "")].astype(values.dtype).drop_duplicates()
+    return np.append(spelled.index, -1).astype(int)[pd.Index(spelled).get_indexer(values)]
+
+
+def _distinct(text: pa.ChunkedArray) -> tuple[IntArray, pa.Array]:
+    encoded = text.fill_null("").dictionary_encode().combine_chunks()
+    return encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
+
+
+def _as_floats(cells: pa.ChunkedArray | pa.Array) -> FloatArray:
+    if pa.types.is_temporal(cells.type):
+        if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
+            cells = cells.cast(pa.timestamp("s"), safe=False)
+        cells = cells.cast(pa.int64() if cells.type.bit_width == 64 else pa.int32())
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _finite(table: Table, column: int, values: FloatArray) -> FloatArray:
+    largest = np.fmax.reduce(np.abs(values), initial=0)
+    if largest == np.inf:
+        row = int(np.isinf(values).argmax())
+        raise table.error(row, column, "the value is infinite. Leave the cell blank if it is not known.")
+    return values.astype(np.float32 if largest < _EXACT_IN_FLOAT32 else np.float64)
+
+
+def _read_numbers(
+    table: Table, column: int, codes: IntArray, words: pa.Array, decimal: str | None, required: bool
+) -> FloatArray | None:
+    """The value of each distinct word, or None if they are categories."""
+    lower = pc.utf8_lower(words)
+    known = ~pc.is_in(lower, pa.array(MISSING)).to_numpy(zero_copy_only=False)
+    values = np.full(len(words), np.nan)
+    filled, name = lower.filter(known), table.names[column]
+
+    if pc.all(pc.is_in(filled, pa.array(TRUTHS)), min_count=0).as_py():
+        values[known] = [TRUTHS[word] for word in filled.to_pylist()]
+        return values
+    if pc.all(pc.match_substring_regex(filled, r"^\d{4}-\d\d-\d\d")).as_py():
+        dates = pd.to_datetime(words.filter(known).to_pandas(), format="ISO8601", utc=True, errors="coerce")
+        if dates.notna().all():
+            values[known] = _as_floats(pa.array(dates))
+            return values
+    if not required and pc.all(pc.utf8_is_digit(filled)).as_py():
+        if padded := filled.filter(pc.match_substring_regex(filled, r"^0\d")):
+            table.notes.append(f'Column "{name}" is read as categories, since {padded[0]} has a leading zero')
+            return None
+
+    point, comma = written_with(lower, "."), written_with(lower, ",")
+    if decimal is None and (comma | ~known).all() and (comma & ~point).any():
+        decimal = ","
+    readable = comma if decimal == "," else point
+    if decimal is None and not (point & ~comma).any():
+        readable = point & ~pc.match_substring(lower, ",").to_numpy(zero_copy_only=False)
+    if (readable == known).all():
+        values[known] = parse(filled, decimal or ".")
+        return values
+
+    numeric = point | comma
+    mostly_numbers = numeric.sum() > known.sum() / 2 or numeric[codes].sum() >= 0.9 * known[codes].sum()
+    if not (required or mostly_numbers):
+        return None
+    row = int((known & ~readable)[codes].argmax())
+    if numeric[codes[row]]:
+        problem = (
+            "does not settle the decimal mark" if decimal is None else f'has no "{decimal}" as decimal mark'
+        )
+        advice = "Pass --decimal , or --decimal . and use that mark throughout the table."
+    else:
+        problem = "is not a number"
+        advice = f'Correct it, or pass --categorical "{name}" or --drop "{name}".'
+        advice = "Correct it, or leave it blank." if required else advice
+    raise table.error(row, column, f'"{words[codes[row]]}" {problem}. {advice}')

@@ -1,0 +1,229 @@
+"""CSV, TSV and their kin. The first lines show the separator, title and header; Arrow reads the rest."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from nodecwr.data.tables.numbers import MISSING, decimal_mark, is_number
+from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.table import Table, refuse_size
+from nodecwr.errors import InputError
+
+MAX_LINE = 2**22  # bytes
+SEPARATORS = "\t;,|"  # a tie goes to the earlier one, which is less likely to stand inside a cell
+_HEAD_ROWS, _HEAD_CHARACTERS = 200, 2**18
+
+Rows = list[list[str]]
+Record = tuple[int, list[str]]  # the line on which it starts, and its cells
+
+
+class Delimited(Table):
+    """`is_header` is shown the first rows below any title, and says whether the top one names the columns."""
+
+    def __init__(self, path: Path, options: TableOptions, is_header: Callable[[Rows], bool]) -> None:
+        self._path, self._encoding = path, options.encoding
+        lines = self._first_lines()
+        self._separator = _separator(lines)
+        head = list(islice(_records(lines, self._separator), _HEAD_ROWS))
+        if not head:
+            raise InputError(f"{path} is empty.")
+        rows = [cells for _, cells in head]
+        self._width = _usual_width(rows)[0]
+        top = _title_length(rows, self._width, padded=True)
+        self._refuse_ragged(head[top : top + 1])
+        self.has_header = is_header([row for row in rows[top:] if len(row) == self._width])
+        if not self.has_header:
+            top = _title_length(rows, self._width, padded=False)  # a row of the table's width is data
+        super().__init__(str(path), rows[top] if self.has_header else list(map(str, range(self._width))))
+        if top:
+            self.notes.append(f"{path.name}: the table starts on line {head[top][0]}, below a title")
+        body = head[top + self.has_header :]
+        self._refuse_ragged(body[:-1])  # the last may have been cut short
+        self._first_line = body[0][0] if body else None
+        self._sample = [cells for _, cells in body if len(cells) == self._width]
+        self.decimal = decimal_mark(cell for row in self._sample for cell in row)
+        self._points = (options.decimal or self.decimal) == "."
+
+    def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
+        # Text takes several times the memory of floats, so Arrow parses the columns that start as fractions.
+        floats = {column for column in numeric if self._points and self._starts_as_fractions(column)}
+        try:
+            columns = self._read(floats).columns
+        except pa.ArrowInvalid as error:
+            if floats:
+                return self.read()
+            self._check_syntax()
+            raise InputError(f"{self.name} cannot be read as a table: {error}") from None
+        text = (column for column in columns if column.type == pa.string())
+        if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in text):
+            self._check_syntax()  # a stray quote swallows the rows below it
+        return columns
+
+    def place(self, row: int) -> str:
+        return f"line {next(islice(self._body(), row, None))[0]}"
+
+    def _starts_as_fractions(self, column: int) -> bool:
+        cells = [row[column] for row in self._sample if row[column] not in MISSING]
+        return any("." in cell for cell in cells) and all(map(is_number, cells))
+
+    def _read(self, floats: Collection[int]) -> pa.Table:
+        schema = pa.schema(
+            {str(at): pa.float64() if at in floats else pa.string() for at in range(self._width)}
+        )
+        if self._first_line is None:
+            return schema.empty_table()
+        batches, size = [], 0
+        with _reading(self._path, self._encoding):
+            for batch in pyarrow.csv.open_csv(
+                pa.input_stream(self._path),
+                pyarrow.csv.ReadOptions(
+                    column_names=schema.names,
+                    skip_rows=self._first_line - 1,
+                    encoding=self._encoding,
+                    block_size=2 * MAX_LINE,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=self._skip_if_empty,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""]),
+            ):
+                batches.append(_tidy(batch))
+                refuse_size(self.name, size := size + batch.nbytes)
+        return pa.Table.from_batches(batches, schema)
+
+    def _skip_if_empty(self, row: pyarrow.csv.InvalidRow) -> str:
+        return "error" if any(_records([row.text], self._separator)) else "skip"
+
+    def _first_lines(self) -> list[str]:
+        lines: list[str] = []
+        size = 0
+        for line in self._lines():
+            lines.append(line)
+            size += len(line)
+            if size > (_HEAD_CHARACTERS if len(lines) > 20 else 4 * MAX_LINE):
+                break
+        return lines
+
+    def _lines(self) -> Iterator[str]:
+        with open_text(self._path, self._encoding) as text:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+                if len(line) == MAX_LINE:
+                    raise InputError(f"{self._path}, line {number}: a line may hold at most 4 MiB.")
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
+
+    def _body(self, strict: bool = False) -> Iterator[Record]:
+        assert self._first_line
+        lines = islice(self._lines(), self._first_line - 1, None)
+        return _records(lines, self._separator, self._first_line, self.name if strict else None)
+
+    def _check_syntax(self) -> None:
+        self._refuse_ragged(self._body(strict=True))
+
+    def _refuse_ragged(self, records: Iterable[Record]) -> None:
+        for line, cells in records:
+            if len(cells) != self._width:
+                raise InputError(
+                    f"{self._path}, line {line}: {len(cells)} cell{'s' * (len(cells) != 1)} where other rows have "
+                    f"{self._width}. Look for a missing or extra {self._separator!r}, or a cell that needs quotes."
+                )
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """The file as text, unpacked if its name says so."""
+    with _reading(path, encoding):
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        with io.TextIOWrapper(pa.input_stream(path), codec, newline="") as text:
+            yield text
+
+
+@contextmanager
+def _reading(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding} text. Save it as UTF-8 CSV or as Parquet, "
+            "or name its encoding, such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except LookupError:
+        raise InputError(f"--encoding {encoding}: there is no such text encoding.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+
+
+def _records(
+    lines: Iterable[str], separator: str, start: int = 1, strict_in: str | None = None
+) -> Iterator[Record]:
+    """The rows that are not empty. Given a file's name as `strict_in`, a misplaced quote is an error."""
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader(lines, delimiter=separator, strict=bool(strict_in))
+    line = start
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield line, [cell.strip() for cell in cells]
+            line = start + reader.line_num
+    except csv.Error:
+        raise InputError(
+            f'{strict_in}, line {line}: a quote (") is not closed at the end of its cell.'
+        ) from None
+
+
+def _usual_width(rows: Rows) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it. Lone cells count only if there is no other."""
+    widths = Counter(len(row) for row in rows if not row[0].startswith("#")) or Counter(map(len, rows))
+    if 2 * widths[1] > widths.total() + 4 or not widths.keys() - {1}:
+        return 1, 0
+    del widths[1]
+    return widths.most_common(1)[0]
+
+
+def _separator(lines: list[str]) -> str:
+    def agreement(separator: str) -> int:
+        return _usual_width([cells for _, cells in islice(_records(lines, separator), 50)])[1]
+
+    best = max(SEPARATORS, key=agreement)
+    return best if agreement(best) else max(", ", key=agreement)
+
+
+def _title_length(rows: Rows, width: int, *, padded: bool) -> int:
+    """How many rows at the top are a title or comments. A spreadsheet pads those to the table's width."""
+    for position, row in enumerate(rows[:-1]):
+        filled = sum(map(bool, row))
+        if len(row) == width:
+            is_title = padded and bool(row[0]) and 2 * filled <= width
+        else:
+            is_title = row[0].startswith("#") or filled == 1 or 2 * filled <= width or " " in row[0]
+        if not is_title or not re.search(r"[^\d\s.+-]", row[0]):
+            return position
+    return len(rows) - 1
+
+
+def _tidy(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Without the spaces around cells, and without rows that hold nothing."""
+    columns = [pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells for cells in batch]
+    batch = pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+    if pc.all(_filled(columns[0])).as_py():
+        return batch
+    return batch.filter(reduce(pc.or_, map(_filled, columns)))
+
+
+def _filled(cells: pa.Array) -> pa.Array:
+    return pc.not_equal(cells, "") if cells.type == pa.string() else cells.is_valid()

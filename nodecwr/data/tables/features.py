@@ -1,0 +1,115 @@
+"""Sparse features, as lists of ids for each node or as a long table."""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+
+from nodecwr.data.tables.columns import feature_column
+from nodecwr.data.tables.delimited import open_text
+from nodecwr.data.tables.links import node_rows
+from nodecwr.data.tables.nodes import ID_NAMES, Nodes
+from nodecwr.data.tables.sources import require_file
+from nodecwr.data.tables.table import Table, first_true
+from nodecwr.errors import InputError
+
+MAX_JSON = 2**30  # characters
+_FEATURE_NAMES = ("feature", "feature_id")
+_VALUE_NAMES = ("value", "weight", "count")
+
+
+class FeatureLists(Table):
+    """`{node: [feature, ...]}` or `{node: {feature: value}}`, as a table with a row for each pair."""
+
+    def __init__(self, name: str, lists: Any) -> None:
+        super().__init__(name, ["node", "feature"])
+        if not isinstance(lists, Mapping):
+            raise InputError(f'{name} must map each node id to a list of feature ids: {{"7": [3, 12], ...}}.')
+        for node, features in lists.items():
+            if not isinstance(features, list | tuple | set | dict | np.ndarray) or not all(
+                isinstance(feature, int | str | np.integer) for feature in features
+            ):
+                raise InputError(
+                    f'{name}, node "{node}": give a list of feature ids, which are whole numbers or text. '
+                    "Measurements belong in columns of the node table."
+                )
+        self._lists = lists
+        self._nodes = [str(node) for node, features in lists.items() for _ in features]
+        if any(isinstance(features, dict) for features in lists.values()):
+            self.names.append("value")
+
+    @classmethod
+    def from_json(cls, path: Path, encoding: str) -> "FeatureLists":
+        def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            if len(mapping := dict(pairs)) < len(pairs):
+                keys = pd.Index([key for key, _ in pairs])
+                raise InputError(f'{path}: duplicate id "{keys[keys.duplicated()][0]}".')
+            return mapping
+
+        require_file(path)
+        with open_text(path, encoding) as stream:
+            text = stream.read(MAX_JSON + 1)
+        if len(text) > MAX_JSON:
+            raise InputError(f"{path} holds more than 1 GiB of JSON. Give so many features as a long table.")
+        try:
+            return cls(str(path), json.loads(text, object_pairs_hook=unique))
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{path} is nested too deeply to be lists of feature ids.") from None
+
+    def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
+        lists = self._lists.values()
+        columns = [self._nodes, [str(feature) for features in lists for feature in features]]
+        if "value" in self.names:
+            columns.append([str(one[key]) if isinstance(one, dict) else "1" for one in lists for key in one])
+        return [pa.chunked_array([column], pa.string()) for column in columns]
+
+    def place(self, row: int) -> str:
+        return f'entry "{self._nodes[row]}"'
+
+
+def read_features(table: Table, nodes: Nodes, decimal: str | None) -> tuple[csr_array, list[str]]:
+    """A (nodes, features) matrix and the names of its columns, from rows of node, feature and maybe value."""
+    node, feature, *value = _long_columns(table)
+    cells = table.read()
+    (rows,) = node_rows(table, {node: cells[node]}, nodes, "feature")
+    features = table.keys(cells[feature], feature).cast(pa.string())
+    if (blank := first_true(features.is_null())) is not None:
+        raise table.error(blank, feature, "the feature is blank.")
+    names = features.unique().sort()
+    if len(names) > 1 and pc.all(pc.match_substring_regex(names, r"^-?\d+[.,]\d+(e-?\d+)?$")).as_py():
+        raise table.error(0, feature, "these are measurements, which belong in columns of the node table.")
+    pairs = rows, pc.index_in(features, names).to_numpy()
+    shape = len(nodes.ids), len(names)
+    if not value:
+        return csr_array((np.ones(len(rows), bool), pairs), shape=shape), names.to_pylist()
+    values = np.asarray(feature_column(table, value[0], cells[value[0]], decimal, "number"))
+    if np.isnan(values).any():
+        raise table.error(int(np.isnan(values).argmax()), value[0], "the value is missing.")
+    x = csr_array((values, pairs), shape=shape)
+    if x.nnz < len(values):
+        repeat = int(pd.MultiIndex.from_arrays(pairs).duplicated().argmax())
+        raise table.error(repeat, feature, f'this node already has a value for "{features[repeat]}".')
+    return x, names.to_pylist()
+
+
+def _long_columns(table: Table) -> list[int]:
+    """The positions of node, feature and, if there is one, value: by name, or else in that order."""
+    columns = [at for at, name in enumerate(table.names) if name]
+    if len(columns) not in (2, 3):
+        raise InputError(
+            f"{table.name} has {len(columns)} columns, but sparse features need a row for each node and feature: "
+            "node, feature and optionally value. A column for each feature belongs in the node table."
+        )
+    named = [table.named(*names) for names in (ID_NAMES, _FEATURE_NAMES, _VALUE_NAMES)[: len(columns)]]
+    rest = (at for at in columns if at not in named)
+    return [next(rest) if at is None else at for at in named]

@@ -1,0 +1,95 @@
+"""The edge table, and finding the nodes that a table refers to by id."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nodecwr.core.types import IntArray
+from nodecwr.data.tables.delimited import Rows
+from nodecwr.data.tables.nodes import ID_NAMES, Nodes
+from nodecwr.data.tables.numbers import is_number
+from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.table import Table, first_true, folded
+from nodecwr.errors import InputError
+
+SOURCE_NAMES = ("source", "src", "from", "source_id", "src_id", "from_id")
+TARGET_NAMES = ("target", "dst", "to", "target_id", "dst_id", "to_id", "destination", "dest")
+_SAMPLE = 1_000
+
+
+def starts_with_header(rows: Rows, nodes: Nodes, options: TableOptions) -> bool:
+    """A row that names a node is data, so the first edge of a file without a header is never lost."""
+    top = rows[0]
+    if any(map(nodes.has, top[:3])):
+        # pandas heads columns without names 0, 1, which only the user can tell from an edge.
+        return options.no_header is False and top == list(map(str, range(len(top))))
+    if options.no_header:
+        return folded(top[0]) in map(folded, SOURCE_NAMES + TARGET_NAMES + ID_NAMES)
+    return options.no_header is False or not any(map(is_number, top[:2]))
+
+
+def read_edges(table: Table, nodes: Nodes) -> IntArray:
+    """(2, rows): the positions of each row's source and target."""
+    if len(table.names) < 2:
+        raise InputError(f"{table.name} has one column, but edges need two: the source and the target.")
+    cells = table.read()
+    ends = _end_columns(table, cells, nodes)
+    source, target = (table.names[at] for at in ends)
+    if not table.has_header:
+        table.notes.append(f"{Path(table.name).name} has no header: its first row is an edge")
+    if others := [name for at, name in enumerate(table.names) if at not in ends and name]:
+        table.notes.append(f'Edges run from "{source}" to "{target}"; not used: {", ".join(others[:20])}')
+    return node_rows(table, {at: cells[at] for at in ends}, nodes, "edge")
+
+
+def _end_columns(table: Table, cells: list[pa.ChunkedArray], nodes: Nodes) -> tuple[int, int]:
+    source, target = table.named(*SOURCE_NAMES), table.named(*TARGET_NAMES)
+    if source is not None and target is not None:
+        return source, target
+    candidates = [at for at, name in enumerate(table.names) if name and folded(name) not in ("id", "edge id")]
+    if len(candidates) > 2:
+        flat = [at for at in candidates[:10] if not pa.types.is_nested(cells[at].type)]
+        unknown = {at: nodes.positions(table.keys(cells[at][:_SAMPLE], at)).null_count for at in flat}
+        candidates = [at for at in flat if unknown[at] < min(len(cells[at]), _SAMPLE) / 2] or candidates
+    return (candidates[0], candidates[1]) if len(candidates) > 1 else (0, 1)
+
+
+def node_rows(table: Table, cells: dict[int, pa.ChunkedArray], nodes: Nodes, kind: str) -> IntArray:
+    """For each of the columns `cells`, the node table's row of each id."""
+    keys = {at: table.keys(column, at) for at, column in cells.items()}
+    rows = {at: nodes.positions(column) for at, column in keys.items()}
+    if not any(column.null_count for column in rows.values()):
+        return np.stack([column.to_numpy() for column in rows.values()])
+    unknown = np.stack([column.is_null().to_numpy() for column in rows.values()])
+    row = int(unknown.any(axis=0).argmax())
+    at = list(rows)[unknown[:, row].argmax()]
+    if not keys[at][row].is_valid:
+        raise table.error(row, at, "the node is blank.")
+    count = int(unknown.any(axis=0).sum())
+    problem = (
+        f'node "{keys[at][row]}" is not in {nodes.table.name} ({count:,} such {kind}{"s" * (count > 1)}).'
+    )
+    raise table.error(row, at, problem + _advice(keys[at], row, nodes, kind))
+
+
+def _advice(keys: pa.ChunkedArray, row: int, nodes: Nodes, kind: str) -> str:
+    """Why ids might not match: they belong to another column, or one table has respelled them."""
+    wanted = keys.slice(row, _SAMPLE).drop_null().cast(pa.string()).to_pandas()
+    as_numbers = pd.to_numeric(wanted, errors="coerce")
+    for name, column in nodes.columns.items():
+        probe = as_numbers if isinstance(column, np.ndarray) else wanted.str.lower()
+        if probe.notna().all() and probe.isin(column).all() and pd.Index(column).is_unique:
+            return f'\nThe {kind} ids match the column "{name}"; pass --id {name}.'
+    ids = nodes.ids.cast(pa.string())
+    if (
+        similar := first_true(pc.equal(_loosely(ids), _loosely(pa.array(wanted[:1], pa.string()))[0]))
+    ) is not None:
+        return f'\nThere is a node "{ids[similar]}". Ids are matched as text, so write them alike in both tables.'
+    return ""
+
+
+def _loosely(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.replace_substring_regex(pc.utf8_lower(ids), r"^[\s0]+|\.0+$|\s+$", "")

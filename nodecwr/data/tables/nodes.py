@@ -1,0 +1,198 @@
+"""The node table: which columns are the id, the label and the split, and the features in the rest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nodecwr.core.types import BoolArray, IntArray
+from nodecwr.data.graph import MASKS, MAX_CLASSES, Expected
+from nodecwr.data.tables.columns import Column, Kind, feature_column
+from nodecwr.data.tables.delimited import Rows
+from nodecwr.data.tables.numbers import MISSING, is_number
+from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.table import Frame, Table, first_true, folded
+from nodecwr.errors import InputError
+
+ID_NAMES = ("node_id", "nodeid", "id", "node")
+LABEL_NAMES = ("label", "class", "target", "y")
+_SPLIT_NAMES = (("train", "training"), ("val", "valid", "validation"), ("test",))
+
+
+@dataclass(frozen=True)
+class Nodes:
+    table: Table
+    ids: pa.ChunkedArray
+    id_name: str | None
+    label_name: str | None
+    columns: dict[str, Column]
+    labelling: dict[str, Any]
+    """`y`, `class_names` and the masks, as far as the table has them."""
+
+    def positions(self, keys: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The row of each id in `keys`, or null."""
+        if keys.type == self.ids.type:
+            return pc.index_in(keys, self.ids)
+        return pc.index_in(keys.cast(pa.string()), self.ids.cast(pa.string()))
+
+    def has(self, cell: str) -> bool:
+        return first_true(pc.equal(self.ids.cast(pa.string()), cell)) is not None
+
+
+def starts_with_header(rows: Rows, name: str, options: TableOptions, expected: Expected | None) -> bool:
+    if options.no_header is not None:
+        return not options.no_header
+    wanted = [options.id, options.label, *(expected.numeric + expected.categorical if expected else ())]
+    names = {folded(str(name)) for name in (*ID_NAMES, "label", *wanted) if name and not is_number(str(name))}
+    if names.intersection(map(folded, rows[0])):
+        return True
+    if expected and expected.layout and expected.layout.no_header:
+        return False
+    for top, *below in zip(*rows, strict=True):
+        if top and (top in below or (is_number(top) and any(map(is_number, below)))):
+            raise InputError(
+                f'{name}: the first row looks like data, not column names ("{top}"). '
+                "Pass --no-header if it is data, or --header if it names the columns."
+            )
+    return True
+
+
+def read_nodes(table: Table, options: TableOptions, expected: Expected | None, *, linked: bool) -> Nodes:
+    """`linked` says that other tables refer to these nodes. Given `expected`, only its columns are read."""
+    label = None if expected else _label_column(table, options)
+    kinds = _expected_kinds(table, expected) if expected else _asked_kinds(table, options, label)
+    id_ = _id_column(table, options, expected, linked)
+    if id_ is not None and id_ == label:
+        raise InputError(
+            f'{table.name}: "{table.names[id_]}" cannot be both id and label. Pass --id and --label.'
+        )
+    if id_ is not None:
+        kinds.pop(id_, None)
+    cells = dict(enumerate(table.read(numeric=[at for at, kind in kinds.items() if kind != "category"])))
+    if not (count := len(cells[0])):
+        raise InputError(f"{table.name} has no rows.")
+    if id_ is None and label != 0 and not (expected and 0 in kinds) and _could_be_ids(cells[0]):
+        id_ = 0
+        kinds.pop(id_, None)
+
+    ids = pa.chunked_array([np.arange(count)]) if id_ is None else _ids(table, id_, cells[id_])
+    labelling = {} if label is None else _labels(table, label, cells[label])
+    columns = {
+        table.names[at] or f"Unnamed: {at}": feature_column(table, at, cells.pop(at), options.decimal, kind)
+        for at, kind in kinds.items()
+    }
+    if not expected:
+        labelling |= _take_masks(table, columns)
+    id_name, label_name = (None if at is None else table.names[at] for at in (id_, label))
+    return Nodes(table, ids, id_name, label_name, columns, labelling)
+
+
+def _label_column(table: Table, options: TableOptions) -> int | None:
+    if options.label is not None:
+        return table.find(options.label, "--label")
+    if not table.has_header and len(table.names) > 1:
+        return len(table.names) - 1
+    found = [at for name in LABEL_NAMES if (at := table.named(name)) is not None]
+    if found[1:] and found[0] != table.named("label"):
+        first, second = (table.names[at] for at in found[:2])
+        raise InputError(f'{table.name}: the label could be "{first}" or "{second}". Name it with --label.')
+    return found[0] if found else None
+
+
+def _id_column(table: Table, options: TableOptions, expected: Expected | None, required: bool) -> int | None:
+    if options.id is not None:
+        return table.find(options.id, "--id")
+    as_fitted = [expected.layout.id] if expected and expected.layout and expected.layout.id else []
+    if (named := table.named(*as_fitted, *ID_NAMES)) is not None:
+        return named
+    if isinstance(table, Frame) and table.index_is_column:
+        return len(table.names) - 1
+    return 0 if required else None
+
+
+def _could_be_ids(cells: pa.ChunkedArray) -> bool:
+    """Whether every row has a word or a whole number of its own."""
+    if not (pa.types.is_integer(cells.type) or cells.type in (pa.string(), pa.large_string())):
+        return False
+    if len(cells) < 2 or pc.count_distinct(cells).as_py() < len(cells):
+        return False
+    return not pc.any(pc.match_substring_regex(cells.cast(pa.string()), r"^$|^-?\d*[.,]\d")).as_py()
+
+
+def _asked_kinds(table: Table, options: TableOptions, label: int | None) -> dict[int, Kind | None]:
+    dropped = {table.find(column, "--drop") for column in _listed(options.drop)}
+    categorical = {table.find(column, "--categorical") for column in _listed(options.categorical)}
+    if dropped:
+        table.notes.append(f"Left out (--drop): {', '.join(table.names[at] for at in sorted(dropped))}")
+    kept = (at for at in range(len(table.names)) if at not in dropped and at != label)
+    return {at: "category" if at in categorical else None for at in kept}
+
+
+def _listed(columns: Iterable[str]) -> Iterable[str]:
+    return [columns] if isinstance(columns, str | int) else columns
+
+
+def _expected_kinds(table: Table, expected: Expected) -> dict[int, Kind | None]:
+    kinds: dict[str, Kind] = dict.fromkeys(expected.numeric, "number")
+    kinds |= dict.fromkeys(expected.categorical, "category")
+    return {at: kind for name, kind in kinds.items() if (at := table.named(name)) is not None}
+
+
+def _ids(table: Table, column: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    ids = table.keys(cells, column)
+    if (row := first_true(ids.is_null())) is not None:
+        raise table.error(row, column, "the id is blank.")
+    firsts = pc.index_in(ids, ids).to_numpy()
+    if len(repeats := np.flatnonzero(firsts != np.arange(len(ids)))):
+        row = int(repeats[0])
+        raise table.error(
+            row,
+            column,
+            f'duplicate id "{ids[row]}", first seen on {table.place(firsts[row])} ({len(repeats):,} such rows). '
+            "If the ids are in another column, name it with --id.",
+        )
+    return ids
+
+
+def _labels(table: Table, column: int, cells: pa.ChunkedArray) -> dict[str, Any]:
+    labels = table.keys(cells, column).cast(pa.string())
+    distinct = labels.unique().drop_null()
+    if len(distinct) > MAX_CLASSES:
+        raise InputError(
+            f'{table.name}, column "{table.names[column]}": {len(distinct):,} classes; the limit is '
+            f"{MAX_CLASSES:,}. Name the column of classes with --label."
+        )
+    # Neither letter case nor row order changes the numbering, and so the fit.
+    names = sorted(distinct.to_pylist(), key=lambda name: (len(name) * name.isdigit(), name.casefold(), name))
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (twin := spellings.setdefault(folded(name).removesuffix(".0"), name)) != name:
+            table.notes.append(
+                f'"{twin}" and "{name}" are read as two classes; spell them alike if they are one'
+            )
+        if name.casefold() in (*MISSING, "-1"):
+            table.notes.append(f'"{name}" is read as a class; only a blank label marks an unlabelled node')
+    y: IntArray = pc.index_in(labels, pa.array(names, pa.string())).fill_null(-1).to_numpy()
+    return {"y": y, "class_names": names}
+
+
+def _take_masks(table: Table, columns: dict[str, Column]) -> dict[str, BoolArray]:
+    """Move a split out of the features: columns named like PyG's masks, or one named "split"."""
+    masks = {}
+    for key in (*MASKS, "split"):
+        if (at := table.named(key)) is None or (column := columns.get(table.names[at])) is None:
+            continue
+        if key in MASKS and isinstance(column, np.ndarray):
+            masks[key] = np.nan_to_num(column)
+        elif isinstance(column, pd.Categorical) and column.isin(sum(_SPLIT_NAMES, ("",))).all():
+            parts = zip(MASKS, map(column.isin, _SPLIT_NAMES), strict=True)
+            masks |= {mask: marked for mask, marked in parts if marked.any()}
+        else:
+            continue
+        del columns[table.names[at]]
+        table.notes.append(f'Column "{table.names[at]}" gives the split')
+    return masks

@@ -1,0 +1,55 @@
+"""Finding and opening table files."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import pyarrow as pa
+
+from nodecwr.data.tables.delimited import Delimited, Rows
+from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.table import Table, refuse_size
+from nodecwr.errors import InputError
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+
+class Parquet(Table):
+    def __init__(self, path: Path) -> None:
+        from pyarrow.parquet import ParquetFile
+
+        try:
+            self._file = ParquetFile(path, pre_buffer=False)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+        refuse_size(str(path), 4 * self._file.metadata.num_rows * self._file.metadata.num_columns)
+        names = self._file.schema_arrow.names
+        super().__init__(str(path), ["" if name.startswith("__index_level_") else name for name in names])
+
+    def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
+        try:
+            with self._file:
+                return self._file.read().columns
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{self.name} cannot be read as Parquet: {error}") from None
+
+
+def open_table(path: Path, options: TableOptions, is_header: Callable[[Rows], bool]) -> Table:
+    require_file(path)
+    return Parquet(path) if path.suffix.lower() in PARQUET_SUFFIXES else Delimited(path, options, is_header)
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
+    refuse_size(str(path), path.stat().st_size)
+
+
+def file_in(folder: Path, stem: str) -> Path | None:
+    """The folder's one file named `stem`, with any extensions and in any letter case."""
+    found = sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == stem)
+    if len(found) > 1:
+        option = "as DATA" if stem == "nodes" else f"with --{stem}"
+        raise InputError(
+            f"{folder} holds both {found[0].name} and {found[1].name}. Name the one to use {option}."
+        )
+    return found[0] if found else None

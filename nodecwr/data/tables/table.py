@@ -1,0 +1,121 @@
+"""A table whose column names are known, whatever it came from, and errors that point into it."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nodecwr.errors import InputError, unknown
+
+MAX_BYTES = 8 * 2**30  # of one table, unpacked
+MAX_COLUMNS = 100_000
+
+
+class Table:
+    """Columns are referred to by position, and rows count from 0 without the header or empty rows."""
+
+    has_header = True
+    decimal: str | None = None
+    """The decimal mark that the table's own numbers show, if any."""
+
+    def __init__(self, name: str, names: Sequence[str]) -> None:
+        self.name = name
+        self.names = [column.strip() for column in names]
+        self.notes: list[str] = []
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"{name} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+        self._positions: dict[str, int] = {}
+        for position, column in enumerate(self.names):
+            if (first := self._positions.setdefault(folded(column), position)) != position and column:
+                raise InputError(f'{name}: columns {first} and {position} are both named "{column}".')
+
+    def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
+        """Every column. Text stays text, except that a column in `numeric` may arrive already parsed."""
+        raise NotImplementedError
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def named(self, *names: str) -> int | None:
+        """The position of the first of `names` that the table has."""
+        return next((self._positions[name] for name in map(folded, names) if name in self._positions), None)
+
+    def find(self, column: str | int, option: str) -> int:
+        """The position of a column that the user gave by name or by position."""
+        column, width = str(column), len(self.names)
+        if (position := self.named(column)) is not None:
+            return position
+        if not re.fullmatch(r"-?\d+", column):
+            raise InputError(f"{self.name}, {option}: {unknown('column', column, self.names[:100])}")
+        if not -width <= int(column) < width:
+            raise InputError(
+                f"{self.name}, {option} {column}: positions run from 0 to {width - 1}; -1 is the last."
+            )
+        return int(column) % width
+
+    def error(self, row: int, column: int, problem: str) -> InputError:
+        return InputError(f'{self.name}, {self.place(int(row))}, column "{self.names[column]}": {problem}')
+
+    def keys(self, cells: pa.ChunkedArray, column: int) -> pa.ChunkedArray:
+        """Ids or labels, as text unless their type is a whole number. Blank cells are null."""
+        if pa.types.is_floating(cells.type):
+            cells = pc.if_else(pc.is_nan(cells), None, cells)
+            if pc.all(pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))).as_py():
+                return cells.cast(pa.int64(), safe=False)  # integers that a missing value turned into floats
+        if pa.types.is_integer(cells.type):
+            return cells
+        text = self.text(cells, column)
+        blank = pc.equal(pc.utf8_trim_whitespace(text), "")
+        return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+
+    def text(self, cells: pa.ChunkedArray, column: int) -> pa.ChunkedArray:
+        if pa.types.is_boolean(cells.type):
+            return pc.if_else(cells, "True", "False")
+        try:
+            return cells.cast(pa.string())
+        except pa.ArrowException:
+            raise InputError(
+                f'{self.name}, column "{self.names[column]}": cells must be numbers or text, not {cells.type}. '
+                "Give each value a column of its own, or leave this one out with --drop."
+            ) from None
+
+
+class Frame(Table):
+    """A `pandas.DataFrame`. Its index is a column too, unless it only counts the rows."""
+
+    def __init__(self, name: str, frame: pd.DataFrame, *, with_index: bool = False) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"{name} must be a pandas DataFrame, not {type(frame).__name__}.")
+        self.index_is_column = with_index and not frame.index.equals(pd.RangeIndex(len(frame)))
+        if with_index and frame.index.name is not None:
+            self.index_is_column = frame.index.name not in frame.columns
+        self._columns = [column for _, column in frame.items()]
+        names = list(map(str, frame.columns))
+        if self.index_is_column:
+            self._columns.append(frame.index.to_series())
+            names.append(str(frame.index.name or ""))
+        super().__init__(name, names)
+
+    def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
+        uniform = (column.astype("str") if column.dtype == object else column for column in self._columns)
+        return [pa.table({"cells": column})[0] for column in uniform]
+
+    def place(self, row: int) -> str:
+        return f"position {row}"
+
+
+def folded(name: str) -> str:
+    """A name without the differences that re-saving a table brings: letter case and word separators."""
+    return re.sub(r"[\s_]+", " ", name.strip().casefold())
+
+
+def first_true(flags: pa.Array | pa.ChunkedArray) -> int | None:
+    position = pc.index(flags, True).as_py()
+    return None if position < 0 else position
+
+
+def refuse_size(name: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{name} holds more than {MAX_BYTES // 2**30} GiB, the limit for one table.")
