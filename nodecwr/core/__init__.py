@@ -1,0 +1,1 @@
+"""Training: graphs as arrays, ops, backbones, losses, objectives and the one loop."""

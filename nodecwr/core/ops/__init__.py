@@ -1,0 +1,78 @@
+"""The only code that exists twice: in Numba for the CPU, and in torch for any other device.
+
+Activations are (replicas, nodes, channels), and every weight has the replica axis first.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from torch import Tensor
+
+from nodecwr.core.ops import numba_form, torch_form
+from nodecwr.core.ops.dropout import Dropout
+from nodecwr.core.ops.sparse import SparseRows
+
+_forms: dict[str, ModuleType] = {"cpu": numba_form}
+
+
+def _form(tensor: Tensor) -> ModuleType:
+    return _forms.get(tensor.device.type, torch_form)
+
+
+@contextmanager
+def torch_form_on_cpu() -> Iterator[None]:
+    """Run the CUDA path's code on the CPU, to check it where there is no GPU."""
+    _forms["cpu"] = torch_form
+    try:
+        yield
+    finally:
+        _forms["cpu"] = numba_form
+
+
+def project(
+    x: Tensor | SparseRows,
+    weight: Tensor,
+    nodes: Tensor,
+    dropout: Dropout | None = None,
+    activation: str = "none",
+) -> Tensor:
+    """dropout(activation(x)) @ weight.
+
+    x: sparse (nodes, inputs), which takes no activation, or dense (1 or replicas, nodes, inputs).
+    weight: (replicas, inputs, outputs). `nodes` begins with the whole graph's number for each row.
+    """
+    _require(x.shape[-1] == weight.shape[1], f"{x.shape[-1]} features meet weights for {weight.shape[1]}")
+    if isinstance(x, SparseRows):
+        return _form(weight).sparse_product(x, weight, dropout)
+    return _form(weight).dense_product(x, weight, nodes[: x.shape[1]], activation, dropout)
+
+
+def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None) -> Tensor:
+    """The weighted sum of each target's neighbours: edges (targets, sources) @ h (replicas, sources, channels)."""
+    _require(edges.shape[1] == h.shape[1], f"edges from {edges.shape[1]} nodes meet {h.shape[1]} rows")
+    return _form(h).sparse_product(edges, h, dropout)
+
+
+def attend(
+    edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None = None
+) -> Tensor:
+    """For each head, Σ_j dropout(softmax_j(LeakyReLU(a_source · h_j + a_target · h_i))) h_j.
+
+    edges: (targets, sources), where the targets are the first sources and each has a self-loop.
+    h: (replicas, sources, channels × heads), the head innermost. attention: (replicas, 2, channels, heads).
+    """
+    _require(edges.shape[1] == h.shape[1], f"edges from {edges.shape[1]} nodes meet {h.shape[1]} rows")
+    _require(attention.numel() == 2 * len(h) * h.shape[2], "the attention vectors do not match the channels")
+    return _form(h).attend(edges, h, attention, slope, dropout)
+
+
+def copy_replicas(target: Tensor, source: Tensor, chosen: Tensor) -> None:
+    """target[chosen] = source[chosen], for a boolean `chosen`."""
+    _form(target).copy_replicas(target, source, chosen)
+
+
+def _require(condition: bool, problem: str) -> None:
+    # The kernels check no bounds.
+    if not condition:
+        raise ValueError(problem)

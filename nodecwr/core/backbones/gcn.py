@@ -1,0 +1,31 @@
+from typing import Literal
+
+from torch import Generator, Tensor
+
+from nodecwr.core.backbones.base import Backbone, Rate, Width
+from nodecwr.core.graph import Field
+from nodecwr.core.ops import project, propagate
+from nodecwr.core.ops.dropout import Noise
+from nodecwr.core.weights import Weights, bias, xavier
+
+
+class Gcn(Backbone):
+    """Â ReLU(Â X W₁ + b₁) W₂ + b₂ (Kipf and Welling, 2017)."""
+
+    kind: Literal["gcn"] = "gcn"
+    hidden: Width = 16
+    dropout: Rate = 0.5
+
+    def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
+        return {
+            "weight1": xavier(features, self.hidden, generator),
+            "bias1": bias(self.hidden),
+            "weight2": xavier(self.hidden, outputs, generator),
+            "bias2": bias(outputs),
+        }
+
+    def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
+        h = project(field.x, weights["weight1"], field.nodes, noise.dropout(self.dropout))
+        h = propagate(field.hops[0], h) + weights["bias1"]
+        h = project(h, weights["weight2"], field.nodes, noise.dropout(self.dropout), "relu")
+        return propagate(field.hops[1], h) + weights["bias2"]

@@ -1,0 +1,46 @@
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from nodecwr.core.backbones.base import Backbone
+from nodecwr.core.graph import Field, GraphArrays, feature_rows
+from nodecwr.core.ops import project, propagate
+from nodecwr.core.ops.dropout import Noise
+from nodecwr.core.ops.sparse import SparseRows
+from nodecwr.core.types import IntArray
+from nodecwr.core.weights import Weights, bias, uniform
+
+MAX_PROPAGATED_VALUES = 2**28  # a gigabyte
+DENSE_FROM = 0.3  # the share of non-zeros from which the dense product is the quicker
+
+
+class Sgc(Backbone):
+    """Â² X W + b (Wu et al., 2019)."""
+
+    kind: Literal["sgc"] = "sgc"
+
+    def field(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Field:
+        """Â² X does not change, so propagate it here, unless wide sparse features would fill in too far."""
+        field: Field = super().field(graph, targets, device)
+        if field.hops[0].shape[0] * graph.x.shape[1] > MAX_PROPAGATED_VALUES and isinstance(
+            field.x, SparseRows
+        ):
+            return field
+        x = field.x.matrix if isinstance(field.x, SparseRows) else field.x[0].cpu().numpy()
+        for hop in field.hops:
+            x = hop.matrix @ x
+            if not isinstance(x, np.ndarray) and x.nnz > DENSE_FROM * x.shape[0] * x.shape[1]:
+                x = x.toarray()
+        return replace(field, x=feature_rows(x, None, device), hops=())
+
+    def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
+        return {"weight": uniform((features, outputs), features**-0.5, generator), "bias": bias(outputs)}
+
+    def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
+        h = project(field.x, weights["weight"], field.nodes)
+        for hop in field.hops:
+            h = propagate(hop, h)
+        return h + weights["bias"]

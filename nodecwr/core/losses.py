@@ -1,0 +1,81 @@
+"""A loss gives the price of a prediction for each label that might be the true one.
+
+Smoothing and the reject term are then only weights on those prices, the same for every loss. Logits
+and prices are (replicas, outputs, nodes). To add a loss, write its class and name it in `AnyLoss`.
+"""
+
+from abc import abstractmethod
+from typing import Literal
+
+from pydantic import Field
+from torch import Tensor
+
+from nodecwr.core.plugins import ImportPath, load_plugin
+from nodecwr.core.settings import Part
+from nodecwr.errors import InputError
+
+
+class Loss(Part):
+    @abstractmethod
+    def prices(self, logits: Tensor) -> Tensor: ...
+
+
+class CrossEntropy(Loss):
+    """-log p_y."""
+
+    kind: Literal["ce"] = "ce"
+
+    def prices(self, logits: Tensor) -> Tensor:
+        return -logits.log_softmax(1)
+
+
+class SquaredError(Loss):
+    """Σ_k ([k = y] - p_k)² = 1 - 2 p_y + Σ_k p_k²."""
+
+    kind: Literal["mse"] = "mse"
+
+    def prices(self, logits: Tensor) -> Tensor:
+        p = logits.softmax(1)
+        return (1 + p.square().sum(1, keepdim=True)) - 2 * p
+
+
+class AbsoluteError(Loss):
+    """Σ_k |[k = y] - p_k| = 2 (1 - p_y)."""
+
+    kind: Literal["mae"] = "mae"
+
+    def prices(self, logits: Tensor) -> Tensor:
+        return 2 * (1 - logits.softmax(1))
+
+
+class Hinge(Loss):
+    """Σ_{k ≠ y} max(0, margin + p_k - p_y) (Weston and Watkins, 1999)."""
+
+    kind: Literal["hinge"] = "hinge"
+    margin: float = Field(1, gt=0)
+
+    def prices(self, logits: Tensor) -> Tensor:
+        p = logits.softmax(1)
+        if self.margin >= 1:  # no term is clipped, so the sum over pairs collapses
+            outputs = p.shape[1]
+            return (outputs - 1) * self.margin + 1 - outputs * p
+        return (self.margin + p[:, None] - p[:, :, None]).relu().sum(2) - self.margin
+
+
+class PluginLoss(Loss):
+    """A user's function from logits (nodes, outputs) to prices of the same shape."""
+
+    kind: ImportPath
+
+    def prices(self, logits: Tensor) -> Tensor:
+        rows = logits.mT.flatten(0, 1)
+        prices = load_plugin(self.kind)(rows)
+        if not isinstance(prices, Tensor) or prices.shape != rows.shape:
+            got = f"shape {tuple(prices.shape)}" if isinstance(prices, Tensor) else type(prices).__name__
+            raise InputError(
+                f"{self.kind} returned {got}; a loss gives a price per label: {tuple(rows.shape)}."
+            )
+        return prices.unflatten(0, (len(logits), -1)).mT
+
+
+AnyLoss = CrossEntropy | SquaredError | AbsoluteError | Hinge | PluginLoss

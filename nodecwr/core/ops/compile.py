@@ -1,0 +1,28 @@
+"""How kernels are compiled: once per layer width, and cached on disk."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numpy import ndarray
+
+Kernel = Callable[..., None]
+Csr = tuple[ndarray, ndarray, ndarray, ndarray]  # `SparseRows.csr`
+Mask = tuple[ndarray, int, float]  # a `Dropout`'s keys, threshold and scale
+
+_SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+inlined: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, error_model="numpy")
+
+
+def kernel(function: Any) -> Kernel:
+    """Compile a closure whose captured values are constants to specialise on.
+
+    Each specialisation gets cache files of its own: Numba's shared index is not safe against two
+    workers compiling at once, and it does not notice edits to the other files of this folder.
+    """
+    constants = "_".join(str(cell.cell_contents) for cell in function.__closure__)
+    function.__qualname__ = f"{function.__name__}_{constants}_{_SOURCE.hexdigest()[:12]}"
+    return numba.njit(function, cache=True, nogil=True, error_model="numpy")

@@ -1,0 +1,182 @@
+"""The training loop. Replicas share nodes and nothing else: weights, dropout and stopping are their own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import Parameter
+
+from nodecwr.core.config import TrainConfig
+from nodecwr.core.devices import repeater
+from nodecwr.core.objectives import smoothed
+from nodecwr.core.ops import copy_replicas
+from nodecwr.core.ops.dropout import EPOCH_STRIDE, Noise
+from nodecwr.core.types import FloatArray, Task
+from nodecwr.core.weights import Weights
+
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+
+
+@dataclass(frozen=True)
+class Replica:
+    """One network to train: a task's seed, and its place in that seed's ensemble."""
+
+    task: Task
+    member: int
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The backbone's view of the graph from the training and from the validation nodes."""
+
+    train: Any
+    val: Any
+    features: int
+    device: torch.device
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A replica's best weights (None if it diverged), and its objective and monitored value in each epoch."""
+
+    weights: Weights | None
+    best_epoch: int
+    curve: FloatArray
+
+
+def train(
+    config: TrainConfig, fields: Fields, replicas: Sequence[Replica], on_epochs: Callable[[int], None]
+) -> list[Trained]:
+    """Train until each replica stops. `on_epochs` hears how many of all the replicas' epochs have been settled."""
+    batch = Batch(config, fields, replicas)
+    run_epochs = repeater(batch.epoch, fields.device, capturable=not config.plugins())
+    results: dict[int, Trained] = {}
+    places = list(range(len(replicas)))
+    while places:
+        run_epochs()
+        if not all(running := batch.running.tolist()):
+            results |= {place: batch.result(row) for row, place in enumerate(places) if not running[row]}
+            places = [place for place in places if place not in results]
+            batch.drop_stopped()
+            run_epochs = repeater(batch.epoch, fields.device, capturable=not config.plugins())
+        on_epochs(len(results) * config.max_epochs + len(places) * int(batch.step))
+    return [results[place] for place in range(len(replicas))]
+
+
+class Batch:
+    """The state of replicas that train together. An epoch changes it in place and never waits for the device."""
+
+    def __init__(self, config: TrainConfig, fields: Fields, replicas: Sequence[Replica]) -> None:
+        self.config, self.fields, self.classes = config, fields, replicas[0].task.classes
+        self.monitor = config.monitor or config.objective.default_monitor
+        count, device = len(replicas), fields.device
+
+        seeds = np.array(
+            [np.random.SeedSequence([one.task.seed, one.member]).generate_state(2) for one in replicas]
+        )
+        self.keys = torch.tensor(seeds[:, 1].view(np.int32), device=device)
+        initial = [initial_weights(config, fields.features, self.classes, int(seed)) for seed in seeds[:, 0]]
+        self.weights = {
+            name: torch.stack([own[name].data for own in initial]).to(device) for name in initial[0]
+        }
+        self.best_weights = {name: value.clone() for name, value in self.weights.items()}
+        trained = [name for name, value in initial[0].items() if isinstance(value, Parameter)]
+        self.momenta = {name: torch.zeros_like(self.weights[name].requires_grad_()) for name in trained}
+        self.variances = {name: torch.zeros_like(self.weights[name]) for name in trained}
+
+        train_labels = torch.tensor(np.stack([one.task.train.labels for one in replicas]), device=device)
+        self.val_labels = torch.tensor(np.stack([one.task.val.labels for one in replicas]), device=device)
+        self.train_weights = config.objective.label_weights(train_labels, self.classes, config.smoothing)
+        self.val_weights = (
+            config.objective.label_weights(self.val_labels, self.classes, config.smoothing)
+            if self.monitor == "objective"
+            else smoothed(self.val_labels, self.train_weights.shape[1], config.smoothing)
+        )
+
+        self.step = torch.zeros((), device=device)
+        self.running = torch.ones(count, dtype=torch.bool, device=device)
+        self.epochs = torch.zeros(count, dtype=torch.int64, device=device)
+        self.best_epoch = torch.zeros_like(self.epochs)
+        self.best_value = torch.full((count,), torch.inf, device=device)
+        self.curve = torch.zeros(count, config.max_epochs + 1, 2, device=device)
+
+    def epoch(self) -> None:
+        objective = self._learn()
+        with torch.no_grad():
+            self._keep_best(objective, self._validate())
+
+    def _logits(self, field: Any, noise: Noise) -> Tensor:
+        # With nodes innermost, a softmax over a handful of classes vectorises.
+        return self.config.backbone.logits(self.weights, field, noise).mT.contiguous()
+
+    def _learn(self) -> Tensor:
+        config = self.config
+        logits = self._logits(self.fields.train, Noise(self.keys.add_(EPOCH_STRIDE)))
+        losses = (config.loss.prices(logits) * self.train_weights).sum(1)
+        objective = config.objective.value(losses, logits, self.weights, training=True)
+        trained = [self.weights[name] for name in self.momenta]
+        # A sum, since a mean would shrink each replica's gradient against its weight decay.
+        grads = torch.autograd.grad(objective.sum(), trained, materialize_grads=True)
+        with torch.no_grad():
+            # torch.optim.Adam(fused=True) calls this, but takes a second to import and cannot drop replicas.
+            torch._fused_adam_(
+                trained,
+                [grad.contiguous() for grad in grads],
+                list(self.momenta.values()),
+                list(self.variances.values()),
+                [],
+                [self.step.add_(1)] * len(trained),
+                lr=config.lr,
+                weight_decay=config.weight_decay,
+                **ADAM,
+            )
+        return objective.detach()
+
+    def _validate(self) -> Tensor:
+        logits = self._logits(self.fields.val, Noise())
+        if self.monitor == "error":
+            top, guesses = logits[:, : self.classes].max(1)
+            return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
+        losses = (self.config.loss.prices(logits) * self.val_weights).sum(1)
+        if self.monitor == "loss":
+            return losses.mean(1)
+        return self.config.objective.value(losses, logits, self.weights, training=False)
+
+    def _keep_best(self, objective: Tensor, value: Tensor) -> None:
+        """A replica that has stopped may ride along for a few more epochs; they leave no trace."""
+        point = torch.stack([objective, value], 1)
+        self.curve.scatter_(1, self.epochs[:, None, None].expand(-1, 1, 2), point[:, None])
+        self.epochs += self.running
+        improved = self.running & (value < self.best_value)
+        copy_replicas(self.best_value, value, improved)
+        copy_replicas(self.best_epoch, self.epochs, improved)
+        for name, weight in self.weights.items():
+            copy_replicas(self.best_weights[name], weight, improved)
+        deadline = (self.best_epoch + self.config.patience).clamp_(max=self.config.max_epochs)
+        self.running &= (self.epochs < deadline) & (objective + value).isfinite()
+
+    def result(self, row: int) -> Trained:
+        curve = self.curve[row, : int(self.epochs[row])].cpu().numpy().copy()
+        weights = {name: value[row].cpu().clone() for name, value in self.best_weights.items()}
+        return Trained(weights if np.isfinite(curve).all() else None, int(self.best_epoch[row]), curve)
+
+    def drop_stopped(self) -> None:
+        running = self.running
+
+        def rows(value: Tensor) -> Tensor:
+            return value.detach()[running].requires_grad_(value.requires_grad)
+
+        for name, state in vars(self).items():
+            if isinstance(state, dict):
+                setattr(self, name, {key: rows(value) for key, value in state.items()})
+            elif isinstance(state, Tensor) and state.dim():
+                setattr(self, name, rows(state))
+
+
+def initial_weights(config: TrainConfig, features: int, classes: int, seed: int) -> Weights:
+    generator = torch.Generator().manual_seed(seed)
+    weights = config.backbone.initial_weights(features, classes + config.objective.extra_outputs, generator)
+    return weights | config.objective.initial_weights(classes, generator)
