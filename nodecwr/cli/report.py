@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from nodecwr.errors import InputError
+
+
+def report(
+    *names: str,
+    out: Path = Path("runs"),
+    export: Path | None = None,
+    figure_format: Annotated[Literal["pdf", "svg", "png"], Parameter(name="--format")] = "pdf",
+) -> None:
+    """Build the report of a sweep again, or one page that compares several.
+
+    Parameters
+    ----------
+    names
+        The sweeps. NAME@NUMBER is an earlier invocation.
+    out
+        The folder that the sweeps wrote to.
+    export
+        Also write every table as CSV and LaTeX, and every figure, into this folder.
+    figure_format
+        The format of exported figures.
+    """
+    from nodecwr.experiment.results import load_sweep
+    from nodecwr.reporting.sweep_report import sweep_page
+
+    if not names:
+        raise InputError("Name at least one sweep, as in: nodecwr report cost_grid")
+    names = tuple(dict.fromkeys(names))
+    page = sweep_page([load_sweep(out, name) for name in names])
+    print(f"Report: {page.write(out / '+'.join(names) / 'report.html')}")
+    if export:
+        page.export(export, figure_format)
+        print(f"Tables and figures: {export}")

@@ -1,0 +1,131 @@
+"""What a study found, in a few sentences. Validation nodes choose what is named; test nodes give its figures."""
+
+from collections import Counter
+from math import isnan
+from statistics import fmean, median
+
+from nodecwr.reporting.comparisons import BETTER, HIGH_COST, PLAIN, UNTESTED, WORSE, Comparison, has_high_cost
+from nodecwr.reporting.page import Finding
+from nodecwr.reporting.published import published
+from nodecwr.reporting.study import Arm, Study, best_on_validation, grouped, split_by
+from nodecwr.reporting.sweep_tables import loses_to_trivial
+from nodecwr.reporting.wording import counted, describe, figure, interval, key_name, value_name
+
+MOST_GRAPHS = 5
+MOST_CONTESTS = 8
+
+
+def findings(study: Study, verdicts: list[Comparison]) -> list[Finding]:
+    arms = [arm for arm in study.arms if not isnan(arm.mean("coverage"))]
+    best = [_best(study, same) for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
+    return [*best, *_trivial(arms), *_contests(study, verdicts)[:MOST_CONTESTS], *_beside_papers(arms)]
+
+
+def warnings(study: Study) -> list[Finding]:
+    diverged = {run["fit"] for arm in study.arms for run in arm.runs if run["status"] == "diverged"}
+    counts = {"diverged": len(diverged), "missing": sum(len(sweep.missing) for sweep in study.sweeps)}
+    if not any(counts.values()):
+        return []
+    lead = " and ".join(f"{counted(count, 'fit')} {state}" for state, count in counts.items() if count)
+    return [Finding(f"{lead}.", "The figures below leave them out; the last section lists them.")]
+
+
+def _best(study: Study, arms: list[Arm]) -> Finding:
+    """The best method for a graph's first problem, at its middle d or c."""
+    arms = split_by(arms, study.problem_keys)[0]
+    for aim in ("rule.cost", "rule.coverage"):
+        if values := [arm.keys[aim] for arm in arms if aim in arm.keys]:
+            middle = min(values, key=lambda value: abs(value - median(values)))
+            arms = [arm for arm in arms if arm.keys.get(aim) == middle]
+            break
+    arm = best_on_validation(arms)
+    chosen = f"{study.method(arm)}{', the best on validation,' if len(arms) > 1 else ''}"
+    text = f"{chosen} is right on {arm.mean('accuracy'):.1%} of test nodes."
+    if arm.rejects:
+        right = "" if isnan(arm.mean("accuracy")) else f" and is right on {arm.mean('accuracy'):.1%} of those"
+        text = f"{chosen} answers {arm.mean('coverage'):.1%} of test nodes{right}."
+    if arm.cost:
+        text += (
+            f" Its risk is {arm.shown('risk')}, against {figure('risk', arm.mean('error'))} for answering all"
+            f" and {figure('risk', arm.cost)} for rejecting all."
+        )
+    return Finding(f"{describe(arm.keys, [*study.problem_keys, *study.point_keys])}:", text)
+
+
+def _trivial(arms: list[Arm]) -> list[Finding]:
+    counts = [
+        f"{sum(map(loses_to_trivial, same))} of {counted(len(same), 'cell')} for {_family(same[0])}"
+        for same in split_by((arm for arm in arms if arm.cost and arm.rejects), ["objective", "rule"])
+    ]
+    return [Finding("A trivial policy has lower risk in", f"{'; '.join(counts)}.")] if counts else []
+
+
+def _contests(study: Study, verdicts: list[Comparison]) -> list[Finding]:
+    found = []
+    tested = (verdict for verdict in verdicts if verdict.verdict != UNTESTED)
+    for same_factor in grouped(tested, lambda verdict: verdict.factor):
+        factor = same_factor[0].factor
+        levels = {
+            arm.keys.get(factor) for verdict in same_factor for arm in (verdict.arms[0], verdict.others[0])
+        }
+        if len(levels) > 2:
+            found.append(_league(factor, same_factor))
+        else:
+            found += [Finding(_contest(same[0]), _tally(same)) for same in grouped(same_factor, _contest)]
+    return found
+
+
+def _contest(verdict: Comparison) -> str:
+    factor, arm, other = verdict.factor, verdict.arms[0], verdict.others[0]
+    if factor == PLAIN:
+        return f"{_family(arm)} against a threshold on a plain model."
+    contest = f"{describe(arm.keys, [factor])} against {describe(other.keys, [factor])}"
+    if factor in ("objective", "rule", "method") or not arm.rejects:
+        return f"{contest[0].upper() + contest[1:] if factor == 'rule' else contest}."
+    costs = f" at d {'≥' if has_high_cost(arm) else '<'} {HIGH_COST}" if "objective.cost" in arm.keys else ""
+    return f"{contest}, for {_family(arm)}{costs if factor == 'smoothing' else ''}."
+
+
+def _tally(verdicts: list[Comparison]) -> str:
+    sentences = []
+    for same in grouped(verdicts, lambda verdict: verdict.metric):
+        first, count = same[0], Counter(verdict.verdict for verdict in same)
+        if len(same) == 1:
+            difference, low, high = first.over_seeds_and_nodes
+            size = figure(first.metric, difference, "+") + (" points" if first.metric == "accuracy" else "")
+            outcome = f"{first.verdict}, {size} (95% interval {interval(first.metric, low, high, '+')})"
+        else:
+            clear = [f"{verdict} in {count[verdict]}" for verdict in (BETTER, WORSE) if count[verdict]]
+            outcome = f"{' and '.join(clear) or 'no clear difference in any'} of {len(same)} comparisons"
+        sentences.append(f"{first.measure.capitalize()}: {outcome}.")
+    return " ".join(sentences)
+
+
+def _league(factor: str, verdicts: list[Comparison]) -> Finding:
+    wins, losses = Counter[str](), Counter[str]()
+    for verdict in verdicts:
+        one, other = (value_name(factor, arms[0].keys[factor]) for arms in (verdict.arms, verdict.others))
+        for name, won, lost in ((one, BETTER, WORSE), (other, WORSE, BETTER)):
+            wins[name] += verdict.verdict == won
+            losses[name] += verdict.verdict == lost
+    ranked = sorted(wins, key=lambda name: losses[name] - wins[name])
+    records = "; ".join(f"{name} {wins[name]} and {losses[name]}" for name in ranked)
+    lead = f"The choice of {key_name(factor)} makes a clear difference in {wins.total()} of {len(verdicts)} comparisons."
+    return Finding(lead, f"Won and lost: {records}." if wins.total() else "")
+
+
+def _beside_papers(arms: list[Arm]) -> list[Finding]:
+    figures = [(arm, paper) for arm in arms if (paper := published(arm))]
+    parts = []
+    for metric in ("accuracy", "coverage", "risk"):
+        gaps = [arm.mean(metric) - paper[metric].mean for arm, paper in figures if metric in paper]
+        if gaps := [gap for gap in gaps if not isnan(gap)]:
+            parts.append(
+                f"{metric} {figure(metric, fmean(gaps), '+')}{'' if metric == 'risk' else ' points'}"
+            )
+    lead = f"Beside the papers, over {counted(len(figures), 'cell')} with their settings,"
+    return [Finding(lead, f"ours differ on average by: {', '.join(parts)}.")] if parts else []
+
+
+def _family(arm: Arm) -> str:
+    return f"{value_name('objective', arm.keys['objective'])} ({arm.keys['rule']} rule)"

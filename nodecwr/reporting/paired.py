@@ -1,0 +1,115 @@
+"""Paired differences between two methods, with intervals over seeds and over test nodes.
+
+Arrays are (seeds, nodes), with a column for each node that any seed tests on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nodecwr.core.types import BoolArray, FloatArray, IntArray
+from nodecwr.metrics import Interval, mean_interval
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What one method did. A seed that has no result tests no node; an untested node's score is -inf."""
+
+    tested: BoolArray
+    correct: BoolArray
+    accepted: BoolArray
+    score: FloatArray
+
+    @cached_property
+    def _rank(self) -> IntArray:
+        rank = np.empty(self.score.shape, dtype=np.int32)
+        np.put_along_axis(rank, np.argsort(-self.score, axis=1), np.arange(rank.shape[1]), axis=1)
+        return rank
+
+    def matched_to(self, other: "Outcomes") -> "Outcomes":
+        """Move each seed's threshold until it answers as many nodes as `other` does. Labels play no part."""
+        wanted = other.accepted.sum(axis=1, keepdims=True)
+        if np.array_equal(wanted, self.accepted.sum(axis=1, keepdims=True)):
+            return self
+        return replace(self, accepted=self.tested & (self._rank < wanted))
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Two methods' figures for each seed, NaN where they cannot be paired.
+
+    `influence[s, i]` is how far node i pulls seed s's difference, to first order. Each row sums to zero.
+    """
+
+    first: FloatArray
+    second: FloatArray
+    influence: FloatArray
+
+    @classmethod
+    def in_risk(cls, first: Outcomes, second: Outcomes, cost: float) -> "Difference":
+        prices = [(np.where(side.accepted, ~side.correct, cost), side.tested) for side in (first, second)]
+        return cls._between(*prices, paired=_same_nodes(first, second))
+
+    @classmethod
+    def in_accuracy(cls, first: Outcomes, second: Outcomes) -> "Difference":
+        hits = [(side.correct, side.accepted) for side in (first, second)]
+        return cls._between(*hits, paired=_same_nodes(first, second))
+
+    @classmethod
+    def _between(cls, *sides: tuple[np.ndarray, BoolArray], paired: BoolArray) -> "Difference":
+        """Each side is a value per node, and the nodes to average it over."""
+        means, influences = [], []
+        for values, counts in sides:
+            total = counts.sum(axis=1, keepdims=True)
+            weights = counts / np.maximum(total, 1)
+            mean = (weights * values).sum(axis=1, keepdims=True)
+            means.append(mean[:, 0])
+            influences.append(weights * (values - mean))
+            paired = paired & (total[:, 0] > 0)
+        first, second = np.where(paired, means, nan)
+        return cls(first, second, influences[0] - influences[1])
+
+    @classmethod
+    def average(cls, parts: Sequence["Difference"]) -> "Difference":
+        """The mean of several settings' differences, over the seeds that all of them have."""
+        return cls(*(sum(getattr(part, name) for part in parts) / len(parts) for name in vars(parts[0])))
+
+    @property
+    def paired(self) -> BoolArray:
+        return ~np.isnan(self.first)
+
+    def over_seeds(self) -> Interval:
+        """Student's paired interval: what other seeds might give on these test nodes."""
+        return mean_interval(self.first - self.second, LEVEL)
+
+    def over_seeds_and_nodes(self) -> Interval:
+        """What other seeds might give on other test nodes.
+
+        Seeds that share test nodes share those nodes' luck, which more seeds never average away. Its
+        variance is the mean covariance between two seeds' influences, and it adds to the variance between
+        seeds (clustering in two ways). Degrees of freedom are Satterthwaite's.
+        """
+        differences, influence = (self.first - self.second)[self.paired], self.influence[self.paired]
+        seeds = len(differences)
+        if seeds < 2:
+            return self.over_seeds()
+        between_seeds = differences.var(ddof=1) / seeds
+        cross_products = np.square(influence.sum(axis=0)).sum() - np.square(influence).sum()
+        shared = max(cross_products / (seeds * (seeds - 1)), 0.0)
+        variance, nodes = between_seeds + shared, influence.shape[1]
+        if variance < np.finfo(float).eps ** 2:
+            return self.over_seeds()
+        freedom = variance**2 / (between_seeds**2 / (seeds - 1) + shared**2 / (nodes - 1))
+        estimate, _, high = self.over_seeds()
+        margin = max(float(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance)), high - estimate)
+        return Interval(estimate, estimate - margin, estimate + margin)
+
+
+def _same_nodes(first: Outcomes, second: Outcomes) -> BoolArray:
+    return np.all(first.tested == second.tested, axis=1)

@@ -1,0 +1,99 @@
+"""What the Optuna searches of a study did: progress, what mattered, and tuned beside untuned."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nodecwr.metrics import METRICS
+from nodecwr.reporting.charts import Axis, Chart, Line, Style
+from nodecwr.reporting.study import Arm, Study, grouped
+from nodecwr.reporting.sweep_tables import exact_figures, headline_figures, identity
+from nodecwr.reporting.tables import Row, Table
+from nodecwr.reporting.wording import describe, key_name, value_name
+
+TRIAL_STYLES = {
+    "complete": Style.nth(0).unjoined(),
+    "pruned": Style("#888888", "x", "none"),
+}
+BEST = Style(Style.nth(1).colour)
+
+
+@dataclass(frozen=True)
+class Search:
+    title: str
+    trials: pd.DataFrame
+    importance: dict[str, float]
+
+
+def search_blocks(study: Study) -> list[Chart | Table]:
+    searches = list(_searches(study))
+    metrics = dict.fromkeys(sweep.plan["minimize"] for sweep in study.sweeps if len(sweep.trials))
+    return [_winners(study), _progress(searches, " or ".join(metrics)), _importance(searches)]
+
+
+def _searches(study: Study) -> Iterator[Search]:
+    keys = [key for key in study.keys if key not in ("rule", "variant")]
+    for arm, *_ in _searched_cells(study):
+        cell, trials, importance = arm.summary["grid_cell"], arm.sweep.trials, arm.sweep.importance
+        shares = importance[importance["cell"] == cell]
+        named = dict(zip(map(key_name, shares["param"]), shares["importance"], strict=True))
+        yield Search(describe(arm.keys, keys), trials[trials["cell"] == cell], named)
+
+
+def _searched_cells(study: Study) -> list[list[Arm]]:
+    arms = (arm for arm in study.arms if "variant" in arm.keys)
+    return grouped(arms, lambda arm: (arm.keys["sweep"], arm.summary["grid_cell"]))
+
+
+def _winners(study: Study) -> Table:
+    rows = []
+    for arms in _searched_cells(study):
+        searched = [key for arm in arms for key in arm.tuned]
+        for arm in (arm for arm in arms if arm.keys["rule"] == arms[0].keys["rule"]):
+            shown, exact = identity(study, [arm])
+            values = {key: (arm.keys | arm.tuned).get(key) for key in searched}
+            shown |= {key_name(key): value_name(key, value) for key, value in values.items()}
+            shown |= {"Seeds": str(len(arm.finished))} | headline_figures(study, arm)
+            exact |= values | exact_figures(arm, METRICS)
+            rows.append(Row(shown, exact))
+    note = "Test figures, under the rule that the search used. Validation nodes alone chose the tuned values."
+    return Table("tuned", "Tuned beside untuned", note, rows)
+
+
+def _progress(searches: list[Search], metric: str) -> Chart:
+    panels = {}
+    for search in searches:
+        by_state = {state: search.trials[search.trials["state"] == state] for state in TRIAL_STYLES}
+        lines = [
+            Line(f"{state.capitalize()} trial", trials["number"], trials["value"], TRIAL_STYLES[state])
+            for state, trials in by_state.items()
+            if len(trials)
+        ]
+        if len(complete := by_state["complete"]):
+            steps = np.append(np.repeat(complete["number"], 2)[1:], search.trials["number"].max())
+            lines.append(Line("Best so far", steps, np.repeat(complete["value"].cummin(), 2), BEST))
+        failed = (search.trials["state"] == "failed").sum()
+        panels[search.title + (f" ({failed} failed)" if failed else "")] = lines
+    note = "Lower is better. A pruned trial shows its first seed only."
+    y = Axis(metric.replace("val_", "validation ").replace("_", " ").capitalize().replace("aurc", "AURC"))
+    return Chart("search_progress", "Search progress", note, Axis("Trial", whole=True), y, panels)
+
+
+def _importance(searches: list[Search]) -> Chart:
+    shares = pd.DataFrame([search.importance for search in searches if search.importance])
+    means = shares.mean().sort_values()
+    points = shares[means.index].set_axis(range(len(means)), axis="columns").melt().dropna()
+    lines = [
+        Line(
+            "One search",
+            points["value"],
+            points["variable"],
+            Style(Style.nth(0).colour, "o", "none", hollow=True),
+        ),
+        Line("Mean", means, range(len(means)), Style(Style.nth(1).colour, "D", "none", size=7)),
+    ]
+    note = "Optuna's estimate of each parameter's share in what sets the best trials apart; rough with few trials."
+    axes = Axis("Importance (%)", percent=True), Axis(names=list(means.index))
+    return Chart("search_importance", "Parameter importance", note, *axes, {"": lines} if len(means) else {})

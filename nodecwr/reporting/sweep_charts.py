@@ -1,0 +1,189 @@
+"""The charts of a sweep's report. Each has no panels when the results hold nothing for it."""
+
+from collections.abc import Callable, Sequence
+from math import isnan
+
+import numpy as np
+
+from nodecwr.metrics import risk_coverage_curve
+from nodecwr.reporting.charts import COLOURS, DASHES, GUIDE, Axis, Chart, Line, Style
+from nodecwr.reporting.published import published
+from nodecwr.reporting.study import MOST_LEVELS, Arm, Study, best_on_validation, grouped, split_by
+from nodecwr.reporting.wording import METRIC_NAMES, axis_name, describe, key_name
+
+ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
+COVERAGE = Axis("Coverage (% of nodes answered)", percent=True)
+RISK = Axis("0-d-1 risk")
+ANSWER_ALL = Style("#222222", dash="--")
+COVERAGES = np.linspace(0.02, 1, 99)
+BARS = "Bars span one standard deviation over seeds."
+
+Draw = Callable[[str, list[Arm], Style], Line]
+
+
+def accuracy_against_coverage(study: Study) -> Chart:
+    arms = study.arms if study.rejects else []
+    panels = _panels(arms, study.problem_keys, study.method_keys, _accuracy_coverage_line(study))
+    note = f"Each point is one d or c. Higher and further right is better. {BARS}"
+    return Chart("accuracy_coverage", "Accuracy against coverage", note, COVERAGE, ACCURACY, panels)
+
+
+def risk_against_cost(study: Study) -> Chart:
+    arms = [arm for arm in study.arms if arm.cost and arm.rejects]
+    line = _metric_line("rule.cost", "risk")
+    panels = _panels(arms, study.problem_keys, study.method_keys, line, trivial_along="rule.cost")
+    note = (
+        "A wrong answer costs 1 and a rejection d, so lower is better. A method is worth having only below "
+        f"both trivial policies. Answer all uses the model with the lowest validation error. {BARS}"
+    )
+    return Chart(
+        "risk_cost", "Risk against the cost of rejection", note, Axis(axis_name("rule.cost")), RISK, panels
+    )
+
+
+def noise_and_rejection(study: Study) -> Chart:
+    arms = [arm for arm in study.arms if arm.rejects] if "noise" in study.problem_keys else []
+    smoothing = [key for key in study.method_keys if key == "smoothing"]
+    facets = [key for key in (*study.problem_keys, *study.method_keys) if key not in ("noise", *smoothing)]
+    panels = _panels(arms, facets, ["noise", *smoothing], _accuracy_coverage_line(study))
+    title = "The effect of label noise" + (", with and without smoothing" if smoothing else "")
+    return Chart("noise_coverage", title, f"Each point is one d or c. {BARS}", COVERAGE, ACCURACY, panels)
+
+
+def metric_against(study: Study, key: str) -> Chart:
+    """Risk where every arm has a d and accuracy otherwise, along noise, labels per class or a swept key."""
+    arms = [arm for arm in study.arms if key in arm.keys]
+    problem = [other for other in study.problem_keys if other != key]
+    aims = list(study.aim_keys)
+    if len(split_by(arms, aims)) > MOST_LEVELS:
+        arms, aims = [arm for arm in arms if key in study.swept_keys or not arm.rejects], []
+    arms = [
+        arm for group in split_by(arms, [*problem, *aims]) if len(split_by(group, [key])) > 1 for arm in group
+    ]
+    priced = all(arm.cost and arm.rejects for arm in arms)
+    y = (
+        RISK
+        if priced
+        else ACCURACY
+        if any(arm.rejects for arm in arms)
+        else Axis("Accuracy (%)", percent=True)
+    )
+    line = _metric_line(key, "risk" if priced else "accuracy")
+    panels = _panels(arms, [*problem, *aims], study.method_keys, line, trivial_along=key if priced else None)
+    values = [arm.keys[key] for arm in arms] or [0]
+    x = Axis(axis_name(key), log=0 < 30 * min(values) < max(values))
+    name = "risk" if priced else "accuracy"
+    return Chart(f"{name}_{key}", f"{name.capitalize()} against {key_name(key)}", BARS, x, y, panels)
+
+
+def risk_coverage_curves(study: Study) -> Chart:
+    def line(label: str, arms: list[Arm], style: Style) -> Line:
+        [arm], errors = arms, []
+        for run in arm.finished:
+            decisions, labels = arm.sweep.decisions(run), arm.sweep.stored_fit(run["fit"]).test_labels
+            curve = risk_coverage_curve(decisions.best_guess == labels, decisions.score)
+            errors.append(curve.error[np.searchsorted(curve.coverage, COVERAGES)])
+        return Line(label, COVERAGES, np.mean(errors, axis=0), style)
+
+    note = (
+        "The error among answers as the threshold moves, averaged over seeds; lower is better. The two ends "
+        "are the trivial policies: reject all on the left, answer all on the right."
+    )
+    panels = _panels(study.best_rankers(), study.problem_keys, study.method_keys, line)
+    y = Axis("Error on answered nodes (%)", percent=True)
+    return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE, y, panels)
+
+
+def ours_against_published(study: Study) -> Chart:
+    panels, arms = {}, [(arm, figures) for arm in study.arms if (figures := published(arm))]
+    for metric in ("accuracy", "coverage"):
+        lines = []
+        for index, same_data in enumerate(grouped(arms, lambda pair: pair[0].keys["data"])):
+            points = [
+                (figures[metric].mean, arm.mean(metric)) for arm, figures in same_data if metric in figures
+            ]
+            if points:
+                x, y = np.transpose(points)
+                lines.append(Line(same_data[0][0].keys["data"], x, y, Style.nth(index).unjoined()))
+        if lines:
+            panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", [0, 1], [0, 1], GUIDE, guide=True)]
+    axes = Axis("Published (%)", percent=True), Axis("Ours (%)", percent=True)
+    return Chart(
+        "published", "Ours against the published figures", "Each point is one cell's mean.", *axes, panels
+    )
+
+
+def _panels(
+    arms: Sequence[Arm],
+    facets: Sequence[str],
+    series: Sequence[str],
+    draw: Draw,
+    trivial_along: str | None = None,
+) -> dict[str, list[Line]]:
+    """Give the `series` keys colours, and smoothing dashes. Keys that the colours cannot hold become panels."""
+    series = [key for key in series if len(split_by(arms, [key])) > 1]
+    dashed = [key for key in series[1:] if key == "smoothing" and len(split_by(arms, [key])) <= len(DASHES)]
+    coloured: list[str] = []
+    for key in sorted(set(series) - set(dashed), key=lambda key: (key == "backbone", series.index(key))):
+        if not coloured or len(split_by(arms, [*coloured, key])) <= len(COLOURS):
+            coloured.append(key)
+    facets = [*facets, *(key for key in series if key not in (*coloured, *dashed))]
+    series = [key for key in series if key not in facets]
+    colours, dashes = (
+        [group[0].values(keys) for group in split_by(arms, keys)] for keys in (coloured, dashed)
+    )
+
+    panels = {}
+    for panel in split_by(arms, facets):
+        lines = []
+        for members in split_by(panel, series):
+            first = members[0]
+            style = Style.nth(colours.index(first.values(coloured)), dashes.index(first.values(dashed)))
+            label = describe(first.keys, series) or describe(first.keys, ["objective", "rule"])
+            lines.append(draw(label, members, style))
+        panels[describe(panel[0].keys, facets)] = lines + (
+            _trivial_lines(panel, trivial_along) if trivial_along else []
+        )
+    return panels
+
+
+def _accuracy_coverage_line(study: Study) -> Draw:
+    def draw(label: str, arms: list[Arm], style: Style) -> Line:
+        arms = sorted(
+            (arm for arm in arms if not isnan(arm.mean("accuracy"))), key=lambda arm: arm.mean("coverage")
+        )
+        coverage = [arm.mean("coverage") for arm in arms]
+        return _line(label, coverage, arms, "accuracy", style.unjoined() if study.swept_keys else style)
+
+    return draw
+
+
+def _metric_line(key: str, metric: str) -> Draw:
+    def draw(label: str, arms: list[Arm], style: Style) -> Line:
+        arms = sorted(arms, key=lambda arm: arm.keys[key])
+        x = [arm.keys[key] for arm in arms]
+        return _line(label, x, arms, metric, style if len(set(x)) == len(x) else style.unjoined())
+
+    return draw
+
+
+def _line(label: str, x: list[float], arms: list[Arm], metric: str, style: Style) -> Line:
+    y, deviation = np.array([(arm.mean(metric), arm.deviation(metric)) for arm in arms]).reshape(-1, 2).T
+    return Line(label, x, y, style, ((y - deviation).clip(0, 1), (y + deviation).clip(0, 1)))
+
+
+def _trivial_lines(arms: list[Arm], key: str) -> list[Line]:
+    best = sorted(
+        (best_on_validation(same, "error") for same in split_by(arms, [key])), key=lambda arm: arm.keys[key]
+    )
+    x, errors = [arm.keys[key] for arm in best], [arm.mean("error") for arm in best]
+    if key != "rule.cost":
+        reject_all = Line("Reject all", x, [arm.keys["rule.cost"] for arm in best], GUIDE)
+    else:
+        # Only as far up as the other lines go: on an easy graph the whole diagonal would flatten them.
+        top = 1.15 * np.nan_to_num([*errors, *(arm.mean("risk") for arm in arms)]).max()
+        reach = [0, min(top, 1)] if top < x[0] or len(x) == 1 else [x[0], min(top, x[-1])]
+        reject_all = Line("Reject all", reach, reach, GUIDE)
+    if len(x) == 1:
+        x, errors = [0, 1], errors * 2
+    return [Line("Answer all", x, errors, ANSWER_ALL), reject_all]

@@ -1,0 +1,84 @@
+"""The report on one or more sweeps. A section appears when the results hold something for it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nodecwr.errors import NodecwrError
+from nodecwr.experiment.results import Sweep
+from nodecwr.reporting import sweep_charts, sweep_tables
+from nodecwr.reporting.charts import Chart
+from nodecwr.reporting.comparisons import Comparisons, compare
+from nodecwr.reporting.embedding import rejection_map
+from nodecwr.reporting.findings import findings, warnings
+from nodecwr.reporting.page import Finding, Page, Section
+from nodecwr.reporting.searches import search_blocks
+from nodecwr.reporting.study import LEVELS, Study
+from nodecwr.reporting.tables import Table
+from nodecwr.reporting.wording import counted
+
+HOW_TO_READ = Finding(
+    "How to read these.",
+    "Both methods see the same seeds, splits and test nodes. Risk is compared at equal d. For accuracy, the other "
+    "method's threshold is moved until it answers exactly as many nodes. A verdict needs the 95% interval over "
+    "seeds and test nodes to exclude zero. Intervals are not widened for the number of comparisons, so up to "
+    "one in twenty between equal methods will look clear.",
+)
+
+
+def write_report(sweeps: Sequence[Sweep], path: Path) -> Path:
+    return sweep_page(sweeps).write(path)
+
+
+def sweep_page(sweeps: Sequence[Sweep]) -> Page:
+    study = Study(sweeps)
+    notices = warnings(study)
+    try:
+        comparisons = compare(study)
+        from_scores: list[Chart | Table] = [
+            sweep_charts.risk_coverage_curves(study),
+            sweep_tables.areas_table(study),
+            rejection_map(study),
+        ]
+    except NodecwrError as error:
+        comparisons, from_scores = Comparisons([], []), []
+        notices.append(Finding("Paired comparisons and curves are left out.", str(error)))
+
+    axes = [key for key in (*LEVELS, *study.swept_keys) if key in study.keys]
+    verdicts = sweep_tables.verdict_tables(study, comparisons)
+    sections = {
+        "Results": [
+            sweep_charts.accuracy_against_coverage(study),
+            sweep_charts.risk_against_cost(study),
+            sweep_charts.noise_and_rejection(study),
+            *(sweep_charts.metric_against(study, key) for key in axes),
+            sweep_tables.results_table(study),
+        ],
+        "Search": search_blocks(study),
+        "Paired comparisons": [HOW_TO_READ, *verdicts] if verdicts else [],
+        "Beside the papers": [
+            sweep_charts.ours_against_published(study),
+            sweep_tables.published_table(study),
+        ],
+        "Knowing what to reject": from_scores,
+        "Fits without a result": [sweep_tables.failures_table(study)],
+    }
+    filled = (Section(title, [block for block in blocks if block]) for title, blocks in sections.items())
+    return Page(
+        title=" + ".join(study.names),
+        subtitle=_size(study),
+        findings=findings(study, comparisons.verdicts),
+        warnings=notices,
+        sections=[section for section in filled if section.blocks],
+        footer="Made by nodecwr. For these tables as CSV and LaTeX and these figures as PDF, run: "
+        f"nodecwr report {' '.join(study.names)} --export FOLDER",
+    )
+
+
+def _size(study: Study) -> str:
+    runs = {run["fit"]: run for arm in study.arms for run in arm.runs}.values()
+    cells = {arm.summary["cell"] for arm in study.arms}
+    minutes = sum(run["seconds"] for run in runs) / 60
+    return (
+        f"{counted(len(cells), 'cell')}, {counted(len(runs), 'fit')}, {minutes:,.1f} minutes of training. "
+        "Figures are means over seeds, on test nodes."
+    )

@@ -1,0 +1,202 @@
+"""The tables of a sweep's report."""
+
+from collections.abc import Sequence
+from math import nan
+from typing import Any
+
+from nodecwr.metrics import METRICS
+from nodecwr.reporting.comparisons import BETTER, PLAIN, WORSE, Comparison, Comparisons
+from nodecwr.reporting.published import published
+from nodecwr.reporting.study import LESSER_AIM_KEYS, Arm, Study, grouped
+from nodecwr.reporting.tables import Row, Table
+from nodecwr.reporting.wording import (
+    METRIC_NAMES,
+    describe,
+    figure,
+    interval,
+    key_name,
+    mean_and_deviation,
+    value_name,
+)
+
+FOLDED_ABOVE = 60
+VERDICT_TITLES = {
+    PLAIN: "Against a threshold on a plain model",
+    "objective": "Cost against coverage models",
+    "smoothing": "The effect of label smoothing",
+    "loss": "Loss against loss",
+    "rule": "Rule against rule",
+    "variant": "Tuned against untuned",
+}
+
+
+def results_table(study: Study) -> Table:
+    rows = []
+    for arm in study.arms:
+        shown, exact = identity(study, [arm])
+        shown |= {"Seeds": str(len(arm.finished))} | headline_figures(study, arm)
+        exact |= exact_figures(arm, METRICS)
+        if study.rejects:
+            shown |= {"AURC": arm.shown("aurc"), "AUGRC": arm.shown("augrc")}
+        rows.append(Row(shown, exact, tone="bad" if loses_to_trivial(arm) else ""))
+    note = "Mean ± standard deviation over seeds, on test nodes."
+    if study.rejects:
+        note += " Accuracy counts answered nodes only; (n=…) marks a mean over the seeds that answered any."
+    if any(arm.cost for arm in study.arms):
+        note += " Tinted rows have a higher risk than answering all nodes or rejecting them all."
+    return Table("results", "All results", note, rows)
+
+
+def headline_figures(study: Study, arm: Arm) -> dict[str, str]:
+    metrics = ["accuracy", "coverage"] if study.rejects else ["accuracy"]
+    shown = {METRIC_NAMES[metric]: arm.shown(metric) for metric in metrics}
+    return shown | {METRIC_NAMES["risk"]: arm.shown("risk") if arm.cost else ""} | trivial_risks(arm)
+
+
+def trivial_risks(arm: Arm) -> dict[str, str]:
+    risks = {"Answer all": arm.mean("error"), "Reject all": arm.cost or nan}
+    return {policy: figure("risk", risk) if arm.cost else "" for policy, risk in risks.items()}
+
+
+def loses_to_trivial(arm: Arm) -> bool:
+    """By enough to show in the table."""
+    return bool(arm.cost and round(arm.mean("risk"), 3) > round(min(arm.mean("error"), arm.cost), 3))
+
+
+def areas_table(study: Study) -> Table:
+    rows = []
+    for arm in study.best_rankers():
+        shown, exact = identity(study, [arm])
+        shown |= {"Seeds": str(len(arm.finished)), "AURC": arm.shown("aurc"), "AUGRC": arm.shown("augrc")}
+        shown |= {"Error if all are answered (%)": figure("accuracy", arm.mean("error"))}
+        rows.append(Row(shown, exact | exact_figures(arm, ["aurc", "augrc", "error"])))
+    note = (
+        "Lower is better. AURC is the area under the curve; AUGRC counts wrong answers as a share of all nodes. "
+        "Each method is shown at the d or c with the lowest validation AURC."
+    )
+    return Table("areas", "Areas under the curves", note, rows)
+
+
+def exact_figures(arm: Arm, metrics: Sequence[str]) -> dict[str, float]:
+    figures = {
+        f"{metric}_{part}": arm.summary[f"test_{metric}_{part}"]
+        for metric in metrics
+        for part in ("mean", "std", "n")
+    }
+    if arm.cost and "risk" in metrics:
+        figures |= {"risk_answer_all": arm.mean("error"), "risk_reject_all": arm.cost}
+    return figures
+
+
+def published_table(study: Study) -> Table:
+    rows = []
+    for arm in study.arms:
+        if not (figures := published(arm)):
+            continue
+        shown, exact = identity(study, [arm])
+        shown["Seeds"] = str(len(arm.finished))
+        for metric in ["accuracy", "coverage", "risk"] if arm.rejects else ["accuracy"]:
+            if metric != "risk" or arm.cost:
+                shown[METRIC_NAMES[metric]] = arm.shown(metric)
+                exact |= exact_figures(arm, [metric])
+            if paper := figures.get(metric):
+                shown[f"Paper's {metric}"] = mean_and_deviation(metric, paper.mean, paper.deviation)
+                exact |= {f"paper_{metric}": paper.mean, f"paper_{metric}_std": paper.deviation}
+        source = next(iter(figures.values())).source
+        rows.append(Row(shown | trivial_risks(arm) | {"Source": source}, exact | {"source": source}))
+    note = "Only cells whose every setting is the paper's are listed, so an overridden key removes a row."
+    return Table("published", "Ours beside the published figures", note, rows)
+
+
+def verdict_tables(study: Study, comparisons: Comparisons) -> list[Table]:
+    tables = []
+    for verdicts in grouped(comparisons.verdicts, lambda verdict: verdict.factor):
+        factor = verdicts[0].factor
+        title = VERDICT_TITLES.get(factor, f"The effect of {key_name(factor)}")
+        note = "A range of values means the average difference over them."
+        rows = [_comparison_row(study, verdict) for verdict in verdicts]
+        tables.append(Table(f"verdicts_{factor}", title, note, rows, folded=len(rows) > FOLDED_ABOVE))
+    if len(comparisons.points) > len(comparisons.verdicts):
+        rows = [_comparison_row(study, point) for point in comparisons.points]
+        note = "The comparisons above before averaging."
+        tables.append(Table("comparisons", "Every comparison, point by point", note, rows, folded=True))
+    return tables
+
+
+def failures_table(study: Study) -> Table:
+    failures = [
+        (describe(arm.keys, [key for key in study.keys if key != "rule"]), run["seed"], "diverged")
+        for arm in (arms[0] for arms in grouped(study.arms, lambda arm: arm.summary["cell"]))
+        for run in arm.runs
+        if run["status"] == "diverged"
+    ]
+    failures += [
+        (fit.label, fit.seed, f"missing: {fit.reason}") for sweep in study.sweeps for fit in sweep.missing
+    ]
+    rows = [
+        Row({"Cell": same[0][0], "Seeds": ", ".join(str(seed) for _, seed, _ in same), "Outcome": same[0][2]})
+        for same in grouped(failures, lambda failure: failure[::2])
+    ]
+    note = "No mean includes these. The same sweep command trains the missing fits."
+    return Table("failures", "Diverged and missing fits", note, rows)
+
+
+def identity(study: Study, arms: Sequence[Arm]) -> tuple[dict[str, str], dict[str, Any]]:
+    """The columns that say which arm a row is about. For several arms, each key's range."""
+    shown = {_heading(key): _span(key, arms) for key in study.problem_keys}
+    shown |= {"Method": study.method(arms[0])} | {_heading(key): _span(key, arms) for key in study.point_keys}
+    exact = {key: arms[0].keys.get(key) if len(arms) == 1 else _span(key, arms) for key in study.keys}
+    return shown, exact
+
+
+def _comparison_row(study: Study, comparison: Comparison) -> Row:
+    metric, (difference, *seeds), (_, *both) = (
+        comparison.metric,
+        comparison.over_seeds,
+        comparison.over_seeds_and_nodes,
+    )
+    shown, exact = identity(study, comparison.arms)
+    arm, other = comparison.arms[0], comparison.others[0]
+    differing = [key for key in study.method_keys if arm.keys.get(key) != other.keys.get(key)]
+    aims = {key: _span(key, comparison.others) for key in study.aim_keys if key not in LESSER_AIM_KEYS}
+    shown |= {
+        "Against": describe(other.keys, differing),
+        "Measure": comparison.measure + (" (%)" if metric == "accuracy" else ""),
+        "Verdict": comparison.verdict,
+        "Difference": figure(metric, difference, "+"),
+        "95% over seeds and nodes": interval(metric, both[0], both[1], "+"),
+        "95% over seeds": interval(metric, seeds[0], seeds[1], "+"),
+        "Its value": figure(metric, comparison.value),
+        "The other's": figure(metric, comparison.other_value),
+        "Seeds": str(comparison.seeds),
+    }
+    exact |= {
+        "against": study.method(other),
+        "against_at": describe({key: span for key, span in aims.items() if span}),
+        "measure": comparison.measure,
+        "verdict": comparison.verdict,
+        "difference": difference,
+        **dict(zip(("low", "high", "seeds_only_low", "seeds_only_high"), (*both, *seeds), strict=True)),
+        "value": comparison.value,
+        "against_value": comparison.other_value,
+        "seeds": comparison.seeds,
+        "points": len(comparison.arms),
+    }
+    if metric == "risk":
+        count = len(comparison.arms)
+        answer_all = sum(arm.mean("error") for arm in comparison.arms) / count
+        reject_all = sum(arm.keys["rule.cost"] for arm in comparison.arms) / count
+        shown |= {"Answer all": figure("risk", answer_all), "Reject all": figure("risk", reject_all)}
+        exact |= {"risk_answer_all": answer_all, "risk_reject_all": reject_all}
+    return Row(shown, exact, tone={BETTER: "good", WORSE: "bad"}.get(comparison.verdict, ""))
+
+
+def _heading(key: str) -> str:
+    return (
+        key_name(key).capitalize() if key in ("data", "noise", "split", "labels_per_class") else key_name(key)
+    )
+
+
+def _span(key: str, arms: Sequence[Arm]) -> str:
+    values = sorted({arm.keys[key] for arm in arms if key in arm.keys})
+    return " to ".join(value_name(key, value) for value in values[:1] + values[1:][-1:])

@@ -1,0 +1,89 @@
+"""How keys, values and figures read to people."""
+
+from collections.abc import Iterable, Mapping
+from math import isnan
+from typing import Any
+
+UNDEFINED = "–"
+
+KEY_NAMES = {
+    "rule.cost": "d",
+    "rule.coverage": "c",
+    "rule.risk": "risk target",
+    "rule.delta": "δ",
+    "objective.cost": "trained d",
+    "objective.coverage": "trained c",
+    "objective.penalty": "λ",
+    "objective.mix": "α",
+    "smoothing": "ε",
+    "labels_per_class": "labels per class",
+    "weight_decay": "weight decay",
+}
+AXIS_NAMES = {
+    "rule.cost": "Cost of rejection d",
+    "noise": "Share of training labels flipped",
+    "labels_per_class": "Labels per class",
+    "smoothing": "Label smoothing ε",
+}
+METRIC_NAMES = {
+    "accuracy": "Accuracy (%)",
+    "coverage": "Coverage (%)",
+    "risk": "0-d-1 risk",
+    "aurc": "AURC",
+    "augrc": "AUGRC",
+}
+VALUE_NAMES = {
+    "objective": {"cost": "NodeCwR-Cost", "coverage": "NodeCwR-Cov", "plain": "Plain"},
+    "backbone": {name: name.upper() for name in ("gat", "gcn", "sgc", "appnp", "sage", "mlp")},
+    "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
+}
+SELF_EXPLAINING = {"data", "method", "objective", "backbone", "loss", "variant", "sweep"}
+
+
+def key_name(key: str) -> str:
+    return KEY_NAMES.get(key, key)
+
+
+def axis_name(key: str) -> str:
+    return AXIS_NAMES.get(key, key_name(key))
+
+
+def value_name(key: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.4g}"
+    return VALUE_NAMES.get(key, {}).get(value, str(value))
+
+
+def describe(values: Mapping[str, Any], keys: Iterable[str] | None = None) -> str:
+    """For instance "NodeCwR-Cost, chow rule, ε = 0.5". Keys without a value are left out."""
+    return ", ".join(_phrase(key, values[key]) for key in (values if keys is None else keys) if key in values)
+
+
+def figure(metric: str, value: float, sign: str = "") -> str:
+    """A metric in the unit that `METRIC_NAMES` gives it."""
+    if isnan(value):
+        return UNDEFINED
+    if metric in ("accuracy", "coverage"):
+        return f"{100 * value:{sign}.1f}"
+    return f"{value:{sign}.{3 if metric == 'risk' else 4}f}"
+
+
+def mean_and_deviation(metric: str, mean: float, deviation: float) -> str:
+    return figure(metric, mean) + ("" if isnan(deviation) else f" ± {figure(metric, deviation)}")
+
+
+def interval(metric: str, low: float, high: float, sign: str = "") -> str:
+    return UNDEFINED if isnan(low) else f"{figure(metric, low, sign)} to {figure(metric, high, sign)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _phrase(key: str, value: Any) -> str:
+    if key == "rule":
+        return f"{value} rule"
+    name = value_name(key, value)
+    return name if key in SELF_EXPLAINING else f"{key_name(key)} = {name}"
