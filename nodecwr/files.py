@@ -13,6 +13,7 @@ from nodecwr.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+PARQUET_SUFFIXES = (".parquet", ".pq")
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?"
 
@@ -49,6 +50,14 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
         safe.to_csv(
             draft, index=False, header=list(_defused(frame.columns.to_series())), lineterminator="\r\n"
         )
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write Parquet, which keeps every cell exact, if the name says so, and otherwise CSV."""
+    if path.suffix.lower() not in PARQUET_SUFFIXES:
+        return write_csv(frame, path)
+    with atomic_write(path) as draft:
+        return frame.to_parquet(draft, index=False)
 
 
 def _defused(column: pd.Series) -> pd.Series:

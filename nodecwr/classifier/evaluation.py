@@ -86,7 +86,11 @@ class Evaluation:
             "interval_level": LEVEL,
             "nodes": self.sizes,
             "classes": [
-                {"name": one.name, "nodes": one.nodes, **_estimates({"coverage": one.coverage, "error": one.error})}
+                {
+                    "name": one.name,
+                    "nodes": one.nodes,
+                    **_estimates({"coverage": one.coverage, "error": one.error}),
+                }
                 for one in self.classes
             ],
             "cautions": list(self.cautions),

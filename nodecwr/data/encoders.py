@@ -169,7 +169,7 @@ class Bag(Encoder):
         x = self.counts(graph).astype(np.float64)
         return _divide_rows(x, np.sqrt((x * x).sum(axis=1)))
 
-    def matched(self, x: csr_array, names: Sequence[Any]) -> csr_array:
+    def matched(self, x: csr_array, names: Any) -> csr_array:
         """The columns of `x` that the fit knew, in its order."""
         import pandas as pd
 

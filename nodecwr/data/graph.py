@@ -116,7 +116,8 @@ class Graph:
     def from_pyg(cls, data: Any, **names: Any) -> Graph:
         """From a `torch_geometric.data.Data`, whose edges keep their direction. `names` go to `Graph`."""
         parts = {key: _from_tensor(getattr(data, key, None)) for key in ("x", "edge_index", "y", *MASKS)}
-        return cls(**parts | {"node_ids": np.arange(data.num_nodes)} | names)
+        parts["node_ids"] = np.arange(data.num_nodes)
+        return cls(**parts | names)
 
     @classmethod
     def from_pandas(

@@ -33,4 +33,27 @@ def load_graph(data: str | Path, *, expected: Expected | None = None, **table_op
 
     from nodecwr.data.tables.assemble import graph_from_files
 
-    return graph_from_files(path, options, expected)
+    nodes, edges, features = files_of(path, options)
+    if nodes is None:
+        raise InputError(f"{data} holds no file named nodes.*. Give the node table itself, with --edges.")
+    name = path.resolve().name if path.is_dir() else path.name
+    return graph_from_files(name, nodes, edges, features, options, expected)
+
+
+def files_of(data: Path, options: TableOptions) -> tuple[Path | None, Path | None, Path | None]:
+    """The files of nodes, edges and sparse features. Those that options name win over a folder's own."""
+    edges, features = (Path(file) if file else None for file in (options.edges, options.features))
+    if not data.is_dir():
+        return data, edges, features
+    return _file_in(data, "nodes"), edges or _file_in(data, "edges"), features or _file_in(data, "features")
+
+
+def _file_in(folder: Path, stem: str) -> Path | None:
+    """The folder's one file named `stem`, with any extensions and in any letter case."""
+    found = sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == stem)
+    if len(found) > 1:
+        option = "as DATA" if stem == "nodes" else f"with --{stem}"
+        raise InputError(
+            f"{folder} holds both {found[0].name} and {found[1].name}. Name the one to use {option}."
+        )
+    return found[0] if found else None

@@ -72,6 +72,6 @@ def _leaves(x: Features, nodes: IntArray, size: int, rng: np.random.Generator) -
     if len(nodes) <= size:
         yield nodes
         return
-    direction = x[rng.choice(nodes, 2, replace=False)].T @ np.float32([1, -1])
+    direction = x[rng.choice(nodes, 2, replace=False)].T @ np.array([1, -1], np.float32)
     for half in np.array_split(nodes[np.argsort(x[nodes] @ direction, kind="stable")], 2):
         yield from _leaves(x, half, size, rng)

@@ -12,18 +12,19 @@ from nodecwr.data.tables import links
 from nodecwr.data.tables.features import FeatureLists, read_features
 from nodecwr.data.tables.nodes import Nodes, read_nodes, starts_with_header
 from nodecwr.data.tables.options import TableOptions
-from nodecwr.data.tables.sources import file_in, open_table
+from nodecwr.data.tables.sources import open_table
 from nodecwr.data.tables.table import Frame, Table
 from nodecwr.errors import InputError
 
 
-def graph_from_files(data: Path, options: TableOptions, expected: Expected | None = None) -> Graph:
-    """`data` is the node table, or a folder that holds `nodes.*` and maybe `edges.*` and `features.*`."""
-    path, edges, features = data, options.edges, options.features
-    if data.is_dir():
-        if (found := file_in(data, "nodes")) is None:
-            raise InputError(f"{data} holds no file named nodes.*. Give the node table itself, with --edges.")
-        path, edges, features = found, edges or file_in(data, "edges"), features or file_in(data, "features")
+def graph_from_files(
+    name: str,
+    path: Path,
+    edges: Path | None,
+    features: Path | None,
+    options: TableOptions,
+    expected: Expected | None,
+) -> Graph:
     table = open_table(path, options, lambda rows: starts_with_header(rows, str(path), options, expected))
     nodes = read_nodes(table, options, expected, linked=bool(edges or features))
 
@@ -34,11 +35,7 @@ def graph_from_files(data: Path, options: TableOptions, expected: Expected | Non
         is_json = ".json" in path.name.lower()
         return FeatureLists.from_json(path, options.encoding) if is_json else linked(path)
 
-    name = data.resolve().name if data.is_dir() else data.name
-    edge_table, feature_table = (
-        linked(Path(edges)) if edges else None,
-        listed(Path(features)) if features else None,
-    )
+    edge_table, feature_table = linked(edges) if edges else None, listed(features) if features else None
     graph = _assemble(name, nodes, edge_table, feature_table, options, expected)
     pa.default_memory_pool().release_unused()
     return graph

@@ -1,7 +1,7 @@
 """Deciding whether a feature column holds numbers or categories."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.tables.numbers import MISSING, TRUTHS, parse, written_with
 from nodecwr.data.tables.table import Table
 
-Column = FloatArray | pd.Categorical  # missing values are NaN, or the category ""
+Column: TypeAlias = FloatArray | pd.Categorical  # missing values are NaN, or the category ""
 Kind = Literal["number", "category"]
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -85,10 +85,10 @@ def _read_numbers(
         if dates.notna().all():
             values[known] = _as_floats(pa.array(dates))
             return values
-    if not required and pc.all(pc.utf8_is_digit(filled)).as_py():
-        if padded := filled.filter(pc.match_substring_regex(filled, r"^0\d")):
-            table.notes.append(f'Column "{name}" is read as categories, since {padded[0]} has a leading zero')
-            return None
+    padded = filled.filter(pc.match_substring_regex(filled, r"^0\d"))
+    if padded and not required and pc.all(pc.utf8_is_digit(filled)).as_py():
+        table.notes.append(f'Column "{name}" is read as categories, since {padded[0]} has a leading zero')
+        return None
 
     point, comma = written_with(lower, "."), written_with(lower, ",")
     if decimal is None and (comma | ~known).all() and (comma & ~point).any():

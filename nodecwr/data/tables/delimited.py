@@ -139,8 +139,8 @@ class Delimited(Table):
         for line, cells in records:
             if len(cells) != self._width:
                 raise InputError(
-                    f"{self._path}, line {line}: {len(cells)} cell{'s' * (len(cells) != 1)} where other rows have "
-                    f"{self._width}. Look for a missing or extra {self._separator!r}, or a cell that needs quotes."
+                    f"{self._path}, line {line}: other rows have {self._width} cells, but this has "
+                    f"{len(cells)}. Look for a missing or extra {self._separator!r}, or missing quotes."
                 )
 
 
@@ -187,7 +187,7 @@ def _records(
 
 
 def _usual_width(rows: Rows) -> tuple[int, int]:
-    """The commonest number of cells, and how many rows have it. Lone cells count only if there is no other."""
+    """The commonest number of cells, and how many rows have it. A few rows of one cell are titles."""
     widths = Counter(len(row) for row in rows if not row[0].startswith("#")) or Counter(map(len, rows))
     if 2 * widths[1] > widths.total() + 4 or not widths.keys() - {1}:
         return 1, 0

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
+from nodecwr.core.types import FloatArray
 from nodecwr.data.tables.columns import feature_column
 from nodecwr.data.tables.delimited import open_text
 from nodecwr.data.tables.links import node_rows
@@ -92,7 +93,7 @@ def read_features(table: Table, nodes: Nodes, decimal: str | None) -> tuple[csr_
     shape = len(nodes.ids), len(names)
     if not value:
         return csr_array((np.ones(len(rows), bool), pairs), shape=shape), names.to_pylist()
-    values = np.asarray(feature_column(table, value[0], cells[value[0]], decimal, "number"))
+    values: FloatArray = np.asarray(feature_column(table, value[0], cells[value[0]], decimal, "number"))
     if np.isnan(values).any():
         raise table.error(int(np.isnan(values).argmax()), value[0], "the value is missing.")
     x = csr_array((values, pairs), shape=shape)
@@ -107,8 +108,8 @@ def _long_columns(table: Table) -> list[int]:
     columns = [at for at, name in enumerate(table.names) if name]
     if len(columns) not in (2, 3):
         raise InputError(
-            f"{table.name} has {len(columns)} columns, but sparse features need a row for each node and feature: "
-            "node, feature and optionally value. A column for each feature belongs in the node table."
+            f"{table.name} has {len(columns)} columns, but sparse features are rows of node, feature "
+            "and optionally value. A column for each feature belongs in the node table."
         )
     named = [table.named(*names) for names in (ID_NAMES, _FEATURE_NAMES, _VALUE_NAMES)[: len(columns)]]
     rest = (at for at in columns if at not in named)

@@ -87,7 +87,7 @@ def _advice(keys: pa.ChunkedArray, row: int, nodes: Nodes, kind: str) -> str:
     if (
         similar := first_true(pc.equal(_loosely(ids), _loosely(pa.array(wanted[:1], pa.string()))[0]))
     ) is not None:
-        return f'\nThere is a node "{ids[similar]}". Ids are matched as text, so write them alike in both tables.'
+        return f'\nThere is a node "{ids[similar]}". Ids are text, so write them alike in both tables.'
     return ""
 
 

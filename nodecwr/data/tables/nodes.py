@@ -124,16 +124,19 @@ def _could_be_ids(cells: pa.ChunkedArray) -> bool:
 
 
 def _asked_kinds(table: Table, options: TableOptions, label: int | None) -> dict[int, Kind | None]:
-    dropped = {table.find(column, "--drop") for column in _listed(options.drop)}
-    categorical = {table.find(column, "--categorical") for column in _listed(options.categorical)}
+    dropped = _find_all(table, options.drop, "--drop")
+    categorical = _find_all(table, options.categorical, "--categorical")
     if dropped:
         table.notes.append(f"Left out (--drop): {', '.join(table.names[at] for at in sorted(dropped))}")
     kept = (at for at in range(len(table.names)) if at not in dropped and at != label)
     return {at: "category" if at in categorical else None for at in kept}
 
 
-def _listed(columns: Iterable[str]) -> Iterable[str]:
-    return [columns] if isinstance(columns, str | int) else columns
+def _find_all(table: Table, columns: Iterable[str], option: str) -> set[int]:
+    """Each entry is a column, or several with commas between them."""
+    entries = map(str, [columns] if isinstance(columns, str | int) else columns)
+    lists = (entry.split(",") if table.named(entry) is None else [entry] for entry in entries)
+    return {table.find(column, option) for columns in lists for column in columns}
 
 
 def _expected_kinds(table: Table, expected: Expected) -> dict[int, Kind | None]:
@@ -152,7 +155,7 @@ def _ids(table: Table, column: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         raise table.error(
             row,
             column,
-            f'duplicate id "{ids[row]}", first seen on {table.place(firsts[row])} ({len(repeats):,} such rows). '
+            f'duplicate id "{ids[row]}", first seen on {table.place(firsts[row])} ({len(repeats):,} in all). '
             "If the ids are in another column, name it with --id.",
         )
     return ids

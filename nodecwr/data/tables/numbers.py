@@ -36,7 +36,7 @@ def is_number(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that `cells` prove: 0,5 proves a comma and 2.75 a point, but 1,250 proves neither."""
-    proved = set()
+    proved: set[str] = set()
     for cell in set(cells):
         marks = [mark for mark, number in _NUMBER.items() if number.match(cell.lower())]
         proved.update(marks if len(marks) == 1 else ())

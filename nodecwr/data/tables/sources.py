@@ -9,8 +9,7 @@ from nodecwr.data.tables.delimited import Delimited, Rows
 from nodecwr.data.tables.options import TableOptions
 from nodecwr.data.tables.table import Table, refuse_size
 from nodecwr.errors import InputError
-
-PARQUET_SUFFIXES = (".parquet", ".pq")
+from nodecwr.files import PARQUET_SUFFIXES
 
 
 class Parquet(Table):
@@ -42,14 +41,3 @@ def require_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}.")
     refuse_size(str(path), path.stat().st_size)
-
-
-def file_in(folder: Path, stem: str) -> Path | None:
-    """The folder's one file named `stem`, with any extensions and in any letter case."""
-    found = sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == stem)
-    if len(found) > 1:
-        option = "as DATA" if stem == "nodes" else f"with --{stem}"
-        raise InputError(
-            f"{folder} holds both {found[0].name} and {found[1].name}. Name the one to use {option}."
-        )
-    return found[0] if found else None

@@ -77,7 +77,7 @@ class Table:
             return cells.cast(pa.string())
         except pa.ArrowException:
             raise InputError(
-                f'{self.name}, column "{self.names[column]}": cells must be numbers or text, not {cells.type}. '
+                f'{self.name}, column "{self.names[column]}": {cells.type} is neither number nor text. '
                 "Give each value a column of its own, or leave this one out with --drop."
             ) from None
 

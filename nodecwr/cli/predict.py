@@ -1,0 +1,51 @@
+"""nodecwr predict"""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodecwr.cli.tables import NO_OPTIONS, Tables, say
+from nodecwr.errors import InputError
+
+
+def predict(
+    model: Path,
+    data: str,
+    /,
+    *,
+    out: Path,
+    trust_code: Annotated[bool, Parameter(negative=())] = False,
+    tables: Tables = NO_OPTIONS,
+) -> None:
+    """Apply a saved model to the same graph, a grown one or another.
+
+    Columns are matched by name. The id column and the edges' direction default to those of the fit.
+
+    Parameters
+    ----------
+    model
+        The folder that `fit` or `export` wrote.
+    data
+        A node table, a folder of tables, an .npz file or a benchmark's name. Labels are not needed.
+    out
+        The file for the predictions: CSV, or Parquet if it ends in .parquet.
+    trust_code
+        Allow the model to import and run the module or loss that it names.
+    """
+    from nodecwr.classifier import ChangedGraphWarning, load_model
+    from nodecwr.classifier.folder import DESCRIPTION, WEIGHTS
+    from nodecwr.data.load import files_of, load_graph
+    from nodecwr.files import write_table
+
+    inputs = [model / DESCRIPTION, model / WEIGHTS, *files_of(Path(data), tables)]
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is one of the inputs. Choose another file.")
+    classifier = load_model(model, trust_code)
+    graph = load_graph(data, expected=classifier.reads, **vars(tables))
+    with warnings.catch_warnings(record=True, action="always", category=ChangedGraphWarning) as caught:
+        predictions = classifier.predict(graph)
+    write_table(predictions, out)
+    say(*graph.notes, *(f"Warning: {warning.message}" for warning in caught))
+    say(f"Answered {predictions['accepted'].sum():,} of {len(predictions):,} nodes: {out}")
