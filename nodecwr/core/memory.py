@@ -2,14 +2,11 @@
 
 import os
 
-import numpy as np
 import torch
 
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.graph import GraphArrays
-from nodecwr.core.objectives import SELECTOR_WIDTH, Coverage
 from nodecwr.core.types import Task
-from nodecwr.errors import InputError
 
 FLOAT_BYTES = 4
 CACHE_BYTES = 48 * 2**20  # a pass much larger than the CPU's cache is slower per replica than a small one

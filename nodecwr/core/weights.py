@@ -23,3 +23,12 @@ def xavier_bound(fan_in: int, fan_out: int) -> float:
 
 def bias(outputs: int) -> Parameter:
     return Parameter(torch.zeros(1, outputs))
+
+
+def two_layers(inputs: int, hidden: int, outputs: int, generator: Generator) -> Weights:
+    return {
+        "weight1": xavier(inputs, hidden, generator),
+        "bias1": bias(hidden),
+        "weight2": xavier(hidden, outputs, generator),
+        "bias2": bias(outputs),
+    }

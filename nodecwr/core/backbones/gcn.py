@@ -6,7 +6,7 @@ from nodecwr.core.backbones.base import Backbone, Rate, Width
 from nodecwr.core.graph import Field
 from nodecwr.core.ops import project, propagate
 from nodecwr.core.ops.dropout import Noise
-from nodecwr.core.weights import Weights, bias, xavier
+from nodecwr.core.weights import Weights, two_layers
 
 
 class Gcn(Backbone):
@@ -17,12 +17,7 @@ class Gcn(Backbone):
     dropout: Rate = 0.5
 
     def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
-        return {
-            "weight1": xavier(features, self.hidden, generator),
-            "bias1": bias(self.hidden),
-            "weight2": xavier(self.hidden, outputs, generator),
-            "bias2": bias(outputs),
-        }
+        return two_layers(features, self.hidden, outputs, generator)
 
     def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
         h = project(field.x, weights["weight1"], field.nodes, noise.dropout(self.dropout))

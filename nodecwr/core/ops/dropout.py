@@ -6,7 +6,6 @@ replicas are in the pass.
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 # The shifts and multipliers of Wellons's `lowbias32`, as signed 32-bit integers.

@@ -1,6 +1,6 @@
 """Rows cut from a sparse matrix, in the forms that the ops read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +18,20 @@ class SparseRows:
     matrix: csr_array
     starts: IntArray
     device: torch.device
+    _heads: dict[int, "SparseRows"] = field(default_factory=dict, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape
+
+    def head(self, count: int) -> "SparseRows":
+        """The first `count` rows, which share this one's arrays."""
+        if count not in self._heads:
+            pointers = self.matrix.indptr[: count + 1]
+            entries = self.matrix.data[: pointers[-1]], self.matrix.indices[: pointers[-1]]
+            matrix = csr_array((*entries, pointers), (count, self.shape[1]))
+            self._heads[count] = SparseRows(matrix, self.starts[:count], self.device)
+        return self._heads[count]
 
     @cached_property
     def csr(self) -> tuple[np.ndarray, ...]:

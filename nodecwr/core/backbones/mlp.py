@@ -1,0 +1,31 @@
+from typing import Literal
+
+from torch import Generator, Tensor
+
+from nodecwr.core.backbones.base import Backbone, Rate, Width
+from nodecwr.core.graph import Field
+from nodecwr.core.ops import project
+from nodecwr.core.ops.dropout import Noise
+from nodecwr.core.weights import Weights, two_layers
+
+
+class Mlp(Backbone):
+    """ReLU(X W₁ + b₁) W₂ + b₂, for when the graph does not help."""
+
+    kind: Literal["mlp"] = "mlp"
+    hidden: Width = 64
+    dropout: Rate = 0.5
+
+    @property
+    def depth(self) -> int:
+        return 0
+
+    def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
+        return two_layers(features, self.hidden, outputs, generator)
+
+    def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
+        h = project(field.x, weights["weight1"], field.nodes, noise.dropout(self.dropout)) + weights["bias1"]
+        return (
+            project(h, weights["weight2"], field.nodes, noise.dropout(self.dropout), "relu")
+            + weights["bias2"]
+        )
