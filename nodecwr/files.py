@@ -47,9 +47,7 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     safe = frame.assign(**{name: _defused(column) for name, column in text_columns.items()})
     with atomic_write(path) as draft:
         # With CRLF as the line ending, the writer quotes a cell that holds either character.
-        safe.to_csv(
-            draft, index=False, header=list(_defused(frame.columns.to_series())), lineterminator="\r\n"
-        )
+        safe.to_csv(draft, index=False, header=list(_defused(frame.columns.to_series())), lineterminator="\r\n")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:

@@ -74,9 +74,7 @@ class Classifier:
         """A row a node: node_id, prediction (missing if rejected), best_guess, confidence and accepted."""
         if graph.layout and self.layout and graph.num_edges and graph.layout.directed != self.layout.directed:
             fitted = "directed" if self.layout.directed else "undirected"
-            raise InputError(
-                f"The model was fitted on {fitted} edges; read the new ones the same way (--directed)."
-            )
+            raise InputError(f"The model was fitted on {fitted} edges; read the new ones the same way (--directed).")
         arrays = self.encoding.apply(graph)
         certificate = self.threshold.certificate
         if certificate and certificate.certified and fingerprint(arrays) != self.fingerprint:
@@ -106,9 +104,7 @@ class Classifier:
         evaluation = self.evaluation
         tested = {"labels": evaluation.labels, **vars(evaluation.decisions)}
         arrays = _prefixed("model/", weights) | _prefixed("test/", tested)
-        content = safetensors.numpy.save(
-            {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        )
+        content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         description = {
             "format_version": FORMAT_VERSION,
             "name": self.name,
@@ -140,8 +136,7 @@ def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         if (version := description["format_version"]) != FORMAT_VERSION:
             raise InputError(
-                f"{folder} has format version {version}, but this nodecwr reads {FORMAT_VERSION}. "
-                "Upgrade nodecwr."
+                f"{folder} has format version {version}, but this nodecwr reads {FORMAT_VERSION}. Upgrade nodecwr."
             )
         content = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(content).hexdigest() != description["weights_sha256"]:

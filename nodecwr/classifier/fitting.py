@@ -50,8 +50,7 @@ def fit(
     """
     if not isinstance(graph, Graph):
         raise InputError(
-            f"fit takes a Graph, not {type(graph).__name__}. "
-            "Use load_graph, Graph.from_pandas or Graph.from_pyg."
+            f"fit takes a Graph, not {type(graph).__name__}. Use load_graph, Graph.from_pandas or Graph.from_pyg."
         )
     config, split_config, rule = settings_for({"cost": cost, "coverage": coverage, "risk": risk}, seed, keys)
     split = split_for_fit(graph, split_config, seed, calibrated=rule.needs_calibration)
@@ -109,13 +108,8 @@ def train_classifier(
         announce(understood, cautions)
     arrays, task, device, keys = encoding.apply(graph), split.task, best_device(), config.to_keys()
     (trained,) = fit_seeds(arrays, config, [task], device=device, threads=_cores(), progress=progress)
-    if (
-        trained.model is None
-        or not np.isfinite((scores := trained.model.scores(arrays, None, device)).logits).all()
-    ):
-        raise NodecwrError(
-            f"Training diverged: the loss stopped being finite. Try an lr below {config.lr:g}."
-        )
+    if trained.model is None or not np.isfinite((scores := trained.model.scores(arrays, None, device)).logits).all():
+        raise NodecwrError(f"Training diverged: the loss stopped being finite. Try an lr below {config.lr:g}.")
     calibration = (scores[split.calibration.nodes], split.calibration.labels) if split.calibration else None
     threshold = rule.calibrate(keys, scores[task.val.nodes], task.val.labels, calibration)
     tested = threshold.decide(scores[split.test.nodes])

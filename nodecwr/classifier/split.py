@@ -43,9 +43,7 @@ def split_for_fit(graph: Graph, config: SplitConfig, seed: int, *, calibrated: b
     if not follows_masks and config.model_fields_set <= {"split"}:
         return _own_split(graph, seed, rng, calibrated)
     marked = [
-        mask.reshape(graph.num_nodes, -1).any(axis=1)
-        for key in MASKS
-        if (mask := getattr(graph, key)) is not None
+        mask.reshape(graph.num_nodes, -1).any(axis=1) for key in MASKS if (mask := getattr(graph, key)) is not None
     ]
     if follows_masks and graph.test_mask is None and not (graph.y[~np.any(marked, axis=0)] >= 0).any():
         task, test = _with_few_test_nodes(graph, config, seed, rng)
@@ -60,9 +58,7 @@ def split_for_fit(graph: Graph, config: SplitConfig, seed: int, *, calibrated: b
 def require_labels(graph: Graph) -> None:
     name, labels = graph.name or "The graph", graph.y[graph.y >= 0]
     if graph.layout and graph.layout.label is None:
-        raise InputError(
-            f"{name}: name the column of classes with --label. It has: {listing(list(graph.columns))}."
-        )
+        raise InputError(f"{name}: name the column of classes with --label. It has: {listing(list(graph.columns))}.")
     place = f'{name}, column "{graph.layout.label}"' if graph.layout else name
     present = np.unique(labels)
     if len(present) == 1:
@@ -72,8 +68,7 @@ def require_labels(graph: Graph) -> None:
         raise InputError(f"{place}: too few labels. There are {len(labels)}, and a fit needs {MIN_LABELS}.")
     if len(labels) < 2 * len(present):
         raise InputError(
-            f"{place}: too few labels, {len(labels):,} for {len(present):,} classes. "
-            "Is this the column of classes?"
+            f"{place}: too few labels, {len(labels):,} for {len(present):,} classes. Is this the column of classes?"
         )
 
 
@@ -84,12 +79,8 @@ def _own_split(graph: Graph, seed: int, rng: np.random.Generator, calibrated: bo
     calibration, rest = np.split(shuffled, [_size(CALIBRATION, total) if calibrated else 0])
     test, rest = _stratified(rest, graph.y, _size(TEST, total), rng)
     val, train = _stratified(rest, graph.y, _size(VALIDATION, total), rng)
-    training, validation, testing, calibrating = (
-        _labelled(graph, part) for part in (train, val, test, calibration)
-    )
-    return Split(
-        Task(seed, graph.num_classes, training, validation), testing, calibrating if calibrated else None
-    )
+    training, validation, testing, calibrating = (_labelled(graph, part) for part in (train, val, test, calibration))
+    return Split(Task(seed, graph.num_classes, training, validation), testing, calibrating if calibrated else None)
 
 
 def _with_few_test_nodes(
@@ -103,14 +94,10 @@ def _with_few_test_nodes(
     test, _ = _stratified(rng.permutation(donor.nodes), graph.y, _size(TEST, len(donor.nodes)), rng)
     kept = ~np.isin(donor.nodes, test)
     rest = Labelled(donor.nodes[kept], donor.labels[kept])
-    return replace(task, train=rest) if donor is task.train else replace(task, val=rest), _labelled(
-        graph, test
-    )
+    return replace(task, train=rest) if donor is task.train else replace(task, val=rest), _labelled(graph, test)
 
 
-def _stratified(
-    shuffled: IntArray, y: IntArray, count: int, rng: np.random.Generator
-) -> tuple[IntArray, IntArray]:
+def _stratified(shuffled: IntArray, y: IntArray, count: int, rng: np.random.Generator) -> tuple[IntArray, IntArray]:
     """`count` nodes with each class in proportion, and the rest, among which every class still has a node."""
     by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
     sizes = np.unique(y[by_class], return_counts=True)[1]

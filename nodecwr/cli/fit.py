@@ -83,9 +83,7 @@ def write_model(classifier: Classifier, out: Path, overwrite: bool) -> None:
     with model_folder(out, overwrite) as folder:
         classifier.write_into(folder)
         write_csv(classifier.predictions, folder / PREDICTIONS)
-        (folder / REPORT).write_text(
-            render_model_report(classifier, classifier.predictions), encoding="utf-8"
-        )
+        (folder / REPORT).write_text(render_model_report(classifier, classifier.predictions), encoding="utf-8")
     accepted = classifier.predictions["accepted"]
     say(*_summary(classifier), f"Answered {accepted.sum():,} of {len(accepted):,} nodes: {out / PREDICTIONS}")
     say(f"Report: {out / REPORT}")

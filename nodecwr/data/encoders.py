@@ -99,9 +99,7 @@ class Curve(Encoder):
         unit = np.abs(values).max() or 1.0  # keeps the powers below from overflowing
         mean, deviation = (values / unit).mean() * unit, (values / unit).std() * unit or 1.0
         if np.mean(np.square(np.square((values - mean) / deviation))) < _HEAVY_TAILED:
-            return cls(
-                knots=[mean - CLIP * deviation, mean + CLIP * deviation], heights=[-CLIP, CLIP], **fields
-            )
+            return cls(knots=[mean - CLIP * deviation, mean + CLIP * deviation], heights=[-CLIP, CLIP], **fields)
         values.sort()
         knots = np.unique(values[np.linspace(0, len(values) - 1, _KNOTS).astype(int)])
         ranks = values.searchsorted(knots, "left") + values.searchsorted(knots, "right")
@@ -199,9 +197,7 @@ class Listed(Bag):
             raise InputError("The model was fitted with sparse features; pass them with --features.")
         counts = self.matched(csr_array(graph.x), graph.feature_names)
         if graph.feature_names and not counts.nnz:
-            raise InputError(
-                f'The model knows none of the sparse features, such as "{graph.feature_names[0]}".'
-            )
+            raise InputError(f'The model knows none of the sparse features, such as "{graph.feature_names[0]}".')
         return counts
 
 
@@ -228,9 +224,7 @@ def _columns(graph: Graph, names: Sequence[str]) -> list[Any]:
     columns = {folded(name): column for name, column in graph.columns.items()}
     if absent := [name for name in names if folded(name) not in columns]:
         others = f", and {len(absent) - 1:,} more" if absent[1:] else ""
-        raise InputError(
-            f'{graph.name or "The data"} lacks the column "{absent[0]}" that the model uses{others}.'
-        )
+        raise InputError(f'{graph.name or "The data"} lacks the column "{absent[0]}" that the model uses{others}.')
     return [columns[folded(name)] for name in names]
 
 

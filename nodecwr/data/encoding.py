@@ -37,9 +37,7 @@ class Encoding(BaseModel):
     @classmethod
     def fit(cls, graph: Graph) -> Self:
         left_out = {name: why for name, column in graph.columns.items() if (why := _useless(name, column))}
-        used = {
-            name: graph.columns[name] for name in sorted(graph.columns.keys() - left_out, key=str.casefold)
-        }
+        used = {name: graph.columns[name] for name in sorted(graph.columns.keys() - left_out, key=str.casefold)}
         encoders = _matrix_encoders(graph) + _column_encoders(used)
         if not (encoders or graph.num_edges):
             raise InputError(f"{graph.name or 'The graph'} has neither features nor edges to learn from.")

@@ -139,9 +139,7 @@ class Graph:
         x = csr_array(x) if issparse(x) else np.asarray(x)
         self._require_rows("x", x.shape, dimensions=(2,))
         self._require(x.dtype.kind in "biuf", f"x must hold numbers, not {x.dtype}")
-        self._require(
-            x.shape[1] <= MAX_FEATURES, f"x has {x.shape[1]:,} columns; the limit is {MAX_FEATURES:,}"
-        )
+        self._require(x.shape[1] <= MAX_FEATURES, f"x has {x.shape[1]:,} columns; the limit is {MAX_FEATURES:,}")
         with np.errstate(over="ignore"):
             x = x.astype(np.float32, copy=False)
         if not np.isfinite(x.data if issparse(x) else x).all():
@@ -155,9 +153,7 @@ class Graph:
         edges = self._integers("edge_index", edge_index)
         if edges.size == 0:
             return np.empty((2, 0), np.int32)
-        self._require(
-            edges.ndim == 2 and len(edges) == 2, f"edge_index has shape {edges.shape}, not (2, edges)"
-        )
+        self._require(edges.ndim == 2 and len(edges) == 2, f"edge_index has shape {edges.shape}, not (2, edges)")
         if edges.min() < 0 or edges.max() >= self.num_nodes:
             first = ((edges < 0) | (edges >= self.num_nodes)).any(axis=0).argmax()
             known = f"the nodes are 0 to {self.num_nodes - 1}"

@@ -53,7 +53,5 @@ def _file_in(folder: Path, stem: str) -> Path | None:
     found = sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == stem)
     if len(found) > 1:
         option = "as DATA" if stem == "nodes" else f"with --{stem}"
-        raise InputError(
-            f"{folder} holds both {found[0].name} and {found[1].name}. Name the one to use {option}."
-        )
+        raise InputError(f"{folder} holds both {found[0].name} and {found[1].name}. Name the one to use {option}.")
     return found[0] if found else None

@@ -63,13 +63,9 @@ def _assemble(
 ) -> Graph:
     fitted = expected.layout if expected else None
     if fitted and fitted.has_edges and edges is None:
-        raise InputError(
-            "The model was fitted with edges; pass them with --edges, even if the table is empty."
-        )
+        raise InputError("The model was fitted with edges; pass them with --edges, even if the table is empty.")
     directed = options.directed or bool(fitted and fitted.directed)
     parts: dict[str, Any] = {}
-    if features:
-        parts["x"], parts["feature_names"] = read_features(features, nodes, options.decimal)
     has_edges = False
     if edges:
         listed = links.read_edges(edges, nodes)
@@ -79,6 +75,8 @@ def _assemble(
         if kept < listed.shape[1]:
             repeats = listed.shape[1] - loops - kept
             edges.notes.append(f"Edge rows that add nothing: {repeats:,} duplicates, {loops:,} self-loops")
+    if features:
+        parts["x"], parts["feature_names"] = read_features(features, nodes, options.decimal)
     return Graph(
         name=name,
         node_ids=nodes.ids.to_pandas().array,

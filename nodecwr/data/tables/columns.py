@@ -11,11 +11,17 @@ import pyarrow.compute as pc
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.tables.numbers import MISSING, TRUTHS, parse, written_with
 from nodecwr.data.tables.table import Table
+from nodecwr.errors import InputError
 
 Column: TypeAlias = FloatArray | pd.Categorical  # missing values are NaN, or the category ""
 Kind = Literal["number", "category"]
 
 _EXACT_IN_FLOAT32 = 2**24
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = (
+    r"^((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?,? \d{{4}})($|[ t]\d)"
+)
 
 
 def feature_column(
@@ -33,9 +39,19 @@ def feature_column(
         values = _read_numbers(table, column, codes, words, decimal or table.decimal, kind == "number")
         if values is not None:
             return _finite(table, column, values[codes])
-    # 3.0 is how a column of whole numbers with gaps writes 3.
-    names = pc.replace_substring_regex(pc.utf8_lower(words), r"^(-?\d+)\.0$", r"\1").dictionary_encode()
+    names = respelled(words).dictionary_encode()
     return pd.Categorical.from_codes(names.indices.to_numpy()[codes], pd.Index(names.dictionary, dtype="str"))
+
+
+def respelled(words: pa.Array) -> pa.Array:
+    """One spelling for words that differ in letter case or Unicode form, and for 3 and 3.0."""
+    plain = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(words, "NFKC")), "’", "'")
+    return without_point_zero(pc.utf8_trim_whitespace(plain))
+
+
+def without_point_zero(words: pa.Array) -> pa.Array:
+    """pandas writes 3 as 3.0 in a column that has gaps."""
+    return pc.replace_substring_regex(words, r"^(-?\d+)\.0$", r"\1")
 
 
 def category_positions(values: Column, categories: Sequence[str]) -> IntArray:
@@ -80,11 +96,12 @@ def _read_numbers(
     if pc.all(pc.is_in(filled, pa.array(TRUTHS)), min_count=0).as_py():
         values[known] = [TRUTHS[word] for word in filled.to_pylist()]
         return values
-    if pc.all(pc.match_substring_regex(filled, r"^\d{4}-\d\d-\d\d")).as_py():
-        dates = pd.to_datetime(words.filter(known).to_pandas(), format="ISO8601", utc=True, errors="coerce")
-        if dates.notna().all():
-            values[known] = _as_floats(pa.array(dates))
-            return values
+    if pc.all(pc.match_substring_regex(filled, _DATE)).as_py():
+        values[known] = _read_dates(table, column, words.filter(known).to_pandas())
+        if np.isnan(values[known]).any():
+            row = int((known & np.isnan(values))[codes].argmax())
+            raise table.error(row, column, f'"{words[codes[row]]}" is not a date. {_remedies(name, required)}')
+        return values
     padded = filled.filter(pc.match_substring_regex(filled, r"^0\d"))
     if padded and not required and pc.all(pc.utf8_is_digit(filled)).as_py():
         table.notes.append(f'Column "{name}" is read as categories, since {padded[0]} has a leading zero')
@@ -106,12 +123,26 @@ def _read_numbers(
         return None
     row = int((known & ~readable)[codes].argmax())
     if numeric[codes[row]]:
-        problem = (
-            "does not settle the decimal mark" if decimal is None else f'has no "{decimal}" as decimal mark'
-        )
+        problem = "does not settle the decimal mark" if decimal is None else f'has no "{decimal}" as decimal mark'
         advice = "Pass --decimal , or --decimal . and use that mark throughout the table."
     else:
         problem = "is not a number"
-        advice = f'Correct it, or pass --categorical "{name}" or --drop "{name}".'
-        advice = "Correct it, or leave it blank." if required else advice
+        advice = _remedies(name, required)
     raise table.error(row, column, f'"{words[codes[row]]}" {problem}. {advice}')
+
+
+def _read_dates(table: Table, column: int, words: pd.Series) -> FloatArray:
+    """Seconds since 1970, or NaN. Whether the day or the month comes first must show in the column itself."""
+    leading = words.str.extract(r"^(\d\d?)\D(\d\d?)\D").astype(float)
+    day_first, month_first = (leading > 12).any()
+    if day_first == month_first and (leading[0] - leading[1]).abs().max() > 0:
+        raise InputError(
+            f'{table.name}, column "{table.names[column]}": dates such as {words[0]} could start with the day '
+            "or the month. Write them as 2024-01-31, or pass --categorical or --drop for this column."
+        )
+    form = "ISO8601" if words.str.match(r"\d{4}-").all() else "mixed"
+    return _as_floats(pa.array(pd.to_datetime(words, errors="coerce", dayfirst=day_first, utc=True, format=form)))
+
+
+def _remedies(name: str, required: bool) -> str:
+    return "Correct it, or " + ("leave it blank." if required else f'pass --categorical "{name}" or --drop "{name}".')

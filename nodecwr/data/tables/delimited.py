@@ -79,9 +79,7 @@ class Delimited(Table):
         return any("." in cell for cell in cells) and all(map(is_number, cells))
 
     def _read(self, floats: Collection[int]) -> pa.Table:
-        schema = pa.schema(
-            {str(at): pa.float64() if at in floats else pa.string() for at in range(self._width)}
-        )
+        schema = pa.schema({str(at): pa.float64() if at in floats else pa.string() for at in range(self._width)})
         if self._first_line is None:
             return schema.empty_table()
         batches, size = [], 0
@@ -168,9 +166,7 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
-def _records(
-    lines: Iterable[str], separator: str, start: int = 1, strict_in: str | None = None
-) -> Iterator[Record]:
+def _records(lines: Iterable[str], separator: str, start: int = 1, strict_in: str | None = None) -> Iterator[Record]:
     """The rows that are not empty. Given a file's name as `strict_in`, a misplaced quote is an error."""
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(lines, delimiter=separator, strict=bool(strict_in))
@@ -181,9 +177,7 @@ def _records(
                 yield line, [cell.strip() for cell in cells]
             line = start + reader.line_num
     except csv.Error:
-        raise InputError(
-            f'{strict_in}, line {line}: a quote (") is not closed at the end of its cell.'
-        ) from None
+        raise InputError(f'{strict_in}, line {line}: a quote (") is not closed at the end of its cell.') from None
 
 
 def _usual_width(rows: Rows) -> tuple[int, int]:

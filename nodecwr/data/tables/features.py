@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from nodecwr.core.types import FloatArray
-from nodecwr.data.tables.columns import feature_column
+from nodecwr.data.tables.columns import feature_column, without_point_zero
 from nodecwr.data.tables.delimited import open_text
 from nodecwr.data.tables.links import node_rows
 from nodecwr.data.tables.nodes import ID_NAMES, Nodes
@@ -61,9 +61,7 @@ class FeatureLists(Table):
         try:
             return cls(str(path), json.loads(text, object_pairs_hook=unique))
         except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg})."
-            ) from None
+            raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg}).") from None
         except RecursionError:
             raise InputError(f"{path} is nested too deeply to be lists of feature ids.") from None
 
@@ -83,7 +81,7 @@ def read_features(table: Table, nodes: Nodes, decimal: str | None) -> tuple[csr_
     node, feature, *value = _long_columns(table)
     cells = table.read()
     (rows,) = node_rows(table, {node: cells[node]}, nodes, "feature")
-    features = table.keys(cells[feature], feature).cast(pa.string())
+    features = without_point_zero(table.keys(cells[feature], feature).cast(pa.string()))
     if (blank := first_true(features.is_null())) is not None:
         raise table.error(blank, feature, "the feature is blank.")
     names = features.unique().sort()
@@ -105,12 +103,16 @@ def read_features(table: Table, nodes: Nodes, decimal: str | None) -> tuple[csr_
 
 def _long_columns(table: Table) -> list[int]:
     """The positions of node, feature and, if there is one, value: by name, or else in that order."""
+    named = [table.named(*names) for names in (ID_NAMES, _FEATURE_NAMES, _VALUE_NAMES)]
     columns = [at for at, name in enumerate(table.names) if name]
+    if len(columns) > 3 and None not in named:
+        table.notes.append(f"{table.name}: only the node, feature and value columns are used")
+        columns = columns[:3]
     if len(columns) not in (2, 3):
         raise InputError(
             f"{table.name} has {len(columns)} columns, but sparse features are rows of node, feature "
             "and optionally value. A column for each feature belongs in the node table."
         )
-    named = [table.named(*names) for names in (ID_NAMES, _FEATURE_NAMES, _VALUE_NAMES)[: len(columns)]]
+    named = named[: len(columns)]
     rest = (at for at in columns if at not in named)
     return [next(rest) if at is None else at for at in named]

@@ -69,9 +69,7 @@ def node_rows(table: Table, cells: dict[int, pa.ChunkedArray], nodes: Nodes, kin
     if not keys[at][row].is_valid:
         raise table.error(row, at, "the node is blank.")
     count = int(unknown.any(axis=0).sum())
-    problem = (
-        f'node "{keys[at][row]}" is not in {nodes.table.name} ({count:,} such {kind}{"s" * (count > 1)}).'
-    )
+    problem = f'node "{keys[at][row]}" is not in {nodes.table.name} ({count:,} such {kind}{"s" * (count > 1)}).'
     raise table.error(row, at, problem + _advice(keys[at], row, nodes, kind))
 
 
@@ -84,9 +82,7 @@ def _advice(keys: pa.ChunkedArray, row: int, nodes: Nodes, kind: str) -> str:
         if probe.notna().all() and probe.isin(column).all() and pd.Index(column).is_unique:
             return f'\nThe {kind} ids match the column "{name}"; pass --id {name}.'
     ids = nodes.ids.cast(pa.string())
-    if (
-        similar := first_true(pc.equal(_loosely(ids), _loosely(pa.array(wanted[:1], pa.string()))[0]))
-    ) is not None:
+    if (similar := first_true(pc.equal(_loosely(ids), _loosely(pa.array(wanted[:1], pa.string()))[0]))) is not None:
         return f'\nThere is a node "{ids[similar]}". Ids are text, so write them alike in both tables.'
     return ""
 

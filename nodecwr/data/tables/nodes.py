@@ -5,22 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nodecwr.core.types import BoolArray, IntArray
-from nodecwr.data.graph import MASKS, MAX_CLASSES, Expected
+from nodecwr.data.graph import Expected
 from nodecwr.data.tables.columns import Column, Kind, feature_column
 from nodecwr.data.tables.delimited import Rows
-from nodecwr.data.tables.numbers import MISSING, is_number
+from nodecwr.data.tables.labels import read_labels, take_masks
+from nodecwr.data.tables.numbers import is_number
 from nodecwr.data.tables.options import TableOptions
 from nodecwr.data.tables.table import Frame, Table, first_true, folded
 from nodecwr.errors import InputError
 
 ID_NAMES = ("node_id", "nodeid", "id", "node")
 LABEL_NAMES = ("label", "class", "target", "y")
-_SPLIT_NAMES = (("train", "training"), ("val", "valid", "validation"), ("test",))
+_TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,7 @@ def read_nodes(table: Table, options: TableOptions, expected: Expected | None, *
     kinds = _expected_kinds(table, expected) if expected else _asked_kinds(table, options, label)
     id_ = _id_column(table, options, expected, linked)
     if id_ is not None and id_ == label:
-        raise InputError(
-            f'{table.name}: "{table.names[id_]}" cannot be both id and label. Pass --id and --label.'
-        )
+        raise InputError(f'{table.name}: "{table.names[id_]}" cannot be both id and label. Pass --id and --label.')
     if id_ is not None:
         kinds.pop(id_, None)
     cells = dict(enumerate(table.read(numeric=[at for at, kind in kinds.items() if kind != "category"])))
@@ -80,13 +77,13 @@ def read_nodes(table: Table, options: TableOptions, expected: Expected | None, *
         kinds.pop(id_, None)
 
     ids = pa.chunked_array([np.arange(count)]) if id_ is None else _ids(table, id_, cells[id_])
-    labelling = {} if label is None else _labels(table, label, cells[label])
+    labelling = {} if label is None else read_labels(table, label, cells[label], options.merge_labels)
     columns = {
         table.names[at] or f"Unnamed: {at}": feature_column(table, at, cells.pop(at), options.decimal, kind)
         for at, kind in kinds.items()
     }
     if not expected:
-        labelling |= _take_masks(table, columns)
+        labelling |= take_masks(table, columns)
     id_name, label_name = (None if at is None else table.names[at] for at in (id_, label))
     return Nodes(table, ids, id_name, label_name, columns, labelling)
 
@@ -158,44 +155,6 @@ def _ids(table: Table, column: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
             f'duplicate id "{ids[row]}", first seen on {table.place(firsts[row])} ({len(repeats):,} in all). '
             "If the ids are in another column, name it with --id.",
         )
+    if folded(str(ids[-1])).rstrip(":") in _TOTALS:
+        table.notes.append(f'Warning: the last row, "{ids[-1]}", is read as a node; remove it if it is a summary')
     return ids
-
-
-def _labels(table: Table, column: int, cells: pa.ChunkedArray) -> dict[str, Any]:
-    labels = table.keys(cells, column).cast(pa.string())
-    distinct = labels.unique().drop_null()
-    if len(distinct) > MAX_CLASSES:
-        raise InputError(
-            f'{table.name}, column "{table.names[column]}": {len(distinct):,} classes; the limit is '
-            f"{MAX_CLASSES:,}. Name the column of classes with --label."
-        )
-    # Neither letter case nor row order changes the numbering, and so the fit.
-    names = sorted(distinct.to_pylist(), key=lambda name: (len(name) * name.isdigit(), name.casefold(), name))
-    spellings: dict[str, str] = {}
-    for name in names:
-        if (twin := spellings.setdefault(folded(name).removesuffix(".0"), name)) != name:
-            table.notes.append(
-                f'"{twin}" and "{name}" are read as two classes; spell them alike if they are one'
-            )
-        if name.casefold() in (*MISSING, "-1"):
-            table.notes.append(f'"{name}" is read as a class; only a blank label marks an unlabelled node')
-    y: IntArray = pc.index_in(labels, pa.array(names, pa.string())).fill_null(-1).to_numpy()
-    return {"y": y, "class_names": names}
-
-
-def _take_masks(table: Table, columns: dict[str, Column]) -> dict[str, BoolArray]:
-    """Move a split out of the features: columns named like PyG's masks, or one named "split"."""
-    masks = {}
-    for key in (*MASKS, "split"):
-        if (at := table.named(key)) is None or (column := columns.get(table.names[at])) is None:
-            continue
-        if key in MASKS and isinstance(column, np.ndarray):
-            masks[key] = np.nan_to_num(column)
-        elif isinstance(column, pd.Categorical) and column.isin(sum(_SPLIT_NAMES, ("",))).all():
-            parts = zip(MASKS, map(column.isin, _SPLIT_NAMES), strict=True)
-            masks |= {mask: marked for mask, marked in parts if marked.any()}
-        else:
-            continue
-        del columns[table.names[at]]
-        table.notes.append(f'Column "{table.names[at]}" gives the split')
-    return masks

@@ -22,6 +22,8 @@ class TableOptions:
     """A column to leave out. May be repeated."""
     categorical: Sequence[str] = ()
     """A column to read as categories even where its cells are numbers. May be repeated."""
+    merge_labels: bool = False
+    """Read labels that differ only in spelling, such as Spam and spam, as one class."""
     directed: bool = False
     """Pass messages only from each edge's source to its target."""
     no_header: bool | None = None

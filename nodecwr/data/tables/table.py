@@ -50,9 +50,7 @@ class Table:
         if not re.fullmatch(r"-?\d+", column):
             raise InputError(f"{self.name}, {option}: {unknown('column', column, self.names[:100])}")
         if not -width <= int(column) < width:
-            raise InputError(
-                f"{self.name}, {option} {column}: positions run from 0 to {width - 1}; -1 is the last."
-            )
+            raise InputError(f"{self.name}, {option} {column}: positions run from 0 to {width - 1}; -1 is the last.")
         return int(column) % width
 
     def error(self, row: int, column: int, problem: str) -> InputError:
