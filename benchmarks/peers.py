@@ -125,9 +125,7 @@ class Variant:
         return ("CSR" if self.sparse else "dense") + (", compiled" if self.compiled else "")
 
 
-def stock_epoch(
-    graph: GraphArrays, config: TrainConfig, task: Task, device: str = "cpu"
-) -> Callable[[], float]:
+def stock_epoch(graph: GraphArrays, config: TrainConfig, task: Task, device: str = "cpu") -> Callable[[], float]:
     """A function that trains for one epoch and returns the validation value."""
     x = torch.tensor(graph.x if isinstance(graph.x, np.ndarray) else graph.x.toarray(), device=device)
     edge_index = _clean_edges(graph).to(device)
@@ -180,9 +178,7 @@ def _epoch(
 ) -> Callable[[], float]:
     objective, parameters = config.objective, list(net.parameters())
     if objective.kind == "coverage":
-        selector = nn.Sequential(
-            nn.Linear(task.classes, 512), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 1)
-        )
+        selector = nn.Sequential(nn.Linear(task.classes, 512), nn.BatchNorm1d(512), nn.ReLU(), nn.Linear(512, 1))
         parameters += selector.to(device).parameters()
     optimiser = torch.optim.Adam(parameters, config.lr, weight_decay=config.weight_decay, fused=fused or None)
     train_logits, val_logits = forward(task.train), forward(task.val)
@@ -191,15 +187,11 @@ def _epoch(
     def value(logits: Tensor, labels: Tensor) -> Tensor:
         losses = _loss(config, logits, labels)
         if objective.kind == "cost":
-            return (
-                losses + (1 - objective.cost) * _loss(config, logits, torch.full_like(labels, task.classes))
-            ).mean()
+            return (losses + (1 - objective.cost) * _loss(config, logits, torch.full_like(labels, task.classes))).mean()
         if objective.kind == "plain" or not net.training:
             return losses.mean()
         g = selector(logits)[:, 0].sigmoid()
-        selective = (losses * g).mean() / g.mean() + objective.penalty * (
-            objective.coverage - g.mean()
-        ).relu() ** 2
+        selective = (losses * g).mean() / g.mean() + objective.penalty * (objective.coverage - g.mean()).relu() ** 2
         return objective.mix * selective + (1 - objective.mix) * losses.mean()
 
     def epoch() -> float:
@@ -219,8 +211,6 @@ def _loss(config: TrainConfig, logits: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(logits, labels, reduction="none", label_smoothing=config.smoothing)
     p = logits.softmax(1)
     if config.loss.kind == "hinge":
-        return p.shape[1] * functional.multi_margin_loss(
-            p, labels, margin=config.loss.margin, reduction="none"
-        )
+        return p.shape[1] * functional.multi_margin_loss(p, labels, margin=config.loss.margin, reduction="none")
     gap = p - functional.one_hot(labels, p.shape[1])
     return (gap.square() if config.loss.kind == "mse" else gap.abs()).sum(1)

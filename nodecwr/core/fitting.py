@@ -75,9 +75,7 @@ def _model(config: TrainConfig, members: Sequence[Trained]) -> Model | None:
     weights = [member.weights for member in members if member.weights is not None]
     if len(weights) < len(members):
         return None
-    return Model(
-        (Ensemble(config, {name: torch.stack([own[name] for own in weights]) for name in weights[0]}),)
-    )
+    return Model((Ensemble(config, {name: torch.stack([own[name] for own in weights]) for name in weights[0]}),))
 
 
 def _train_all(
@@ -93,9 +91,7 @@ def _train_all(
     workers = min(threads, len(replicas)) if device.type == "cpu" and backbone.batches_replicas else 1
     size, workers = replicas_per_pass(graph, config, task, device, workers)
     passes = max(workers, -(-len(replicas) // min(size, max_replicas or size)))
-    batches = [
-        [replicas[place] for place in places] for places in np.array_split(range(len(replicas)), passes)
-    ]
+    batches = [[replicas[place] for place in places] for places in np.array_split(range(len(replicas)), passes)]
     fields = Fields(
         backbone.field(graph, task.train.nodes, device),
         backbone.field(graph, task.val.nodes, device),

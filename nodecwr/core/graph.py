@@ -44,18 +44,14 @@ class GraphArrays:
         links = self.neighbours + sparse.eye_array(self.num_nodes, dtype=bool, format="csr")
         degrees = np.diff(links.indptr)
         scale = degrees.astype(np.float32) ** -0.5
-        return csr_array(
-            (scale.repeat(degrees) * scale[links.indices], links.indices, links.indptr), links.shape
-        )
+        return csr_array((scale.repeat(degrees) * scale[links.indices], links.indices, links.indptr), links.shape)
 
     @cached_property
     def mean(self) -> csr_array:
         """D^-1 A: the mean over a node's neighbours, without the node itself."""
         links = self.neighbours
         degrees = np.diff(links.indptr)
-        return csr_array(
-            (1 / degrees.astype(np.float32).repeat(degrees), links.indices, links.indptr), links.shape
-        )
+        return csr_array((1 / degrees.astype(np.float32).repeat(degrees), links.indices, links.indptr), links.shape)
 
 
 @dataclass(frozen=True)
@@ -94,9 +90,7 @@ def receptive_field(
         reached = np.zeros(graph.num_nodes, bool)
         reached[rows.indices] = True
         new = np.flatnonzero(reached & (place < 0))
-        new = new[
-            degrees[new].argsort(kind="stable")
-        ]  # runs of equal degree keep the CPU's branch guesses right
+        new = new[degrees[new].argsort(kind="stable")]  # runs of equal degree keep the CPU's branch guesses right
         place[new] = len(known) + np.arange(len(new))
         cut = csr_array((rows.data, place[rows.indices], rows.indptr), (len(known), len(known) + len(new)))
         hops.append(SparseRows(cut, adjacency.indptr[known], device))

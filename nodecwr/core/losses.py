@@ -72,9 +72,7 @@ class PluginLoss(Loss):
         prices = load_plugin(self.kind)(rows)
         if not isinstance(prices, Tensor) or prices.shape != rows.shape:
             got = f"shape {tuple(prices.shape)}" if isinstance(prices, Tensor) else type(prices).__name__
-            raise InputError(
-                f"{self.kind} returned {got}; a loss gives a price per label: {tuple(rows.shape)}."
-            )
+            raise InputError(f"{self.kind} returned {got}; a loss gives a price per label: {tuple(rows.shape)}.")
         return prices.unflatten(0, (len(logits), -1)).mT
 
 

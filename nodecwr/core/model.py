@@ -68,9 +68,7 @@ class Model:
 
     def describe(self) -> str:
         def name(ensemble: Ensemble) -> str:
-            text = ensemble.config.backbone.kind + (
-                " with consistency" if ensemble.config.consistency else ""
-            )
+            text = ensemble.config.backbone.kind + (" with consistency" if ensemble.config.consistency else "")
             text += f" ({ensemble.size} networks)" if ensemble.size > 1 else ""
             return f"{ensemble.share:.0%} {text}" if len(self.ensembles) > 1 else text
 
@@ -79,8 +77,7 @@ class Model:
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A description for JSON, and arrays for safetensors."""
         description = [
-            {"keys": one.config.to_keys(), "share": one.share, "temperature": one.temperature}
-            for one in self.ensembles
+            {"keys": one.config.to_keys(), "share": one.share, "temperature": one.temperature} for one in self.ensembles
         ]
         arrays = {
             f"{number}/{name}": value.numpy()
@@ -99,9 +96,7 @@ class Model:
                 for name, value in arrays.items()
                 if name.startswith(prefix)
             }
-            ensembles.append(
-                Ensemble(TrainConfig.from_keys(one["keys"]), weights, one["share"], one["temperature"])
-            )
+            ensembles.append(Ensemble(TrainConfig.from_keys(one["keys"]), weights, one["share"], one["temperature"]))
         return cls(tuple(ensembles))
 
     def plugins(self) -> list[str]:

@@ -8,8 +8,9 @@ from typing import ClassVar, Literal
 import torch
 from pydantic import Field
 from torch import Generator, Tensor
-from torch.nn import Parameter
+from torch.nn import Parameter, functional
 
+from nodecwr.core.ops import project
 from nodecwr.core.settings import Part
 from nodecwr.core.weights import Weights, bias, uniform
 
@@ -85,7 +86,7 @@ class Coverage(Objective):
             "selector.shift": bias(SELECTOR_WIDTH),
             "selector.mean": torch.zeros(1, SELECTOR_WIDTH),
             "selector.variance": torch.ones(1, SELECTOR_WIDTH),
-            "selector.weight2": uniform((1, SELECTOR_WIDTH), SELECTOR_WIDTH**-0.5, generator),
+            "selector.weight2": uniform((SELECTOR_WIDTH, 1), SELECTOR_WIDTH**-0.5, generator),
             "selector.bias2": uniform((1,), SELECTOR_WIDTH**-0.5, generator),
         }
 
@@ -100,8 +101,9 @@ class Coverage(Objective):
         if training:
             mean, variance = _batch_statistics(logits, weight, mean, variance)
         scale = weights["selector.scale"] * (variance + NORM_EPSILON).rsqrt()
-        hidden = torch.baddbmm(weights["selector.shift"] - mean * scale, logits.mT, weight * scale).relu_()
-        return (weights["selector.weight2"] @ hidden.mT)[:, 0] + weights["selector.bias2"]
+        normalised = torch.cat([weight * scale, weights["selector.shift"] - mean * scale], 1)
+        hidden = project(functional.pad(logits.mT, (0, 1), value=1), normalised)  # the ones carry the shift
+        return project(hidden, weights["selector.weight2"], activation="relu")[..., 0] + weights["selector.bias2"]
 
 
 def _batch_statistics(

@@ -74,14 +74,10 @@ class Batch:
         self.monitor = config.monitor or config.objective.default_monitor
         count, device = len(replicas), fields.device
 
-        seeds = np.array(
-            [np.random.SeedSequence([one.task.seed, one.member]).generate_state(2) for one in replicas]
-        )
+        seeds = np.array([np.random.SeedSequence([one.task.seed, one.member]).generate_state(2) for one in replicas])
         self.keys = torch.tensor(seeds[:, 1].view(np.int32), device=device)
         initial = [initial_weights(config, fields.features, self.classes, int(seed)) for seed in seeds[:, 0]]
-        self.weights = {
-            name: torch.stack([own[name].data for own in initial]).to(device) for name in initial[0]
-        }
+        self.weights = {name: torch.stack([own[name].data for own in initial]).to(device) for name in initial[0]}
         self.best_weights = {name: value.clone() for name, value in self.weights.items()}
         trained = [name for name, value in initial[0].items() if isinstance(value, Parameter)]
         self.momenta = {name: torch.zeros_like(self.weights[name].requires_grad_()) for name in trained}
@@ -151,10 +147,8 @@ class Batch:
         self.curve.scatter_(1, self.epochs[:, None, None].expand(-1, 1, 2), point[:, None])
         self.epochs += self.running
         improved = self.running & (value < self.best_value)
-        copy_replicas(self.best_value, value, improved)
-        copy_replicas(self.best_epoch, self.epochs, improved)
-        for name, weight in self.weights.items():
-            copy_replicas(self.best_weights[name], weight, improved)
+        best = [self.best_value, self.best_epoch, *self.best_weights.values()]
+        copy_replicas(best, [value, self.epochs, *self.weights.values()], improved)
         deadline = (self.best_epoch + self.config.patience).clamp_(max=self.config.max_epochs)
         self.running &= (self.epochs < deadline) & (objective + value).isfinite()
 

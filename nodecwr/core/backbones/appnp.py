@@ -2,6 +2,7 @@ from typing import Literal
 
 import pydantic
 from torch import Tensor
+from torch.nn import functional
 
 from nodecwr.core.backbones.mlp import Mlp
 from nodecwr.core.graph import Field
@@ -22,7 +23,13 @@ class Appnp(Mlp):
         return self.steps
 
     def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
-        z = own = super().logits(weights, field, noise)
+        own = super().logits(weights, field, noise)
+        replicas, _, outputs = own.shape
+        # Logits are narrow, so all replicas cross each edge as one row, padded to a width that vectorises.
+        own = own.transpose(0, 1).flatten(1)[None]
+        z = own = functional.pad(own, (0, -own.shape[2] % 8))
+        teleported = self.teleport * own
         for hop in field.hops:
-            z = propagate(hop, z).lerp(own[:, : hop.shape[0]], self.teleport)
-        return z
+            kept = teleported if hop.shape[0] == own.shape[1] else teleported[:, : hop.shape[0]]
+            z = kept.add(propagate(hop, z), alpha=1 - self.teleport)
+        return z[0, :, : replicas * outputs].unflatten(1, (replicas, outputs)).transpose(0, 1)

@@ -21,6 +21,6 @@ class Gcn(Backbone):
 
     def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
         h = project(field.x, weights["weight1"], field.nodes, noise.dropout(self.dropout))
-        h = propagate(field.hops[0], h) + weights["bias1"]
+        h = propagate(field.hops[0], h).add_(weights["bias1"])
         h = project(h, weights["weight2"], field.nodes, noise.dropout(self.dropout), "relu")
         return propagate(field.hops[1], h) + weights["bias2"]

@@ -24,8 +24,5 @@ class Mlp(Backbone):
         return two_layers(features, self.hidden, outputs, generator)
 
     def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
-        h = project(field.x, weights["weight1"], field.nodes, noise.dropout(self.dropout)) + weights["bias1"]
-        return (
-            project(h, weights["weight2"], field.nodes, noise.dropout(self.dropout), "relu")
-            + weights["bias2"]
-        )
+        h = project(field.x, weights["weight1"], field.nodes, noise.dropout(self.dropout)).add_(weights["bias1"])
+        return project(h, weights["weight2"], field.nodes, noise.dropout(self.dropout), "relu") + weights["bias2"]

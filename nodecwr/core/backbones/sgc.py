@@ -25,9 +25,7 @@ class Sgc(Backbone):
     def field(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Field:
         """Â² X does not change, so propagate it here, unless wide sparse features would fill in too far."""
         field: Field = super().field(graph, targets, device)
-        if field.hops[0].shape[0] * graph.x.shape[1] > MAX_PROPAGATED_VALUES and isinstance(
-            field.x, SparseRows
-        ):
+        if field.hops[0].shape[0] * graph.x.shape[1] > MAX_PROPAGATED_VALUES and isinstance(field.x, SparseRows):
             return field
         x = field.x.matrix if isinstance(field.x, SparseRows) else field.x[0].cpu().numpy()
         for hop in field.hops:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+import torch
 from torch import Tensor
 
 from nodecwr.core.ops import numba_form, torch_form
@@ -33,19 +34,20 @@ def torch_form_on_cpu() -> Iterator[None]:
 def project(
     x: Tensor | SparseRows,
     weight: Tensor,
-    nodes: Tensor,
+    nodes: Tensor | None = None,
     dropout: Dropout | None = None,
     activation: str = "none",
 ) -> Tensor:
     """dropout(activation(x)) @ weight.
 
     x: sparse (nodes, inputs), which takes no activation, or dense (1 or replicas, nodes, inputs).
-    weight: (replicas, inputs, outputs). `nodes` begins with the whole graph's number for each row.
+    weight: (replicas, inputs, outputs). `nodes` begins with each row's number in the whole graph, for dropout.
     """
     _require(x.shape[-1] == weight.shape[1], f"{x.shape[-1]} features meet weights for {weight.shape[1]}")
     if isinstance(x, SparseRows):
         return _form(weight).sparse_product(x, weight, dropout)
-    return _form(weight).dense_product(x, weight, nodes[: x.shape[1]], activation, dropout)
+    nodes = torch.arange(x.shape[1], device=x.device) if nodes is None else nodes[: x.shape[1]]
+    return _form(weight).dense_product(x, weight, nodes, activation, dropout)
 
 
 def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None) -> Tensor:
@@ -54,9 +56,7 @@ def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None) -> T
     return _form(h).sparse_product(edges, h, dropout)
 
 
-def attend(
-    edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None = None
-) -> Tensor:
+def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None = None) -> Tensor:
     """For each head, Σ_j dropout(softmax_j(LeakyReLU(a_source · h_j + a_target · h_i))) h_j.
 
     edges: (targets, sources), where the targets are the first sources and each has a self-loop.
@@ -67,9 +67,9 @@ def attend(
     return _form(h).attend(edges, h, attention, slope, dropout)
 
 
-def copy_replicas(target: Tensor, source: Tensor, chosen: Tensor) -> None:
-    """target[chosen] = source[chosen], for a boolean `chosen`."""
-    _form(target).copy_replicas(target, source, chosen)
+def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
+    """target[chosen] = source[chosen] for each pair, given a boolean `chosen`."""
+    _form(chosen).copy_replicas(targets, sources, chosen)
 
 
 def _require(condition: bool, problem: str) -> None:

@@ -90,9 +90,7 @@ def forward(width: int) -> Kernel:
             source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
             for first in range(0, count, BLOCK):
                 rows, target = min(BLOCK, count - first), out[replica, first:]
-                _fill_block(
-                    source[first : first + rows], nodes[first:], activation, dropping, own_mask, block
-                )
+                _fill_block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
                 _clear(target, rows * width)
                 _add_product(block, (inputs, 1), weight[replica], target, (rows, inputs, width), panel)
 
@@ -121,12 +119,8 @@ def weight_backward(width: int) -> Kernel:
             _clear(grad[replica], inputs * width)
             for first in range(0, count, BLOCK):
                 rows = min(BLOCK, count - first)
-                _fill_block(
-                    source[first : first + rows], nodes[first:], activation, dropping, own_mask, block
-                )
-                _add_product(
-                    block, (1, inputs), out_grad[replica, first:], grad[replica], (inputs, rows, width), panel
-                )
+                _fill_block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
+                _add_product(block, (1, inputs), out_grad[replica, first:], grad[replica], (inputs, rows, width), panel)
 
     return dense_weight_backward
 
@@ -155,9 +149,7 @@ def input_backward(inputs: int) -> Kernel:
                 rows = min(BLOCK, count - first)
                 _clear(block, rows * inputs)
                 shape = rows, width, inputs
-                _add_product(
-                    above[first * width :], (width, 1), transposed_weight[replica], block, shape, panel
-                )
+                _add_product(above[first * width :], (width, 1), transposed_weight[replica], block, shape, panel)
                 for row in range(first, first + rows):
                     for column in range(0, inputs, LANES):
                         left = inputs - column

@@ -65,9 +65,7 @@ class SparseProduct(Function):
         sparse, dropout = context.inputs
         replicas, _, width = out_grad.shape
         grad = _empty(replicas, sparse.shape[1], width)
-        sparse_kernels.backward(width, bool(dropout))(
-            sparse.csr, _array(out_grad), _mask(dropout), grad.numpy()
-        )
+        sparse_kernels.backward(width, bool(dropout))(sparse.csr, _array(out_grad), _mask(dropout), grad.numpy())
         return None, grad, None
 
 
@@ -96,7 +94,9 @@ class Attend(Function):
 dense_product, sparse_product, attend = DenseProduct.apply, SparseProduct.apply, Attend.apply
 
 
-def copy_replicas(target: Tensor, source: Tensor, chosen: Tensor) -> None:
-    into, values = target.numpy(), source.numpy()
-    for replica in chosen.numpy().nonzero()[0]:
-        into[replica] = values[replica]
+def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
+    if replicas := chosen.numpy().nonzero()[0].tolist():
+        for target, source in zip(targets, sources, strict=True):
+            into, values = target.numpy(), source.numpy()
+            for replica in replicas:
+                into[replica] = values[replica]

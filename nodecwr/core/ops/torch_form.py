@@ -16,9 +16,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def dense_product(
-    x: Tensor, weight: Tensor, nodes: Tensor, activation: str, dropout: Dropout | None
-) -> Tensor:
+def dense_product(x: Tensor, weight: Tensor, nodes: Tensor, activation: str, dropout: Dropout | None) -> Tensor:
     x = ACTIVATIONS[activation](x)
     if dropout:
         width = x.shape[2]
@@ -38,9 +36,7 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     count, heads = edges.shape[0], attention.shape[3]
     h = h.unflatten(2, (-1, heads))
     as_source, as_target = (h[:, None] * attention[:, :, None]).sum(3).unbind(1)
-    score = functional.leaky_relu(
-        as_source.index_select(1, sources) + as_target.index_select(1, targets), slope
-    )
+    score = functional.leaky_relu(as_source.index_select(1, sources) + as_target.index_select(1, targets), slope)
     top = score.new_zeros(len(h), count, heads).scatter_reduce_(
         1, targets[:, None].expand_as(score), score.detach(), "amax", include_self=False
     )
@@ -51,8 +47,9 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     return _sum_by_row(h.index_select(1, sources) * share[:, :, None], targets, count).flatten(2)
 
 
-def copy_replicas(target: Tensor, source: Tensor, chosen: Tensor) -> None:
-    torch.where(chosen.view(-1, *[1] * (source.dim() - 1)), source, target, out=target)
+def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
+    for target, source in zip(targets, sources, strict=True):
+        torch.where(chosen.view(-1, *[1] * (source.dim() - 1)), source, target, out=target)
 
 
 def _sum_by_row(entries: Tensor, rows: Tensor, count: int) -> Tensor:

@@ -67,9 +67,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Sequence[Any], 
 
 
 def _first_lanes(builder: Any, count: Any, width: int) -> Any:
-    return builder.icmp_signed(
-        "<", _constant(INT, range(width)), _spread(builder, builder.trunc(count, INT), width)
-    )
+    return builder.icmp_signed("<", _constant(INT, range(width)), _spread(builder, builder.trunc(count, INT), width))
 
 
 @literal_intrinsic
@@ -97,9 +95,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Lowered:
 def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Lowered:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, signature, values, vector.width)
-        builder.store(
-            builder.fadd(builder.load(address, align=4), values[2], flags=["contract"]), address, align=4
-        )
+        builder.store(builder.fadd(builder.load(address, align=4), values[2], flags=["contract"]), address, align=4)
 
     return types.void(array, types.int64, vector), emit
 
@@ -156,11 +152,7 @@ def fold(_: Any, vector: Any, width: Any) -> Lowered:
         half = pieces // 2 * piece
         halves = _pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half))
         total = add_pieces(builder, builder.fadd(*halves))
-        return (
-            builder.fadd(total, _pick(builder, value, range(2 * half, 2 * half + piece)))
-            if pieces % 2
-            else total
-        )
+        return builder.fadd(total, _pick(builder, value, range(2 * half, 2 * half + piece))) if pieces % 2 else total
 
     return Vector(piece)(vector, width), lambda _, builder, __, values: add_pieces(builder, values[0])
 
@@ -196,9 +188,7 @@ def exp(_: Any, vector: Any) -> Lowered:
         for power in reversed(range(6)):
             series = multiply_add(series, remainder, number(1 / math.factorial(power)))
         shift = _constant(INT, [23] * vector.width)
-        return builder.fmul(
-            series, builder.bitcast(builder.shl(builder.bitcast(rounded, shift.type), shift), x.type)
-        )
+        return builder.fmul(series, builder.bitcast(builder.shl(builder.bitcast(rounded, shift.type), shift), x.type))
 
     return vector(vector), emit
 
@@ -228,9 +218,7 @@ def kept_bits(_: Any, first: Any, threshold: Any, width: Any, count: Any) -> Low
     lanes = width.literal_value
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        kept = builder.and_(
-            _kept_lanes(builder, values[0], values[1], lanes), _first_lanes(builder, values[3], lanes)
-        )
+        kept = builder.and_(_kept_lanes(builder, values[0], values[1], lanes), _first_lanes(builder, values[3], lanes))
         return builder.zext(builder.bitcast(kept, ir.IntType(lanes)), ir.IntType(64))
 
     return types.int64(types.int64, types.int64, width, types.int64), emit
@@ -246,9 +234,7 @@ def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None
     def apply(_: Any, left: Any, right: Any) -> Lowered:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             # Fused multiply-adds are the only liberty taken, so NaN and infinity stay visible.
-            return getattr(builder, instruction)(
-                *_as_vectors(context, builder, signature, values), flags=["contract"]
-            )
+            return getattr(builder, instruction)(*_as_vectors(context, builder, signature, values), flags=["contract"])
 
         return (left if isinstance(left, Vector) else right)(left, right), emit
 
