@@ -97,6 +97,10 @@ class Axis:
     names: Sequence[str] = ()
 
 
+COVERAGE = Axis("Coverage (% of nodes answered)", percent=True)
+ERROR = Axis("Error on answered nodes (%)", percent=True)
+
+
 @dataclass(frozen=True)
 class Chart:
     """`name` is its file name when exported, and `panels` are keyed by title."""

@@ -8,13 +8,15 @@ from math import isnan
 
 import numpy as np
 
+from nodecwr.experiment.results import RULE_COLUMNS
 from nodecwr.metrics import Interval
 from nodecwr.reporting.paired import Difference, Outcomes
-from nodecwr.reporting.study import MOST_LEVELS, Arm, Study, grouped, split_by
+from nodecwr.reporting.study import Arm, Study, grouped, split_by
 from nodecwr.rules import Threshold
 
 PLAIN = "plain"  # the factor of comparisons with a threshold on a plain model
 HIGH_COST = 0.5
+MOST_PAIRED = 5  # with more values of a key than this, each is compared with the first alone
 FEWEST_ANSWERS = 10  # the accuracy of fewer answers is noise that would drown an average
 THRESHOLD_RULES = ["chow", "coverage", "risk", "native"]
 BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "needs 2 seeds"
@@ -75,39 +77,36 @@ def compare(study: Study) -> Comparisons:
 
 
 def _pairs(study: Study, methods: list[Method]) -> Iterator[tuple[str, Method, Method]]:
-    """Each of the papers' objectives against the nearest plain model, then methods that differ in one key."""
-
-    def differing(method: Method, other: Method) -> list[str]:
-        one, two = method[0].keys, other[0].keys
-        keys = [key for key in study.method_keys if key in one and key in two and one[key] != two[key]]
-        return ["method"] if "method" in keys and set(keys) <= {"method", "rule"} else keys
-
-    def distance(method: Method, other: Method) -> tuple[int, int, int]:
-        keys, others = method[0].keys, other[0].keys
-        apart = sum(keys.get(key) != value for key, value in others.items() if not key.startswith("rule"))
-        return others.get("backbone") != keys.get("backbone"), apart, THRESHOLD_RULES.index(others["rule"])
-
+    """Cost and coverage models against the nearest plain one, then methods that differ in one key."""
     plain = [method for method in methods if method[0].keys["objective"] == "plain"]
-    paired = []
-    for method in methods:
-        if plain and method not in plain:
-            paired.append({method[0], (baseline := min(plain, key=lambda other: distance(method, other)))[0]})
-            yield PLAIN, method, baseline
-    for other, method in combinations(methods, 2):
-        keys = differing(method, other)
-        if len(keys) != 1 or {method[0], other[0]} in paired:
-            continue
-        if keys == ["objective"] and (method in plain or other in plain):
-            continue
-        levels = list(dict.fromkeys(some[0].keys.get(keys[0]) for some in methods))
-        if len(levels) > MOST_LEVELS + 1 and other[0].keys[keys[0]] != levels[0]:
-            continue
-        cost_first = keys == ["objective"] and other[0].keys["objective"] == "cost"
-        yield (
-            (keys[0], other, method)
-            if cost_first or not method[0].rejects and other[0].rejects
-            else (keys[0], method, other)
-        )
+    baselines = {
+        method[0]: min(plain, key=lambda other: _distance(method[0], other[0]))  # noqa: B023
+        for method in methods
+        if plain and method not in plain
+    }
+    yield from ((PLAIN, method, baselines[method[0]]) for method in methods if method[0] in baselines)
+    for pair in combinations(methods, 2):
+        other, method = sorted(pair, key=lambda some: (some[0].rejects, some[0].keys["objective"] == "cost"))
+        factor = _factor(study, method[0], other[0], [some[0] for some in methods])
+        if factor and baselines.get(method[0]) is not other and baselines.get(other[0]) is not method:
+            yield factor, method, other
+
+
+def _distance(arm: Arm, plain: Arm) -> tuple[bool, int, int]:
+    apart = [key for key in plain.keys if arm.keys.get(key) != plain.keys[key] and key not in ("sweep", *RULE_COLUMNS)]
+    return "backbone" in apart, len(apart), THRESHOLD_RULES.index(plain.keys["rule"])
+
+
+def _factor(study: Study, arm: Arm, other: Arm, methods: list[Arm]) -> str | None:
+    """The one key in which two methods differ, if they are worth comparing."""
+    keys = [key for key in study.method_keys if not _agree(arm, other, [key])]
+    if keys == ["method", "rule"] and {arm, other} <= {same[0] for same in split_by(methods, ["method"])}:
+        return "method"
+    if len(keys) != 1 or (keys == ["objective"] and "plain" in (arm.keys[keys[0]], other.keys[keys[0]])):
+        return None
+    levels = [same[0].values(keys) for same in split_by(methods, keys)]
+    every_pair = len(levels) <= MOST_PAIRED
+    return keys[0] if every_pair or levels[0] in (arm.values(keys), other.values(keys)) else None
 
 
 Match = tuple[Arm, Arm, Difference]

@@ -1,6 +1,7 @@
 """A report's parts, as one self-contained HTML file or as files for a paper."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +30,11 @@ class Tile(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True)
 class Section:
-    title: str
-    blocks: list[Chart | Table | Finding]
+    """Charts and tables that hold nothing are left out, and so is a section that is left with nothing."""
+
+    def __init__(self, title: str, blocks: Iterable[Chart | Table | Finding]) -> None:
+        self.title, self.blocks = title, [block for block in blocks if block]
 
 
 @dataclass(frozen=True)

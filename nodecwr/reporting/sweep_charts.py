@@ -6,13 +6,12 @@ from math import isnan
 import numpy as np
 
 from nodecwr.metrics import risk_coverage_curve
-from nodecwr.reporting.charts import COLOURS, DASHES, GUIDE, Axis, Chart, Line, Style
+from nodecwr.reporting.charts import COLOURS, COVERAGE, DASHES, ERROR, GUIDE, Axis, Chart, Line, Style
 from nodecwr.reporting.published import published
 from nodecwr.reporting.study import MOST_LEVELS, Arm, Study, best_on_validation, grouped, split_by
 from nodecwr.reporting.wording import METRIC_NAMES, axis_name, describe, key_name
 
 ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
-COVERAGE = Axis("Coverage (% of nodes answered)", percent=True)
 RISK = Axis("0-d-1 risk")
 ANSWER_ALL = Style("#222222", dash="--")
 COVERAGES = np.linspace(0.02, 1, 99)
@@ -90,8 +89,7 @@ def risk_coverage_curves(study: Study) -> Chart:
         "are the trivial policies: reject all on the left, answer all on the right."
     )
     panels = _panels(study.best_rankers(), study.problem_keys, study.method_keys, line)
-    y = Axis("Error on answered nodes (%)", percent=True)
-    return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE, y, panels)
+    return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE, ERROR, panels)
 
 
 def ours_against_published(study: Study) -> Chart:

@@ -45,7 +45,7 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
 
     axes = [key for key in (*LEVELS, *study.swept_keys) if key in study.keys]
     verdicts = sweep_tables.verdict_tables(study, comparisons)
-    sections = {
+    sections: dict[str, Sequence[Chart | Table | Finding]] = {
         "Results": [
             sweep_charts.accuracy_against_coverage(study),
             sweep_charts.risk_against_cost(study),
@@ -62,13 +62,12 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
         "Knowing what to reject": from_scores,
         "Fits without a result": [sweep_tables.failures_table(study)],
     }
-    filled = (Section(title, [block for block in blocks if block]) for title, blocks in sections.items())
     return Page(
         title=" + ".join(study.names),
         subtitle=_size(study),
         findings=findings(study, comparisons.verdicts),
         warnings=notices,
-        sections=[section for section in filled if section.blocks],
+        sections=[Section(title, blocks) for title, blocks in sections.items()],
         footer="Made by nodecwr. For these tables as CSV and LaTeX and these figures as PDF, run: "
         f"nodecwr report {' '.join(study.names)} --export FOLDER",
     )
