@@ -1,0 +1,54 @@
+"""An MLflow client for a store, and its errors in plain words."""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import TYPE_CHECKING
+
+from nodecwr.tracking.store import Store, quieten
+from nodecwr.tracking.tracker import Failure
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+# MLflow's own retries would hold a sweep for minutes; the tracker retries later instead.
+IMPATIENT = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "5", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+LOGIN_ADVICE = "the user name or password was refused. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+URI_ADVICE = "it is not a tracking URI. Give one such as http://HOST:5000 or sqlite:///mlflow.db."
+
+
+def connect(store: Store) -> MlflowClient:
+    """A client that has been seen to reach the store, which is created if it is a missing SQLite file."""
+    quieten()
+    from mlflow import MlflowClient
+
+    store.create()
+    client = MlflowClient(store.uri, store.uri)
+    client.search_experiments(max_results=1)
+    return client
+
+
+def find_experiment(client: MlflowClient, store: Store, name: str, tags: dict[str, str] | None = None) -> str:
+    """The id of the experiment called `name`, made if need be. A deleted one keeps its name, so count up."""
+    for attempt in count(1):
+        candidate = name if attempt == 1 else f"{name} ({attempt})"
+        experiment = client.get_experiment_by_name(candidate)
+        if experiment is None:
+            return client.create_experiment(candidate, store.artifacts, tags)
+        if experiment.lifecycle_stage == "active":
+            break
+    return experiment.experiment_id
+
+
+def explain(error: Exception, store: Store) -> Failure:
+    from mlflow.exceptions import MlflowException
+
+    status = error.get_http_status_code() if isinstance(error, MlflowException) else None
+    if status == 401:
+        return Failure(LOGIN_ADVICE, refused=True)
+    if ("://" not in store.uri and not store.uri.startswith("databricks")) or hasattr(error, "supported_uri_schemes"):
+        return Failure(URI_ADVICE, refused=True)
+    cause: BaseException = error
+    while deeper := cause.__cause__ or cause.__context__:
+        cause = deeper
+    return Failure(" ".join(str(cause).split())[:300] or type(cause).__name__, refused=status in (403, 404))

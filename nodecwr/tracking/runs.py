@@ -1,0 +1,97 @@
+"""What MLflow is told about a cell: one run for each of its rules."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodecwr.core.types import FloatArray
+from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult
+
+CURVE_POINTS = 50
+LONGEST_NAME = 250
+SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"}
+AXES = ("smoothing", "noise", "labels_per_class")
+
+
+def run_identities(sweep: str, cell: CellResult) -> list[str]:
+    """Names that are the same whenever the same sweep reaches the same cell and rule."""
+    return list(dict.fromkeys(_identity_of_each_row(sweep, cell)))
+
+
+def experiment_name(cell: CellResult) -> str:
+    """Runs are grouped by graph, since those are the runs that belong on one chart."""
+    return PurePath(str(cell.keys.get("data", "nodecwr"))).name or "nodecwr"
+
+
+@dataclass(frozen=True)
+class Run:
+    identity: str
+    name: str
+    params: dict[str, str]
+    metrics: dict[str, float]
+    files: dict[str, str]
+
+
+def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
+    curves = _curves_csv(cell.curves)
+    for identity, rows in cell.results.groupby(np.array(_identity_of_each_row(sweep, cell)), sort=False):
+        first = rows.iloc[0]
+        keys = {key: value for key, value in (cell.keys | first[RULE_COLUMNS].to_dict()).items() if pd.notna(value)}
+        keys |= {"variant": first["variant"]} if first["variant"] else {}
+        yield Run(
+            identity=identity,
+            name=_name(cell, keys),
+            params={key: str(value) for key, value in keys.items()} | {"seeds": str(len(rows))},
+            metrics=_metrics(rows, keys),
+            files={"seeds.csv": rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False), "curves.csv": curves},
+        )
+
+
+def _identity_of_each_row(sweep: str, cell: CellResult) -> list[str]:
+    rules = zip(*(cell.results[column].tolist() for column in RULE_COLUMNS), strict=True)
+    return [hashlib.sha256(json.dumps([sweep, cell.cell, *rule]).encode()).hexdigest()[:24] for rule in rules]
+
+
+def _name(cell: CellResult, keys: Mapping[str, Any]) -> str:
+    """For instance "cost ε=0 d=0.5 · chow". A rule's aim is spelled out where it is not the objective's own."""
+    objective = keys.get("objective", "plain")
+    words = [word for word in cell.label.removeprefix(experiment_name(cell)).split() if word != objective]
+    aims = [
+        f"{symbol}={value:g}"
+        for aim, symbol in SYMBOLS.items()
+        if (value := keys.get(f"rule.{aim}")) not in (None, keys.get(f"objective.{aim}"))
+    ]
+    return " ".join([objective, *words, "·", keys["rule"], *aims])[:LONGEST_NAME]
+
+
+def _metrics(rows: pd.DataFrame, keys: Mapping[str, Any]) -> dict[str, float]:
+    """Means and deviations over seeds. The keys that curves are drawn against are here too: axes must be metrics."""
+    metrics = {
+        "d": keys.get("rule.cost", keys.get("objective.cost")),
+        "c": keys.get("rule.coverage", keys.get("objective.coverage")),
+        **{key: keys.get(key) for key in AXES},
+        "diverged": (rows["status"] == "diverged").sum(),
+    }
+    for name in [*METRICS, "epochs", "seconds"]:
+        values = rows[name].to_numpy(float)
+        values = values[np.isfinite(values)]
+        metrics[name] = values.mean() if len(values) else None
+        if name.startswith("test_"):
+            metrics[f"{name}_std"] = values.std(ddof=1) if len(values) > 1 else None
+        if name == "test_accuracy":  # undefined for a seed that answers nothing
+            metrics[f"{name}_n"] = len(values)
+    return {name: float(value) for name, value in metrics.items() if value is not None}
+
+
+def _curves_csv(curves: Mapping[int, FloatArray]) -> str:
+    lines = ["seed,epoch,train_objective,val_monitor"]
+    for seed, curve in curves.items():
+        for epoch in np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int):
+            lines.append(f"{seed},{epoch + 1},{curve[epoch, 0]:.5g},{curve[epoch, 1]:.5g}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,109 @@
+"""Where runs go, and how MLflow is kept from contacting anything else."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from filelock import BaseFileLock, FileLock
+
+DATABASE = "mlflow.db"
+RUN_TAG = "nodecwr.run"
+QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+ONE_WORKER_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+
+
+def quieten(**more: str) -> None:
+    """Call before importing MLflow. The user's own settings win."""
+    for name, value in (QUIET | more).items():
+        os.environ.setdefault(name, value)
+
+
+@dataclass(frozen=True)
+class Store:
+    """A tracking store: `given` by URI, or else the SQLite file in `out`."""
+
+    out: Path
+    given: str | None = None
+
+    @classmethod
+    def choose(cls, out: Path, uri: str | None = None) -> "Store":
+        return cls(out.resolve(), uri or os.environ.get("MLFLOW_TRACKING_URI") or None)
+
+    @property
+    def file(self) -> Path | None:
+        """The SQLite file, unless the store is of another kind."""
+        if self.given is None:
+            return self.out / DATABASE
+        named = re.fullmatch(r"sqlite:///([^?%]+)", self.given)
+        return Path(named[1]).resolve() if named else None
+
+    @property
+    def uri(self) -> str:
+        return _sqlite_uri(self.file) if self.file else str(self.given)
+
+    @property
+    def artifacts(self) -> str | None:
+        """Where artifacts go. A server chooses for itself; a bare database would scatter them in ./mlruns."""
+        if self.given and self.given.startswith(("http", "databricks")):
+            return None
+        return (self._home / "mlartifacts").as_uri()
+
+    def __str__(self) -> str:
+        return str(self.file) if self.file else self.without_password(self.uri)
+
+    @staticmethod
+    def without_password(text: str) -> str:
+        return re.sub(r"(://[^/:@\s]*):\S*@", r"\1@", text)
+
+    def lock(self) -> BaseFileLock:
+        """Held while creating anything, so that two sweeps at once create it only once."""
+        return FileLock(self._home / ".mlflow.lock")
+
+    def create(self) -> None:
+        """Make the SQLite file if it is missing. MLflow's own way is neither locked nor atomic."""
+        if self.file is None:
+            return
+        from mlflow.store.db.utils import _initialize_tables
+        from sqlalchemy import create_engine
+
+        with self.lock():
+            if self.file.exists():
+                return
+            draft = self.file.with_name(f".{self.file.name}.new")
+            for leftover in (draft, Path(f"{draft}-journal")):
+                leftover.unlink(missing_ok=True)
+            engine = create_engine(_sqlite_uri(draft))
+            _initialize_tables(engine)
+            engine.dispose()
+            draft.replace(self.file)
+
+    def finished_runs(self) -> set[str]:
+        """The runs known to be complete, read without MLflow so that a rerun need not wait for its import."""
+        if self.file is None:
+            return set()
+        query = """
+            SELECT value FROM tags JOIN runs USING (run_uuid)
+            WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'
+        """
+        try:
+            with closing(sqlite3.connect(f"{self.file.as_uri()}?mode=ro", uri=True)) as database:
+                return {identity for (identity,) in database.execute(query, [RUN_TAG])}
+        except sqlite3.Error:
+            return set()
+
+    @property
+    def _home(self) -> Path:
+        return self.file.parent if self.file else self.out
+
+
+def _sqlite_uri(file: Path) -> str:
+    return "sqlite:///" + re.sub(r"[?%]", lambda found: quote(found[0]), file.as_posix())

@@ -1,0 +1,110 @@
+"""The process that writes a sweep's runs. It answers each request from `Tracker` with None or a `Failure`."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from nodecwr.tracking.client import IMPATIENT, connect, explain, find_experiment
+from nodecwr.tracking.store import RUN_TAG, Store, quieten
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import RunInfo
+
+    from nodecwr.experiment.results import CellResult
+    from nodecwr.tracking.runs import Run
+
+CELL_TAG = "nodecwr.cell"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # opens on runs, not on LLM traces
+
+
+class Writer:
+    def __init__(self, store: Store, sweep: str) -> None:
+        self.store, self.sweep = store, sweep
+        self.user = os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
+        self._experiments: dict[str, str] = {}
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        return connect(self.store)
+
+    def write(self, cell: CellResult) -> None:
+        """Add the cell's runs that are missing, and complete any that an earlier attempt left halfway."""
+        from nodecwr.tracking.runs import describe_runs, experiment_name
+
+        client = self.client
+        with self.store.lock():
+            experiment = self._experiment(experiment_name(cell))
+            found = client.search_runs([experiment], f"tags.`{CELL_TAG}` = '{cell.cell}'", max_results=50_000)
+            begun = {run.data.tags.get(RUN_TAG): run.info for run in found}
+            for run in describe_runs(self.sweep, cell):
+                info = begun.get(run.identity)
+                if info is None or info.status != "FINISHED":
+                    tags = {RUN_TAG: run.identity, CELL_TAG: cell.cell, "sweep": self.sweep, "mlflow.user": self.user}
+                    with _uninterrupted():
+                        self._complete(info or client.create_run(experiment, tags=tags, run_name=run.name).info, run)
+
+    def _complete(self, info: RunInfo, run: Run) -> None:
+        from mlflow.entities import Metric, Param
+
+        # Stamped with the run's start, a metric that is logged twice is stored once.
+        metrics = [Metric(name, value, info.start_time, 0) for name, value in run.metrics.items()]
+        self.client.log_batch(info.run_id, metrics, [Param(*pair) for pair in run.params.items()], synchronous=True)
+        with TemporaryDirectory() as folder:
+            for name, text in run.files.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            self.client.log_artifacts(info.run_id, folder)
+        self.client.set_terminated(info.run_id)
+
+    def _experiment(self, name: str) -> str:
+        if name not in self._experiments:
+            experiment = find_experiment(self.client, self.store, name, EXPERIMENT_TAGS)
+            self._close_leftovers(experiment)
+            self._experiments[name] = experiment
+        return self._experiments[name]
+
+    def _close_leftovers(self, experiment: str) -> None:
+        """A run of this sweep that is still open lost its writer, and its cell may never come again."""
+        for run in self.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
+            tags = run.data.tags
+            if RUN_TAG in tags and (tags.get("sweep"), tags.get("mlflow.user")) == (self.sweep, self.user):
+                self.client.set_terminated(run.info.run_id, "KILLED")
+
+
+def serve() -> None:
+    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # whatever a library prints must stay out of the replies
+    quieten(**IMPATIENT)
+    with suppress(EOFError, BrokenPipeError):
+        writer, cell = Writer(*pickle.load(requests)), None
+        while True:
+            try:
+                writer.write(cell) if cell else writer.client
+                failure = None
+            except Exception as error:
+                failure = explain(error, writer.store)
+            replies.write(pickle.dumps(failure))
+            cell = pickle.load(requests)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off a request to terminate until the block ends."""
+    asked = []
+    previous = signal.signal(signal.SIGTERM, lambda *_: asked.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if asked:
+            sys.exit()
