@@ -34,9 +34,7 @@ class IncompleteSweep(NodecwrError):
         if len(lines) > MOST_CELLS_NAMED:
             lines[MOST_CELLS_NAMED:] = [f"  ... and more, all listed in {sweep.manifest.path}"]
         super().__init__(
-            "\n".join(
-                [f"Missing fits: {len(sweep.missing):,}. The same command tries only these again.", *lines]
-            )
+            "\n".join([f"Missing fits: {len(sweep.missing):,}. The same command tries only these again.", *lines])
         )
 
 

@@ -21,6 +21,7 @@ QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints trial errors at any verbosity
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, Ctrl-C looks like success
     "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the fit store is what resumes a sweep
@@ -69,7 +70,6 @@ def live_nodes() -> list[Node]:
 
 def _start(scratch: Path, resources: Resources, modules: list[Path], options: dict[str, Any]) -> None:
     import ray
-    from ray._common.utils import get_num_cpus
     from ray._private import ray_constants
 
     # Ray asks three cloud metadata services who it runs on, unless it finds this file in its home.
@@ -88,7 +88,8 @@ def _start(scratch: Path, resources: Resources, modules: list[Path], options: di
     with _environment(for_workers):
         ray.init(
             address="local",
-            num_cpus=max(resources.cpus_per_trial, min(int(machine["CPU"]), get_num_cpus())),
+            # Ray's own count follows a container's limit, but not taskset's.
+            num_cpus=int(machine["CPU"]) if machine["CPU"] != os.cpu_count() else None,
             num_gpus=int(machine["GPU"]),
             include_dashboard=False,
             _temp_dir=str(scratch),
@@ -119,9 +120,7 @@ def _modules_to_ship(plugins: Collection[str]) -> list[Path]:
     installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
     own = [location(import_module(path.partition(":")[0].partition(".")[0])) for path in plugins]
     folders = {path.parent for path in own if path} - installed
-    loaded = (
-        location(module) for name, module in list(sys.modules.items()) if name.isidentifier() and module
-    )
+    loaded = (location(module) for name, module in list(sys.modules.items()) if name.isidentifier() and module)
     beside = [path for path in loaded if path and path.parent in folders]
     return list(dict.fromkeys([Path(__file__).resolve().parents[1], *beside]))
 

@@ -9,9 +9,7 @@ from nodecwr.rules import Rule, Threshold
 
 
 def calibrate(cell: Cell, rule: Rule, fit: StoredFit) -> Threshold:
-    held_out = (
-        (fit.scores("calibration"), fit.labelled("calibration").labels) if rule.needs_calibration else None
-    )
+    held_out = (fit.scores("calibration"), fit.labelled("calibration").labels) if rule.needs_calibration else None
     return rule.calibrate(cell.config.to_keys(), fit.val_scores, fit.val_labels, held_out)
 
 

@@ -1,6 +1,6 @@
 """The flat keys that a space may use, and what each is about."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -25,6 +25,10 @@ SYMBOLS = {
     "smoothing": "ε",
 }
 SELF_EXPLAINING = ("data", "method", "backbone", "loss", "objective")
+
+
+def among(keys: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key in wanted}
 
 
 def is_integer(key: str) -> bool:

@@ -28,13 +28,11 @@ class Manifest:
     @classmethod
     def create(cls, out: Path, name: str, plan: Record) -> "Manifest":
         """Start the next invocation. Sweeps that start at once get different numbers."""
-        folder = out / name / "manifests"
-        with _writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / ".lock"):
-                path = folder / f"{max((int(path.stem) for path in _files(folder)), default=0) + 1}.jsonl"
-                with atomic_write(path) as draft:
-                    draft.write_text(_line({"format": FORMAT, **plan}))
+        folder = make_folder(out, name)
+        with _writing(folder), FileLock(folder / ".lock"):
+            path = folder / f"{max((int(path.stem) for path in _files(folder)), default=0) + 1}.jsonl"
+            with atomic_write(path) as draft:
+                draft.write_text(_line({"format": FORMAT, **plan}))
         return cls(path)
 
     @classmethod
@@ -71,13 +69,19 @@ class Manifest:
 def check_name(name: str) -> str:
     """A sweep's name is that of its folder in OUT, beside the fit store and MLflow's files."""
     if not re.fullmatch(r"\w[^/\\@\x00-\x1f]{0,99}", name) or re.match(
-        r"fits$|mlflow\b", name, re.IGNORECASE
+        r"(fits|mlartifacts)$|mlflow\.db", name, re.IGNORECASE
     ):
         raise InputError(
             f'"{name}" cannot name a sweep. Pass --name with up to 100 characters that start with a letter '
-            'or digit, hold no / or @, and are not "fits" or "mlflow".'
+            "or digit, hold no / or @, and are not fits, mlflow.db or mlartifacts."
         )
     return name
+
+
+def make_folder(out: Path, name: str) -> Path:
+    with _writing(folder := out / name / "manifests"):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _line(record: Record) -> str:

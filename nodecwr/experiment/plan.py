@@ -7,7 +7,7 @@ from typing import Any
 from nodecwr.core.config import TrainConfig
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
-from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, label
+from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, label
 from nodecwr.experiment.space import Keys, Range, Space, Tuning
 from nodecwr.experiment.store import digest
 from nodecwr.rules import RULE_KEYS, Rule, expand_rules
@@ -28,13 +28,9 @@ class Cell:
     def build(cls, point: Keys, rule_names: list[str]) -> "Cell":
         applicable = TrainConfig.known_keys(point)
         written = {key: value for key, value in point.items() if key in applicable or key not in TRAIN_KEYS}
-
-        def among(keys: Any) -> Keys:
-            return {key: value for key, value in written.items() if key in keys}
-
-        config = TrainConfig.from_keys(among(TRAIN_KEYS))
-        rules = expand_rules(rule_names, among(RULE_KEYS), config.to_keys())
-        return cls(written, config, SplitConfig.from_keys(among(SPLIT_KEYS)), rules)
+        config = TrainConfig.from_keys(among(written, TRAIN_KEYS))
+        rules = expand_rules(rule_names, among(written, RULE_KEYS), config.to_keys())
+        return cls(written, config, SplitConfig.from_keys(among(written, SPLIT_KEYS)), rules)
 
     @property
     def data(self) -> str:
@@ -55,8 +51,7 @@ class Cell:
 
     def searched(self, tuning: Tuning) -> dict[str, Range | list[Any]]:
         """The parameters of the search that mean something for this cell."""
-        own = TrainConfig.known_keys(self.written)
-        return {key: values for key, values in tuning.params.items() if key in own}
+        return among(tuning.params, TrainConfig.known_keys(self.written))
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,7 @@ class Resources:
             by_cpu = int(node.get("CPU", 0) // self.cpus_per_trial)
             slots += min(by_cpu, int(node.get("GPU", 0)) * int(1 / gpus)) if gpus else by_cpu
         if not slots:
-            have = dict.fromkeys(
-                f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes
-            )
+            have = dict.fromkeys(f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes)
             raise InputError(
                 f"No node can give a trial {self.cpus_per_trial} CPU and {gpus:g} GPU: "
                 f"{'the nodes have' if self.address else 'this machine has'} {', or '.join(have)}. "

@@ -66,9 +66,7 @@ class Sweep:
         self._load = lru_cache(maxsize=64)(self.store.load)
         self.varied_keys: list[str] = self.plan["varied_keys"]
         self._searches = {record["grid_cell"]: record for record in records if "trials" in record}
-        self._ended = {
-            (record["grid_cell"], record["variant"]): record for record in records if "rows" in record
-        }
+        self._ended = {(record["grid_cell"], record["variant"]): record for record in records if "rows" in record}
         planned = [(cell["grid_cell"], cell["variant"]) for cell in self.plan["cells"]]
         self._cells = [self._ended[cell] for cell in planned if cell in self._ended]
         self.key_columns: list[str] = list(dict.fromkeys(key for cell in self._cells for key in cell["keys"]))
@@ -95,9 +93,7 @@ class Sweep:
                 for name, how in (("mean", "mean"), ("std", "std"), ("n", "count"))
             },
         )
-        names = results.drop_duplicates(by)[
-            [*self.key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]
-        ]
+        names = results.drop_duplicates(by)[[*self.key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
         return pd.concat([names.reset_index(drop=True), figures.reset_index(drop=True)], axis="columns")
 
     @cached_property
@@ -123,12 +119,13 @@ class Sweep:
     def cells(self) -> Iterator[CellResult]:
         return (CellResult.from_record(record, self.store) for record in self._cells if record["rows"])
 
+    def cell(self, cell: str) -> CellResult:
+        return CellResult.from_record(next(record for record in self._cells if record["cell"] == cell), self.store)
+
     def stored_fit(self, fit_hash: str) -> StoredFit:
         if fit := self._load(fit_hash):
             return fit
-        raise NodecwrError(
-            f"{self.store.path(fit_hash)} is missing or damaged. Run the sweep again to train that fit."
-        )
+        raise NodecwrError(f"{self.store.path(fit_hash)} is missing or damaged. Run the sweep again to train that fit.")
 
     def decisions(self, row: Mapping[str, Any] | pd.Series) -> Decisions:
         """What one row of `results` decided on its test nodes."""
@@ -140,9 +137,7 @@ class Sweep:
 
     def _search_table(self, name: str, columns: list[str]) -> pd.DataFrame:
         searched = dict.fromkeys(cell["grid_cell"] for cell in self.plan["cells"])
-        rows = [
-            {"cell": cell, **row} for cell in searched for row in self._searches.get(cell, {}).get(name, [])
-        ]
+        rows = [{"cell": cell, **row} for cell in searched for row in self._searches.get(cell, {}).get(name, [])]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["cell", *columns])
 
 

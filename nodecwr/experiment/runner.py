@@ -9,7 +9,7 @@ from nodecwr.data.load import load_graph
 from nodecwr.experiment.cluster import connected
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.evaluation import result_row
-from nodecwr.experiment.manifest import Manifest
+from nodecwr.experiment.manifest import Manifest, make_folder
 from nodecwr.experiment.plan import Cell, Plan
 from nodecwr.experiment.resources import Resources, this_machine
 from nodecwr.experiment.results import CellResult, Sweep
@@ -40,6 +40,7 @@ class Runner:
             for cell in plan.cells:
                 self.schedule.job_for(cell, range(plan.space.tune.seeds))
         self._winners: dict[str, Keys] = {}
+        make_folder(out, name)
 
     def run(self, resources: Resources, on_cell: Callable[[CellResult], None]) -> Sweep:
         """`on_cell` gets each cell that has all its fits, whether they are new or were stored."""
@@ -129,12 +130,9 @@ class Runner:
             {
                 "grid_cell": grid_cell,
                 "trials": trials,
-                "importance": [
-                    {"param": key, "importance": share} for key, share in search.importance().items()
-                ],
+                "importance": [{"param": key, "importance": share} for key, share in search.importance().items()],
                 "missing": [
-                    (self._label(grid_cell, f"trial {number}"), seed, why)
-                    for number, seed, why in search.missing
+                    (self._label(grid_cell, f"trial {number}"), seed, why) for number, seed, why in search.missing
                 ],
             }
         )
@@ -144,9 +142,7 @@ class Runner:
             self._train_cell(grid_cell, search.cell.with_keys(search.winner.params), "tuned")
         else:
             self.schedule.expect(-len(self._seeds))
-            none = [
-                SeedResult(seed, "", "every trial of its search diverged or failed") for seed in self._seeds
-            ]
+            none = [SeedResult(seed, "", "every trial of its search diverged or failed") for seed in self._seeds]
             self._end_cell(grid_cell, search.cell, "tuned", none)
 
     def _write_winners(self, path: Path) -> None:
@@ -160,7 +156,5 @@ class Runner:
         for grid_cell, cell in self._grid.items():
             if grid_cell in self._winners:
                 when = {key: cell.written[key] for key in self.plan.varied_keys if key in cell.written}
-                document["cases"].append(
-                    {"when": {"data": cell.data} | when, "base": self._winners[grid_cell]}
-                )
+                document["cases"].append({"when": {"data": cell.data} | when, "base": self._winners[grid_cell]})
         write_document(document, path)

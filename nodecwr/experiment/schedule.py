@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodecwr.core.source import training_code_hash
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.plan import Cell
-from nodecwr.experiment.store import FORMAT, FitStore, StoredFit, digest
+from nodecwr.experiment.store import FitStore, StoredFit, fit_hash
 from nodecwr.experiment.trial import Job, Outcome
 
 Progress = Callable[[float, int], None]  # fits trained, and fits to train
@@ -16,7 +16,7 @@ Progress = Callable[[float, int], None]  # fits trained, and fits to train
 
 class SeedResult(NamedTuple):
     seed: int
-    fit_hash: str
+    hashed: str
     outcome: Outcome
 
 
@@ -30,9 +30,7 @@ class _Request:
 class Schedule:
     """A queue of jobs that knows nothing of who runs them. A stored or queued fit is never queued again."""
 
-    def __init__(
-        self, datasets: dict[str, Dataset], store: FitStore, planned: int, progress: Progress
-    ) -> None:
+    def __init__(self, datasets: dict[str, Dataset], store: FitStore, planned: int, progress: Progress) -> None:
         self.datasets, self.store = datasets, store
         self.jobs: deque[Job] = deque()
         self.trained = 0
@@ -49,17 +47,17 @@ class Schedule:
             self._code[plugins] = training_code_hash(cell.config)
         code, dataset = self._code[plugins], self.datasets[cell.data]
         problems = [dataset.problem(cell.split, seed, cell.needs_calibration) for seed in seeds]
-        return Job(cell.data, keys, code, {digest(FORMAT, keys, code, name): name for name in problems})
+        return Job(cell.data, keys, code, {fit_hash(keys, code, name): name for name in problems})
 
     def require(self, cell: Cell, seeds: range, then: Callable[[list[SeedResult]], None]) -> None:
         """Queue the fits that are missing. `then` gets them all, from `settle`, once the last has ended."""
         job = self.job_for(cell, seeds)
         request, new = _Request(dict(zip(seeds, job.fits, strict=True)), then), {}
-        for fit_hash, problem in job.fits.items():
-            if fit_hash not in self._waiting and not self._outcome(fit_hash):
-                new[fit_hash], self._waiting[fit_hash] = problem, []
-            if fit_hash in self._waiting:
-                self._waiting[fit_hash].append(request)
+        for hashed, problem in job.fits.items():
+            if hashed not in self._waiting and not self._outcome(hashed):
+                new[hashed], self._waiting[hashed] = problem, []
+            if hashed in self._waiting:
+                self._waiting[hashed].append(request)
                 request.awaited += 1
         self.expect(len(new) - len(seeds))
         if new:
@@ -77,8 +75,8 @@ class Schedule:
             request = self._ready.popleft()
             request.then(
                 [
-                    SeedResult(seed, fit_hash, self._outcome(fit_hash) or "its file vanished from the store")
-                    for seed, fit_hash in request.fits.items()
+                    SeedResult(seed, hashed, self._outcome(hashed) or "its file vanished from the store")
+                    for seed, hashed in request.fits.items()
                 ]
             )
         if self.jobs or self.trained:
@@ -89,23 +87,23 @@ class Schedule:
         self._show_progress()
 
     def finish(self, job: Job, outcomes: list[Outcome]) -> None:
-        for (fit_hash, problem), outcome in zip(job.fits.items(), outcomes, strict=True):
+        for (hashed, problem), outcome in zip(job.fits.items(), outcomes, strict=True):
             if isinstance(outcome, StoredFit):
                 for part, held in self.datasets[job.data].held_out[problem].items():
                     outcome.arrays.update({f"{part}.nodes": held.nodes, f"{part}.labels": held.labels})
-                self.store.save(fit_hash, outcome)
+                self.store.save(hashed, outcome)
             else:
-                self._failures[fit_hash] = outcome
-            for request in self._waiting.pop(fit_hash):
+                self._failures[hashed] = outcome
+            for request in self._waiting.pop(hashed):
                 request.awaited -= 1
                 if not request.awaited:
                     self._ready.append(request)
-            self._under_way.pop(fit_hash, None)
+            self._under_way.pop(hashed, None)
         self.trained += len(job.fits)
         self.settle()
 
-    def _outcome(self, fit_hash: str) -> Outcome | None:
-        return self._failures.get(fit_hash) or self.store.load(fit_hash)
+    def _outcome(self, hashed: str) -> Outcome | None:
+        return self._failures.get(hashed) or self.store.load(hashed)
 
     def _show_progress(self) -> None:
         self._progress(self.trained + sum(self._under_way.values()), self._planned)

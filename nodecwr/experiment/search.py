@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from math import inf, isnan, nan
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
@@ -28,7 +29,7 @@ STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed"
 
 @dataclass
 class Trial:
-    """`bar` is what the first seed must reach for the other seeds to be trained."""
+    """The other seeds are trained only if the first reaches `bar`: the best quarter of earlier first seeds."""
 
     asked: optuna.Trial
     params: Keys
@@ -42,21 +43,15 @@ class Trial:
 
 
 class Search:
-    def __init__(
-        self, cell: Cell, tuning: Tuning, schedule: Schedule, then: Callable[["Search"], None]
-    ) -> None:
+    def __init__(self, cell: Cell, tuning: Tuning, schedule: Schedule, then: Callable[["Search"], None]) -> None:
         self.cell, self.trials = cell, list[Trial]()
         self.missing: list[tuple[int, int, str]] = []  # trial, seed, reason
         self.tuning, self._schedule, self._then = tuning, schedule, then
-        self._distributions = {
-            key: _distribution(key, values) for key, values in cell.searched(tuning).items()
-        }
+        self._distributions = {key: _distribution(key, values) for key, values in cell.searched(tuning).items()}
         self._told = 0
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         known_first = max(1, RANDOM_TRIALS - tuning.parallel + 1)
-        self._study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=known_first)
-        )
+        self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=known_first))
         self._advance()
 
     @property
@@ -82,9 +77,7 @@ class Search:
         while self._told < count and (trial := self.trials[self._told]).state:
             if trial.state == "pruned":
                 trial.asked.report(trial.value, step=1)
-            self._study.tell(
-                trial.asked, trial.value if trial.state == "complete" else None, STATES[trial.state]
-            )
+            self._study.tell(trial.asked, trial.value if trial.state == "complete" else None, STATES[trial.state])
             self._told += 1
         return self._told >= count
 
@@ -95,7 +88,7 @@ class Search:
             for key, value in asked.params.items()
         }
         firsts = [trial.values[0] for trial in self.trials[: self._told] if trial.state != "failed"]
-        trial = Trial(asked, params, median(firsts) if self.tuning.prune and firsts else inf)
+        trial = Trial(asked, params, float(np.quantile(firsts, 0.25)) if self.tuning.prune and firsts else inf)
         self.trials.append(trial)
         self._train(trial, range(self.tuning.seeds if trial.bar == inf else 1))
 

@@ -83,7 +83,9 @@ class Space(Settings):
         return cls._validated(fields)
 
     def to_document(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        document = self.model_dump(exclude_none=True)
+        document["cases"] = [case.model_dump(exclude_defaults=True) for case in self.cases]
+        return document
 
     @property
     def axes(self) -> list[str]:
@@ -100,7 +102,7 @@ class Space(Settings):
             return layer.model_copy(update={"base": kept(layer.base), "grid": kept(layer.grid), **rules})
 
         tune = self.tune and self.tune.model_copy(update={"params": kept(self.tune.params)})
-        cases = [layer_without(case) for case in self.cases]
+        cases = [case for case in map(layer_without, self.cases) if case.base or case.grid or case.rules]
         return layer_without(self).model_copy(update={"cases": cases, "tune": tune})
 
     def overridden(self, overrides: Mapping[str, Any]) -> "Space":

@@ -72,9 +72,7 @@ def _parse(text: str | bytes, source: str) -> Any:
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark and isinstance(text, bytes) else ""
-        raise InputError(
-            f"{source}{where}: this is not valid YAML: {getattr(error, 'problem', error)}"
-        ) from None
+        raise InputError(f"{source}{where}: this is not valid YAML: {getattr(error, 'problem', error)}") from None
     except RecursionError:
         too_large = True
     if too_large:

@@ -28,6 +28,11 @@ def digest(*parts: Any) -> str:
     return state.hexdigest()[:32]
 
 
+def fit_hash(train_keys: dict[str, Any], code: str, problem: str) -> str:
+    """`code` is the hash of the training code; `problem` that of the graph, seed, split and noise."""
+    return digest(FORMAT, train_keys, code, problem)
+
+
 @dataclass(frozen=True)
 class StoredFit:
     """What a fit leaves behind: its learning curve, and its scores for the held-out nodes.
@@ -78,33 +83,33 @@ class FitStore:
     def __init__(self, out: Path) -> None:
         self.folder = out / "fits"
 
-    def path(self, fit_hash: str) -> Path:
-        return self.folder / f"{fit_hash}.safetensors"
+    def path(self, hashed: str) -> Path:
+        return self.folder / f"{hashed}.safetensors"
 
-    def save(self, fit_hash: str, fit: StoredFit) -> None:
+    def save(self, hashed: str, fit: StoredFit) -> None:
         facts = {name: value for name, value in vars(fit).items() if name != "arrays"}
         arrays = {name: np.ascontiguousarray(array) for name, array in fit.arrays.items()}
         metadata = {
             "format": str(FORMAT),
             "facts": json.dumps(facts),
-            "checksum": _checksum(fit_hash, facts, arrays),
+            "checksum": _checksum(hashed, facts, arrays),
         }
-        with atomic_write(self.path(fit_hash)) as temporary:
+        with atomic_write(self.path(hashed)) as temporary:
             temporary.write_bytes(save(arrays, metadata))
 
-    def load(self, fit_hash: str) -> StoredFit | None:
+    def load(self, hashed: str) -> StoredFit | None:
         """The fit, or None if its file is absent or damaged."""
         try:
-            with safe_open(self.path(fit_hash), framework="numpy") as file:
+            with safe_open(self.path(hashed), framework="numpy") as file:
                 metadata = file.metadata() or {}
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             facts = json.loads(metadata["facts"])
-            intact = metadata["checksum"] == _checksum(fit_hash, facts, arrays)
+            intact = metadata["checksum"] == _checksum(hashed, facts, arrays)
         except (FileNotFoundError, SafetensorError, KeyError, ValueError):
             return None
         return StoredFit(**facts, arrays=arrays) if intact else None
 
 
-def _checksum(fit_hash: str, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
-    names = sorted(arrays)
-    return digest(fit_hash, facts, names, *(arrays[name] for name in names))
+def _checksum(hashed: str, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    parts = sorted(arrays)
+    return digest(hashed, facts, parts, *(arrays[part] for part in parts))

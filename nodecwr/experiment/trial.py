@@ -52,9 +52,7 @@ class Job:
     fits: dict[str, str]
 
 
-def run_job(
-    job: Job, inputs: Inputs, device: str, threads: int, progress: Callable[[float], None]
-) -> list[Outcome]:
+def run_job(job: Job, inputs: Inputs, device: str, threads: int, progress: Callable[[float], None]) -> list[Outcome]:
     """An outcome for each of the job's fits, in order."""
 
     def train(problems: list[Problem], max_replicas: int | None = None) -> list[Outcome]:
@@ -91,6 +89,4 @@ def _scored(fit: Fit, problem: Problem, graph: GraphArrays, device: str) -> Stor
             found = vars(scores[np.searchsorted(nodes, own)])
             arrays |= {f"{part}.{name}": array for name, array in found.items() if array is not None}
     description = fit.model.describe() if fit.model else ""
-    return StoredFit(
-        fit.status, int(fit.epochs), int(fit.best_epoch), float(fit.seconds), description, arrays
-    )
+    return StoredFit(fit.status, int(fit.epochs), int(fit.best_epoch), float(fit.seconds), description, arrays)

@@ -1,0 +1,48 @@
+"""nodecwr export"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodecwr.cli.fit import progress_bar, write_model
+from nodecwr.cli.tables import say
+
+
+def export(
+    name: str,
+    /,
+    *keys: str,
+    to: Path,
+    out: Path = Path("runs"),
+    overwrite: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Train one cell of a sweep again, and save it as a model for `nodecwr predict`.
+
+    Parameters
+    ----------
+    name
+        The sweep, or an earlier invocation as NAME@NUMBER.
+    keys
+        KEY=VALUE pairs that single out the cell. Add rule=chow or seed=2 for other than its first rule and seed.
+    to
+        The folder for the model.
+    out
+        The folder that holds the sweep.
+    overwrite
+        Replace a model that is already there.
+    """
+    from nodecwr.classifier import check_destination
+    from nodecwr.experiment.export import retrain, select_row
+    from nodecwr.experiment.results import load_sweep
+    from nodecwr.experiment.space_files import parse_overrides
+
+    check_destination(to, overwrite)
+    sweep = load_sweep(out, name)
+    row = select_row(sweep, parse_overrides(keys))
+    say(f"Exporting {sweep.cell(row['cell']).label}, with rule={row['rule']} and seed={row['seed']}.")
+    with progress_bar() as progress:
+        classifier, unchanged = retrain(sweep, row, progress)
+    if not unchanged:
+        say("Warning: the data or the training code has changed since the sweep, so its figures may differ.")
+    write_model(classifier, to, overwrite)

@@ -1,0 +1,66 @@
+"""One row of a sweep as a classifier. The store holds no weights, so its fit is trained again."""
+
+from collections.abc import Callable, Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from nodecwr.classifier import Classifier, train_classifier
+from nodecwr.classifier.split import Split
+from nodecwr.core.config import TrainConfig
+from nodecwr.core.source import training_code_hash
+from nodecwr.data.load import load_graph
+from nodecwr.data.splits import SplitConfig
+from nodecwr.errors import InputError, unknown
+from nodecwr.experiment.datasets import Dataset
+from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, canonical_name
+from nodecwr.experiment.results import RULE_COLUMNS, RULE_VALUES, Sweep
+from nodecwr.experiment.store import fit_hash
+from nodecwr.rules import Rule
+
+
+def select_row(sweep: Sweep, keys: Mapping[str, Any]) -> pd.Series:
+    """The row that `keys` single out. By default it has the tuned variant, the first rule and the first seed."""
+    rows, columns = sweep.results, [*sweep.key_columns, "variant", *RULE_COLUMNS, "seed"]
+    if rows.empty:
+        raise InputError(f"The sweep {sweep.name} has no finished cell.")
+    for key, value in keys.items():
+        if key not in columns:
+            raise unknown("key", key, columns)
+        wanted = value if isinstance(value, list) else [value]
+        matching = rows[rows[key].isin([canonical_name(key, v) if key == "data" else v for v in wanted])]
+        if matching.empty:
+            raise InputError(f"No such cell in {sweep.name} has {key}={_listed(wanted)}, only {_listed(rows[key])}.")
+        rows = matching
+    if (tuned := rows["variant"] == "tuned").any():
+        rows = rows[tuned]
+    if rows["cell"].nunique() == 1:
+        rows = rows[rows["rule"] == rows["rule"].iloc[0]]
+    choosing = RULE_VALUES if rows["cell"].nunique() == 1 else sweep.varied_keys
+    if len(rows.drop_duplicates(["cell", *RULE_COLUMNS])) > 1:
+        choices = "; ".join(f"{key}={_listed(rows[key])}" for key in choosing if rows[key].nunique() > 1)
+        raise InputError(f"Several results of {sweep.name} match. Choose one value of each: {choices}.")
+    return rows.iloc[0]
+
+
+def retrain(sweep: Sweep, row: pd.Series, progress: Callable[[float], None] | None = None) -> tuple[Classifier, bool]:
+    """The classifier, and whether the data and the training code are still those of the sweep."""
+    cell = sweep.cell(row["cell"])
+    keys = cell.keys
+    config = TrainConfig.from_keys(among(keys, TRAIN_KEYS))
+    rule = Rule(name=row["rule"], **{key.removeprefix("rule."): row[key] for key in row[RULE_VALUES].dropna().index})
+    directory = Path(sweep.plan["directory"])  # the sweep's paths start here
+    with chdir(directory if directory.is_dir() else "."):
+        dataset = Dataset(load_graph(**sweep.plan["sources"][keys["data"]]))
+    calibrated = "risk" in set(cell.results["rule"])
+    problem = dataset.problem(SplitConfig.from_keys(among(keys, SPLIT_KEYS)), int(row["seed"]), calibrated)
+    held_out = dataset.held_out[problem]
+    split = Split(dataset.inputs.problems[problem].task, held_out["test"], held_out.get("calibration"))
+    unchanged = fit_hash(config.to_keys(), training_code_hash(config), problem) == row["fit"]
+    return train_classifier(dataset.graph, config, split, rule, progress), unchanged
+
+
+def _listed(values: Any) -> str:
+    return ",".join(map(str, pd.Series(values).dropna().unique()))

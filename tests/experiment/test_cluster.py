@@ -1,0 +1,82 @@
+"""`--address`, against real Ray nodes that run in another folder and cannot import the user's plug-ins."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from nodecwr.experiment.cluster import PRIVATE, QUIET
+from nodecwr.experiment.results import load_sweep
+from tests.experiment.support import GRID, Command, assert_same_results, run, wait_until, waiting_workers
+
+GATED = "loss=sweep_plugins:gated"
+FOUR_CELLS = "objective.cost=0.1,0.2,0.3,0.4"
+
+
+@contextmanager
+def two_nodes(head, other):
+    """Yields a way to sweep on the cluster, the second node's id, and a way to lose that node."""
+    env = os.environ | QUIET | PRIVATE
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        script = [sys.executable, Path(__file__).with_name("two_nodes.py"), json.dumps([head, other]), home]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(script, cwd=home, env=env | {"HOME": home}, **pipes) as cluster:
+            address, node = cluster.stdout.readline().split()
+            try:
+                yield (
+                    lambda *arguments: Command("grid.yaml", *arguments, "--address", address, env=env),
+                    node,
+                    lambda: print(file=cluster.stdin, flush=True),
+                )
+            finally:
+                cluster.stdin.close()
+
+
+def test_both_nodes_train_shipped_code_and_a_lost_node_costs_only_its_own_work(folder):
+    Path("gate").write_text("0")
+    with two_nodes({"num_cpus": 1}, {"num_cpus": 1}) as (sweep, other, lose_other), sweep(GATED, FOUR_CELLS) as command:
+        workers = wait_until(lambda: len(found := waiting_workers()) == 2 and found, command)
+        (lost,) = (worker for worker in workers if worker["node"] == other)
+        lose_other()
+        wait_until(lambda: not Path(f"/proc/{lost['pid']}/cwd").exists())
+        Path("gate").unlink()
+        command.finished()
+    for worker in workers:
+        assert "runtime_resources" in worker["plugin"] and "runtime_resources" in worker["package"]
+        assert worker["threads"] == 1
+    inline, _ = run(GRID, out="inline", loss="sweep_plugins:gated", **{"objective.cost": [0.1, 0.2, 0.3, 0.4]})
+    assert_same_results(load_sweep("runs", "grid"), inline)
+
+
+@pytest.mark.slow
+def test_four_trials_share_one_logical_gpu_and_none_falls_back_to_the_cpu():
+    """Importing this plug-in holds a worker at the gate. After it, training must ask for the absent card."""
+    Path("held.py").write_text("from sweep_plugins import plain, wait_if_worker\n\nwait_if_worker()\n")
+    Path("gate").write_text("0")
+    with two_nodes({"num_cpus": 1}, {"num_cpus": 5, "num_gpus": 1}) as (sweep, other, _):
+        assert "No node can give a trial 6 CPU" in sweep("--cpus-per-trial", "6").finished(code=2)
+        with sweep("loss=held:plain", f"{FOUR_CELLS},0.5") as command:
+            workers = wait_until(lambda: len(found := waiting_workers()) >= 4 and found, command)
+            assert [(worker["node"], worker["gpus"]) for worker in workers] == [(other, ["0"])] * 4
+            Path("gate").unlink()
+            output = command.finished(code=1)
+    assert "Missing fits: 10" in output and ("CUDA" in output or "NVIDIA" in output)
+
+
+@pytest.mark.slow
+def test_a_worker_with_other_code_refuses():
+    """This plug-in rewrites the copy that a worker imports."""
+    Path("drifting.py").write_text(
+        "from sweep_plugins import plain\n\n"
+        "if 'runtime_resources' in __file__:\n"
+        "    print('# edited', file=open(__file__, 'a'), flush=True)\n"
+    )
+    with two_nodes({"num_cpus": 1}, {"num_cpus": 0}) as (sweep, _, _):
+        assert "training code differs from the driver's" in sweep("loss=drifting:plain").finished(code=1)
+    assert not Path("runs/fits").exists()

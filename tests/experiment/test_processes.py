@@ -1,0 +1,165 @@
+"""Whole sweeps as real commands, on a real Ray, while things go wrong around them."""
+
+import ipaddress
+import os
+import re
+import shutil
+import signal
+import socket
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from nodecwr.experiment.results import load_sweep
+from tests.experiment.support import (
+    GRID,
+    SEARCH,
+    Command,
+    assert_same_results,
+    run,
+    stored_files,
+    wait_until,
+    waiting_workers,
+)
+
+COSTS = {"objective.cost": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]}
+SIX_CELLS = ["objective.cost=0.1,0.2,0.3,0.4,0.5,0.6"]
+GATED = "loss=sweep_plugins:gated"
+SLOTS = min(2, len(os.sched_getaffinity(0)))
+TWO_CORES = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:SLOTS]))]
+
+
+def mlflow_runs():
+    with closing(sqlite3.connect("runs/mlflow.db")) as database:
+        return sorted(database.execute("select name, status from runs where lifecycle_stage = 'active'"))
+
+
+def assert_one_finished_run_each(*sweeps):
+    assert [status for _, status in mlflow_runs()] == ["FINISHED"] * sum(len(sweep.summary) for sweep in sweeps)
+
+
+def namespace(*options):
+    command = ["unshare", "--map-root-user", *options]
+    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
+        pytest.skip("needs Linux namespaces")
+    return command
+
+
+@pytest.mark.parametrize(
+    ("file", "space", "arguments", "keys"),
+    [("grid", GRID, SIX_CELLS, COSTS), pytest.param("search", SEARCH, [], {}, marks=pytest.mark.slow)],
+    ids=["sweep", "search"],
+)
+def test_after_kill_9_the_same_command_finishes_the_job(file, space, arguments, keys):
+    arguments = [f"{file}.yaml", GATED, *arguments]
+    Path("gate").write_text("4")
+    with Command(*arguments, prefix=TWO_CORES) as killed:
+        wait_until(waiting_workers, killed)
+        killed.kill()
+        wait_until(lambda: not killed.family())
+    kept = stored_files("runs")
+    Path("gate").unlink()
+
+    output = Command(*arguments, prefix=TWO_CORES).finished()
+    resumed = load_sweep("runs", file)
+    inline, total = run(space, out="inline", loss="sweep_plugins:gated", **keys)
+    assert 4 <= len(kept) < total
+    assert f"Trained {total - len(kept)} fits" in output
+    assert kept.items() < stored_files("runs").items()
+    assert_same_results(resumed, inline)
+    assert_one_finished_run_each(resumed)
+    assert not re.search(r"\bray\b|\btrial train|pid=|warning", output, re.IGNORECASE), output
+
+    runs = mlflow_runs()
+    output = Command(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).finished()
+    assert "Trained 0 fits" in output and "| nodecwr.api" in output
+    assert not re.search(r"\| +ray$", output, re.MULTILINE), "with nothing to train, Ray should not even load"
+    assert mlflow_runs() == runs
+
+
+def test_ctrl_c_stops_promptly_and_keeps_finished_fits():
+    Path("gate").write_text("4")
+    with Command("grid.yaml", GATED, *SIX_CELLS, prefix=TWO_CORES) as command:
+        wait_until(waiting_workers, command)
+        os.killpg(command.pid, signal.SIGINT)
+        assert command.wait(30) == 130, command.output()
+        wait_until(lambda: not command.family(), seconds=10)
+    assert "Interrupted" in command.output() and "Traceback" not in command.output()
+    assert 4 <= len(stored_files("runs")) == 12 - run(GRID, loss="sweep_plugins:gated", **COSTS)[1]
+
+
+def test_a_killed_worker_and_a_raising_fit_cost_only_their_own_work():
+    """Trials here end far faster than a worker boots, which is when Tune loses a dead worker's slot."""
+    costs = "objective.cost={low: 0.01, high: 1, samples: 60}"
+    losses = "loss=sweep_plugins:raising,sweep_plugins:paced"
+    Path("gate").write_text("0")
+    with Command("grid.yaml", losses, costs, "seeds=1", "max_epochs=1", "rules=native", prefix=TWO_CORES) as command:
+        victim, *_ = wait_until(lambda: len(found := waiting_workers()) == SLOTS and found, command)
+        os.kill(victim["pid"], signal.SIGKILL)
+        Path("gate").unlink()
+        output = command.finished(code=1)
+    assert len(list(Path().glob("paced-*"))) == SLOTS + 1, "a new worker should have taken the dead one's slot"
+    assert "Missing fits: 60" in output
+    assert "d=0.01 sweep_plugins:raising, seed 0: ZeroDivisionError: this loss is broken" in output
+    results = load_sweep("runs", "grid").results
+    assert list(results["loss"]) == ["sweep_plugins:paced"] * 60
+
+
+@pytest.mark.slow
+def test_a_fit_that_always_kills_its_worker_is_given_up_and_named():
+    command = Command("grid.yaml", "loss=ce,sweep_plugins:fatal", "objective.cost=0.3", prefix=TWO_CORES)
+    assert "sweep_plugins:fatal d=0.3, seed 0, 1: its worker died 3 times" in command.finished(code=1)
+    assert set(load_sweep("runs", "grid").results["loss"]) == {"ce"}
+
+
+@pytest.mark.slow
+def test_a_sweep_outlives_its_tracking_server_and_a_later_command_fills_mlflow_in():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        uri = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        assert "MLflow lacks" in Command("grid.yaml", "--inline", "--tracking-uri", uri).finished()
+    assert Path("runs/grid/report.html").exists()
+    assert "Trained 0 fits" in Command("grid.yaml").finished()
+    assert_one_finished_run_each(load_sweep("runs", "grid"))
+
+
+@pytest.mark.slow
+def test_a_full_disk_gives_a_message_and_no_wrong_table():
+    script = 'mount -t tmpfs -o size=24k none small && "$@"; code=$?; cp -r small runs; exit $code'
+    prefix = [*namespace("--mount"), "sh", "-c", script, "sh", *TWO_CORES]
+    Path("small").mkdir()
+    output = Command("grid.yaml", *SIX_CELLS, "--out", "small", prefix=prefix).finished(code=2)
+    assert "No space left on device" in output and "Traceback" not in output
+    assert not Path("runs/grid/results.csv").exists()
+    assert_same_results(run(GRID, **COSTS)[0], run(GRID, out="fresh", **COSTS)[0])
+
+
+@pytest.mark.slow
+def test_two_sweeps_started_at_once_on_a_new_folder_both_finish():
+    with (
+        Command("grid.yaml", "--name", "one", prefix=TWO_CORES) as one,
+        Command("grid.yaml", "--name", "other", *SIX_CELLS, prefix=TWO_CORES) as other,
+    ):
+        one.finished()
+        other.finished()
+    sweeps = load_sweep("runs", "one"), load_sweep("runs", "other")
+    assert_same_results(sweeps[0], run(GRID, out="inline")[0])
+    assert_same_results(sweeps[1], run(GRID, out="inline", **COSTS)[0])
+    assert_one_finished_run_each(*sweeps)
+
+
+@pytest.mark.skipif(not (shutil.which("strace") and shutil.which("ip")), reason="needs strace and ip")
+def test_the_local_default_uses_loopback_only(folder):
+    """In a namespace with no other network, so an attempt shows in the trace but can reach nothing."""
+    script = 'ip link set lo up && exec strace -f -qq --seccomp-bpf -e trace=bind,connect,sendto -o trace "$@"'
+    prefix = [*namespace("--net"), "sh", "-c", script, "sh", *TWO_CORES]
+    (home := folder / "home").mkdir()
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLFLOW_", "DO_NOT"))}
+    Command("grid.yaml", prefix=prefix, env=env | {"HOME": str(home)}).finished()
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', Path("trace").read_text()))
+    assert addresses
+    assert {host for host in addresses if not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback} == set()
+    assert not (home / ".ray").exists()
