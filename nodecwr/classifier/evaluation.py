@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nodecwr.core.types import BoolArray, IntArray
+from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.metrics import Interval, mean_interval, proportion_interval, selective_metrics
 from nodecwr.rules import Decisions
 
@@ -53,8 +53,7 @@ class Evaluation:
             "accuracy_answering_all": _share(self.correct),
         }
         if self.cost is not None:
-            risk = mean_interval(np.where(accepted, ~self.correct, self.cost), LEVEL)
-            figures["risk"] = Interval(*np.clip(risk, 0, 1).tolist())
+            figures["risk"] = _mean_price(np.where(accepted, ~self.correct, self.cost))
         return figures
 
     @cached_property
@@ -99,6 +98,14 @@ class Evaluation:
 
 def _share(flags: BoolArray) -> Interval:
     return proportion_interval(int(flags.sum()), len(flags), LEVEL)
+
+
+def _mean_price(prices: FloatArray) -> Interval:
+    """One more right and one more wrong answer keep the interval from closing where no error was seen."""
+    if not len(prices):
+        return Interval(nan, nan, nan)
+    _, low, high = mean_interval([*prices, 0, 1], LEVEL)
+    return Interval(float(prices.mean()), max(low, 0), min(high, 1))
 
 
 def _estimates(figures: dict[str, Interval]) -> dict[str, Any]:

@@ -69,6 +69,8 @@ def settings_for(
         raise InputError(f"--seed {seed}: it should be a whole number from 0 to {MAX_SEED:,}.")
     if "rule.delta" in keys and aim != "risk":
         raise InputError("rule.delta is the chance that a guarantee fails, so it needs --risk.")
+    if "rule.cost" in keys and aim == "cost":
+        raise InputError("rule.cost and --cost are the same thing; give one.")
     rule_keys = {key: keys[key] for key in _RULE_KEYS if key in keys} | {f"rule.{aim}": value}
     try:
         rule, *others = expand_rules([_RULES[aim]], rule_keys, {})
@@ -112,7 +114,8 @@ def train_classifier(
         raise NodecwrError(f"Training diverged: the loss stopped being finite. Try an lr below {config.lr:g}.")
     calibration = (scores[split.calibration.nodes], split.calibration.labels) if split.calibration else None
     threshold = rule.calibrate(keys, scores[task.val.nodes], task.val.labels, calibration)
-    tested = threshold.decide(scores[split.test.nodes])
+    decisions, tested = threshold.decide(scores), threshold.decide(scores[split.test.nodes])
+    cautions += inspection.unanswered(graph, decisions)
     return Classifier(
         name=graph.name,
         seed=int(task.seed),
@@ -126,7 +129,7 @@ def train_classifier(
         evaluation=Evaluation(
             graph.class_names, split.test.labels, tested, rule.cost, split.sizes, understood, cautions
         ),
-        predictions=decision_table(graph.node_ids, graph.class_names, threshold.decide(scores)),
+        predictions=decision_table(graph.node_ids, graph.class_names, decisions),
     )
 
 

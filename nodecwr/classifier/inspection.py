@@ -6,6 +6,7 @@ from nodecwr.classifier.split import Split
 from nodecwr.core.types import IntArray
 from nodecwr.data.encoding import Encoding, listing
 from nodecwr.data.graph import Graph
+from nodecwr.rules import Decisions
 
 _SAMPLE = 5_000
 _TELLING = 0.1  # of the disagreements that chance would give
@@ -49,6 +50,14 @@ def cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[str, ...]:
     if not len(split.test.nodes):
         found.append("No test node has a label, so there are no test figures.")
     return tuple(found)
+
+
+def unanswered(graph: Graph, decisions: Decisions) -> tuple[str, ...]:
+    """A caution about classes that no node is given, which a rare class's few test nodes may not show."""
+    absent = np.setdiff1d(graph.y[graph.y >= 0], decisions.best_guess[decisions.accepted])
+    if not (len(absent) and decisions.accepted.any()):
+        return ()
+    return (f"No node is answered with these classes: {listing([graph.class_names[label] for label in absent])}.",)
 
 
 def _telling_columns(graph: Graph, encoding: Encoding, labelled: IntArray) -> list[str]:

@@ -17,6 +17,7 @@ from nodecwr.errors import InputError
 
 if TYPE_CHECKING:
     from nodecwr.classifier import Classifier
+    from nodecwr.classifier.evaluation import Evaluation
     from nodecwr.metrics import Interval
 
 LOG_LINE_SECONDS = 30
@@ -138,8 +139,12 @@ def _summary(classifier: Classifier) -> Iterator[str]:
     yield f"Model: {classifier.model.describe()}; it {classifier.threshold.describe()}."
     if promise := classifier.promise():
         yield promise
-    if not len(evaluation.labels):
-        return
+    if len(evaluation.labels):
+        yield from _test_figures(evaluation)
+    yield from (f"Warning: {caution}" for caution in evaluation.cautions)
+
+
+def _test_figures(evaluation: Evaluation) -> Iterator[str]:
     figures = evaluation.figures
     yield f"On {len(evaluation.labels):,} test nodes, which took no part in any choice (95% intervals):"
     yield f"  coverage                 {_shown(figures['coverage'])}"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 CLIP = 5.0  # standard deviations
 MAX_CATEGORIES = 1_000
 MAX_VOCABULARY = 50_000
-_HEAVY_TAILED = 8.0  # kurtosis; a normal column has 3 and an exponential one 9
+_MAX_SKEW, _MAX_KURTOSIS = 1.0, 8.0  # a normal column has 0 and 3, an exponential one 2 and 9
 _KNOTS = 64
 _SAMPLE = 100_000
 
@@ -84,7 +84,7 @@ class Standardised(Matrix):
 class Curve(Encoder):
     """An increasing map of one number to about unit variance, level outside its knots.
 
-    It is a straight line, unless heavy tails would squeeze most values together: then it maps quantiles
+    It is a straight line, unless skew or heavy tails would squeeze most values together: then it maps quantiles
     to those of a normal distribution.
     """
 
@@ -98,7 +98,8 @@ class Curve(Encoder):
         values = _sample(values[~np.isnan(values)]).astype(np.float64)
         unit = np.abs(values).max() or 1.0  # keeps the powers below from overflowing
         mean, deviation = (values / unit).mean() * unit, (values / unit).std() * unit or 1.0
-        if np.mean(np.square(np.square((values - mean) / deviation))) < _HEAVY_TAILED:
+        z = (values - mean) / deviation
+        if abs(np.mean(z * z * z)) < _MAX_SKEW and np.mean(np.square(z * z)) < _MAX_KURTOSIS:
             return cls(knots=[mean - CLIP * deviation, mean + CLIP * deviation], heights=[-CLIP, CLIP], **fields)
         values.sort()
         knots = np.unique(values[np.linspace(0, len(values) - 1, _KNOTS).astype(int)])
@@ -202,7 +203,7 @@ class Listed(Bag):
 
 
 class Neighbours(Bag):
-    """Which well-connected nodes a node is joined to, by id: the features of a graph that has none."""
+    """Which well-connected nodes a node is joined to, by id. A graph without features has only these."""
 
     kind: Literal["neighbours"] = "neighbours"
 
@@ -215,7 +216,13 @@ class Neighbours(Bag):
     def counts(self, graph: Graph) -> csr_array:
         source, target = graph.edge_index
         joined = csr_array((np.ones(len(source), bool), (target, source)), shape=(graph.num_nodes,) * 2)
-        return self.matched(joined + eye_array(graph.num_nodes, dtype=bool), graph.node_ids)
+        counts = self.matched(joined + eye_array(graph.num_nodes, dtype=bool), graph.node_ids)
+        if not counts.nnz:
+            raise InputError(
+                "The model knows nodes by the ids of their neighbours, but none of these ids was in its graph. "
+                "It suits that graph as it grows; fit another model for this one."
+            )
+        return counts
 
 
 def _columns(graph: Graph, names: Sequence[str]) -> list[Any]:

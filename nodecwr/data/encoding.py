@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.sparse import csr_array, hstack, issparse
 
 from nodecwr.core.types import Features
 from nodecwr.data.encoders import Category, Counts, Degree, Listed, Neighbours, Number, Standardised, Words
-from nodecwr.data.graph import Graph
+from nodecwr.data.graph import ID_LIKE, Graph
 from nodecwr.data.neighbours import NEIGHBOURS, nearest_neighbour_edges
 from nodecwr.errors import InputError
 
@@ -23,7 +22,6 @@ AnyEncoder = Counts | Standardised | Number | Category | Words | Listed | Neighb
 
 _SPARSE_BELOW = 0.2  # share of cells that are not zero
 _MIN_WORDS = 50
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(u?u?id|index|idx|key)|unnamed: \d+)|.*[a-z]I[dD]|")
 
 
 class Encoding(BaseModel):
@@ -41,7 +39,7 @@ class Encoding(BaseModel):
         encoders = _matrix_encoders(graph) + _column_encoders(used)
         if not (encoders or graph.num_edges):
             raise InputError(f"{graph.name or 'The graph'} has neither features nor edges to learn from.")
-        if not encoders:
+        if not encoders or (graph.num_edges and graph.layout and graph.layout.neighbour_features):
             encoders.append(Neighbours.fit(graph))
         if graph.num_edges and not isinstance(encoders[0], Counts | Standardised):
             encoders.append(Degree.fit(Degree.of(graph)))
@@ -83,6 +81,8 @@ class Encoding(BaseModel):
                     lines.append(f"Sparse columns: {listing(encoder.names, 4)}")
                 case Listed():
                     lines.append(f"Sparse features: {len(encoder.names):,}")
+                case Neighbours() if encoder is not self.encoders[0]:
+                    lines.append("Added features: each node's neighbours, by id")
                 case Neighbours():
                     lines.append("No features: each node is described by its neighbours")
                 case Degree():
@@ -109,7 +109,7 @@ def _useless(name: str, column: Column) -> str | None:
     if np.isnan(column).all() or (column == column[0]).all():
         return "one value"
     counts_rows = column.min() in (0, 1) and np.ptp(column) == len(column) - 1
-    if (counts_rows or _ID_NAME.fullmatch(name)) and (column % 1 == 0).all():
+    if (counts_rows or ID_LIKE.fullmatch(name)) and (column % 1 == 0).all():
         return "an id" if len(np.unique(column)) == len(column) else None
     return None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -22,6 +24,7 @@ MAX_NODES = 100_000_000
 MAX_FEATURES = 10_000_000
 MAX_CLASSES = 10_000
 MASKS = ("train_mask", "val_mask", "test_mask")
+ID_LIKE = re.compile(r"(?i:(.*[\W_])?(u?u?id|index|idx|key)|unnamed: \d+)|.*[a-z]I[dD]|")  # a column's name
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Layout:
     directed: bool
     no_header: bool
     has_edges: bool
+    neighbour_features: bool
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,9 @@ class Graph:
         self.node_ids = np.arange(self.num_nodes) if node_ids is None else node_ids
         for key, part in {"node_ids": self.node_ids, **self.columns}.items():
             self._require_rows(key, np.shape(part), dimensions=(1,))
+        if node_ids is not None and layout is None:  # the table reader has checked, and can name the line
+            ((commonest, count),) = Counter(np.asarray(node_ids).tolist()).most_common(1)
+            self._require(count == 1, f'node_ids holds the duplicate id "{commonest}"')
         self.x = None if x is None else self._features(x)
         self.edge_index = self._edges([] if edge_index is None else edge_index)
         self.y = np.full(self.num_nodes, -1) if y is None else self._labels(y)
@@ -115,6 +122,8 @@ class Graph:
     @classmethod
     def from_pyg(cls, data: Any, **names: Any) -> Graph:
         """From a `torch_geometric.data.Data`, whose edges keep their direction. `names` go to `Graph`."""
+        if not hasattr(data, "edge_index"):
+            raise InputError(f"from_pyg takes one homogeneous Data, such as dataset[0], not {type(data).__name__}.")
         parts = {key: _from_tensor(getattr(data, key, None)) for key in ("x", "edge_index", "y", *MASKS)}
         parts["node_ids"] = np.arange(data.num_nodes)
         return cls(**parts | names)
@@ -133,7 +142,7 @@ class Graph:
         from nodecwr.data.tables.assemble import graph_from_frames
         from nodecwr.data.tables.options import TableOptions
 
-        return graph_from_frames(nodes, edges, features, TableOptions(**options), expected)
+        return graph_from_frames(nodes, edges, features, TableOptions.of(options), expected)
 
     def _features(self, x: Any) -> Features:
         x = csr_array(x) if issparse(x) else np.asarray(x)

@@ -18,7 +18,7 @@ def load_graph(data: str | Path, *, expected: Expected | None = None, **table_op
     `expected` is a model's `reads`, with which tables are read as they were for its fit.
     A name wins over a folder of the same name, unless table options are given; write `./cora` for the folder.
     """
-    options = TableOptions(**table_options)
+    options = TableOptions.of(table_options)
     given = [key for key, value in vars(options).items() if value and value != getattr(TableOptions, key)]
     path = Path(data)
     is_name = isinstance(data, str) and data.lower() in NAMES and not (given and path.exists())

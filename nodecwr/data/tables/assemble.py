@@ -81,7 +81,9 @@ def _assemble(
         name=name,
         node_ids=nodes.ids.to_pandas().array,
         columns=nodes.columns,
-        layout=Layout(nodes.id_name, nodes.label_name, directed, not nodes.table.has_header, has_edges),
+        layout=Layout(
+            nodes.id_name, nodes.label_name, directed, not nodes.table.has_header, has_edges, options.neighbour_features
+        ),
         notes=[note for table in (nodes.table, edges, features) if table for note in table.notes],
         **nodes.labelling,
         **parts,

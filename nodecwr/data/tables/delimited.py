@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TextIO
 
@@ -18,11 +18,12 @@ import pyarrow.csv
 
 from nodecwr.data.tables.numbers import MISSING, decimal_mark, is_number
 from nodecwr.data.tables.options import TableOptions
-from nodecwr.data.tables.table import Table, refuse_size
+from nodecwr.data.tables.table import Table, folded, refuse_size
 from nodecwr.errors import InputError
 
 MAX_LINE = 2**22  # bytes
 SEPARATORS = "\t;,|"  # a tie goes to the earlier one, which is less likely to stand inside a cell
+_FIRST_NAMES = ("id", "node id", "source", "src", "from")  # a row that starts with one is the header
 _HEAD_ROWS, _HEAD_CHARACTERS = 200, 2**18
 
 Rows = list[list[str]]
@@ -42,6 +43,8 @@ class Delimited(Table):
         rows = [cells for _, cells in head]
         self._width = _usual_width(rows)[0]
         top = _title_length(rows, self._width, padded=True)
+        if len(rows[top]) == self._width - 1 and not any(row[-1] for row in rows[top + 1 :]):
+            rows[top].append("")  # every row but the header ends with a separator
         self._refuse_ragged(head[top : top + 1])
         self.has_header = is_header([row for row in rows[top:] if len(row) == self._width])
         if not self.has_header:
@@ -199,12 +202,13 @@ def _separator(lines: list[str]) -> str:
 
 def _title_length(rows: Rows, width: int, *, padded: bool) -> int:
     """How many rows at the top are a title or comments. A spreadsheet pads those to the table's width."""
-    for position, row in enumerate(rows[:-1]):
-        filled = sum(map(bool, row))
+    used = sum(map(any, zip(*(row for row in rows if len(row) == width), strict=True)))
+    for position, (row, below) in enumerate(pairwise(rows)):
+        is_sparse, is_prose = 2 * sum(map(bool, row)) <= used, " " in "".join(row)
         if len(row) == width:
-            is_title = padded and bool(row[0]) and 2 * filled <= width
+            is_title = padded and (is_sparse or (is_prose and folded(below[0]) in _FIRST_NAMES))
         else:
-            is_title = row[0].startswith("#") or filled == 1 or 2 * filled <= width or " " in row[0]
+            is_title = is_sparse or is_prose or row[0].startswith("#")
         if not is_title or not re.search(r"[^\d\s.+-]", row[0]):
             return position
     return len(rows) - 1

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nodecwr.data.graph import Expected
+from nodecwr.data.graph import ID_LIKE, Expected
 from nodecwr.data.tables.columns import Column, Kind, feature_column
 from nodecwr.data.tables.delimited import Rows
 from nodecwr.data.tables.labels import read_labels, take_masks
@@ -72,7 +72,7 @@ def read_nodes(table: Table, options: TableOptions, expected: Expected | None, *
     cells = dict(enumerate(table.read(numeric=[at for at, kind in kinds.items() if kind != "category"])))
     if not (count := len(cells[0])):
         raise InputError(f"{table.name} has no rows.")
-    if id_ is None and label != 0 and not (expected and 0 in kinds) and _could_be_ids(cells[0]):
+    if id_ is None and label != 0 and not (expected and 0 in kinds) and _starts_with_ids(table, cells[0]):
         id_ = 0
         kinds.pop(id_, None)
 
@@ -111,13 +111,17 @@ def _id_column(table: Table, options: TableOptions, expected: Expected | None, r
     return 0 if required else None
 
 
-def _could_be_ids(cells: pa.ChunkedArray) -> bool:
-    """Whether every row has a word or a whole number of its own."""
+def _starts_with_ids(table: Table, cells: pa.ChunkedArray) -> bool:
+    """Whether the first column gives every row a word of its own, or a number that is no measurement."""
     if not (pa.types.is_integer(cells.type) or cells.type in (pa.string(), pa.large_string())):
         return False
     if len(cells) < 2 or pc.count_distinct(cells).as_py() < len(cells):
         return False
-    return not pc.any(pc.match_substring_regex(cells.cast(pa.string()), r"^$|^-?\d*[.,]\d")).as_py()
+    words = cells.cast(pa.string()).to_pandas()
+    if words.str.fullmatch(r"-?(0|[1-9]\d*)").all():
+        in_order = words.astype(float).is_monotonic_increasing
+        return in_order or not table.has_header or bool(ID_LIKE.fullmatch(table.names[0]))
+    return not words.str.match(r"$|-?\d*[.,]\d+($|e)").any()
 
 
 def _asked_kinds(table: Table, options: TableOptions, label: int | None) -> dict[int, Kind | None]:

@@ -1,9 +1,11 @@
 """The options that say how to read tables. The command line builds its flags from them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
+
+from nodecwr.errors import unknown
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +28,21 @@ class TableOptions:
     """Read labels that differ only in spelling, such as Spam and spam, as one class."""
     directed: bool = False
     """Pass messages only from each edge's source to its target."""
+    neighbour_features: bool = False
+    """Also describe each node by its neighbours' ids. Often more accurate, but it ties the model to this graph."""
     no_header: bool | None = None
     """Whether the first row holds data rather than column names."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the numbers leave it open."""
     encoding: str = "utf-8"
     """The character encoding of text files, such as cp1252 or utf-16."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From a Python caller's keywords, which the command line has not checked."""
+        known = [field.name for field in fields(cls)]
+        if stray := sorted(options.keys() - known):
+            raise unknown("table option", stray[0], known)
+        if options.get("decimal") not in (None, ".", ","):
+            raise unknown("decimal mark", options["decimal"], ".,")
+        return cls(**options)

@@ -97,11 +97,17 @@ class Frame(Table):
         super().__init__(name, names)
 
     def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
-        uniform = (column.astype("str") if column.dtype == object else column for column in self._columns)
-        return [pa.table({"cells": column})[0] for column in uniform]
+        return [_to_arrow(column) for column in self._columns]
 
     def place(self, row: int) -> str:
         return f"position {row}"
+
+
+def _to_arrow(column: pd.Series) -> pa.ChunkedArray:
+    try:
+        return pa.table({"cells": column})[0]
+    except (pa.ArrowException, OverflowError):  # mixed types, which are then read as a file's text would be
+        return pa.table({"cells": column.astype("str")})[0]
 
 
 def folded(name: str) -> str:

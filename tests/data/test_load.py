@@ -1,0 +1,51 @@
+import pytest
+
+from nodecwr.data.encoding import Encoding
+from nodecwr.data.load import load_graph
+from nodecwr.errors import InputError
+from tests.accounts import write_accounts
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ("coraa", {}, 'Did you mean "cora"'),
+        ("missing.csv", {}, "no such file or folder"),
+        ("digits", {"directed": True}, "--directed applies to tables"),
+        (".", {}, "no file named nodes"),
+        ("graph", {"edges": "links.csv"}, "links.csv: no such file"),
+        ("graph", {"lable": "x"}, 'Did you mean "label"'),
+    ],
+)
+def test_data_that_cannot_be_found(tmp_path, monkeypatch, data, options, message):
+    monkeypatch.chdir(tmp_path)
+    write_accounts(tmp_path / "graph", 20)
+    with pytest.raises(InputError, match=message):
+        load_graph(data, **options)
+
+
+def test_a_folder_with_two_node_tables_is_ambiguous(tmp_path):
+    (write_accounts(tmp_path, 20) / "nodes.parquet").touch()
+    with pytest.raises(InputError, match=r"both nodes\.csv and nodes\.parquet"):
+        load_graph(tmp_path)
+
+
+PUBLISHED = {
+    "tolokers": ("", {"label": "banned"}, (11_758, 519_000, 2, 11)),
+    "twitch_ptbr": (
+        "PTBR_target.csv",
+        {"edges": "PTBR_edges.csv", "features": "PTBR.json", "id": "new_id", "label": "mature"},
+        (1_912, 31_299, 2, 1_453),
+    ),
+    "lastfm_asia": ("lastfm_asia_target.csv", {"edges": "lastfm_asia_edges.csv"}, (7_624, 27_806, 18, 7_625)),
+    "cora_linqs": ("cora.content", {"edges": "cora.cites", "no_header": True}, (2_708, 5_278, 7, 1_433)),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_tables_have_their_published_sizes(table_data, monkeypatch, name):
+    monkeypatch.chdir(table_data / name)
+    data, options, sizes = PUBLISHED[name]
+    graph = load_graph(data or ".", **options)
+    width = Encoding.fit(graph).features(graph).shape[1]
+    assert (graph.num_nodes, graph.num_edges // 2, graph.num_classes, width) == sizes
