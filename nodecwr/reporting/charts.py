@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from io import BytesIO
+from itertools import islice
 from math import ceil
 from pathlib import Path
 from textwrap import fill
@@ -23,13 +24,13 @@ from nodecwr.files import atomic_write
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933"]
 MARKERS = "os^Dv<>PX"
 DASHES = ["-", "--", ":"]
-PANEL_INCHES = (4.3, 3.2)
+PANEL_INCHES = (4.4, 3.2)
 MOST_MARKERS = 60
 RC: Any = {
     "text.parse_math": False,  # a "$" in a name is a dollar sign
     "text.usetex": False,
     "font.family": "sans-serif",
-    "font.size": 10,
+    "font.size": 9.5,
     "svg.fonttype": "none",
     "svg.hashsalt": "nodecwr",
     "pdf.fonttype": 42,
@@ -71,7 +72,8 @@ class Style:
         }
 
 
-GUIDE = Style("#888888", dash=":")
+GUIDE = Style("#777777", dash=":")
+ANSWER_ALL = Style("#222222", dash="-.")
 
 
 @dataclass(frozen=True)
@@ -117,19 +119,23 @@ class Chart:
 
     @property
     def legend(self) -> dict[str, Style]:
-        lines = sorted(
-            (line for lines in self.panels.values() for line in lines), key=lambda line: line.guide
-        )
+        lines = sorted((line for lines in self.panels.values() for line in lines), key=lambda line: line.guide)
         return {line.label: line.style for line in lines if line.label}
 
-    def panel_svg(self, title: str) -> bytes:
+    def panel_svgs(self, most: int) -> dict[str, bytes]:
+        """The first panels, by title. They take turns on one set of axes, which is slow to build."""
+        pictures, left = {}, 0.32 if self.y.names else 0.15
         with rc_context(RC):
             figure = Figure(PANEL_INCHES)
-            left = 0.32 if self.y.names else 0.165
-            self._draw(
-                figure.add_axes((left, 0.15, 0.97 - left, 0.83) if self.x.label else (0, 0, 1, 1)), title
-            )
-            return _svg(figure)
+            axes = figure.add_axes((left, 0.15, 0.97 - left, 0.83) if self.x.label else (0, 0, 1, 1))
+            self._label(axes)
+            for title, lines in islice(self.panels.items(), most):
+                for drawn in list(axes.lines):
+                    drawn.remove()
+                axes.relim()
+                _draw(axes, lines)
+                pictures[title] = _svg(figure)
+        return pictures
 
     def save(self, path: Path) -> None:
         """All panels and the legend as one figure, in the format that the suffix names."""
@@ -139,10 +145,11 @@ class Chart:
         width, height = PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows
         with rc_context(RC):
             figure = Figure((width, height + 0.23 * ceil(len(legend) / legend_columns)), layout="constrained")
-            for place, title in enumerate(self.panels, start=1):
+            for place, (title, lines) in enumerate(self.panels.items(), start=1):
                 axes = figure.add_subplot(rows, columns, place)
                 axes.set_title(fill(title, 48), fontsize=10)
-                self._draw(axes, title)
+                self._label(axes)
+                _draw(axes, lines)
             handles = [Line2D([], [], **style.arguments()) for style in legend.values()]
             if legend:
                 options = {"ncols": legend_columns, "frameon": False, "handlelength": 3}
@@ -150,10 +157,8 @@ class Chart:
             with atomic_write(path) as temporary:
                 figure.savefig(temporary, format=path.suffix[1:], dpi=150)
 
-    def _draw(self, axes: Axes, title: str) -> None:
+    def _label(self, axes: Axes) -> None:
         axes.set(xscale="log" if self.x.log else "linear", yscale="log" if self.y.log else "linear")
-        for line in self.panels[title]:
-            _draw_line(axes, line)
         if not self.x.label:
             axes.set_axis_off()
         for drawn, axis in ((axes.xaxis, self.x), (axes.yaxis, self.y)):
@@ -161,6 +166,7 @@ class Chart:
             drawn.set_minor_locator(NullLocator())
             if axis.names:
                 drawn.set_ticks(range(len(axis.names)), axis.names)
+                axes.margins(y=0.15)
                 continue
             if not axis.log:
                 drawn.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axis.whole))
@@ -176,24 +182,23 @@ def swatch_svg(style: Style) -> bytes:
         return _svg(figure)
 
 
-def _draw_line(axes: Axes, line: Line) -> None:
-    x, y = np.asarray(line.x, dtype=float), np.asarray(line.y, dtype=float)
-    if line.guide:
-        axes.add_artist(Line2D(x, y, zorder=1.5, **line.style.arguments()))
-        return
-    dense = len(x) > MOST_MARKERS and line.style.dash != "none"
-    axes.plot(x, y, markevery=len(x) // 8 if dense else None, **line.style.arguments())
-    if line.spread is not None and dense:
-        axes.fill_between(x, *line.spread, color=line.style.colour, alpha=0.12, linewidth=0)
-    elif line.spread is not None:
-        axes.vlines(x, *line.spread, color=line.style.colour, alpha=0.4, linewidth=1)
+def _draw(axes: Axes, lines: list[Line]) -> None:
+    for line in lines:
+        x, y = np.asarray(line.x, dtype=float), np.asarray(line.y, dtype=float)
+        if line.guide:
+            axes.add_artist(Line2D(x, y, zorder=1.5, **line.style.arguments()))
+            continue
+        dense = len(x) > MOST_MARKERS and line.style.dash != "none"
+        axes.plot(x, y, markevery=len(x) // 8 if dense else None, **line.style.arguments())
+        if line.spread is not None:
+            # One line with gaps draws much faster than a collection of bars.
+            ends = np.column_stack([*line.spread, np.full(len(x), np.nan)]).ravel()
+            axes.plot(x.repeat(3), ends, color=line.style.colour, alpha=0.4, linewidth=1, zorder=1.8)
 
 
 def _svg(figure: Figure) -> bytes:
     image = BytesIO()
-    figure.savefig(
-        image, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
+    figure.savefig(image, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return image.getvalue()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
-from math import isnan
+from math import inf, isnan
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from nodecwr.reporting.study import Arm, Study, grouped, split_by
 from nodecwr.rules import Threshold
 
 PLAIN = "plain"  # the factor of comparisons with a threshold on a plain model
+FIRST_FACTORS = ["variant", "method", "objective", PLAIN, "loss", "smoothing"]
 HIGH_COST = 0.5
 MOST_PAIRED = 5  # with more values of a key than this, each is compared with the first alone
 FEWEST_ANSWERS = 10  # the accuracy of fewer answers is noise that would drown an average
@@ -73,6 +74,7 @@ def compare(study: Study) -> Comparisons:
                 pools = grouped(matches, lambda match: _pool(study, factor, match[0]))  # noqa: B023
                 verdicts = (_summarise(factor, metric, pool) for pool in pools)
                 found.verdicts.extend(verdict for verdict in verdicts if verdict.seeds)
+    found.verdicts.sort(key=lambda one: FIRST_FACTORS.index(one.factor) if one.factor in FIRST_FACTORS else inf)
     return found
 
 
@@ -80,7 +82,7 @@ def _pairs(study: Study, methods: list[Method]) -> Iterator[tuple[str, Method, M
     """Cost and coverage models against the nearest plain one, then methods that differ in one key."""
     plain = [method for method in methods if method[0].keys["objective"] == "plain"]
     baselines = {
-        method[0]: min(plain, key=lambda other: _distance(method[0], other[0]))  # noqa: B023
+        method[0]: min(plain, key=lambda other: _distance(method[0], other[0]))
         for method in methods
         if plain and method not in plain
     }
@@ -123,9 +125,7 @@ def _matches(
     rivals = {arms[0].values(study.problem_keys): arms for arms in split_by(other, study.problem_keys)}
     for arm in method:
         candidates = [
-            rival
-            for rival in rivals.get(arm.values(study.problem_keys), [])
-            if _agree(arm, rival, study.swept_keys)
+            rival for rival in rivals.get(arm.values(study.problem_keys), []) if _agree(arm, rival, study.swept_keys)
         ]
         if metric == "risk":
             same_aim = [rival for rival in candidates if rival.cost and _agree(arm, rival, study.aim_keys)]
@@ -173,9 +173,7 @@ def _summarise(factor: str, metric: str, matches: list[Match]) -> Comparison:
     arms, others, parts = map(list, zip(*matches, strict=True))
     difference = Difference.average(parts) if len(parts) > 1 else parts[0]
     seeds = int(difference.paired.sum())
-    value, other_value = (
-        float(np.nansum(side)) / max(seeds, 1) for side in (difference.first, difference.second)
-    )
+    value, other_value = (float(np.nansum(side)) / max(seeds, 1) for side in (difference.first, difference.second))
     intervals = difference.over_seeds(), difference.over_seeds_and_nodes()
     return Comparison(factor, metric, arms, others, value, other_value, seeds, *intervals)
 

@@ -37,7 +37,8 @@ def rejection_map(study: Study) -> Chart:
                 continue
             decisions = arm.sweep.decisions(run)
             classes = np.where(decisions.accepted, decisions.best_guess, -1)[sample]
-            title = f"{study.method(arm)}, {describe(arm.keys, study.point_keys)}: {decisions.accepted.mean():.0%} answered"
+            name = describe(arm.keys, [*study.method_keys, *study.point_keys])
+            title = f"{name}: {decisions.accepted.mean():.0%} answered"
             panels[title] = [
                 Line("Rejected" if k < 0 else "", x[classes == k], y[classes == k], _style(k))
                 for k in np.unique(classes)[::-1]
@@ -75,6 +76,4 @@ def _tsne(points: np.ndarray) -> np.ndarray:
 
     perplexity = min(20, len(points) / 4)
     with threadpool_limits(1):  # so few points that threads only wait for each other
-        return TSNE(
-            perplexity=perplexity, init="random", max_iter=350, angle=0.8, random_state=0
-        ).fit_transform(points)
+        return TSNE(perplexity=perplexity, init="random", max_iter=350, angle=0.8, random_state=0).fit_transform(points)

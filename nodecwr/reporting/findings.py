@@ -4,21 +4,22 @@ from collections import Counter
 from math import isnan
 from statistics import fmean, median
 
-from nodecwr.reporting.comparisons import BETTER, HIGH_COST, PLAIN, UNTESTED, WORSE, Comparison, has_high_cost
+from nodecwr.reporting.comparisons import BETTER, HIGH_COST, PLAIN, UNCLEAR, UNTESTED, WORSE, Comparison, has_high_cost
 from nodecwr.reporting.page import Finding
 from nodecwr.reporting.published import published
 from nodecwr.reporting.study import Arm, Study, best_on_validation, grouped, split_by
 from nodecwr.reporting.sweep_tables import loses_to_trivial
+from nodecwr.reporting.tables import Row, Table
 from nodecwr.reporting.wording import counted, describe, figure, interval, key_name, value_name
 
 MOST_GRAPHS = 5
-MOST_CONTESTS = 8
+MOST_CONTESTS = 6
 
 
 def findings(study: Study, verdicts: list[Comparison]) -> list[Finding]:
     arms = [arm for arm in study.arms if not isnan(arm.mean("coverage"))]
     best = [_best(study, same) for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
-    return [*best, *_trivial(arms), *_contests(study, verdicts)[:MOST_CONTESTS], *_beside_papers(arms)]
+    return [*best, *_trivial(arms), *_contests(verdicts)[:MOST_CONTESTS], *_beside_papers(arms)]
 
 
 def warnings(study: Study) -> list[Finding]:
@@ -39,7 +40,7 @@ def _best(study: Study, arms: list[Arm]) -> Finding:
             arms = [arm for arm in arms if arm.keys.get(aim) == middle]
             break
     arm = best_on_validation(arms)
-    chosen = f"{study.method(arm)}{', the best on validation,' if len(arms) > 1 else ''}"
+    chosen = study.method(arm) + (" is best on validation. It" if len(arms) > 1 else "")
     text = f"{chosen} is right on {arm.mean('accuracy'):.1%} of test nodes."
     if arm.rejects:
         right = "" if isnan(arm.mean("accuracy")) else f" and is right on {arm.mean('accuracy'):.1%} of those"
@@ -60,30 +61,40 @@ def _trivial(arms: list[Arm]) -> list[Finding]:
     return [Finding("A trivial policy has lower risk in", f"{'; '.join(counts)}.")] if counts else []
 
 
-def _contests(study: Study, verdicts: list[Comparison]) -> list[Finding]:
+def scoreboard(verdicts: list[Comparison]) -> Table:
+    rows = []
+    for same in grouped(verdicts, lambda verdict: (_contest(verdict), verdict.measure)):
+        count = Counter(verdict.verdict for verdict in same)
+        shown = {"Comparison": _contest(same[0]), "Measure": same[0].measure}
+        shown |= {verdict.capitalize(): str(count[verdict]) for verdict in (BETTER, UNCLEAR, WORSE)}
+        rows.append(Row(shown | {UNTESTED.capitalize(): str(count[UNTESTED] or "")}))
+    note = "How many rows of the tables below reach each verdict."
+    return Table("scoreboard", "Scoreboard", note, rows)
+
+
+def _contests(verdicts: list[Comparison]) -> list[Finding]:
+    """The papers' methods are their native rules, so those speak for a factor wherever they were run."""
     found = []
-    tested = (verdict for verdict in verdicts if verdict.verdict != UNTESTED)
-    for same_factor in grouped(tested, lambda verdict: verdict.factor):
+    for same_factor in grouped((one for one in verdicts if one.verdict != UNTESTED), lambda one: one.factor):
         factor = same_factor[0].factor
-        levels = {
-            arm.keys.get(factor) for verdict in same_factor for arm in (verdict.arms[0], verdict.others[0])
-        }
-        if len(levels) > 2:
+        if factor not in ("rule", "method"):
+            same_factor = [one for one in same_factor if one.arms[0].keys["rule"] == "native"] or same_factor
+        if len({arm.keys.get(factor) for one in same_factor for arm in (one.arms[0], one.others[0])}) > 2:
             found.append(_league(factor, same_factor))
         else:
-            found += [Finding(_contest(same[0]), _tally(same)) for same in grouped(same_factor, _contest)]
+            found += [Finding(f"{_contest(same[0])}.", _tally(same)) for same in grouped(same_factor, _contest)]
     return found
 
 
 def _contest(verdict: Comparison) -> str:
     factor, arm, other = verdict.factor, verdict.arms[0], verdict.others[0]
     if factor == PLAIN:
-        return f"{_family(arm)} against a threshold on a plain model."
+        return f"{_family(arm)} against a threshold on a plain model"
     contest = f"{describe(arm.keys, [factor])} against {describe(other.keys, [factor])}"
     if factor in ("objective", "rule", "method") or not arm.rejects:
-        return f"{contest[0].upper() + contest[1:] if factor == 'rule' else contest}."
+        return contest
     costs = f" at d {'≥' if has_high_cost(arm) else '<'} {HIGH_COST}" if "objective.cost" in arm.keys else ""
-    return f"{contest}, for {_family(arm)}{costs if factor == 'smoothing' else ''}."
+    return f"{contest}, for {_family(arm)}{costs if factor == 'smoothing' else ''}"
 
 
 def _tally(verdicts: list[Comparison]) -> str:
@@ -110,7 +121,9 @@ def _league(factor: str, verdicts: list[Comparison]) -> Finding:
             losses[name] += verdict.verdict == lost
     ranked = sorted(wins, key=lambda name: losses[name] - wins[name])
     records = "; ".join(f"{name} {wins[name]} and {losses[name]}" for name in ranked)
-    lead = f"The choice of {key_name(factor)} makes a clear difference in {wins.total()} of {len(verdicts)} comparisons."
+    lead = (
+        f"The choice of {key_name(factor)} makes a clear difference in {wins.total()} of {len(verdicts)} comparisons."
+    )
     return Finding(lead, f"Won and lost: {records}." if wins.total() else "")
 
 
@@ -120,9 +133,7 @@ def _beside_papers(arms: list[Arm]) -> list[Finding]:
     for metric in ("accuracy", "coverage", "risk"):
         gaps = [arm.mean(metric) - paper[metric].mean for arm, paper in figures if metric in paper]
         if gaps := [gap for gap in gaps if not isnan(gap)]:
-            parts.append(
-                f"{metric} {figure(metric, fmean(gaps), '+')}{'' if metric == 'risk' else ' points'}"
-            )
+            parts.append(f"{metric} {figure(metric, fmean(gaps), '+')}{'' if metric == 'risk' else ' points'}")
     lead = f"Beside the papers, over {counted(len(figures), 'cell')} with their settings,"
     return [Finding(lead, f"ours differ on average by: {', '.join(parts)}.")] if parts else []
 

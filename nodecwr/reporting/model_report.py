@@ -36,8 +36,7 @@ NOT_PROMISED = [
 ]
 NO_GUARANTEE = Finding(
     "There is no guarantee.",
-    "The figures above are estimates, for nodes like the labelled ones. "
-    "To certify an error rate, fit with --risk.",
+    "The figures above are estimates, for nodes like the labelled ones. To certify an error rate, fit with --risk.",
 )
 
 
@@ -67,7 +66,9 @@ def render_model_report(classifier: Classifier, predictions: pd.DataFrame) -> st
 def _tiles(evaluation: Evaluation) -> list[Tile]:
     labels = {"coverage": "Answered", "accuracy": "Right, of those", "accuracy_answering_all": "Right, answering all"}
     figures = evaluation.figures
-    tiles = [Tile(label, _percent(figures[name]), f"95% interval {_range(figures[name])}") for name, label in labels.items()]
+    tiles = [
+        Tile(label, _percent(figures[name]), f"95% interval {_range(figures[name])}") for name, label in labels.items()
+    ]
     if evaluation.cost is not None:
         risk, low, high = figures["risk"]
         detail = (
@@ -80,12 +81,9 @@ def _tiles(evaluation: Evaluation) -> list[Tile]:
 
 def _findings(classifier: Classifier, predictions: pd.DataFrame) -> list[Finding]:
     answered, evaluation = int(predictions["accepted"].sum()), classifier.evaluation
-    found = [
-        Finding(
-            f"It answers {answered:,} of {counted(len(predictions), 'node')} and leaves {len(predictions) - answered:,} for a person.",
-            f"It {classifier.threshold.describe()}.",
-        )
-    ]
+    left = len(predictions) - answered
+    lead = f"It answers {answered:,} of {counted(len(predictions), 'node')} and leaves {left:,} for a person."
+    found = [Finding(lead, f"It {classifier.threshold.describe()}.")]
     wrong, rejected = ~evaluation.correct, ~evaluation.decisions.accepted
     if wrong.any() and 0 < rejected.mean() < 1:
         lead = f"Rejecting {rejected.mean():.1%} of the test nodes avoids {rejected[wrong].mean():.0%} of the mistakes:"
@@ -105,7 +103,11 @@ def _warnings(classifier: Classifier) -> list[Finding]:
     for one in dropped[:MOST_NAMED]:
         wrongly = "" if isnan(one.error.estimate) else f", and {one.error.estimate:.0%} of those wrongly"
         lead = f'Class "{one.name}" is {"mostly rejected" if one.coverage.estimate < 0.5 else "seldom found"}.'
-        found.append(Finding(lead, f"Of its {counted(one.nodes, 'test node')}, {one.coverage.estimate:.0%} are answered{wrongly}."))
+        found.append(
+            Finding(
+                lead, f"Of its {counted(one.nodes, 'test node')}, {one.coverage.estimate:.0%} are answered{wrongly}."
+            )
+        )
     if dropped[MOST_NAMED:]:
         found.append(Finding(f"So are {len(dropped) - MOST_NAMED:,} more classes.", "The class table tints them."))
     return found + [Finding("Check the data.", caution) for caution in evaluation.cautions]
@@ -124,11 +126,13 @@ def _risk_coverage(evaluation: Evaluation) -> Chart:
     lines = [
         Line("Every threshold", curve.coverage[shown], curve.error[shown], Style(Style.nth(0).colour)),
         Line("Answer all", [1], curve.error[-1:], Style("#222222", "s", "none", size=6)),
-        Line("Reject all", [0], [0], Style("#888888", "o", "none", size=6)),
+        Line("Reject all (no answers to be wrong)", [0], [0], Style("#888888", "o", "none", size=6)),
     ]
     if coverage.estimate:
         spread = [1 - accuracy.high], [1 - accuracy.low]
-        lines.append(Line("Chosen, with its 95% interval", [coverage.estimate], [1 - accuracy.estimate], CHOSEN, spread))
+        lines.append(
+            Line("Chosen, with its 95% interval", [coverage.estimate], [1 - accuracy.estimate], CHOSEN, spread)
+        )
     note = "Answering fewer nodes buys fewer mistakes. The far left rests on few nodes."
     return Chart("risk_coverage", "Risk against coverage", note, COVERAGE, ERROR, {"": lines})
 

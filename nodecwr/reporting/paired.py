@@ -6,7 +6,7 @@ Arrays are (seeds, nodes), with a column for each node that any seed tests on.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import nan
+from math import hypot, nan, sqrt
 
 import numpy as np
 from scipy.special import stdtrit
@@ -28,8 +28,8 @@ class Outcomes:
 
     @cached_property
     def _rank(self) -> IntArray:
-        rank = np.empty(self.score.shape, dtype=np.int32)
-        np.put_along_axis(rank, np.argsort(-self.score, axis=1), np.arange(rank.shape[1]), axis=1)
+        order, rank = np.argsort(-self.score, axis=1), np.empty_like(self.score, dtype=np.int32)
+        np.put_along_axis(rank, order, np.arange(order.shape[-1]), axis=1)
         return rank
 
     def matched_to(self, other: "Outcomes") -> "Outcomes":
@@ -78,7 +78,7 @@ class Difference:
     @classmethod
     def average(cls, parts: Sequence["Difference"]) -> "Difference":
         """The mean of several settings' differences, over the seeds that all of them have."""
-        return cls(*(sum(getattr(part, name) for part in parts) / len(parts) for name in vars(parts[0])))
+        return cls(*(np.mean([getattr(part, name) for part in parts], axis=0) for name in vars(parts[0])))
 
     @property
     def paired(self) -> BoolArray:
@@ -92,22 +92,17 @@ class Difference:
         """What other seeds might give on other test nodes.
 
         Seeds that share test nodes share those nodes' luck, which more seeds never average away. Its
-        variance is the mean covariance between two seeds' influences, and it adds to the variance between
-        seeds (clustering in two ways). Degrees of freedom are Satterthwaite's.
+        variance is the mean covariance between two seeds' influences (clustering in two ways), and its
+        margin adds to that over seeds in quadrature, so each keeps its own degrees of freedom.
         """
-        differences, influence = (self.first - self.second)[self.paired], self.influence[self.paired]
-        seeds = len(differences)
-        if seeds < 2:
-            return self.over_seeds()
-        between_seeds = differences.var(ddof=1) / seeds
+        over_seeds, influence = self.over_seeds(), self.influence[self.paired]
+        seeds, nodes = influence.shape
+        if seeds < 2 or nodes < 2:
+            return over_seeds
         cross_products = np.square(influence.sum(axis=0)).sum() - np.square(influence).sum()
-        shared = max(cross_products / (seeds * (seeds - 1)), 0.0)
-        variance, nodes = between_seeds + shared, influence.shape[1]
-        if variance < np.finfo(float).eps ** 2:
-            return self.over_seeds()
-        freedom = variance**2 / (between_seeds**2 / (seeds - 1) + shared**2 / (nodes - 1))
-        estimate, _, high = self.over_seeds()
-        margin = max(float(stdtrit(freedom, (1 + LEVEL) / 2) * np.sqrt(variance)), high - estimate)
+        shared = max(cross_products, 0.0) / (seeds * (seeds - 1))
+        estimate = over_seeds.estimate
+        margin = hypot(over_seeds.high - estimate, stdtrit(nodes - 1, (1 + LEVEL) / 2) * sqrt(shared))
         return Interval(estimate, estimate - margin, estimate + margin)
 
 

@@ -89,9 +89,7 @@ def paper_setting(keys: dict[str, Any]) -> dict[str, Any]:
 def _figures() -> dict[tuple, dict[str, Published]]:
     figures: dict[tuple, dict[str, Published]] = defaultdict(dict)
     for row in _read("published.csv"):
-        numbers = (
-            float(row[key]) if row[key] else None for key in ("cost", "coverage", "smoothing", "noise")
-        )
+        numbers = (float(row[key]) if row[key] else None for key in ("cost", "coverage", "smoothing", "noise"))
         cell = (*(row[key] for key in CELL_KEYS[:4]), *numbers)
         source = f"{PAPERS[row['paper']]}, Table {row['table']}"
         figures[cell][row["metric"]] = Published(source, float(row["mean"]), float(row["std"] or "nan"))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import nan
 
 import numpy as np
 import pandas as pd
 
 from nodecwr.metrics import METRICS
-from nodecwr.reporting.charts import Axis, Chart, Line, Style
+from nodecwr.reporting.charts import ANSWER_ALL, GUIDE, Axis, Chart, Line, Style
 from nodecwr.reporting.study import Arm, Study, grouped
 from nodecwr.reporting.sweep_tables import exact_figures, headline_figures, identity
 from nodecwr.reporting.tables import Row, Table
@@ -25,6 +26,7 @@ class Search:
     title: str
     trials: pd.DataFrame
     importance: dict[str, float]
+    trivial_risks: dict[str, float]
 
 
 def search_blocks(study: Study) -> list[Chart | Table]:
@@ -39,7 +41,9 @@ def _searches(study: Study) -> Iterator[Search]:
         cell, trials, importance = arm.summary["grid_cell"], arm.sweep.trials, arm.sweep.importance
         shares = importance[importance["cell"] == cell]
         named = dict(zip(map(key_name, shares["param"]), shares["importance"], strict=True))
-        yield Search(describe(arm.keys, keys), trials[trials["cell"] == cell], named)
+        trivial = {"Answer all, untuned": arm.mean("error", "val"), "Reject all": arm.cost or nan}
+        by_risk = arm.sweep.plan["minimize"] == "val_risk"
+        yield Search(describe(arm.keys, keys), trials[trials["cell"] == cell], named, trivial if by_risk else {})
 
 
 def _searched_cells(study: Study) -> list[list[Arm]]:
@@ -74,6 +78,8 @@ def _progress(searches: list[Search], metric: str) -> Chart:
         if len(complete := by_state["complete"]):
             steps = np.append(np.repeat(complete["number"], 2)[1:], search.trials["number"].max())
             lines.append(Line("Best so far", steps, np.repeat(complete["value"].cummin(), 2), BEST))
+        for (policy, risk), style in zip(search.trivial_risks.items(), (ANSWER_ALL, GUIDE), strict=False):
+            lines.append(Line(policy, [0, len(search.trials) - 1], [risk, risk], style, guide=style is GUIDE))
         failed = (search.trials["state"] == "failed").sum()
         panels[search.title + (f" ({failed} failed)" if failed else "")] = lines
     note = "Lower is better. A pruned trial shows its first seed only."

@@ -68,14 +68,15 @@ class Study:
     - `problem_keys` set the graph, its split and its label noise. Only arms of one problem are compared.
     - `method_keys` name a line in a figure.
     - `aim_keys` (d, c, ...) and `swept_keys` (numbers that take many values) give the points along it.
+
+    `axis_keys` are those, other than d and c, that deserve a chart of their own.
     """
 
     def __init__(self, sweeps: Sequence[Sweep]) -> None:
         self.sweeps = list(sweeps)
         repeated = [sweep.name for sweep in sweeps]
         self.names = [
-            f"{sweep.name}@{sweep.invocation}" if repeated.count(sweep.name) > 1 else sweep.name
-            for sweep in sweeps
+            f"{sweep.name}@{sweep.invocation}" if repeated.count(sweep.name) > 1 else sweep.name for sweep in sweeps
         ]
         self.arms = _distinct(arm for named in zip(sweeps, self.names, strict=True) for arm in _arms(*named))
         self.rejects = any(arm.rejects for arm in self.arms)
@@ -88,9 +89,7 @@ class Study:
         aims = [key for key in AIM_KEYS if any(key in arm.keys for arm in self.arms)]
 
         placed = {*PROBLEM_KEYS, *AIM_KEYS, *LESSER_AIM_KEYS, *NAMING_KEYS, "method", "variant", "sweep"}
-        others = [
-            key for key in dict.fromkeys(key for arm in self.arms for key in arm.keys) if key not in placed
-        ]
+        others = [key for key in dict.fromkeys(key for arm in self.arms for key in arm.keys) if key not in placed]
         axes = self._varying(key for key in others if any(key in sweep.varied_keys for sweep in sweeps))
         given = [*self.problem_keys, *naming, *aims, *axes]
         needed = self._needed([*LESSER_AIM_KEYS, *(key for key in others if key not in axes), "sweep"], given)
@@ -101,9 +100,11 @@ class Study:
         self.method_keys = [*naming, *(key for key in settings if key not in self.swept_keys)]
         self.point_keys = [*self.aim_keys, *self.swept_keys]
         self.keys = [*self.problem_keys, *self.method_keys, *self.point_keys]
+        self.axis_keys = [key for key in self.keys if key in LEVELS or (key not in AIM_KEYS and self._is_swept(key))]
 
     def method(self, arm: Arm) -> str:
-        return describe(arm.keys, self.method_keys) or describe(arm.keys, ["objective", "backbone"])
+        unnamed = ["objective"] if arm.rejects and "method" not in arm.keys else []
+        return describe(arm.keys, dict.fromkeys([*unnamed, *self.method_keys])) or describe(arm.keys, NAMING_KEYS[:2])
 
     def problem(self, arm: Arm) -> str:
         return describe(arm.keys, self.problem_keys)
@@ -180,7 +181,5 @@ def _given(row: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
 
 def _distinct(arms: Iterable[Arm]) -> list[Arm]:
     """Sweeps share stored fits, so two may hold the same arm. Keep the one with most seeds."""
-    same = grouped(
-        arms, lambda arm: (arm.runs[0]["fit"], arm.values(["data", "method", "variant", *RULE_COLUMNS]))
-    )
+    same = grouped(arms, lambda arm: (arm.runs[0]["fit"], frozenset((arm.keys | {"sweep": None}).items())))
     return [max(copies, key=lambda arm: len(arm.runs)) for copies in same]

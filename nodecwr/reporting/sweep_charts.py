@@ -6,45 +6,61 @@ from math import isnan
 import numpy as np
 
 from nodecwr.metrics import risk_coverage_curve
-from nodecwr.reporting.charts import COLOURS, COVERAGE, DASHES, ERROR, GUIDE, Axis, Chart, Line, Style
+from nodecwr.reporting.charts import ANSWER_ALL, COLOURS, COVERAGE, DASHES, ERROR, GUIDE, Axis, Chart, Line, Style
 from nodecwr.reporting.published import published
 from nodecwr.reporting.study import MOST_LEVELS, Arm, Study, best_on_validation, grouped, split_by
 from nodecwr.reporting.wording import METRIC_NAMES, axis_name, describe, key_name
 
 ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
 RISK = Axis("0-d-1 risk")
-ANSWER_ALL = Style("#222222", dash="--")
+UNSEEN = Style("none")
+MOST_LINES = 6
 COVERAGES = np.linspace(0.02, 1, 99)
 BARS = "Bars span one standard deviation over seeds."
 
 Draw = Callable[[str, list[Arm], Style], Line]
 
 
-def accuracy_against_coverage(study: Study) -> Chart:
-    arms = study.arms if study.rejects else []
-    panels = _panels(arms, study.problem_keys, study.method_keys, _accuracy_coverage_line(study))
-    note = f"Each point is one d or c. Higher and further right is better. {BARS}"
-    return Chart("accuracy_coverage", "Accuracy against coverage", note, COVERAGE, ACCURACY, panels)
+def accuracy_against_coverage(study: Study) -> list[Chart]:
+    """One chart, or where that would be crowded, one for native rules and one for thresholds on confidence."""
+    arms = _along(study, study.arms if study.rejects else [], study.aim_keys)
+    parts = {("", ""): arms}
+    native = [arm for arm in arms if arm.keys["rule"] == "native"]
+    if len(split_by(arms, study.method_keys)) > MOST_LINES and 0 < len(native) < len(arms):
+        parts = {
+            ("", ": native rules"): [arm for arm in arms if arm in native or arm.keys["objective"] == "plain"],
+            ("_thresholds", ": thresholds on confidence"): [arm for arm in arms if arm not in native],
+        }
+    note, line = f"Each point is one d or c. Higher and further right is better. {BARS}", _accuracy_coverage_line(study)
+    return [
+        Chart(
+            f"accuracy_coverage{suffix}",
+            f"Accuracy against coverage{subject}",
+            note,
+            COVERAGE,
+            ACCURACY,
+            _panels(study, part, study.problem_keys, study.method_keys, line),
+        )
+        for (suffix, subject), part in parts.items()
+    ]
 
 
 def risk_against_cost(study: Study) -> Chart:
-    arms = [arm for arm in study.arms if arm.cost and arm.rejects]
+    arms = _along(study, [arm for arm in study.arms if arm.cost and arm.rejects], ["rule.cost"])
     line = _metric_line("rule.cost", "risk")
-    panels = _panels(arms, study.problem_keys, study.method_keys, line, trivial_along="rule.cost")
+    panels = _panels(study, arms, study.problem_keys, study.method_keys, line, trivial_along="rule.cost")
     note = (
         "A wrong answer costs 1 and a rejection d, so lower is better. A method is worth having only below "
         f"both trivial policies. Answer all uses the model with the lowest validation error. {BARS}"
     )
-    return Chart(
-        "risk_cost", "Risk against the cost of rejection", note, Axis(axis_name("rule.cost")), RISK, panels
-    )
+    return Chart("risk_cost", "Risk against the cost of rejection", note, Axis(axis_name("rule.cost")), RISK, panels)
 
 
 def noise_and_rejection(study: Study) -> Chart:
-    arms = [arm for arm in study.arms if arm.rejects] if "noise" in study.problem_keys else []
+    arms = _along(study, [arm for arm in study.arms if arm.rejects and "noise" in study.keys], study.aim_keys)
     smoothing = [key for key in study.method_keys if key == "smoothing"]
     facets = [key for key in (*study.problem_keys, *study.method_keys) if key not in ("noise", *smoothing)]
-    panels = _panels(arms, facets, ["noise", *smoothing], _accuracy_coverage_line(study))
+    panels = _panels(study, arms, facets, ["noise", *smoothing], _accuracy_coverage_line(study))
     title = "The effect of label noise" + (", with and without smoothing" if smoothing else "")
     return Chart("noise_coverage", title, f"Each point is one d or c. {BARS}", COVERAGE, ACCURACY, panels)
 
@@ -52,23 +68,14 @@ def noise_and_rejection(study: Study) -> Chart:
 def metric_against(study: Study, key: str) -> Chart:
     """Risk where every arm has a d and accuracy otherwise, along noise, labels per class or a swept key."""
     arms = [arm for arm in study.arms if key in arm.keys]
-    problem = [other for other in study.problem_keys if other != key]
-    aims = list(study.aim_keys)
-    if len(split_by(arms, aims)) > MOST_LEVELS:
-        arms, aims = [arm for arm in arms if key in study.swept_keys or not arm.rejects], []
-    arms = [
-        arm for group in split_by(arms, [*problem, *aims]) if len(split_by(group, [key])) > 1 for arm in group
-    ]
+    problem, aims = ([other for other in keys if other != key] for keys in (study.problem_keys, study.aim_keys))
+    if key in study.problem_keys and len(split_by(arms, aims)) > MOST_LEVELS:  # the curves along d or c show these
+        arms, aims = [arm for arm in arms if not arm.rejects], []
+    arms = [arm for same in split_by(arms, [*problem, *aims]) if len(split_by(same, [key])) > 1 for arm in same]
     priced = all(arm.cost and arm.rejects for arm in arms)
-    y = (
-        RISK
-        if priced
-        else ACCURACY
-        if any(arm.rejects for arm in arms)
-        else Axis("Accuracy (%)", percent=True)
-    )
+    y = RISK if priced else ACCURACY if any(arm.rejects for arm in arms) else Axis("Accuracy (%)", percent=True)
     line = _metric_line(key, "risk" if priced else "accuracy")
-    panels = _panels(arms, [*problem, *aims], study.method_keys, line, trivial_along=key if priced else None)
+    panels = _panels(study, arms, [*problem, *aims], study.method_keys, line, trivial_along=key if priced else None)
     values = [arm.keys[key] for arm in arms] or [0]
     x = Axis(axis_name(key), log=0 < 30 * min(values) < max(values))
     name = "risk" if priced else "accuracy"
@@ -88,7 +95,7 @@ def risk_coverage_curves(study: Study) -> Chart:
         "The error among answers as the threshold moves, averaged over seeds; lower is better. The two ends "
         "are the trivial policies: reject all on the left, answer all on the right."
     )
-    panels = _panels(study.best_rankers(), study.problem_keys, study.method_keys, line)
+    panels = _panels(study, study.best_rankers(), study.problem_keys, study.method_keys, line)
     return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE, ERROR, panels)
 
 
@@ -97,59 +104,67 @@ def ours_against_published(study: Study) -> Chart:
     for metric in ("accuracy", "coverage"):
         lines = []
         for index, same_data in enumerate(grouped(arms, lambda pair: pair[0].keys["data"])):
-            points = [
-                (figures[metric].mean, arm.mean(metric)) for arm, figures in same_data if metric in figures
-            ]
+            points = [(figures[metric].mean, arm.mean(metric)) for arm, figures in same_data if metric in figures]
             if points:
                 x, y = np.transpose(points)
                 lines.append(Line(same_data[0][0].keys["data"], x, y, Style.nth(index).unjoined()))
         if lines:
             panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", [0, 1], [0, 1], GUIDE, guide=True)]
     axes = Axis("Published (%)", percent=True), Axis("Ours (%)", percent=True)
-    return Chart(
-        "published", "Ours against the published figures", "Each point is one cell's mean.", *axes, panels
-    )
+    return Chart("published", "Ours against the published figures", "Each point is one cell's mean.", *axes, panels)
+
+
+def _along(study: Study, arms: list[Arm], keys: Sequence[str]) -> list[Arm]:
+    """No arms if `keys` never change and the study has another axis to draw them along."""
+    return [] if study.axis_keys and len(split_by(arms, keys)) < 2 else arms
 
 
 def _panels(
+    study: Study,
     arms: Sequence[Arm],
     facets: Sequence[str],
     series: Sequence[str],
     draw: Draw,
     trivial_along: str | None = None,
 ) -> dict[str, list[Line]]:
-    """Give the `series` keys colours, and smoothing dashes. Keys that the colours cannot hold become panels."""
-    series = [key for key in series if len(split_by(arms, [key])) > 1]
-    dashed = [key for key in series[1:] if key == "smoothing" and len(split_by(arms, [key])) <= len(DASHES)]
-    coloured: list[str] = []
-    for key in sorted(set(series) - set(dashed), key=lambda key: (key == "backbone", series.index(key))):
-        if not coloured or len(split_by(arms, [*coloured, key])) <= len(COLOURS):
-            coloured.append(key)
+    """A line for each value of the `series` keys. Those that colours and dashes cannot hold become panels."""
+    coloured, dashed = _channels(study, series)
     facets = [*facets, *(key for key in series if key not in (*coloured, *dashed))]
     series = [key for key in series if key not in facets]
-    colours, dashes = (
-        [group[0].values(keys) for group in split_by(arms, keys)] for keys in (coloured, dashed)
-    )
+    # From the whole study, so that a method looks the same in every chart.
+    colours, dashes = ([same[0].values(keys) for same in split_by(study.arms, keys)] for keys in (coloured, dashed))
+
+    def place(members: list[Arm]) -> tuple[int, int]:
+        return colours.index(members[0].values(coloured)), dashes.index(members[0].values(dashed))
 
     panels = {}
     for panel in split_by(arms, facets):
-        lines = []
-        for members in split_by(panel, series):
-            first = members[0]
-            style = Style.nth(colours.index(first.values(coloured)), dashes.index(first.values(dashed)))
-            label = describe(first.keys, series) or describe(first.keys, ["objective", "rule"])
-            lines.append(draw(label, members, style))
-        panels[describe(panel[0].keys, facets)] = lines + (
-            _trivial_lines(panel, trivial_along) if trivial_along else []
-        )
+        lines = [
+            draw(describe(members[0].keys, series) or study.method(members[0]), members, Style.nth(*place(members)))
+            for members in sorted(split_by(panel, series), key=place)
+        ]
+        trivial = _trivial_lines(panel, trivial_along) if trivial_along else []
+        panels[describe(panel[0].keys, facets)] = lines + trivial
     return panels
+
+
+def _channels(study: Study, series: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The keys that get colours, and those that get dashes."""
+
+    def fit(keys: list[str], styles: Sequence[str]) -> bool:
+        return len(split_by(study.arms, keys)) <= len(styles)
+
+    dashed = [key for key in series[1:] if key in ("smoothing", "variant") and fit([key], DASHES)][:1]
+    coloured: list[str] = []
+    for key in sorted((key for key in series if key not in dashed), key=lambda key: key == "backbone"):
+        if not coloured or fit([*coloured, key], COLOURS):
+            coloured.append(key)
+    return coloured, dashed
 
 
 def _accuracy_coverage_line(study: Study) -> Draw:
     def draw(label: str, arms: list[Arm], style: Style) -> Line:
-        arms = sorted(
-            (arm for arm in arms if not isnan(arm.mean("accuracy"))), key=lambda arm: arm.mean("coverage")
-        )
+        arms = sorted((arm for arm in arms if not isnan(arm.mean("accuracy"))), key=lambda arm: arm.mean("coverage"))
         coverage = [arm.mean("coverage") for arm in arms]
         return _line(label, coverage, arms, "accuracy", style.unjoined() if study.swept_keys else style)
 
@@ -171,17 +186,13 @@ def _line(label: str, x: list[float], arms: list[Arm], metric: str, style: Style
 
 
 def _trivial_lines(arms: list[Arm], key: str) -> list[Line]:
-    best = sorted(
-        (best_on_validation(same, "error") for same in split_by(arms, [key])), key=lambda arm: arm.keys[key]
-    )
+    best = sorted((best_on_validation(same, "error") for same in split_by(arms, [key])), key=lambda arm: arm.keys[key])
     x, errors = [arm.keys[key] for arm in best], [arm.mean("error") for arm in best]
+    answer_all = Line("Answer all", x, errors, ANSWER_ALL)
     if key != "rule.cost":
-        reject_all = Line("Reject all", x, [arm.keys["rule.cost"] for arm in best], GUIDE)
-    else:
-        # Only as far up as the other lines go: on an easy graph the whole diagonal would flatten them.
-        top = 1.15 * np.nan_to_num([*errors, *(arm.mean("risk") for arm in arms)]).max()
-        reach = [0, min(top, 1)] if top < x[0] or len(x) == 1 else [x[0], min(top, x[-1])]
-        reject_all = Line("Reject all", reach, reach, GUIDE)
+        return [answer_all, Line("Reject all", x, [arm.keys["rule.cost"] for arm in best], GUIDE)]
+    # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
+    start = min(x[0], np.nan_to_num([*errors, *(arm.mean("risk") for arm in arms)]).max())
     if len(x) == 1:
-        x, errors = [0, 1], errors * 2
-    return [Line("Answer all", x, errors, ANSWER_ALL), reject_all]
+        answer_all = Line("Answer all", [start, 1], errors * 2, ANSWER_ALL)
+    return [answer_all, Line("Reject all", [0, 1], [0, 1], GUIDE, guide=True), Line("", [start], [start], UNSEEN)]

@@ -9,10 +9,10 @@ from nodecwr.reporting import sweep_charts, sweep_tables
 from nodecwr.reporting.charts import Chart
 from nodecwr.reporting.comparisons import Comparisons, compare
 from nodecwr.reporting.embedding import rejection_map
-from nodecwr.reporting.findings import findings, warnings
+from nodecwr.reporting.findings import findings, scoreboard, warnings
 from nodecwr.reporting.page import Finding, Page, Section
 from nodecwr.reporting.searches import search_blocks
-from nodecwr.reporting.study import LEVELS, Study
+from nodecwr.reporting.study import Study
 from nodecwr.reporting.tables import Table
 from nodecwr.reporting.wording import counted
 
@@ -36,25 +36,24 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
         comparisons = compare(study)
         from_scores: list[Chart | Table] = [
             sweep_charts.risk_coverage_curves(study),
-            sweep_tables.areas_table(study),
             rejection_map(study),
+            sweep_tables.areas_table(study),
         ]
     except NodecwrError as error:
         comparisons, from_scores = Comparisons([], []), []
         notices.append(Finding("Paired comparisons and curves are left out.", str(error)))
 
-    axes = [key for key in (*LEVELS, *study.swept_keys) if key in study.keys]
     verdicts = sweep_tables.verdict_tables(study, comparisons)
     sections: dict[str, Sequence[Chart | Table | Finding]] = {
         "Results": [
-            sweep_charts.accuracy_against_coverage(study),
+            *sweep_charts.accuracy_against_coverage(study),
             sweep_charts.risk_against_cost(study),
             sweep_charts.noise_and_rejection(study),
-            *(sweep_charts.metric_against(study, key) for key in axes),
+            *(sweep_charts.metric_against(study, key) for key in study.axis_keys),
             sweep_tables.results_table(study),
         ],
         "Search": search_blocks(study),
-        "Paired comparisons": [HOW_TO_READ, *verdicts] if verdicts else [],
+        "Paired comparisons": [HOW_TO_READ, scoreboard(comparisons.verdicts), *verdicts] if verdicts else [],
         "Beside the papers": [
             sweep_charts.ours_against_published(study),
             sweep_tables.published_table(study),

@@ -79,9 +79,7 @@ def areas_table(study: Study) -> Table:
 
 def exact_figures(arm: Arm, metrics: Sequence[str]) -> dict[str, float]:
     figures = {
-        f"{metric}_{part}": arm.summary[f"test_{metric}_{part}"]
-        for metric in metrics
-        for part in ("mean", "std", "n")
+        f"{metric}_{part}": arm.summary[f"test_{metric}_{part}"] for metric in metrics for part in ("mean", "std", "n")
     }
     if arm.cost and "risk" in metrics:
         figures |= {"risk_answer_all": arm.mean("error"), "risk_reject_all": arm.cost}
@@ -130,9 +128,7 @@ def failures_table(study: Study) -> Table:
         for run in arm.runs
         if run["status"] == "diverged"
     ]
-    failures += [
-        (fit.label, fit.seed, f"missing: {fit.reason}") for sweep in study.sweeps for fit in sweep.missing
-    ]
+    failures += [(fit.label, fit.seed, f"missing: {fit.reason}") for sweep in study.sweeps for fit in sweep.missing]
     rows = [
         Row({"Cell": same[0][0], "Seeds": ", ".join(str(seed) for _, seed, _ in same), "Outcome": same[0][2]})
         for same in grouped(failures, lambda failure: failure[::2])
@@ -166,8 +162,6 @@ def _comparison_row(study: Study, comparison: Comparison) -> Row:
         "Difference": figure(metric, difference, "+"),
         "95% over seeds and nodes": interval(metric, both[0], both[1], "+"),
         "95% over seeds": interval(metric, seeds[0], seeds[1], "+"),
-        "Its value": figure(metric, comparison.value),
-        "The other's": figure(metric, comparison.other_value),
         "Seeds": str(comparison.seeds),
     }
     exact |= {
@@ -192,9 +186,7 @@ def _comparison_row(study: Study, comparison: Comparison) -> Row:
 
 
 def _heading(key: str) -> str:
-    return (
-        key_name(key).capitalize() if key in ("data", "noise", "split", "labels_per_class") else key_name(key)
-    )
+    return key_name(key).capitalize() if key in ("data", "noise", "split", "labels_per_class") else key_name(key)
 
 
 def _span(key: str, arms: Sequence[Arm]) -> str:

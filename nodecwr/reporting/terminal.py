@@ -16,10 +16,7 @@ def summary_table(sweep: Sweep) -> Table:
     study = Study([sweep])
     arms, seeds = study.arms, sorted({len(arm.finished) for arm in study.arms} or {0})
     caption = (
-        "Test mean ± deviation over "
-        + (f"{seeds[0]} to " if seeds[1:] else "")
-        + counted(seeds[-1], "seed")
-        + "."
+        "Test mean ± deviation over " + (f"{seeds[0]} to " if seeds[1:] else "") + counted(seeds[-1], "seed") + "."
     )
     if len(arms) > MOST_ROWS:
         arms = [best_on_validation(same) for same in split_by(arms, [*study.problem_keys, *study.aim_keys])]
