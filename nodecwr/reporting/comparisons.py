@@ -138,7 +138,7 @@ def _matches(
             if not candidates or (arm.rejects and answers.min() < FEWEST_ANSWERS):
                 continue
             rival = min(candidates, key=lambda rival: _coverage_gap(study, arm, rival))
-            difference = Difference.in_accuracy(outcomes(arm), outcomes(rival).matched_to(outcomes(arm)))
+            difference = Difference.in_accuracy(outcomes(arm), outcomes(rival))
         if difference.paired.any():
             yield arm, rival, difference
 

@@ -34,10 +34,12 @@ class Outcomes:
 
     def matched_to(self, other: "Outcomes") -> "Outcomes":
         """Move each seed's threshold until it answers as many nodes as `other` does. Labels play no part."""
-        wanted = other.accepted.sum(axis=1, keepdims=True)
-        if np.array_equal(wanted, self.accepted.sum(axis=1, keepdims=True)):
-            return self
-        return replace(self, accepted=self.tested & (self._rank < wanted))
+        return replace(self, accepted=self.tested & (self._rank < _count(other.accepted)))
+
+    def accuracy_at_threshold_of(self, other: "Outcomes") -> float:
+        """How often the nodes are right that `matched_to(other)` only just answers or only just rejects."""
+        near = self.tested & (abs(self._rank - _count(other.accepted)) <= np.sqrt(_count(self.tested)))
+        return float(self.correct[near].sum() / max(near.sum(), 1))
 
 
 @dataclass(frozen=True)
@@ -58,15 +60,23 @@ class Difference:
 
     @classmethod
     def in_accuracy(cls, first: Outcomes, second: Outcomes) -> "Difference":
-        hits = [(side.correct, side.accepted) for side in (first, second)]
-        return cls._between(*hits, paired=_same_nodes(first, second))
+        """Accuracy on answered nodes, once `second` is matched to the coverage of `first`."""
+        paired = _same_nodes(first, second)
+        if np.array_equal(first.accepted, second.accepted):
+            return cls._between((first.correct, first.accepted), (second.correct, second.accepted), paired=paired)
+        matched = second.matched_to(first).accepted
+        fixed = cls._between((first.correct, first.accepted), (second.correct, matched), paired=paired)
+        # A node that only one side answers also moves the matched threshold, past a node of marginal accuracy.
+        moved = (first.accepted.astype(float) - matched) / np.maximum(_count(matched), 1)
+        shortfall = fixed.second[:, None] - second.accuracy_at_threshold_of(first)
+        return replace(fixed, influence=fixed.influence + moved * shortfall)
 
     @classmethod
     def _between(cls, *sides: tuple[np.ndarray, BoolArray], paired: BoolArray) -> "Difference":
         """Each side is a value per node, and the nodes to average it over."""
         means, influences = [], []
         for values, counts in sides:
-            total = counts.sum(axis=1, keepdims=True)
+            total = _count(counts)
             weights = counts / np.maximum(total, 1)
             mean = (weights * values).sum(axis=1, keepdims=True)
             means.append(mean[:, 0])
@@ -104,6 +114,10 @@ class Difference:
         estimate = over_seeds.estimate
         margin = hypot(over_seeds.high - estimate, stdtrit(nodes - 1, (1 + LEVEL) / 2) * sqrt(shared))
         return Interval(estimate, estimate - margin, estimate + margin)
+
+
+def _count(flags: BoolArray) -> IntArray:
+    return flags.sum(axis=1, keepdims=True)
 
 
 def _same_nodes(first: Outcomes, second: Outcomes) -> BoolArray:

@@ -1,0 +1,52 @@
+"""The reports in a real browser."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from nodecwr.reporting.model_report import render_model_report
+from nodecwr.reporting.sweep_report import write_report
+from tests.reporting.conftest import HOSTILE
+
+PHONE, DESKTOP = 360, 1280
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def check(browser, path, pictures):
+    """It loads nothing, runs nothing, fits any screen, and shows its pictures and the names as typed."""
+    page, requests, complaints = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert not complaints
+    assert not page.locator("script").count()
+    assert HOSTILE in page.inner_text("body")
+    assert page.locator(".panels img").count() >= pictures
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    for width in (PHONE, DESKTOP):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator(".findings").bounding_box()["y"] < 800
+        assert page.locator(".panels img").first.bounding_box()["width"] > 300
+
+
+def test_a_sweep_report(browser, make_sweep, tmp_path):
+    grid = {"data": [HOSTILE], "objective": ["cost"], "objective.cost": [0.3, 0.7], "smoothing": [0, 0.5]}
+    check(browser, write_report([make_sweep(grid, name=HOSTILE[-5:])], tmp_path / "report.html"), pictures=4)
+
+
+def test_a_model_report(browser, classifier, tmp_path):
+    predictions = classifier.predictions.assign(node_id=HOSTILE, accepted=False)
+    path = tmp_path / "report.html"
+    path.write_text(render_model_report(replace(classifier, name=HOSTILE), predictions), encoding="utf-8")
+    check(browser, path, pictures=2)

@@ -1,0 +1,65 @@
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nodecwr.classifier.classifier import decision_table
+from nodecwr.reporting.model_report import render_model_report
+from nodecwr.rules import Decisions
+
+
+def text_of(classifier, predictions=None):
+    page = render_model_report(classifier, classifier.predictions if predictions is None else predictions)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.partition("<body>")[2])).split())
+
+
+def evaluated_on(classifier, labels, guesses, accepted):
+    confidence = np.where(accepted, 0.9, 0.5)
+    decisions = Decisions(np.array(guesses, dtype=int), confidence, confidence, np.array(accepted, dtype=bool))
+    evaluation = replace(classifier.evaluation, labels=np.array(labels, dtype=int), decisions=decisions)
+    return replace(classifier, evaluation=evaluation)
+
+
+def test_the_headline_figures_and_a_dropped_class(classifier):
+    labels = [0] * 90 + [1] * 10
+    text = text_of(evaluated_on(classifier, labels, [0] * 95 + [1] * 5, [True] * 91 + [False] * 8 + [True]))
+    assert "Answered 92.0%" in text
+    assert f"Right, of those {91 / 92:.1%}" in text
+    assert "0-d-1 risk 0.034" in text and "Answer all: 0.050. Reject all: 0.300." in text
+    assert "avoids 80% of the mistakes: 4 of 5." in text
+    rare = classifier.class_names[1]
+    assert f'Class "{rare}" is mostly rejected. Of its 10 test nodes, 20% are answered, and 50% of those' in text
+    assert text.count("is mostly rejected.") == 1
+
+
+def test_evenly_treated_classes_raise_no_warning(classifier):
+    text = text_of(evaluated_on(classifier, [0, 1] * 20, [0, 1] * 20, [True] * 10 + [False] * 30))
+    assert 'Class "' not in text
+
+
+@pytest.mark.parametrize("count", [0, 1, 40])
+def test_no_answers_or_no_test_nodes_show_no_made_up_figure(classifier, count):
+    text = text_of(evaluated_on(classifier, [0] * count, [0] * count, [False] * count))
+    assert ("Right, of those –" if count else "Nothing was tested.") in text
+    assert not re.search(r"\bnan\b", text)
+
+
+def test_a_million_rejected_nodes_make_a_short_list(classifier):
+    count = 1_000_000
+    confidence = np.linspace(0.7, 0.5, count)
+    decisions = Decisions(np.zeros(count, dtype=int), confidence, confidence, np.zeros(count, dtype=bool))
+    text = text_of(classifier, decision_table(np.arange(count), classifier.class_names, decisions))
+    assert "The 200 least sure of 1,000,000" in text
+    assert "Confidence 999999 " in text
+    assert len(text) < 50_000
+
+
+def test_only_a_certified_model_makes_a_promise(classifier, fit_small):
+    assert "There is no guarantee." in text_of(classifier)
+    certified = text_of(fit_small(risk=0.9))
+    assert "at most 90% of the answers are wrong" in certified
+    assert "random sample" in certified and "It does not travel." in certified
+    refused = text_of(fit_small(risk=0.0001))
+    assert "No guarantee could be given." in refused and "The promise." not in refused

@@ -1,0 +1,192 @@
+import re
+from math import nan
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.console import Console
+
+from benchmarks.generated_sweeps import generate_sweep
+from nodecwr.api import plan_sweep
+from nodecwr.cli import main
+from nodecwr.experiment.datasets import find_sources
+from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.results import load_sweep
+from nodecwr.experiment.runner import Runner
+from nodecwr.reporting.sweep_report import sweep_page
+from nodecwr.reporting.terminal import summary_table
+from tests.reporting.conftest import HOSTILE, blocks
+
+COSTS = {"objective": ["cost"], "objective.cost": [0.2, 0.5, 0.8]}
+REJECTION = {"accuracy_coverage", "risk_coverage", "tsne", "areas"}
+
+
+def charts_and_tables(*sweeps):
+    return blocks(sweep_page(sweeps))
+
+
+def printed(sweep):
+    console = Console(width=80)
+    with console.capture() as captured:
+        console.print(summary_table(sweep))
+    return captured.get()
+
+
+@pytest.mark.parametrize(
+    ("grid", "expected"),
+    [
+        ({}, set()),
+        ({"noise": [0, 0.2], "loss": ["ce", "mae"]}, {"accuracy_noise", "scoreboard", "verdicts_loss"}),
+        ({"labels_per_class": [5, 20]}, {"accuracy_labels_per_class"}),
+        ({"lr": {"low": 1e-4, "high": 0.1, "log": True, "samples": 6}}, {"accuracy_lr"}),
+        ({"objective": ["coverage"], "objective.coverage": [0.5, 0.9]}, REJECTION),
+        (COSTS, {*REJECTION, "risk_cost"}),
+        ({**COSTS, "noise": [0, 0.2]}, {*REJECTION, "risk_cost", "noise_coverage", "risk_noise"}),
+    ],
+)
+def test_sections_follow_what_the_results_hold(make_sweep, grid, expected):
+    assert charts_and_tables(make_sweep(grid, test_nodes=40)).keys() == {"results", *expected}
+
+
+def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
+    sweep = make_sweep(COSTS)
+    found, by_cost = charts_and_tables(sweep), sweep.results.groupby("rule.cost")
+    lines = {line.label: line for line in found["risk_cost"].panels["digits"]}
+    method = lines["NodeCwR-Cost"]
+    assert list(method.x) == [0.2, 0.5, 0.8]
+    assert method.y == pytest.approx(by_cost["test_risk"].mean())
+    assert method.spread[1] - method.y == pytest.approx(by_cost["test_risk"].std())
+    assert lines["Answer all"].y == pytest.approx(list(by_cost["test_error"].mean()))
+    assert lines["Reject all"].x == lines["Reject all"].y
+    row, runs = found["results"].rows[1].shown, by_cost.get_group(0.5)
+    assert row["0-d-1 risk"] == f"{runs['test_risk'].mean():.3f} ± {runs['test_risk'].std():.3f}"
+    assert (row["Answer all"], row["Reject all"]) == (f"{runs['test_error'].mean():.3f}", "0.500")
+
+
+def test_the_curve_ends_at_the_error_of_answering_all_and_black_nodes_are_the_rejected(make_sweep):
+    sweep = make_sweep({"objective": ["cost"]})
+    found = charts_and_tables(sweep)
+    assert found["risk_coverage"].panels["digits"][0].y[-1] == pytest.approx(sweep.results["test_error"].mean())
+    [lines] = found["tsne"].panels.values()
+    [black] = (line for line in lines if line.style.colour == "#000000")
+    assert len(black.x) == round(200 * (1 - sweep.results["test_coverage"][0]))
+
+
+def test_validation_chooses_the_headline(make_sweep):
+    sweep = make_sweep({"loss": ["ce", "mse"]}, skill=lambda keys, seed: 3 if keys["loss"] == "mse" else 1)
+    sweep.results["test_accuracy"] = sweep.results["test_accuracy"].to_numpy()[::-1]
+    sweep.results["test_error"] = 1 - sweep.results["test_accuracy"]
+    assert sweep_page([sweep]).findings[0].text.startswith("MSE is best on validation")
+
+
+def test_a_mean_says_when_it_covers_fewer_seeds(make_sweep):
+    sweep = make_sweep({"objective": ["cost"], "objective.cost": [0.01]}, skill=lambda _, seed: 3 * seed, test_nodes=20)
+    [row] = charts_and_tables(sweep)["results"].rows
+    assert row.shown["Seeds"] == "3"
+    assert row.shown["Accuracy (%)"].endswith("(n=2)")
+
+
+def test_diverged_and_missing_fits_are_named(make_sweep, tmp_path):
+    make_sweep({"loss": ["ce", "mse"]}, skill=lambda keys, seed: nan if seed == 1 else 2.5)
+    manifest = tmp_path / "sweep" / "manifests" / "1.jsonl"
+    manifest.write_text("".join(manifest.read_text().splitlines(keepends=True)[:-1]))
+    page = sweep_page([load_sweep(tmp_path, "sweep")])
+    assert page.warnings[0].lead == "1 fit diverged and 3 fits missing."
+    assert [(row.shown["Seeds"], row.shown["Outcome"]) for row in blocks(page)["failures"].rows] == [
+        ("1", "diverged"),
+        ("0, 1, 2", "missing: the sweep stopped early"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"skill": lambda keys, seed: nan}, {"test_nodes": 0}, {"test_nodes": 1}, {"seeds": 1, "test_nodes": 12}],
+    ids=["all diverged", "no test node", "one test node", "one seed"],
+)
+def test_scant_results_still_make_a_report(make_sweep, odd):
+    sweep = make_sweep(COSTS, rules=["native", "chow"], **odd)
+    html = re.sub(r'src="data:[^"]*"', "", sweep_page([sweep]).to_html())
+    assert "All results" in html
+    assert not re.search(r"\bnan\b", html + printed(sweep))
+
+
+def test_a_sweep_that_stopped_before_its_first_cell_says_so(make_sweep, tmp_path):
+    make_sweep(COSTS)
+    manifest = tmp_path / "sweep" / "manifests" / "1.jsonl"
+    manifest.write_text(manifest.read_text().splitlines(keepends=True)[0])
+    assert "9 fits missing" in sweep_page([load_sweep(tmp_path, "sweep")]).to_html()
+
+
+def test_a_damaged_fit_costs_only_what_needs_its_scores(make_sweep):
+    sweep = make_sweep(COSTS, rules=["native", "chow"])
+    damaged = sweep.store.path(sweep.results["fit"][0])
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    page = sweep_page([sweep])
+    assert damaged.name in page.warnings[0].text
+    assert blocks(page).keys() == {"accuracy_coverage", "risk_cost", "results"}
+
+
+def test_published_figures_stand_beside_ours(tmp_path):
+    keys = {"data": "cora", "noise": 0, "objective": "cost", "smoothing": 0, "objective.cost": [0.5, 0.51], "seeds": 2}
+    sweep = generate_sweep(tmp_path, "any_name", "paper_cost", keys, test_nodes=40)
+    [row] = charts_and_tables(sweep)["published"].rows
+    assert (row.shown["d"], row.shown["Paper's risk"], row.shown["Reject all"]) == ("0.5", "0.305 ± 0.009", "0.500")
+
+
+def test_a_real_search_shows_its_progress_and_its_winner(tmp_path):
+    plan = plan_sweep("tune_cost", max_epochs=5, seeds=2, **{"objective.cost": 0.7, "tune.trials": 5, "tune.seeds": 1})
+    runner = Runner(plan, find_sources(plan.data, {}), tmp_path, "search", lambda done, total: None)
+    sweep = runner.run(Resources(True, None, 1, None), lambda cell: None)
+    page = sweep_page([sweep])
+    found, winner = blocks(page), sweep.trials.loc[sweep.trials["value"].idxmin()]
+    untuned, tuned = (row.exact for row in found["tuned"].rows)
+    assert (untuned["lr"], tuned["lr"]) == (5e-3, winner["lr"])
+    [lines] = found["search_progress"].panels.values()
+    [best] = (np.asarray(line.y) for line in lines if line.label == "Best so far")
+    assert (np.diff(best) <= 0).all() and best[-1] == winner["value"]
+    assert set(found["search_importance"].y.names) == {"lr", "weight decay", "ε"}
+    assert "Tuned against untuned" in page.to_html()
+
+
+def test_the_command_puts_sweeps_on_one_page_and_exports_it(make_sweep, tmp_path, capsys):
+    cost = make_sweep(COSTS, name="cost")
+    make_sweep({"objective": ["coverage"], "objective.coverage": [0.5, 0.9]}, name="coverage")
+    main(["report", "cost", "coverage", "--out", str(tmp_path), "--export", str(tmp_path / "paper")])
+    page = tmp_path / "cost+coverage" / "report.html"
+    assert str(page) in capsys.readouterr().out
+    assert "NodeCwR-Cost against NodeCwR-Cov" in page.read_text(encoding="utf-8")
+    assert (tmp_path / "paper" / "accuracy_coverage.pdf").read_bytes().startswith(b"%PDF")
+    assert (tmp_path / "paper" / "verdicts_objective.tex").read_text().startswith(r"\begin{tabular}")
+    exported = pd.read_csv(tmp_path / "paper" / "results.csv")
+    assert list(exported["risk_mean"][:3]) == pytest.approx(list(cost.summary["test_risk_mean"]), abs=1e-6)
+
+
+@pytest.mark.parametrize(("names", "message"), [([], "at least one sweep"), (["swep"], 'Did you mean "sweep"')])
+def test_the_command_refuses_a_wrong_name(make_sweep, tmp_path, capsys, names, message):
+    make_sweep({})
+    with pytest.raises(SystemExit) as stop:
+        main(["report", *names, "--out", str(tmp_path)])
+    assert stop.value.code == 2
+    assert message in capsys.readouterr().err
+
+
+def test_names_stay_text_in_every_export_and_in_the_terminal(make_sweep, tmp_path):
+    cases = [{"when": {"method": "other"}, "base": {"loss": "mse"}}]
+    sweep = make_sweep({"method": [HOSTILE, "other"], "noise": [0, 0.2]}, name="[red]x", cases=cases)
+    sweep_page([sweep]).export(tmp_path, "svg")
+    assert pd.read_csv(tmp_path / "results.csv")["method"][0] == f"'{HOSTILE}"
+    assert r"{[}bold]\$\textbackslash{}frac\{a\$ 50\%\_\&" in (tmp_path / "results.tex").read_text()
+    assert "&lt;script&gt;" in (picture := (tmp_path / "accuracy_noise.svg").read_text(encoding="utf-8"))
+    assert r"[bold]$\frac{a$" in picture
+    assert "[red]x on digits" in printed(sweep)
+    assert "[bold]" in printed(sweep)
+
+
+def test_the_terminal_table_is_whole_when_short_and_short_when_long(make_sweep):
+    short = make_sweep({**COSTS, "smoothing": [0, 0.5]}, name="short", rules=["native", "chow"])
+    text = printed(short)
+    assert all(f"{row.test_risk_mean:.3f}±{row.test_risk_std:.3f}" in text for row in short.summary.itertuples())
+    grid = {**COSTS, "objective.cost": [n / 20 for n in range(1, 16)], "noise": [0, 0.1, 0.2], "loss": ["ce", "mse"]}
+    text = printed(make_sweep(grid, name="long", seeds=1, test_nodes=10))
+    assert len(text.splitlines()) <= 32
+    assert "of 90 rows" in text
