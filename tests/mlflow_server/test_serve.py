@@ -1,0 +1,107 @@
+import os
+import runpy
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import pytest
+import requests
+from ruamel.yaml import YAML
+
+from nodecwr.errors import InputError
+from tests.tracking.helpers import made_up_cell, serving, track, unused_port
+
+FOLDER = Path(__file__).parents[2] / "mlflow_server"
+SERVE = [sys.executable, FOLDER / "serve.py"]
+ADMIN, COLLEAGUE = ("admin", "a long enough password"), ("ann", "another long password")
+
+
+@pytest.fixture
+def folder():
+    """Not under tmp_path, which is closed to the user that PostgreSQL runs as when the tests run as root."""
+    pytest.importorskip("psycopg2", reason="needs the `server` extra")
+    if not runpy.run_path(str(FOLDER / "serve.py"))["postgres_programs"]():
+        pytest.skip("needs PostgreSQL: apt install postgresql")
+    with TemporaryDirectory() as path:
+        Path(path).chmod(0o755)
+        yield Path(path)
+
+
+@contextmanager
+def team_server(folder, port, **environment):
+    command = [*SERVE, "--folder", folder, "--port", str(port), "--workers", "1"]
+    with serving(command, f"http://127.0.0.1:{port}/health", folder / "log", **environment) as server:
+        postgres = psutil.Process(int((folder / "postgres" / "postmaster.pid").read_text().split()[0]))
+        family = [postgres, *psutil.Process(server.pid).children(recursive=True)]
+        sockets = [held for process in family for held in process.net_connections() if held.status == "LISTEN"]
+        assert {tuple(held.laddr) for held in sockets} == {("127.0.0.1", port)}
+        yield
+    assert server.returncode == 0
+    assert all(left.status() == psutil.STATUS_ZOMBIE for left in psutil.wait_procs(family, timeout=10)[1])
+
+
+def call(port, path, login=ADMIN, **body):
+    return requests.post(f"http://127.0.0.1:{port}/api/2.0/mlflow/{path}", json=body, auth=login, timeout=60)
+
+
+def track_as(login, monkeypatch, out, port, cells):
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", login[0])
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", login[1])
+    tracker = track(out, cells, uri=f"http://127.0.0.1:{port}")
+    return tracker.problem
+
+
+def test_a_team_shares_runs_and_artifacts_behind_a_login(folder, tmp_path, monkeypatch):
+    port = unused_port()
+    with team_server(folder, port, MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]):
+        assert call(port, "experiments/search", login=None, max_results=1).status_code == 401
+        with pytest.raises(InputError, match="password was refused"):
+            track_as(("admin", "wrong"), monkeypatch, tmp_path, port, [])
+        assert call(port, "users/create", username=COLLEAGUE[0], password=COLLEAGUE[1]).ok
+        assert track_as(ADMIN, monkeypatch, tmp_path, port, [made_up_cell(0.2)]) is None
+        assert track_as(COLLEAGUE, monkeypatch, tmp_path, port, [made_up_cell(0.2), made_up_cell(0.4)]) is None
+        runs = call(port, "runs/search", experiment_ids=["1"]).json()["runs"]
+    assert [run["info"]["status"] for run in runs] == ["FINISHED"] * 4
+    assert len(list((folder / "artifacts").rglob("seeds.csv"))) == 4
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+@pytest.mark.slow
+def test_a_restart_needs_no_password_and_takes_the_runs_that_it_missed(folder, tmp_path, monkeypatch):
+    port, cells = unused_port(), [made_up_cell(0.2), made_up_cell(0.4)]
+    with team_server(folder, port, MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]):
+        assert track_as(ADMIN, monkeypatch, tmp_path, port, cells[:1]) is None
+    assert "refused" in track_as(ADMIN, monkeypatch, tmp_path, port, cells)
+    with team_server(folder, port):
+        assert track_as(ADMIN, monkeypatch, tmp_path, port, cells) is None
+        assert len(call(port, "runs/search", experiment_ids=["1"]).json()["runs"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("password", "database", "cause"),
+    [
+        (None, None, "There is no default"),
+        ("short", None, "at least 12 characters"),
+        (ADMIN[1], "sqlite:///team.db", "postgresql://USER@HOST/DATABASE"),
+        (ADMIN[1], "postgresql://mlflow@127.0.0.1:{port}/mlflow", "Cannot use the database"),
+    ],
+)
+def test_it_refuses_to_start_without_a_password_or_a_database(tmp_path, password, database, cause):
+    pytest.importorskip("psycopg2", reason="needs the `server` extra")
+    environment = {"PATH": os.environ["PATH"]} | ({"MLFLOW_AUTH_ADMIN_PASSWORD": password} if password else {})
+    options = ["--database", database.format(port=unused_port())] if database else []
+    done = subprocess.run([*SERVE, *options], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
+def test_the_compose_file_has_no_default_password_and_publishes_on_loopback():
+    database, server = YAML(typ="safe").load(FOLDER / "compose.yaml")["services"].values()
+    settings = database["environment"] | server["environment"]
+    passwords = [value for name, value in settings.items() if "PASSWORD" in name]
+    assert len(passwords) == 3 and all(value.startswith("${") and ":?" in value for value in passwords)
+    assert "ports" not in database
+    assert server["ports"] == ["${MLFLOW_BIND:-127.0.0.1}:5000:5000"]

@@ -1,0 +1,76 @@
+"""Made-up cells, and real servers on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import requests
+
+from nodecwr.experiment.results import METRICS, RULE_VALUES, CellResult
+from nodecwr.tracking import Tracker
+from nodecwr.tracking.store import QUIET
+
+AIMS = {"cost": "d", "coverage": "c"}
+
+
+def made_up_cell(aim=0.5, objective="cost", data="cora", rules=("native", "chow")):
+    """Three seeds whose test accuracies are `aim` times 0.8, 0.9 and 1."""
+    keys = {"data": data, "objective": objective, f"objective.{objective}": aim, "smoothing": 0.0, "monitor": None}
+    rows = [
+        dict.fromkeys(METRICS, aim * (0.8 + seed / 10))
+        | dict.fromkeys(RULE_VALUES, np.nan)
+        | {"rule": rule, f"rule.{objective}": aim, "variant": "", "fit": f"fit{seed}"}
+        | {"seed": seed, "status": "ok", "epochs": 300, "seconds": 1.0}
+        for rule in rules
+        for seed in range(3)
+    ]
+    curves = {seed: np.linspace([2, 3], [1, 1], 300) for seed in range(3)}
+    identity = f"{objective}{aim}{len(data)}"
+    return CellResult(identity, keys, f"{data} {AIMS[objective]}={aim}", pd.DataFrame(rows), curves)
+
+
+def track(out, cells, name="grid", uri=None):
+    with Tracker(out, name, uri) as tracker:
+        for cell in cells:
+            tracker.log_cell(cell)
+    return tracker
+
+
+def all_runs(client):
+    return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+
+
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def serving(command, ready_url, log, **environment):
+    """Run a server until the block ends, then interrupt it as Ctrl-C in its terminal would."""
+    with log.open("w") as output:
+        server = subprocess.Popen(
+            command, env=os.environ | QUIET | environment, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        deadline = time.monotonic() + 240
+        while not answers(ready_url):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield server
+    finally:
+        if server.poll() is None:
+            os.killpg(server.pid, signal.SIGINT)
+        server.wait(60)
+
+
+def answers(url):
+    try:
+        return requests.get(url, timeout=60).ok
+    except requests.ConnectionError:
+        return False
