@@ -1,4 +1,4 @@
-"""The named graphs. They equal PyG's, but are read here: importing PyG takes longer than loading any."""
+"""The named graphs. They equal PyG's less self-loops, but are read here: PyG takes longer to import than any to load."""
 
 import json
 import pickle
@@ -14,8 +14,8 @@ from scipy.sparse import csr_array, vstack
 
 from nodecwr.core.types import IntArray
 from nodecwr.data.download import raw_files
-from nodecwr.data.graph import Graph
-from nodecwr.data.neighbours import nearest_neighbour_edges
+from nodecwr.data.graph import MASKS, Graph
+from nodecwr.data.neighbours import nearest_neighbour_edges, simple_edges
 from nodecwr.errors import InputError, unknown
 
 PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
@@ -27,7 +27,6 @@ GEOM_GCN = "https://raw.githubusercontent.com/graphdml-uiuc-jlu/geom-gcn/master"
 PLANETOID_PARTS = ("allx", "ally", "tx", "ty", "y", "graph", "test.index")
 VALIDATION_NODES = 500
 DIGITS_PER_CLASS = 10
-MASKS = ("train_mask", "val_mask", "test_mask")
 
 Fields = Mapping[str, Any]
 
@@ -81,7 +80,7 @@ def _read_planetoid(*contents: bytes) -> Fields:
     return {
         "x": csr_array((stored.data, (rows[stored.row], stored.col)), shape=(size, x.shape[1])),
         "y": labels,
-        "edge_index": _without_loops(_undirected(_listed_edges(links))),
+        "edge_index": simple_edges(_listed_edges(links), size, directed=False),
         **_masks(size, train, len(train) + np.arange(VALIDATION_NODES), test),
     }
 
@@ -95,19 +94,18 @@ def _read_attributed_npz(content: bytes) -> Fields:
             )
             for name in ("attr", "adj")
         )
-        edges = _without_loops(_undirected(np.stack(adjacency.tocoo().coords)))
+        edges = simple_edges(np.stack(adjacency.tocoo().coords), x.shape[0], directed=False)
         return {"x": (x > 0).astype(np.float32), "y": arrays["labels"], "edge_index": edges}
 
 
 def _read_wikics(content: bytes) -> Fields:
     stored = json.loads(content)
     train, val = (np.array(stored[key], dtype=bool).T for key in ("train_masks", "val_masks"))
-    test = np.tile(np.array(stored["test_mask"], dtype=bool)[:, None], train.shape[1])
     return {
         "x": np.array(stored["features"], dtype=np.float32),
         "y": np.array(stored["labels"]),
-        "edge_index": _undirected(_listed_edges(dict(enumerate(stored["links"])))),
-        **dict(zip(MASKS, (train, val, test), strict=True)),
+        "edge_index": simple_edges(_listed_edges(dict(enumerate(stored["links"]))), len(train), directed=False),
+        **dict(zip(MASKS, (train, val, stored["test_mask"]), strict=True)),
     }
 
 
@@ -118,7 +116,7 @@ def _read_actor(nodes: bytes, edges: bytes, *splits: bytes) -> Fields:
     return {
         "x": csr_array((np.ones(words.shape[1], dtype=np.float32), tuple(words))),
         "y": np.array([int(label) for _, _, label in rows]),
-        "edge_index": _distinct(np.loadtxt(BytesIO(edges), dtype=np.int64, skiprows=1).T),
+        "edge_index": simple_edges(np.loadtxt(BytesIO(edges), dtype=np.int64, skiprows=1).T, len(rows), directed=True),
         **{name: np.stack([split[name] for split in masks], axis=1).astype(bool) for name in MASKS},
     }
 
@@ -130,19 +128,6 @@ def _masks(size: int, *parts: IntArray) -> Fields:
 def _listed_edges(links: Mapping[int, list[int]]) -> IntArray:
     sources = np.repeat(list(links), [len(targets) for targets in links.values()])
     return np.stack([sources, [target for targets in links.values() for target in targets]])
-
-
-def _distinct(edges: IntArray) -> IntArray:
-    adjacency = csr_array((np.ones(edges.shape[1], dtype=bool), tuple(edges)))
-    return np.stack(adjacency.tocoo().coords).astype(np.int64)
-
-
-def _undirected(edges: IntArray) -> IntArray:
-    return _distinct(np.hstack([edges, edges[::-1]]))
-
-
-def _without_loops(edges: IntArray) -> IntArray:
-    return edges[:, edges[0] != edges[1]]
 
 
 def _planetoid(folder: str) -> Benchmark:
@@ -157,9 +142,7 @@ BENCHMARKS = {
     "pubmed": _planetoid("PubMed"),
     "dblp": Benchmark(_read_attributed_npz, "dblp", (f"{GRAPH2GAUSS}/dblp.npz",)),
     "cora_ml": Benchmark(_read_attributed_npz, "cora_ml", (f"{GRAPH2GAUSS}/cora_ml.npz",)),
-    "computers": Benchmark(
-        _read_attributed_npz, "Computers", (f"{GNN_BENCHMARK}/amazon_electronics_computers.npz",)
-    ),
+    "computers": Benchmark(_read_attributed_npz, "Computers", (f"{GNN_BENCHMARK}/amazon_electronics_computers.npz",)),
     "wikics": Benchmark(_read_wikics, "WikiCS", (f"{WIKI_CS}/data.json",)),
     "actor": Benchmark(
         _read_actor,

@@ -32,9 +32,7 @@ def raw_files(folder: str, urls: Sequence[str]) -> dict[Path, bytes]:
         name = url.rpartition("/")[2]
         path = preferred / name if (preferred / name).exists() else cache / name
         try:
-            contents[path] = (
-                _checked(name, path.read_bytes(), path) if path.exists() else _download(url, path)
-            )
+            contents[path] = _checked(name, path.read_bytes(), path) if path.exists() else _download(url, path)
         except (OSError, HTTPException) as error:
             action = f"read {path}" if path.exists() else f"download {url}"
             raise InputError(

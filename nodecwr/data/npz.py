@@ -1,6 +1,7 @@
 """A graph saved with `numpy.savez`, under PyG's names. Nothing in the file is unpickled."""
 
 import zlib
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
@@ -9,12 +10,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nodecwr.core.types import Features
-from nodecwr.data.graph import Graph
+from nodecwr.data.graph import MASKS, Graph
 from nodecwr.errors import InputError
 
 MAX_BYTES = 32 * 2**30  # unpacked
 CSR_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
-MASKS = ("train_mask", "val_mask", "test_mask")
 ARRAYS = ("edge_index", "y", "x", *CSR_PARTS, *MASKS)
 
 
@@ -22,18 +22,21 @@ def read_npz(path: str | Path) -> Graph:
     """Edges are taken as given, so an undirected graph lists each in both directions."""
     path = Path(path)
     try:
-        arrays = _read_arrays(path)
-        _require(arrays, "edge_index", "y")
-        masks = {name: arrays.get(name) for name in MASKS}
-        return Graph(
-            x=_features(arrays), edge_index=arrays["edge_index"], y=arrays["y"], name=path.stem, **masks
-        )
+        graph = graph_from_arrays(_read_arrays(path))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{path}: {str(error).removeprefix('Graph: ')}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from None
     except BadZipFile as error:
         raise InputError(f"{path} is not a whole .npz file ({error}). Write it with numpy.savez.") from None
+    graph.name = path.stem
+    return graph
+
+
+def graph_from_arrays(arrays: Mapping[str, np.ndarray]) -> Graph:
+    """Without `y`, every node is unlabelled, which is enough to predict."""
+    _require(arrays, "edge_index")
+    return Graph(x=_features(arrays), **{name: arrays.get(name) for name in ("edge_index", "y", *MASKS)})
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -57,10 +60,10 @@ def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _features(arrays: dict[str, np.ndarray]) -> Features:
+def _features(arrays: Mapping[str, np.ndarray]) -> Features:
     sparse = any(part in arrays for part in CSR_PARTS)
     if sparse == ("x" in arrays):
-        raise InputError(f'it needs either "x" or the CSR arrays {", ".join(CSR_PARTS)}, and not both.')
+        raise InputError(f'give either "x" or the CSR arrays {", ".join(CSR_PARTS)}, and not both.')
     if not sparse:
         return arrays["x"]
     _require(arrays, *CSR_PARTS)
@@ -75,7 +78,7 @@ def _features(arrays: dict[str, np.ndarray]) -> Features:
     return x
 
 
-def _require(arrays: dict[str, np.ndarray], *names: str) -> None:
+def _require(arrays: Mapping[str, np.ndarray], *names: str) -> None:
     for name in names:
         if name not in arrays:
-            raise InputError(f'it has no array "{name}".')
+            raise InputError(f'there is no array "{name}".')

@@ -94,9 +94,7 @@ def _given_parts(graph: Graph, config: SplitConfig, labelled: IntArray, seed: in
     if not _has_masks(graph):
         raise InputError(f"split=given: {_title(graph)} has no split of its own. Use split=random.")
     train, val, test = (
-        None
-        if mask is None
-        else labelled[(mask if mask.ndim == 1 else mask[:, seed % mask.shape[1]])[labelled]]
+        None if mask is None else labelled[(mask if mask.ndim == 1 else mask[:, seed % mask.shape[1]])[labelled]]
         for mask in (graph.train_mask, graph.val_mask, graph.test_mask)
     )
     marked = np.concatenate([part for part in (train, val, test) if part is not None])
@@ -145,10 +143,9 @@ def _take_per_class(graph: Graph, nodes: IntArray, count: int, pool: str) -> tup
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
         if len(members) < count:
-            name = label if graph.class_names is None else graph.class_names[label]
+            name = graph.class_names[label]
             raise InputError(
-                f'labels_per_class={count}: class "{name}" of {_title(graph)} '
-                f"has only {len(members)} {pool} nodes."
+                f'labels_per_class={count}: class "{name}" of {_title(graph)} has only {len(members)} {pool} nodes.'
             )
         taken[members[:count]] = True
     return nodes[taken], nodes[~taken]

@@ -34,8 +34,7 @@ class Certificate(Settings):
 
     def describe(self) -> str:
         evidence = (
-            f"{self.errors:,} of {self.accepted:,} answers were wrong "
-            f"on {self.calibration_nodes:,} calibration nodes"
+            f"{self.errors:,} of {self.accepted:,} answers were wrong on {self.calibration_nodes:,} calibration nodes"
         )
         if self.certified:
             return (
@@ -49,19 +48,13 @@ class Certificate(Settings):
         if self.certifiable_risk:
             sentences.append(f"These labels could certify about {_percent(self.certifiable_risk)}.")
         if self.labels_needed:
-            sentences.append(
-                f"{_percent(self.risk)} would take about {self.labels_needed:,} calibration nodes."
-            )
+            sentences.append(f"{_percent(self.risk)} would take about {self.labels_needed:,} calibration nodes.")
         else:
-            sentences.append(
-                "Even the surest answers are wrong too often for more calibration nodes to help."
-            )
+            sentences.append("Even the surest answers are wrong too often for more calibration nodes to help.")
         return " ".join(sentences)
 
 
-def candidate_cuts(
-    score: FloatArray, error_chance: FloatArray, count: int, risk: float, delta: float
-) -> FloatArray:
+def candidate_cuts(score: FloatArray, error_chance: FloatArray, count: int, risk: float, delta: float) -> FloatArray:
     """The thresholds to test on `count` calibration nodes, planned on validation nodes.
 
     A strict start has too few nodes to pass and a loose one too many errors. So rehearse the tests on

@@ -79,9 +79,7 @@ class Rule(Settings):
             val, held_out = threshold.decide(val_scores), threshold.decide(scores)
             error_chance = (1 - val.confidence + (val.best_guess != val_labels)) / 2
             cuts = candidate_cuts(val.score, error_chance, len(labels), self.risk, self.delta)
-            cut, certificate = certify(
-                cuts, held_out.score, held_out.best_guess != labels, self.risk, self.delta
-            )
+            cut, certificate = certify(cuts, held_out.score, held_out.best_guess != labels, self.risk, self.delta)
         elif self.name == "chow":
             assert self.cost
             cut = log(1 / self.cost - 1) if self.cost < 1 else ANSWER_ALL
@@ -94,9 +92,7 @@ class Rule(Settings):
         return threshold.model_copy(update={"cut": cut, "certificate": certificate})
 
 
-def expand_rules(
-    names: Iterable[str], rule_keys: Mapping[str, Any], train_keys: Mapping[str, Any]
-) -> list[Rule]:
+def expand_rules(names: Iterable[str], rule_keys: Mapping[str, Any], train_keys: Mapping[str, Any]) -> list[Rule]:
     """Each named rule at each value of the `rule.*` keys that it uses, which default to the objective's."""
     names = list(names)
     for key in rule_keys:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from nodecwr.tracking.store import Store, quieten
-from nodecwr.tracking.tracker import Failure
+from nodecwr.tracking.store import URI_ADVICE, Store, quieten
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -14,7 +13,17 @@ if TYPE_CHECKING:
 # MLflow's own retries would hold a sweep for minutes; the tracker retries later instead.
 IMPATIENT = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "5", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
 LOGIN_ADVICE = "the user name or password was refused. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
-URI_ADVICE = "it is not a tracking URI. Give one such as http://HOST:5000 or sqlite:///mlflow.db."
+
+
+class Failure(NamedTuple):
+    """`refused` means that waiting will not help: the password or the URI is wrong."""
+
+    message: str
+    refused: bool
+
+    @classmethod
+    def at(cls, store: Store, reason: str, refused: bool = False) -> Failure:
+        return cls(store.without_password(f"MLflow at {store}: {reason}"), refused)
 
 
 def connect(store: Store) -> MlflowClient:
@@ -42,13 +51,14 @@ def find_experiment(client: MlflowClient, store: Store, name: str, tags: dict[st
 
 def explain(error: Exception, store: Store) -> Failure:
     from mlflow.exceptions import MlflowException
+    from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
 
     status = error.get_http_status_code() if isinstance(error, MlflowException) else None
     if status == 401:
-        return Failure(LOGIN_ADVICE, refused=True)
-    if ("://" not in store.uri and not store.uri.startswith("databricks")) or hasattr(error, "supported_uri_schemes"):
-        return Failure(URI_ADVICE, refused=True)
+        return Failure.at(store, LOGIN_ADVICE, refused=True)
+    if isinstance(error, UnsupportedModelRegistryStoreURIException):
+        return Failure.at(store, URI_ADVICE, refused=True)
     cause: BaseException = error
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
-    return Failure(" ".join(str(cause).split())[:300] or type(cause).__name__, refused=status in (403, 404))
+    return Failure.at(store, " ".join(str(cause).split())[:300] or type(cause).__name__, refused=status in (403, 404))

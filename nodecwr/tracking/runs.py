@@ -12,6 +12,7 @@ import pandas as pd
 
 from nodecwr.core.types import FloatArray
 from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult
+from nodecwr.tracking.view import run_colour
 
 CURVE_POINTS = 50
 LONGEST_NAME = 250
@@ -33,6 +34,7 @@ def experiment_name(cell: CellResult) -> str:
 class Run:
     identity: str
     name: str
+    colour: str
     params: dict[str, str]
     metrics: dict[str, float]
     files: dict[str, str]
@@ -47,6 +49,7 @@ def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
         yield Run(
             identity=identity,
             name=_name(cell, keys),
+            colour=run_colour(keys.get("objective", "plain"), keys["rule"]),
             params={key: str(value) for key, value in keys.items()} | {"seeds": str(len(rows))},
             metrics=_metrics(rows, keys),
             files={"seeds.csv": rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False), "curves.csv": curves},

@@ -6,19 +6,22 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from filelock import BaseFileLock, FileLock
 
+from nodecwr.errors import InputError
+
 DATABASE = "mlflow.db"
 RUN_TAG = "nodecwr.run"
+URI_ADVICE = "it is not a tracking URI. Give one such as http://HOST:5000 or sqlite:///mlflow.db."
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
-ONE_WORKER_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
 def quieten(**more: str) -> None:
@@ -36,7 +39,10 @@ class Store:
 
     @classmethod
     def choose(cls, out: Path, uri: str | None = None) -> "Store":
-        return cls(out.resolve(), uri or os.environ.get("MLFLOW_TRACKING_URI") or None)
+        uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or None
+        if uri and "://" not in uri and uri != "databricks":
+            raise InputError(f"Cannot use MLflow at {uri}: {URI_ADVICE}")
+        return cls(out.resolve(), uri)
 
     @property
     def file(self) -> Path | None:
@@ -88,17 +94,21 @@ class Store:
 
     def finished_runs(self) -> set[str]:
         """The runs known to be complete, read without MLflow so that a rerun need not wait for its import."""
-        if self.file is None:
-            return set()
         query = """
             SELECT value FROM tags JOIN runs USING (run_uuid)
             WHERE key = ? AND status = 'FINISHED' AND lifecycle_stage = 'active'
         """
+        return {identity for (identity,) in self.peek(query, RUN_TAG)}
+
+    def peek(self, query: str, *values: str) -> list[tuple[Any, ...]]:
+        """Rows of the SQLite file, or none if there is no such file to read."""
+        if self.file is None:
+            return []
         try:
             with closing(sqlite3.connect(f"{self.file.as_uri()}?mode=ro", uri=True)) as database:
-                return {identity for (identity,) in database.execute(query, [RUN_TAG])}
+                return database.execute(query, values).fetchall()
         except sqlite3.Error:
-            return set()
+            return []
 
     @property
     def _home(self) -> Path:

@@ -15,9 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread, Timer
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from nodecwr.errors import InputError
+from nodecwr.tracking.client import Failure
 from nodecwr.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -28,13 +29,6 @@ ANSWER_SECONDS = 180
 RETRY_SECONDS = 10
 FAREWELL_SECONDS = 2
 WRITER = "import sys; sys.path[:] = sys.argv[1:]; from nodecwr.tracking.writer import serve; serve()"
-
-
-class Failure(NamedTuple):
-    """`refused` means that waiting will not help: the password or the URI is wrong."""
-
-    message: str
-    refused: bool = False
 
 
 class Tracker:
@@ -124,11 +118,11 @@ class Tracker:
             self._writer.stdin.flush()
             failure = pickle.load(self._writer.stdout)
         except (OSError, EOFError, ValueError):
-            failure = Failure("it did not answer")
+            failure = Failure.at(self.store, "it did not answer")
         finally:
             deadline.cancel()
         if failure:
-            self.problem = f"MLflow at {self.store}: {self.store.without_password(failure.message)}"
+            self.problem = failure.message
             self._retry_at = time.monotonic() + RETRY_SECONDS
         return failure
 

@@ -6,7 +6,8 @@ import sys
 from typing import NoReturn
 
 from nodecwr.errors import InputError
-from nodecwr.tracking.store import ONE_WORKER_SERVER, Store, quieten
+from nodecwr.tracking.store import Store, quieten
+from nodecwr.tracking.view import TRAINING_MODE, VIEW_TAG, chart_path
 
 HOST = "127.0.0.1"
 USUAL_PORTS = range(5000, 5100)
@@ -24,10 +25,24 @@ def free_port(wanted: int | None) -> int:
     raise InputError(f"Cannot listen on port {port} ({problem}). Choose another with --port.")
 
 
+def home_link(port: int) -> str:
+    return f"http://{HOST}:{port}/#/experiments?{TRAINING_MODE}"
+
+
+def chart_links(store: Store, port: int) -> dict[str, str]:
+    """For each graph, the address of its runs on the accuracy-against-coverage chart."""
+    query = """
+        SELECT name, experiment_id FROM experiments JOIN experiment_tags USING (experiment_id)
+        WHERE key = ? AND lifecycle_stage = 'active' ORDER BY name
+    """
+    return {name: f"http://{HOST}:{port}{chart_path(number)}" for name, number in store.peek(query, VIEW_TAG)}
+
+
 def become_server(store: Store, port: int) -> NoReturn:
     """Replace this process with MLflow's server, which then gets Ctrl-C and other signals itself."""
-    quieten(**ONE_WORKER_SERVER)
-    options = ["--backend-store-uri", store.uri, "--default-artifact-root", str(store.artifacts)]
-    options += ["--no-serve-artifacts", "--host", HOST, "--port", str(port), "--workers", "1"]
-    options += ["--uvicorn-opts", "--log-level warning"]
+    quieten(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", PYTHONWARNINGS="ignore")
+    options = ["--backend-store-uri", store.uri, "--registry-store-uri", store.uri]
+    options += ["--default-artifact-root", str(store.artifacts), "--no-serve-artifacts"]
+    options += ["--host", HOST, "--port", str(port), "--workers", "1"]
+    options += ["--uvicorn-opts", "--log-level critical"]
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", *options])

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from nodecwr.tracking.client import IMPATIENT, connect, explain, find_experiment
 from nodecwr.tracking.store import RUN_TAG, Store, quieten
+from nodecwr.tracking.view import experiment_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from nodecwr.tracking.runs import Run
 
 CELL_TAG = "nodecwr.cell"
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # opens on runs, not on LLM traces
 
 
 class Writer:
@@ -50,7 +50,8 @@ class Writer:
             for run in describe_runs(self.sweep, cell):
                 info = begun.get(run.identity)
                 if info is None or info.status != "FINISHED":
-                    tags = {RUN_TAG: run.identity, CELL_TAG: cell.cell, "sweep": self.sweep, "mlflow.user": self.user}
+                    tags = {RUN_TAG: run.identity, CELL_TAG: cell.cell, "sweep": self.sweep}
+                    tags |= {"mlflow.user": self.user, "mlflow.runColor": run.colour}
                     with _uninterrupted():
                         self._complete(info or client.create_run(experiment, tags=tags, run_name=run.name).info, run)
 
@@ -68,7 +69,7 @@ class Writer:
 
     def _experiment(self, name: str) -> str:
         if name not in self._experiments:
-            experiment = find_experiment(self.client, self.store, name, EXPERIMENT_TAGS)
+            experiment = find_experiment(self.client, self.store, name, experiment_tags())
             self._close_leftovers(experiment)
             self._experiments[name] = experiment
         return self._experiments[name]

@@ -1,0 +1,67 @@
+"""A saved model as an MLflow pyfunc. MLflow imports this module to load one; nothing is pickled."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodecwr.classifier import Classifier, load_model
+from nodecwr.data.graph import Graph
+from nodecwr.data.npz import CSR_PARTS, graph_from_arrays
+from nodecwr.errors import InputError, unknown
+
+TABLES = ("nodes", "edges", "features")
+ARRAYS = ("x", "edge_index", *CSR_PARTS)
+
+
+class ServedModel:
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    def predict(self, model_input: Any) -> pd.DataFrame:
+        """Decide on one whole graph, given as a `Graph`, a table of nodes, or a mapping of `TABLES` or `ARRAYS`."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            predictions = self.classifier.predict(self._graph(model_input))
+        except InputError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        answers = predictions["prediction"].astype(object).where(predictions["accepted"], None)  # null in JSON
+        return predictions.assign(prediction=answers)
+
+    def _graph(self, request: Any) -> Graph:
+        if isinstance(request, Graph):
+            return request
+        if isinstance(request, pd.DataFrame):
+            request = {"nodes": request}
+        if not isinstance(request, Mapping) or not request.keys() & {"nodes", "x", "x_data"}:
+            raise InputError(
+                'Send {"inputs": {"nodes": ..., "edges": ...}} or {"inputs": {"x": ..., "edge_index": ...}}.'
+            )
+        known = TABLES if "nodes" in request else ARRAYS
+        if stray := request.keys() - set(known):
+            raise unknown("input", min(stray), known)
+        if "nodes" not in request:
+            return graph_from_arrays(request)
+        # MLflow's server has wrapped each JSON value in an array.
+        given = {name: part.tolist() if isinstance(part, np.ndarray) else part for name, part in request.items()}
+        nodes, edges, features = map(given.get, TABLES)
+        features = features if isinstance(features, Mapping) else _frame("features", features)
+        return Graph.from_pandas(
+            _frame("nodes", nodes), _frame("edges", edges), features, expected=self.classifier.reads
+        )
+
+
+def _frame(name: str, table: Any) -> pd.DataFrame | None:
+    if table is None or isinstance(table, pd.DataFrame):
+        return table
+    try:
+        return pd.DataFrame(table, columns=None if len(table) else ["source", "target"])
+    except (ValueError, TypeError) as error:
+        raise InputError(f'"{name}" should be a list of rows or a mapping of columns ({error}).') from None
+
+
+def _load_pyfunc(path: str) -> ServedModel:
+    # Registering a model that names code took explicit trust, and MLflow runs the code beside it in any case.
+    return ServedModel(load_model(path, trust_code=True))

@@ -1,0 +1,169 @@
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from nodecwr.errors import InputError
+from nodecwr.tracking import Tracker
+from nodecwr.tracking.client import connect
+from nodecwr.tracking.runs import describe_runs
+from nodecwr.tracking.store import RUN_TAG, Store
+from tests.tracking.helpers import all_runs, made_up_cell, track, unused_port
+
+CELLS = [made_up_cell(0.5), made_up_cell(0.7, "coverage"), made_up_cell(0.5, data="/graphs/my 'own'.npz")]
+
+
+def writers():
+    return [child for child in psutil.Process().children() if "tracking.writer" in " ".join(child.cmdline())]
+
+
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    """A new folder with an awkward name, which two sweeps filled at once after a third died creating the store."""
+    out = tmp_path_factory.mktemp("tracking") / "what? 100%41 é"
+    out.mkdir()
+    (out / ".mlflow.db.new").write_bytes(b"half a database")
+    with ThreadPoolExecutor() as pool:
+        trackers = list(pool.map(track, [out, out], [CELLS, CELLS]))
+    assert [(tracker.unsynced, tracker.problem) for tracker in trackers] == [(0, None)] * 2
+    return out
+
+
+@pytest.fixture
+def out(raced, tmp_path):
+    shutil.copy(raced / "mlflow.db", tmp_path)
+    return tmp_path
+
+
+def test_two_sweeps_at_once_leave_one_finished_run_per_cell_and_rule(raced):
+    client = connect(Store(raced))
+    runs = all_runs(client)
+    assert [run.info.status for run in runs] == ["FINISHED"] * 6
+    assert len({run.data.tags[RUN_TAG] for run in runs}) == 6
+    assert {experiment.name for experiment in client.search_experiments()} == {"Default", "cora", "my 'own'.npz"}
+    assert [path.name for path in raced.parent.iterdir()] == [raced.name]
+
+
+def test_a_run_holds_the_keys_the_means_the_seeds_and_the_curves(raced):
+    client = connect(Store(raced))
+    (run,) = [run for run in all_runs(client) if run.info.run_name == "coverage c=0.7 · native"]
+    assert run.data.tags["sweep"] == "grid"
+    assert run.data.params.items() >= {"objective.coverage": "0.7", "rule": "native", "seeds": "3"}.items()
+    assert [run.data.metrics[name] for name in ("c", "test_accuracy", "test_accuracy_std")] == pytest.approx(
+        [0.7, 0.63, 0.07]
+    )
+    assert "d" not in run.data.metrics
+    files = raced / "mlartifacts" / run.info.run_id / "artifacts"
+    assert pd.read_csv(files / "seeds.csv")["test_accuracy"].tolist() == pytest.approx([0.56, 0.63, 0.7])
+    assert pd.read_csv(files / "curves.csv").iloc[[0, -1]].to_numpy().tolist() == [[0, 1, 2, 3], [2, 300, 1, 1]]
+
+
+def test_seeds_without_a_figure_are_counted_and_not_averaged():
+    cell = made_up_cell(1.0, rules=["chow"])
+    cell.results.loc[0, ["status", "test_accuracy"]] = "diverged", np.nan
+    cell.results["test_risk"] = np.nan
+    (run,) = describe_runs("grid", replace(cell, curves={0: np.empty((0, 2))}))
+    assert [run.metrics[name] for name in ("test_accuracy", "test_accuracy_n", "diverged")] == [0.95, 2, 1]
+    assert "test_risk" not in run.metrics
+    assert pd.read_csv(StringIO(run.files["curves.csv"])).empty
+
+
+def test_a_rule_with_its_own_aim_is_named_for_it():
+    cell = made_up_cell(0.5, rules=["chow"])
+    cell.results["rule.cost"] = 0.2
+    (run,) = describe_runs("grid", cell)
+    assert (run.name, run.metrics["d"]) == ("cost d=0.5 · chow d=0.2", 0.2)
+
+
+def test_a_rerun_changes_nothing(out):
+    before = (out / "mlflow.db").read_bytes()
+    assert track(out, CELLS).unsynced == 0
+    assert (out / "mlflow.db").read_bytes() == before
+    assert not writers()
+
+
+def test_runs_left_open_are_completed_or_closed_and_deleted_ones_come_back(out):
+    client = connect(Store(out))
+    cora = client.get_experiment_by_name("cora").experiment_id
+    halfway, deleted, *_ = client.search_runs([cora])
+    client.update_run(halfway.info.run_id, status="RUNNING")
+    client.delete_run(deleted.info.run_id)
+    client.delete_experiment(client.get_experiment_by_name("my 'own'.npz").experiment_id)
+    orphan = client.create_run(cora, tags=halfway.data.tags | {RUN_TAG: "a cell that is gone"})
+    stranger = client.create_run(cora)
+
+    assert track(out, CELLS).unsynced == 0
+    statuses = {run.info.run_id: run.info.status for run in all_runs(client)}
+    assert (statuses.pop(orphan.info.run_id), statuses.pop(stranger.info.run_id)) == ("KILLED", "RUNNING")
+    assert list(statuses.values()) == ["FINISHED"] * 6
+    assert halfway.info.run_id in statuses
+    assert len(client.get_metric_history(halfway.info.run_id, "test_accuracy")) == 1
+
+
+def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):
+    script = "from tests.tracking.helpers import *; import sys, pathlib\n"
+    script += "track(pathlib.Path(sys.argv[1]), [made_up_cell(d / 1000) for d in range(1, 500)], 'long')"
+    driver = subprocess.Popen([sys.executable, "-c", script, out], cwd=Path(__file__).parents[2])
+    while len(Store(out).finished_runs()) < 10:
+        assert driver.poll() is None
+        time.sleep(0.05)
+    (writer,) = psutil.Process(driver.pid).children()
+    driver.kill()
+    driver.wait()
+    deadline = time.monotonic() + 60
+    while psutil.wait_procs([writer], timeout=0.1)[1] and writer.status() != psutil.STATUS_ZOMBIE:
+        assert time.monotonic() < deadline
+    assert Store(out).peek("SELECT DISTINCT status FROM runs") == [("FINISHED",)]
+
+
+def test_an_interrupt_does_not_wait_for_the_backlog(out):
+    with pytest.raises(KeyboardInterrupt), Tracker(out, "long") as tracker:
+        for step in range(1, 50):
+            tracker.log_cell(made_up_cell(step / 50))
+        raise KeyboardInterrupt
+    assert tracker.unsynced > 0
+    assert not writers()
+
+
+def test_a_server_that_is_down_is_reported_without_its_password(tmp_path, monkeypatch):
+    port = unused_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ann:s3cret@127.0.0.1:{port}")
+    tracker = track(tmp_path, CELLS)
+    assert tracker.unsynced == 3
+    assert f"127.0.0.1:{port}" in tracker.problem and "refused" in tracker.problem
+    assert "s3cret" not in tracker.problem
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+@pytest.mark.slow
+def test_a_server_that_hangs_does_not_hang_the_sweep(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        start = time.monotonic()
+        tracker = track(tmp_path, CELLS * 10, uri=f"http://127.0.0.1:{silent.getsockname()[1]}")
+    assert tracker.unsynced == 30
+    assert time.monotonic() - start < 60
+
+
+@pytest.mark.parametrize("uri", ["localhost:5000", "./mlruns", "htp://127.0.0.1:5000"])
+def test_what_is_not_a_tracking_uri_is_refused(tmp_path, uri):
+    with pytest.raises(InputError, match="not a tracking URI"):
+        track(tmp_path, CELLS, uri=uri)
+    assert not writers()
+
+
+def test_a_damaged_store_is_reported_and_left_alone(tmp_path):
+    (tmp_path / "mlflow.db").write_bytes(b"not a database, " * 100)
+    tracker = track(tmp_path, CELLS)
+    assert tracker.unsynced == 3
+    assert "mlflow.db" in tracker.problem and "not a database" in tracker.problem
+    assert (tmp_path / "mlflow.db").read_bytes() == b"not a database, " * 100
