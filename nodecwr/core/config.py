@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from nodecwr.core.backbones import AnyBackbone, Gat
+from nodecwr.core.backbones import AnyBackbone, Auto, Gat
+from nodecwr.core.backbones.base import Backbone
 from nodecwr.core.losses import AnyLoss, CrossEntropy
-from nodecwr.core.objectives import AnyObjective, Monitor, Plain
+from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain
 from nodecwr.core.plugins import load_plugin
 from nodecwr.core.settings import Settings
 
@@ -26,11 +27,33 @@ class TrainConfig(Settings):
     patience: int = Field(100, ge=1)
     monitor: Monitor | None = None
     ensemble: int = Field(1, ge=1, le=100)
+    rescale: bool = False
+
+    @model_validator(mode="after")
+    def _refuse_what_means_nothing(self) -> Self:
+        if self.consistency and isinstance(self.objective, Cost):
+            raise ValueError("consistency sharpens class probabilities, which objective=cost's reject output distorts.")
+        if isinstance(self.backbone, Auto):
+            if not isinstance(self.objective, Plain):
+                raise ValueError(
+                    f"backbone=auto blends plain models; name a backbone for objective={self.objective.kind}."
+                )
+            for key in ("weight_decay", "consistency", "rescale"):
+                if getattr(self, key) != type(self).model_fields[key].default:
+                    raise ValueError(f"backbone=auto sets {key} for each of its networks; name a backbone to set it.")
+        return self
+
+    @property
+    def network(self) -> Backbone:
+        """The backbone of a config that is not a portfolio."""
+        assert not isinstance(self.backbone, Auto)
+        return self.backbone
 
     @classmethod
     def for_fit(cls, keys: Mapping[str, Any]) -> Self:
         """`keys` on top of the defaults of `nodecwr fit`, which suit a graph of any size."""
-        return cls.from_keys({"lr": 0.01, "max_epochs": 300, "patience": 50, "ensemble": 2, **keys})
+        defaults = {"backbone": "auto", "lr": 0.01, "max_epochs": 300, "patience": 50, "ensemble": 2}
+        return cls.from_keys({**defaults, "rescale": keys.get("backbone", "auto") != "auto", **keys})
 
     def plugins(self) -> list[str]:
         """The import paths of the user's own code that this config would run."""

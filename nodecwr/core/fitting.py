@@ -1,35 +1,32 @@
-"""From tasks to fits: which replicas train together, on which threads."""
+"""From a config and its seeds' tasks to fits."""
 
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
 import torch
 
+from nodecwr.core import portfolio
+from nodecwr.core.backbones import Auto
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import arithmetic
 from nodecwr.core.graph import GraphArrays
-from nodecwr.core.memory import replicas_per_pass
 from nodecwr.core.model import Ensemble, Model
-from nodecwr.core.training import Fields, Replica, Trained, train
+from nodecwr.core.passes import Hardware, Progress, train_in_passes
+from nodecwr.core.training import Replica
 from nodecwr.core.types import FloatArray, Task
-
-Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One config trained with one seed. Of an ensemble, the curve and epochs are its first network's."""
+    """One config trained with one seed. Of several networks, the curve and epochs are the leading one's."""
 
     model: Model | None
     best_epoch: int
     curve: FloatArray  # (epochs, 2): the training objective, and the monitored validation value
-    seconds: float
+    seconds: float = 0.0
 
     @property
     def status(self) -> Literal["ok", "diverged"]:
@@ -50,73 +47,65 @@ def fit_seeds(
     max_replicas: int | None = None,
     progress: Progress | None = None,
 ) -> list[Fit]:
-    """A fit for each task. Tasks with the same nodes train in one pass and share its time equally."""
+    """A fit for each task. Tasks with the same nodes train together and share the time equally."""
+    hardware = Hardware(torch.device(device), threads, max_replicas)
     groups = defaultdict(list)
     for place, task in enumerate(tasks):
         groups[task.classes, task.train.nodes.tobytes(), task.val.nodes.tobytes()].append(place)
+    fit_group = _fit_portfolio if isinstance(config.backbone, Auto) else _fit_ensembles
     fits: dict[int, Fit] = {}
-    for places in groups.values():
-
-        def report(share: float, group: int = len(places)) -> None:
-            if progress:
-                progress((len(fits) + share * group) / len(tasks))
-
+    for number, places in enumerate(groups.values()):
         started = time.perf_counter()
-        replicas = [Replica(tasks[place], member) for place in places for member in range(config.ensemble)]
-        results = _train_all(graph, config, replicas, torch.device(device), threads, max_replicas, report)
+        own = fit_group(
+            graph, config, [tasks[place] for place in places], hardware, _part(progress, number, len(groups))
+        )
         seconds = (time.perf_counter() - started) / len(places)
-        for number, place in enumerate(places):
-            members = results[number * config.ensemble : (number + 1) * config.ensemble]
-            fits[place] = Fit(_model(config, members), members[0].best_epoch, members[0].curve, seconds)
+        fits |= {place: replace(fit, seconds=seconds) for place, fit in zip(places, own, strict=True)}
     return [fits[place] for place in range(len(tasks))]
 
 
-def _model(config: TrainConfig, members: Sequence[Trained]) -> Model | None:
-    weights = [member.weights for member in members if member.weights is not None]
-    if len(weights) < len(members):
-        return None
-    return Model((Ensemble(config, {name: torch.stack([own[name] for own in weights]) for name in weights[0]}),))
+def _part(progress: Progress | None, number: int, parts: int) -> Progress:
+    return lambda share: progress((number + share) / parts) if progress else None
 
 
-def _train_all(
-    graph: GraphArrays,
-    config: TrainConfig,
-    replicas: list[Replica],
-    device: torch.device,
-    threads: int,
-    max_replicas: int | None,
-    report: Progress,
-) -> list[Trained]:
-    task, backbone = replicas[0].task, config.backbone
-    workers = min(threads, len(replicas)) if device.type == "cpu" and backbone.batches_replicas else 1
-    size, workers = replicas_per_pass(graph, config, task, device, workers)
-    passes = max(workers, -(-len(replicas) // min(size, max_replicas or size)))
-    batches = [[replicas[place] for place in places] for places in np.array_split(range(len(replicas)), passes)]
-    fields = Fields(
-        backbone.field(graph, task.train.nodes, device),
-        backbone.field(graph, task.val.nodes, device),
-        graph.x.shape[1],
-        device,
-    )
-    settled = [0] * passes
-    abandoned = threading.Event()
+def _fit_ensembles(
+    graph: GraphArrays, config: TrainConfig, tasks: list[Task], hardware: Hardware, progress: Progress
+) -> list[Fit]:
+    gain = graph.unit_gain if config.rescale else 1.0
+    replicas = [Replica(task, member) for task in tasks for member in range(config.ensemble)]
+    trained = train_in_passes(graph.scaled(gain), config, replicas, hardware, progress)
+    fits = []
+    for first in range(0, len(trained), config.ensemble):
+        members = [one.weights for one in trained[first : first + config.ensemble] if one.weights]
+        model = None
+        if len(members) == config.ensemble:
+            weights = {name: torch.stack([member[name] for member in members]) for name in members[0]}
+            model = Model((Ensemble(config, weights, gain),))
+        fits.append(Fit(model, trained[first].best_epoch, trained[first].curve))
+    return fits
 
-    def run(number: int) -> list[Trained]:
-        def on_epochs(epochs: int) -> None:
-            if abandoned.is_set():
-                raise InterruptedError
-            settled[number] = epochs
-            report(sum(settled) / (len(replicas) * config.max_epochs))
 
-        with arithmetic(threads // workers), torch.enable_grad():
-            return train(config, fields, batches[number], on_epochs)
+def _fit_portfolio(
+    graph: GraphArrays, config: TrainConfig, tasks: list[Task], hardware: Hardware, progress: Progress
+) -> list[Fit]:
+    configs = portfolio.candidates(config, len(tasks[0].train.nodes))
+    by_candidate = [
+        _fit_ensembles(graph, candidate, tasks, hardware, _part(progress, number, len(configs)))
+        for number, candidate in enumerate(configs)
+    ]
+    with arithmetic(hardware.threads):
+        return [
+            _blend(graph, fits, task, hardware.device)
+            for task, fits in zip(tasks, zip(*by_candidate, strict=True), strict=True)
+        ]
 
-    if workers == 1:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            return [trained for number in range(passes) for trained in run(number)]
-    # The kernels release the GIL, so threads suffice.
-    with arithmetic(1), ThreadPoolExecutor(workers) as pool:
-        try:
-            return [trained for batch in pool.map(run, range(passes)) for trained in batch]
-        finally:
-            abandoned.set()
+
+def _blend(graph: GraphArrays, fits: Sequence[Fit], task: Task, device: torch.device) -> Fit:
+    sound = [(fit, fit.model.ensembles[0]) for fit in fits if fit.model]
+    if not sound:
+        return fits[0]
+    logits = [ensemble.scores(graph, task.val.nodes, device).logits for _, ensemble in sound]
+    shares = portfolio.blend_shares(logits, task.val.labels)
+    order = [number for number in shares.argsort()[::-1] if shares[number]]
+    blend = tuple(replace(sound[number][1], share=float(shares[number])) for number in order)
+    return replace(sound[order[0]][0], model=Model(blend))

@@ -30,6 +30,27 @@ class GraphArrays:
     def num_nodes(self) -> int:
         return self.x.shape[0]
 
+    def scaled(self, gain: float) -> "GraphArrays":
+        """This graph with its features multiplied by `gain`."""
+        if gain == 1:
+            return self
+        graph = GraphArrays(self.x * np.float32(gain), self.edge_index)
+        vars(graph)["neighbours"] = self.neighbours
+        return graph
+
+    def by_degree(self, nodes: IntArray) -> IntArray:
+        """Runs of equal degree keep the CPU's branch guesses right."""
+        pointers = self.neighbours.indptr
+        return nodes[(pointers[nodes + 1] - pointers[nodes]).argsort(kind="stable")]
+
+    @cached_property
+    def unit_gain(self) -> float:
+        """The gain that gives sparse rows a typical length of 1. Dense features are left as they are."""
+        if isinstance(self.x, np.ndarray) or not self.x.count_nonzero():
+            return 1.0
+        lengths = sparse.linalg.norm(self.x, axis=1)
+        return 1 / float(np.median(lengths[lengths > 0]))
+
     @cached_property
     def neighbours(self) -> csr_array:
         """Row i marks the nodes that send to i, once each, without i itself."""
@@ -65,7 +86,6 @@ class Field:
     nodes: Tensor
     x: Tensor | SparseRows
     hops: tuple[SparseRows, ...]
-    targets: int
 
 
 def receptive_field(
@@ -76,9 +96,8 @@ def receptive_field(
     if targets is None:
         whole = SparseRows(adjacency, adjacency.indptr[:-1], device)
         nodes = torch.arange(graph.num_nodes, device=device)
-        return Field(nodes, feature_rows(graph.x, None, device), (whole,) * depth, graph.num_nodes)
+        return Field(nodes, feature_rows(graph.x, None, device), (whole,) * depth)
 
-    degrees = np.diff(adjacency.indptr)
     place = np.full(graph.num_nodes, -1, np.int32)
     place[targets] = np.arange(len(targets))
     known, hops = targets, list[SparseRows]()
@@ -89,14 +108,13 @@ def receptive_field(
         rows = adjacency[known]
         reached = np.zeros(graph.num_nodes, bool)
         reached[rows.indices] = True
-        new = np.flatnonzero(reached & (place < 0))
-        new = new[degrees[new].argsort(kind="stable")]  # runs of equal degree keep the CPU's branch guesses right
+        new = graph.by_degree(np.flatnonzero(reached & (place < 0)))
         place[new] = len(known) + np.arange(len(new))
         cut = csr_array((rows.data, place[rows.indices], rows.indptr), (len(known), len(known) + len(new)))
         hops.append(SparseRows(cut, adjacency.indptr[known], device))
         known = np.concatenate([known, new])
-    nodes = torch.tensor(known, dtype=torch.int64, device=device)
-    return Field(nodes, feature_rows(graph.x, known, device), tuple(reversed(hops)), len(targets))
+    nodes = torch.tensor(known.astype(np.int64), device=device)
+    return Field(nodes, feature_rows(graph.x, known, device), tuple(reversed(hops)))
 
 
 def feature_rows(x: Features, nodes: IntArray | None, device: torch.device) -> Tensor | SparseRows:

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import log_softmax, logsumexp
 
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.graph import GraphArrays
@@ -18,12 +17,12 @@ SELECTOR_ROWS = 16_384  # bounds the memory of the coverage objective's wide lay
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Replicas of one config, whose outputs are averaged. `share` and `temperature` place it in a blend."""
+    """Replicas of one config, whose outputs are averaged. `gain` scales its features, `share` its logits."""
 
     config: TrainConfig
     weights: Weights
+    gain: float = 1.0
     share: float = 1.0
-    temperature: float = 1.0
 
     @property
     def size(self) -> int:
@@ -31,8 +30,8 @@ class Ensemble:
 
     @torch.no_grad()
     def scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device) -> Scores:
-        backbone, objective = self.config.backbone, self.config.objective
-        field = backbone.field(graph, nodes, device)
+        backbone, objective = self.config.network, self.config.objective
+        field = backbone.field(graph.scaled(self.gain), nodes, device)
         logits, selections = [], []
         for replica in range(self.size):  # one at a time, so that a large graph needs one replica's memory
             weights = {name: value[replica : replica + 1].to(device) for name, value in self.weights.items()}
@@ -50,7 +49,7 @@ def _mean(replicas: list[torch.Tensor]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Model:
-    """One ensemble, or a blend of several ensembles' probabilities."""
+    """One ensemble, or a weighted sum of several ensembles' logits."""
 
     ensembles: tuple[Ensemble, ...]
 
@@ -58,27 +57,21 @@ class Model:
         """The scores of `nodes`, in their order, or of all nodes."""
         distinct, rows = (None, slice(None)) if nodes is None else np.unique(nodes, return_inverse=True)
         parts = [ensemble.scores(graph, distinct, torch.device(device)) for ensemble in self.ensembles]
-        if len(parts) == 1:
-            return parts[0][rows]
-        weighted = [
-            np.log(ensemble.share) + log_softmax(part.logits / ensemble.temperature, axis=1)
-            for ensemble, part in zip(self.ensembles, parts, strict=True)
-        ]
-        return Scores(logsumexp(weighted, axis=0).astype(np.float32))[rows]
+        logits = np.sum([one.share * part.logits for one, part in zip(self.ensembles, parts, strict=True)], axis=0)
+        return Scores(logits, parts[0].selection)[rows]
 
     def describe(self) -> str:
         def name(ensemble: Ensemble) -> str:
             text = ensemble.config.backbone.kind + (" with consistency" if ensemble.config.consistency else "")
             text += f" ({ensemble.size} networks)" if ensemble.size > 1 else ""
-            return f"{ensemble.share:.0%} {text}" if len(self.ensembles) > 1 else text
+            share = ensemble.share / sum(one.share for one in self.ensembles)
+            return f"{share:.0%} {text}" if len(self.ensembles) > 1 else text
 
         return " + ".join(map(name, self.ensembles))
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A description for JSON, and arrays for safetensors."""
-        description = [
-            {"keys": one.config.to_keys(), "share": one.share, "temperature": one.temperature} for one in self.ensembles
-        ]
+        description = [{"keys": one.config.to_keys(), "gain": one.gain, "share": one.share} for one in self.ensembles]
         arrays = {
             f"{number}/{name}": value.numpy()
             for number, ensemble in enumerate(self.ensembles)
@@ -96,9 +89,9 @@ class Model:
                 for name, value in arrays.items()
                 if name.startswith(prefix)
             }
-            ensembles.append(Ensemble(TrainConfig.from_keys(one["keys"]), weights, one["share"], one["temperature"]))
+            ensembles.append(Ensemble(TrainConfig.from_keys(one["keys"]), weights, one["gain"], one["share"]))
         return cls(tuple(ensembles))
 
     def plugins(self) -> list[str]:
-        """The import paths that scoring would run."""
-        return [one.config.backbone.kind for one in self.ensembles if one.config.backbone.is_plugin()]
+        """The import paths of the user's own code that it was trained with."""
+        return list(dict.fromkeys(path for one in self.ensembles for path in one.config.plugins()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from nodecwr.core.config import TrainConfig
+from nodecwr.core.consistency import consistency_targets, inconsistency
 from nodecwr.core.devices import repeater
+from nodecwr.core.graph import GraphArrays
 from nodecwr.core.objectives import smoothed
 from nodecwr.core.ops import copy_replicas
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Noise
@@ -30,12 +32,25 @@ class Replica:
 
 @dataclass(frozen=True)
 class Fields:
-    """The backbone's view of the graph from the training and from the validation nodes."""
+    """The backbone's view of the graph in the training and validation passes, and where the labelled rows are."""
 
     train: Any
     val: Any
+    train_rows: slice
+    val_rows: slice
     features: int
     device: torch.device
+
+    @classmethod
+    def of(cls, graph: GraphArrays, config: TrainConfig, task: Task, device: torch.device) -> Self:
+        train, val, features = task.train.nodes, task.val.nodes, graph.x.shape[1]
+        if not config.consistency:
+            fields = config.network.field(graph, train, device), config.network.field(graph, val, device)
+            return cls(*fields, slice(None), slice(None), features, device)
+        labelled = np.concatenate([train, val])
+        others = graph.by_degree(np.setdiff1d(np.arange(graph.num_nodes), labelled))
+        whole = config.network.field(graph, np.concatenate([labelled, others]), device)
+        return cls(whole, whole, slice(len(train)), slice(len(train), len(labelled)), features, device)
 
 
 @dataclass(frozen=True)
@@ -92,6 +107,9 @@ class Batch:
             else smoothed(self.val_labels, self.train_weights.shape[1], config.smoothing)
         )
 
+        if config.consistency:
+            self.targets = torch.zeros(count, self.classes, len(fields.train.nodes), device=device)
+
         self.step = torch.zeros((), device=device)
         self.running = torch.ones(count, dtype=torch.bool, device=device)
         self.epochs = torch.zeros(count, dtype=torch.int64, device=device)
@@ -106,13 +124,16 @@ class Batch:
 
     def _logits(self, field: Any, noise: Noise) -> Tensor:
         # With nodes innermost, a softmax over a handful of classes vectorises.
-        return self.config.backbone.logits(self.weights, field, noise).mT.contiguous()
+        return self.config.network.logits(self.weights, field, noise).mT.contiguous()
 
     def _learn(self) -> Tensor:
         config = self.config
         logits = self._logits(self.fields.train, Noise(self.keys.add_(EPOCH_STRIDE)))
-        losses = (config.loss.prices(logits) * self.train_weights).sum(1)
-        objective = config.objective.value(losses, logits, self.weights, training=True)
+        labelled = logits[..., self.fields.train_rows]
+        losses = (config.loss.prices(labelled) * self.train_weights).sum(1)
+        objective = config.objective.value(losses, labelled, self.weights, training=True)
+        if config.consistency:
+            objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.epochs)
         trained = [self.weights[name] for name in self.momenta]
         # A sum, since a mean would shrink each replica's gradient against its weight decay.
         grads = torch.autograd.grad(objective.sum(), trained, materialize_grads=True)
@@ -133,6 +154,9 @@ class Batch:
 
     def _validate(self) -> Tensor:
         logits = self._logits(self.fields.val, Noise())
+        if self.config.consistency:
+            self.targets.copy_(consistency_targets(logits.softmax(1), self.train_weights.mean(2, keepdim=True)))
+        logits = logits[..., self.fields.val_rows]
         if self.monitor == "error":
             top, guesses = logits[:, : self.classes].max(1)
             return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
@@ -172,5 +196,5 @@ class Batch:
 
 def initial_weights(config: TrainConfig, features: int, classes: int, seed: int) -> Weights:
     generator = torch.Generator().manual_seed(seed)
-    weights = config.backbone.initial_weights(features, classes + config.objective.extra_outputs, generator)
+    weights = config.network.initial_weights(features, classes + config.objective.extra_outputs, generator)
     return weights | config.objective.initial_weights(classes, generator)

@@ -33,7 +33,7 @@ class Backbone(Part):
         return getattr(self, "hidden", 0)
 
     def field(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Any:
-        """Whatever `logits` needs of the graph, worked out once per fit."""
+        """Whatever `logits` needs of the graph, worked out once per fit. It lists the `nodes` that it reads."""
         return receptive_field(graph, targets, self.depth, self.weighting, device)
 
     @abstractmethod

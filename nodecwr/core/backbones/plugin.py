@@ -19,6 +19,7 @@ OUTPUTS = "nodecwr.outputs"  # an empty weight whose shape remembers how to buil
 
 @dataclass
 class WholeGraph:
+    nodes: range
     x: Tensor
     edge_index: Tensor
     targets: Tensor | slice
@@ -35,6 +36,7 @@ class PluginBackbone(Backbone):
         x = graph.x if isinstance(graph.x, np.ndarray) else graph.x.toarray()
         links = graph.neighbours.tocoo()
         return WholeGraph(
+            range(graph.num_nodes),
             torch.tensor(x, dtype=torch.float32, device=device),
             torch.tensor(np.stack([links.col, links.row]), dtype=torch.int64, device=device),
             slice(None) if targets is None else torch.tensor(targets, dtype=torch.int64, device=device),

@@ -1,0 +1,42 @@
+"""`backbone=auto`: a few unlike networks, the same for every graph, blended by validation nodes alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nodecwr.core.config import TrainConfig
+from nodecwr.core.types import FloatArray, IntArray
+
+# Each network's keys, and its weight decay times the number of labels: a prior weighs less against more data.
+CANDIDATES: list[tuple[dict[str, Any], float]] = [
+    ({"backbone": "appnp", "backbone.hidden": 32, "consistency": 3}, 0.4),
+    ({"backbone": "gcn", "backbone.hidden": 64}, 0.1),
+    ({"backbone": "sage"}, 0.1),
+    ({"backbone": "mlp"}, 0.4),
+]
+EVENNESS = 2.0  # how strongly shares are drawn together, in validation nodes' worth of log-loss
+MIN_SHARE = 0.03
+
+
+def candidates(config: TrainConfig, labels: int) -> list[TrainConfig]:
+    shared = config.to_keys() | {"rescale": True}
+    return [TrainConfig.from_keys(shared | keys | {"weight_decay": prior / labels}) for keys, prior in CANDIDATES]
+
+
+def blend_shares(logits: Sequence[FloatArray], labels: IntArray) -> FloatArray:
+    """Non-negative weights for the candidates' logits that minimise the log-loss of their sum."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    stacked, rows = np.stack(logits, -1).astype(np.float64), np.arange(len(labels))
+    even = np.full(len(logits), 1 / len(logits))
+
+    def loss_and_gradient(shares: FloatArray) -> tuple[float, FloatArray]:
+        log_p = log_softmax(stacked @ shares, axis=1)
+        gradient = np.einsum("nk,nkm->m", np.exp(log_p), stacked) - stacked[rows, labels].sum(0)
+        gap = shares - even
+        return -log_p[rows, labels].sum() + EVENNESS * gap @ gap, gradient + 2 * EVENNESS * gap
+
+    shares = minimize(loss_and_gradient, even, jac=True, bounds=[(0, None)] * len(even)).x
+    return np.where(shares > MIN_SHARE * shares.sum(), shares, 0) if shares.any() else even

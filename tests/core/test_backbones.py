@@ -1,0 +1,132 @@
+"""Numba = torch = PyG, in values and gradients, and receptive field = whole graph."""
+
+from contextlib import nullcontext
+from typing import get_args
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from torch.func import functional_call
+from torch.nn import functional
+from torch_geometric.nn import APPNP, GATConv, GCNConv, SAGEConv, SGConv
+from torch_geometric.utils import coalesce, remove_self_loops
+
+from nodecwr.core import ops
+from nodecwr.core.backbones import AnyBackbone, Appnp, Gat, Gcn, Mlp, Sage, Sgc, sgc
+from nodecwr.core.ops.dropout import Noise
+from tests.core.graphs import CLASSES, CPU, awkward_graph, graphs
+
+REPLICAS = 2
+BACKBONES = [Gat(), Gat(heads=5, hidden=14, slope=0.3), Gcn(), Sgc(), Appnp(steps=4), Sage(), Mlp(), Mlp(hidden=100)]
+each_backbone = pytest.mark.parametrize("backbone", BACKBONES, ids=lambda one: f"{one.kind}{one.width}")
+
+
+def random_weights(backbone, graph):
+    generator = torch.Generator().manual_seed(0)
+    shapes = backbone.initial_weights(graph.x.shape[1], CLASSES, generator)
+    return {
+        name: (0.3 * torch.randn(REPLICAS, *value.shape, generator=generator)).requires_grad_()
+        for name, value in shapes.items()
+    }
+
+
+def with_gradients(logits, weights):
+    direction = torch.randn(logits.shape, generator=torch.Generator().manual_seed(1))
+    return logits, torch.autograd.grad((logits * direction).sum(), list(weights.values()))
+
+
+def our_logits(backbone, graph, weights, targets=None, training=False):
+    noise = Noise(torch.tensor([7, -(2**31) + 5], dtype=torch.int32) if training else None)
+    return backbone.logits(weights, backbone.field(graph, targets, CPU), noise)
+
+
+def assert_same(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=1e-3, atol=2e-4)
+
+
+def pyg_logits(backbone, graph, w):
+    x = torch.tensor(graph.x if isinstance(graph.x, np.ndarray) else graph.x.toarray())
+    edges = coalesce(remove_self_loops(torch.tensor(graph.edge_index))[0])
+
+    def gat(h, n):
+        _, channels, heads = w[f"attention{n}"].shape
+        source, target = w[f"attention{n}"].mT[:, None]
+        weight = w[f"weight{n}"].unflatten(1, (channels, heads)).mT.flatten(1).T  # PyG has the head outermost
+        layer = GATConv(h.shape[1], channels, heads, negative_slope=backbone.slope, bias=False)
+        out = functional_call(layer, {"lin.weight": weight, "att_src": source, "att_dst": target}, (h, edges))
+        return out.unflatten(1, (heads, channels)).mT.flatten(1)
+
+    def gcn(h, n):
+        weights = {"lin.weight": w[f"weight{n}"].T, "bias": w[f"bias{n}"][0]}
+        return functional_call(GCNConv(*w[f"weight{n}"].shape), weights, (h, edges))
+
+    def sage(h, n):
+        weights = {"lin_l.weight": w[f"neighbours{n}"].T, "lin_l.bias": w[f"bias{n}"][0]}
+        weights["lin_r.weight"] = w[f"weight{n}"].T
+        return functional_call(SAGEConv(*w[f"weight{n}"].shape), weights, (h, edges))
+
+    def linear(h, n):
+        return h @ w[f"weight{n}"] + w[f"bias{n}"]
+
+    if backbone.kind == "sgc":
+        weights = {"lin.weight": w["weight"].T, "lin.bias": w["bias"][0]}
+        return functional_call(SGConv(*w["weight"].shape, K=2), weights, (x, edges))
+    layer = {"gat": gat, "gcn": gcn, "sage": sage, "mlp": linear, "appnp": linear}[backbone.kind]
+    logits = layer((functional.elu if backbone.kind == "gat" else functional.relu)(layer(x, 1)), 2)
+    return APPNP(backbone.steps, backbone.teleport)(logits, edges) if backbone.kind == "appnp" else logits
+
+
+def test_every_backbone_is_covered():
+    networks = {part for part in get_args(AnyBackbone) if not part.is_plugin() and hasattr(part, "logits")}
+    assert networks == {type(backbone) for backbone in BACKBONES}
+
+
+@each_backbone
+@pytest.mark.parametrize("form", [nullcontext, ops.torch_form_on_cpu], ids=["numba", "torch"])
+@settings(max_examples=10)
+@given(graph=graphs)
+def test_equals_pyg(backbone, form, graph):
+    weights = random_weights(backbone, graph)
+    with form():
+        ours = with_gradients(our_logits(backbone, graph, weights), weights)
+    replicas = [{name: value[replica] for name, value in weights.items()} for replica in range(REPLICAS)]
+    theirs = torch.stack([pyg_logits(backbone, graph, own) for own in replicas])
+    assert_same(ours, with_gradients(theirs, weights))
+
+
+@each_backbone
+@settings(max_examples=10)
+@given(graph=graphs)
+def test_forms_agree_under_dropout(backbone, graph):
+    weights, targets = random_weights(backbone, graph), np.arange(graph.num_nodes)[::-3]
+    numba = with_gradients(our_logits(backbone, graph, weights, targets, training=True), weights)
+    with ops.torch_form_on_cpu():
+        assert_same(numba, with_gradients(our_logits(backbone, graph, weights, targets, training=True), weights))
+
+
+@each_backbone
+@pytest.mark.parametrize("training", [False, True])
+@settings(max_examples=10)
+@given(graph=graphs)
+def test_receptive_field_equals_whole_graph(backbone, training, graph):
+    weights, targets = random_weights(backbone, graph), np.array([graph.num_nodes - 1, 2, 0])
+    field = with_gradients(our_logits(backbone, graph, weights, targets, training), weights)
+    whole = with_gradients(our_logits(backbone, graph, weights, None, training)[:, targets], weights)
+    assert_same(field, whole)
+
+
+def test_receptive_field_leaves_out_what_cannot_reach_the_targets():
+    graph = awkward_graph(0, nodes=6, edges=0)
+    chain = type(graph)(graph.x, np.array([[0, 1, 2, 3, 4], [1, 2, 3, 4, 5]]))
+    assert Gat().field(chain, np.array([3]), CPU).nodes.tolist() == [3, 2, 1]
+
+
+def test_sgc_is_the_same_when_too_wide_to_propagate_once(monkeypatch):
+    graph = awkward_graph(0)
+    weights, targets = random_weights(Sgc(), graph), np.arange(9)
+    once = our_logits(Sgc(), graph, weights, targets)
+    assert not Sgc().field(graph, targets, CPU).hops
+    monkeypatch.setattr(sgc, "MAX_PROPAGATED_VALUES", 0)
+    assert Sgc().field(graph, targets, CPU).hops
+    assert_same(our_logits(Sgc(), graph, weights, targets), once)

@@ -1,0 +1,70 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from nodecwr.core import ops
+from nodecwr.core.backbones import Gat
+from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropout, Noise
+from tests.core.graphs import CPU, awkward_graph
+
+KEYS = torch.tensor([1, 2], dtype=torch.int32)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.6])
+def test_dropout_keeps_its_share_and_the_mean(rate):
+    mask = Dropout(rate, KEYS).mask(torch.arange(100_000))
+    assert stats.binomtest(int((mask[0] == 0).sum()), 100_000, rate).pvalue > 0.01
+    assert mask.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_masks_of_layers_epochs_and_neighbouring_positions_are_unrelated():
+    noise, positions = Noise(KEYS[:1]), torch.arange(100_000)
+    first = noise.dropout(0.5)
+    dropouts = first, noise.dropout(0.5), Noise(KEYS[:1] + EPOCH_STRIDE).dropout(0.5)
+    masks = [dropout.mask(positions)[0] for dropout in dropouts] + [first.mask(positions + 1)[0]]
+    assert np.abs(np.corrcoef(torch.stack(masks)) - np.eye(4)).max() < 0.015
+
+
+def test_elu_is_exact_to_rounding():
+    x = torch.linspace(-100, 5, 6400).view(1, -1, 64)
+    result = ops.project(x, torch.eye(64)[None], activation="elu")
+    torch.testing.assert_close(result, torch.nn.functional.elu(x), rtol=0, atol=3e-7)
+
+
+@pytest.mark.parametrize("activation", ["none", "relu", "elu"])
+def test_nan_stays_visible(activation):
+    x = torch.ones(1, 3, 64)
+    x[0, 1, 5] = torch.nan
+    result = ops.project(x, torch.ones(1, 64, 3), activation=activation)
+    assert result.isnan().all(2).tolist() == [[False, True, False]]
+
+
+def test_attention_survives_huge_scores():
+    edges = Gat().field(awkward_graph(0), None, CPU).hops[0]
+    generator = torch.Generator().manual_seed(0)
+    h, attention = torch.randn(1, 60, 64, generator=generator), 100 * torch.randn(1, 2, 8, 8, generator=generator)
+    result = ops.attend(edges, h, attention, 0.2)
+    with ops.torch_form_on_cpu():
+        torch.testing.assert_close(result, ops.attend(edges, h, attention, 0.2), rtol=1e-3, atol=1e-3)
+
+
+def test_wrong_shapes_never_reach_a_kernel():
+    edges = Gat().field(awkward_graph(0), None, CPU).hops[0]
+    with pytest.raises(ValueError, match="5 features meet weights for 6"):
+        ops.project(torch.ones(1, 3, 5), torch.ones(1, 6, 2))
+    with pytest.raises(ValueError, match="60 nodes meet 59 rows"):
+        ops.propagate(edges, torch.ones(1, 59, 4))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 instruction sets")
+@pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("haswell", "+avx2,+fma")], ids=["sse2", "avx2"])
+def test_kernels_are_right_at_other_vector_widths(cpu, features, tmp_path):
+    settings = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    test = "tests/core/test_backbones.py::test_forms_agree_under_dropout[gat70]"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=os.environ | settings, check=True)
