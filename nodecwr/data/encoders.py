@@ -228,11 +228,11 @@ class Neighbours(Bag):
 def _columns(graph: Graph, names: Sequence[str]) -> list[Any]:
     from nodecwr.data.tables.table import folded
 
-    columns = {folded(name): column for name, column in graph.columns.items()}
-    if absent := [name for name in names if folded(name) not in columns]:
+    respelled = {folded(name): column for name, column in graph.columns.items()}
+    if absent := [name for name in names if folded(name) not in respelled]:
         others = f", and {len(absent) - 1:,} more" if absent[1:] else ""
         raise InputError(f'{graph.name or "The data"} lacks the column "{absent[0]}" that the model uses{others}.')
-    return [columns[folded(name)] for name in names]
+    return [graph.columns.get(name, respelled[folded(name)]) for name in names]
 
 
 def _numbers(graph: Graph, names: Sequence[str]) -> list[FloatArray]:

@@ -22,6 +22,7 @@ AnyEncoder = Counts | Standardised | Number | Category | Words | Listed | Neighb
 
 _SPARSE_BELOW = 0.2  # share of cells that are not zero
 _MIN_WORDS = 50
+_MIN_REPEATED = 0.2  # share of a text column's cells whose word occurs again
 
 
 class Encoding(BaseModel):
@@ -104,8 +105,8 @@ def _useless(name: str, column: Column) -> str | None:
     if not isinstance(column, np.ndarray):
         if len(column.categories) == 1:
             return "one value"
-        repeated = np.bincount(column.codes)[column.categories != ""] > 1
-        return "ids or free text" if repeated.mean() < 0.1 else None
+        counts = np.bincount(column.codes, minlength=len(column.categories))[column.categories != ""]
+        return "ids or free text" if counts[counts > 1].sum() < _MIN_REPEATED * counts.sum() else None
     if np.isnan(column).all() or (column == column[0]).all():
         return "one value"
     counts_rows = column.min() in (0, 1) and np.ptp(column) == len(column) - 1

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.tables.numbers import MISSING, TRUTHS, parse, written_with
-from nodecwr.data.tables.table import Table
+from nodecwr.data.tables.table import Table, quoted
 from nodecwr.errors import InputError
 
 Column: TypeAlias = FloatArray | pd.Categorical  # missing values are NaN, or the category ""
@@ -100,7 +100,7 @@ def _read_numbers(
         values[known] = _read_dates(table, column, words.filter(known).to_pandas())
         if np.isnan(values[known]).any():
             row = int((known & np.isnan(values))[codes].argmax())
-            raise table.error(row, column, f'"{words[codes[row]]}" is not a date. {_remedies(name, required)}')
+            raise table.error(row, column, f"{quoted(words[codes[row]])} is not a date. {_remedies(name, required)}")
         return values
     padded = filled.filter(pc.match_substring_regex(filled, r"^0\d"))
     if padded and not required and pc.all(pc.utf8_is_digit(filled)).as_py():
@@ -128,7 +128,7 @@ def _read_numbers(
     else:
         problem = "is not a number"
         advice = _remedies(name, required)
-    raise table.error(row, column, f'"{words[codes[row]]}" {problem}. {advice}')
+    raise table.error(row, column, f"{quoted(words[codes[row]])} {problem}. {advice}")
 
 
 def _read_dates(table: Table, column: int, words: pd.Series) -> FloatArray:

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from nodecwr.errors import InputError
 
 MAX_LINE = 2**22  # bytes
 SEPARATORS = "\t;,|"  # a tie goes to the earlier one, which is less likely to stand inside a cell
+_COMMENTS = ("#", "%")
 _FIRST_NAMES = ("id", "node id", "source", "src", "from")  # a row that starts with one is the header
 _HEAD_ROWS, _HEAD_CHARACTERS = 200, 2**18
 
@@ -42,13 +42,14 @@ class Delimited(Table):
             raise InputError(f"{path} is empty.")
         rows = [cells for _, cells in head]
         self._width = _usual_width(rows)[0]
-        top = _title_length(rows, self._width, padded=True)
+        top = _title_length(rows, self._width, headed=True)
         if len(rows[top]) == self._width - 1 and not any(row[-1] for row in rows[top + 1 :]):
             rows[top].append("")  # every row but the header ends with a separator
         self._refuse_ragged(head[top : top + 1])
         self.has_header = is_header([row for row in rows[top:] if len(row) == self._width])
         if not self.has_header:
-            top = _title_length(rows, self._width, padded=False)  # a row of the table's width is data
+            top = _title_length(rows, self._width, headed=False)
+            self._refuse_ragged(head[top : top + 1])
         super().__init__(str(path), rows[top] if self.has_header else list(map(str, range(self._width))))
         if top:
             self.notes.append(f"{path.name}: the table starts on line {head[top][0]}, below a title")
@@ -185,7 +186,7 @@ def _records(lines: Iterable[str], separator: str, start: int = 1, strict_in: st
 
 def _usual_width(rows: Rows) -> tuple[int, int]:
     """The commonest number of cells, and how many rows have it. A few rows of one cell are titles."""
-    widths = Counter(len(row) for row in rows if not row[0].startswith("#")) or Counter(map(len, rows))
+    widths = Counter(len(row) for row in rows if not row[0].startswith(_COMMENTS)) or Counter(map(len, rows))
     if 2 * widths[1] > widths.total() + 4 or not widths.keys() - {1}:
         return 1, 0
     del widths[1]
@@ -197,19 +198,23 @@ def _separator(lines: list[str]) -> str:
         return _usual_width([cells for _, cells in islice(_records(lines, separator), 50)])[1]
 
     best = max(SEPARATORS, key=agreement)
-    return best if agreement(best) else max(", ", key=agreement)
+    if agreement(best) or (lines and folded(lines[0]) in _FIRST_NAMES):
+        return best
+    return max(", ", key=agreement)
 
 
-def _title_length(rows: Rows, width: int, *, padded: bool) -> int:
-    """How many rows at the top are a title or comments. A spreadsheet pads those to the table's width."""
+def _title_length(rows: Rows, width: int, *, headed: bool) -> int:
+    """How many rows at the top are a title or comments.
+
+    Above a header, a title may be one word, or padded to the table's width by a spreadsheet.
+    Above data, either could be a row with cells missing.
+    """
     used = sum(map(any, zip(*(row for row in rows if len(row) == width), strict=True)))
     for position, (row, below) in enumerate(pairwise(rows)):
-        is_sparse, is_prose = 2 * sum(map(bool, row)) <= used, " " in "".join(row)
-        if len(row) == width:
-            is_title = padded and (is_sparse or (is_prose and folded(below[0]) in _FIRST_NAMES))
-        else:
-            is_title = is_sparse or is_prose or row[0].startswith("#")
-        if not is_title or not re.search(r"[^\d\s.+-]", row[0]):
+        is_prose = " " in "".join(row)
+        is_comment = len(row) != width and (row[0].startswith(_COMMENTS) or (is_prose and len(row) == 1))
+        is_heading = 2 * sum(map(bool, row)) <= used or (is_prose and folded(below[0]) in _FIRST_NAMES)
+        if not (is_comment or (headed and is_heading and row[0] and not is_number(row[0]))):
             return position
     return len(rows) - 1
 

@@ -12,7 +12,7 @@ from nodecwr.data.tables.delimited import Rows
 from nodecwr.data.tables.nodes import ID_NAMES, Nodes
 from nodecwr.data.tables.numbers import is_number
 from nodecwr.data.tables.options import TableOptions
-from nodecwr.data.tables.table import Table, first_true, folded
+from nodecwr.data.tables.table import Table, first_true, folded, quoted
 from nodecwr.errors import InputError
 
 SOURCE_NAMES = ("source", "src", "from", "source_id", "src_id", "from_id")
@@ -23,6 +23,8 @@ _SAMPLE = 1_000
 def starts_with_header(rows: Rows, nodes: Nodes, options: TableOptions) -> bool:
     """A row that names a node is data, so the first edge of a file without a header is never lost."""
     top = rows[0]
+    if folded(top[0]) in map(folded, SOURCE_NAMES) and folded(top[-1]) in map(folded, TARGET_NAMES):
+        return True
     if any(map(nodes.has, top[:3])):
         # pandas heads columns without names 0, 1, which only the user can tell from an edge.
         return options.no_header is False and top == list(map(str, range(len(top))))
@@ -69,7 +71,7 @@ def node_rows(table: Table, cells: dict[int, pa.ChunkedArray], nodes: Nodes, kin
     if not keys[at][row].is_valid:
         raise table.error(row, at, "the node is blank.")
     count = int(unknown.any(axis=0).sum())
-    problem = f'node "{keys[at][row]}" is not in {nodes.table.name} ({count:,} such {kind}{"s" * (count > 1)}).'
+    problem = f"node {quoted(keys[at][row])} is not in {nodes.table.name} ({count:,} such {kind}{'s' * (count > 1)})."
     raise table.error(row, at, problem + _advice(keys[at], row, nodes, kind))
 
 
@@ -84,7 +86,7 @@ def _advice(keys: pa.ChunkedArray, row: int, nodes: Nodes, kind: str) -> str:
     ids = nodes.ids.cast(pa.string())
     if (similar := first_true(pc.equal(_loosely(ids), _loosely(pa.array(wanted[:1], pa.string()))[0]))) is not None:
         return f'\nThere is a node "{ids[similar]}". Ids are text, so write them alike in both tables.'
-    return ""
+    return f'\nNode ids are read from column "{nodes.id_name}"; --id names another.' if nodes.id_name else ""
 
 
 def _loosely(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -14,11 +14,11 @@ from nodecwr.data.tables.delimited import Rows
 from nodecwr.data.tables.labels import read_labels, take_masks
 from nodecwr.data.tables.numbers import is_number
 from nodecwr.data.tables.options import TableOptions
-from nodecwr.data.tables.table import Frame, Table, first_true, folded
+from nodecwr.data.tables.table import Frame, Table, first_true, folded, quoted
 from nodecwr.errors import InputError
 
 ID_NAMES = ("node_id", "nodeid", "id", "node")
-LABEL_NAMES = ("label", "class", "target", "y")
+LABEL_NAMES = ("label", "class", "target")
 _TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
@@ -93,7 +93,8 @@ def _label_column(table: Table, options: TableOptions) -> int | None:
         return table.find(options.label, "--label")
     if not table.has_header and len(table.names) > 1:
         return len(table.names) - 1
-    found = [at for name in LABEL_NAMES if (at := table.named(name)) is not None]
+    names = LABEL_NAMES if table.named("x") is not None else (*LABEL_NAMES, "y")  # beside x, y is a coordinate
+    found = [at for name in names if (at := table.named(name)) is not None]
     if found[1:] and found[0] != table.named("label"):
         first, second = (table.names[at] for at in found[:2])
         raise InputError(f'{table.name}: the label could be "{first}" or "{second}". Name it with --label.')
@@ -156,7 +157,7 @@ def _ids(table: Table, column: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         raise table.error(
             row,
             column,
-            f'duplicate id "{ids[row]}", first seen on {table.place(firsts[row])} ({len(repeats):,} in all). '
+            f"duplicate id {quoted(ids[row])}, first seen on {table.place(firsts[row])} ({len(repeats):,} in all). "
             "If the ids are in another column, name it with --id.",
         )
     if folded(str(ids[-1])).rstrip(":") in _TOTALS:

@@ -26,10 +26,11 @@ class Table:
         self.notes: list[str] = []
         if len(names) > MAX_COLUMNS:
             raise InputError(f"{name} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
-        self._positions: dict[str, int] = {}
+        self._exact: dict[str, int] = {}
         for position, column in enumerate(self.names):
-            if (first := self._positions.setdefault(folded(column), position)) != position and column:
+            if (first := self._exact.setdefault(column, position)) != position and column:
                 raise InputError(f'{name}: columns {first} and {position} are both named "{column}".')
+        self._folded = {folded(column): position for column, position in reversed(self._exact.items())}
 
     def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
         """Every column. Text stays text, except that a column in `numeric` may arrive already parsed."""
@@ -40,7 +41,8 @@ class Table:
 
     def named(self, *names: str) -> int | None:
         """The position of the first of `names` that the table has."""
-        return next((self._positions[name] for name in map(folded, names) if name in self._positions), None)
+        positions = (self._exact.get(name, self._folded.get(folded(name))) for name in names)
+        return next((position for position in positions if position is not None), None)
 
     def find(self, column: str | int, option: str) -> int:
         """The position of a column that the user gave by name or by position."""
@@ -113,6 +115,12 @@ def _to_arrow(column: pd.Series) -> pa.ChunkedArray:
 def folded(name: str) -> str:
     """A name without the differences that re-saving a table brings: letter case and word separators."""
     return re.sub(r"[\s_]+", " ", name.strip().casefold())
+
+
+def quoted(cell: object) -> str:
+    """A cell for a message."""
+    text = str(cell)
+    return f'"{text[:80]}…"' if text[80:] else f'"{text}"'
 
 
 def first_true(flags: pa.Array | pa.ChunkedArray) -> int | None:

@@ -110,6 +110,11 @@ def test_a_first_column_of_measurements_is_not_taken_for_ids(read):
     assert (list(graph.node_ids), list(graph.columns)) == ([0, 1, 2], ["income"])
 
 
+def test_names_that_differ_only_in_case_are_two_columns(read):
+    graph = read("id,US,us,x,y\na,1,2,3,4\n", drop="us")
+    assert {name: column[0] for name, column in graph.columns.items()} == {"US": 1, "x": 3, "y": 4}
+
+
 def test_respelled_labels_are_pointed_out_and_merged_on_request(read):
     nodes = "id,label\na,spam\nb,Spam\nc,spam\nd,ham\n"
     graph = read(nodes)
@@ -154,7 +159,9 @@ def test_a_split_in_the_table_becomes_masks(read, nodes):
         ({"nodes": column_of("01/02/2024", "03/04/2024")}, "day or the month"),
         ({"nodes": column_of("2024-01-31", "2024-02-31")}, 'line 3, column "v": "2024-02-31" is not a date'),
         ({"nodes": MANY}, "Pass --no-header"),
-        ({"nodes": "id,a,A\nx,1,2\n"}, 'both named "A"'),
+        ({"nodes": "id,a,a\nx,1,2\n"}, 'both named "a"'),
+        ({"nodes": "the id,label\n" + MANY}, "line 1: other rows have 3 cells, but this has 2"),
+        ({"edges": "a\na,b\nb,c\n"}, "line 1: other rows have 2 cells, but this has 1"),
         ({"nodes": "id,class,target\nx,1,2\n"}, "Name it with --label"),
         ({"nodes": "id,label\n"}, "has no rows"),
         ({"nodes": "\n"}, "is empty"),
