@@ -1,10 +1,13 @@
 """The command line. Each command's module is imported only when it is needed."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
+from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError, NodecwrError
 
 INTERRUPTED = 130
@@ -15,12 +18,15 @@ for name in ("sweep", "spaces", "report", "ui", "fit", "predict", "export"):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Importing torch makes a million lasting objects; sweeping them again and again takes over a second.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, exit_on_error=False, result_action="return_value")
     except CycloptsError:
         sys.exit(InputError.exit_code)
     except NodecwrError as error:
-        print(error, file=sys.stderr)
+        say(*str(error).split("\n"), file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nodecwr.cli.fit import progress_bar, write_model
-from nodecwr.cli.tables import say
+from nodecwr.cli.terminal import say
 
 
 def export(

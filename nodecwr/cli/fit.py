@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from nodecwr.cli.tables import NO_OPTIONS, Tables, say
+from nodecwr.cli.tables import NO_OPTIONS, Tables
+from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nodecwr.cli.tables import NO_OPTIONS, Tables, say
+from nodecwr.cli.tables import NO_OPTIONS, Tables
+from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError
 
 

@@ -16,9 +16,3 @@ class TableFlags(TableOptions):
 
 Tables = Annotated[TableFlags, Parameter(name="*", group="Tables", negative=(), show_default=False)]
 NO_OPTIONS = TableFlags()
-
-
-def say(*lines: str) -> None:
-    """Print lines that hold names from the user's tables, with control characters spelled out."""
-    for line in lines:
-        print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), flush=True)

@@ -15,7 +15,7 @@ def ui(*, out: Path = Path("runs"), port: int | None = None) -> None:
     port
         By default 5000, or the next that is free.
     """
-    from nodecwr.cli.tables import say
+    from nodecwr.cli.terminal import say
     from nodecwr.tracking.store import DATABASE, Store
     from nodecwr.tracking.ui import become_server, chart_links, free_port, home_link
 

@@ -91,7 +91,8 @@ class Coverage(Objective):
         }
 
     def value(self, losses: Tensor, logits: Tensor, weights: Weights, training: bool) -> Tensor:
-        g = self.selection(logits, weights, training).sigmoid()
+        # torch's own sigmoid rounds by position in the tensor, which would tie a replica to its batch.
+        g = functional.logsigmoid(self.selection(logits, weights, training)).exp()
         covered = g.mean(1)
         selective = (losses * g).mean(1) / covered + self.penalty * (self.coverage - covered).relu().square()
         return self.mix * selective + (1 - self.mix) * losses.mean(1)

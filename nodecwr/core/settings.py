@@ -11,7 +11,7 @@ from nodecwr.errors import InputError, unknown
 class Settings(BaseModel):
     """A field whose type is a `Part` is written `backbone: gat`, and its own fields `backbone.heads: 8`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True)
 
     @field_validator("*", mode="before")
     @classmethod

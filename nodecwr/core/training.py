@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from nodecwr.core.adam import adam_step
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_targets, inconsistency
 from nodecwr.core.devices import repeater
@@ -18,8 +19,6 @@ from nodecwr.core.ops import copy_replicas
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Noise
 from nodecwr.core.types import FloatArray, Task
 from nodecwr.core.weights import Weights
-
-ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 @dataclass(frozen=True)
@@ -137,19 +136,7 @@ class Batch:
         trained = [self.weights[name] for name in self.momenta]
         # A sum, since a mean would shrink each replica's gradient against its weight decay.
         grads = torch.autograd.grad(objective.sum(), trained, materialize_grads=True)
-        with torch.no_grad():
-            # torch.optim.Adam(fused=True) calls this, but takes a second to import and cannot drop replicas.
-            torch._fused_adam_(
-                trained,
-                [grad.contiguous() for grad in grads],
-                list(self.momenta.values()),
-                list(self.variances.values()),
-                [],
-                [self.step.add_(1)] * len(trained),
-                lr=config.lr,
-                weight_decay=config.weight_decay,
-                **ADAM,
-            )
+        adam_step(trained, grads, self.momenta.values(), self.variances.values(), self.step, config)
         return objective.detach()
 
     def _validate(self) -> Tensor:

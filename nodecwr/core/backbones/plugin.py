@@ -54,7 +54,8 @@ class PluginBackbone(Backbone):
     def logits(self, weights: Weights, field: WholeGraph, noise: Noise) -> Tensor:
         replicas, outputs, _ = weights[OUTPUTS].shape
         if field.module is None:
-            field.module = self._build(field.x.shape[1], outputs).to(field.x.device)
+            with torch.random.fork_rng([]):  # its own weights are never used, so they must not spend the seed
+                field.module = self._build(field.x.shape[1], outputs).to(field.x.device)
         field.module.train(noise.training)
         results = []
         for replica in range(replicas):

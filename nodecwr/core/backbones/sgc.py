@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -24,15 +23,15 @@ class Sgc(Backbone):
 
     def field(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Field:
         """Â² X does not change, so propagate it here, unless wide sparse features would fill in too far."""
-        field: Field = super().field(graph, targets, device)
-        if field.hops[0].shape[0] * graph.x.shape[1] > MAX_PROPAGATED_VALUES and isinstance(field.x, SparseRows):
-            return field
-        x = field.x.matrix if isinstance(field.x, SparseRows) else field.x[0].cpu().numpy()
+        field: Field = super().field(graph, targets, torch.device("cpu"))
+        if isinstance(field.x, SparseRows) and field.hops[0].shape[0] * graph.x.shape[1] > MAX_PROPAGATED_VALUES:
+            return super().field(graph, targets, device)
+        x = field.x.matrix if isinstance(field.x, SparseRows) else field.x[0].numpy()
         for hop in field.hops:
             x = hop.matrix @ x
             if not isinstance(x, np.ndarray) and x.nnz > DENSE_FROM * x.shape[0] * x.shape[1]:
                 x = x.toarray()
-        return replace(field, x=feature_rows(x, None, device), hops=())
+        return Field(field.nodes[: x.shape[0]].to(device), feature_rows(x, None, device), hops=())
 
     def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
         return {"weight": uniform((features, outputs), features**-0.5, generator), "bias": bias(outputs)}

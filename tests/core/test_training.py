@@ -1,0 +1,198 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+from torch_geometric.nn import GCNConv
+
+from nodecwr.core import memory, ops
+from nodecwr.core.config import TrainConfig
+from nodecwr.core.fitting import fit_seeds
+from nodecwr.core.graph import GraphArrays
+from nodecwr.core.model import Model
+from nodecwr.core.training import Batch, Fields, Replica
+from nodecwr.core.types import Labelled
+from nodecwr.errors import InputError
+from tests.core.graphs import CLASSES, CPU, awkward_graph, learnable_graph, task_for
+
+GRAPH, Y = learnable_graph()
+TEST = np.arange(90, 150)
+RECIPES = [
+    {"objective": "cost", "smoothing": 0.2},
+    {"objective": "coverage", "backbone": "gcn", "loss": "mse"},
+    {"backbone": "sgc", "loss": "hinge", "monitor": "error"},
+    {"backbone": "appnp", "consistency": 2},
+    {"backbone": "sage", "loss": "mae", "ensemble": 2},
+]
+each_recipe = pytest.mark.parametrize("keys", RECIPES, ids=lambda keys: "-".join(map(str, keys.values())))
+
+
+def fit(keys, seeds=(0,), graph=GRAPH, **options):
+    config = TrainConfig.from_keys({"max_epochs": 6, "lr": 0.02, **keys})
+    return fit_seeds(graph, config, [task_for(Y, seed) for seed in seeds], **options)
+
+
+def accuracy(one, graph=GRAPH):
+    return (one.model.scores(graph, TEST).logits.argmax(1) == Y[TEST]).mean()
+
+
+def assert_same_fits(first, second, graph=GRAPH, tolerance=1e-4):
+    for one, other in zip(first, second, strict=True):
+        assert (one.epochs, one.best_epoch) == (other.epochs, other.best_epoch)
+        np.testing.assert_allclose(one.curve, other.curve, atol=tolerance, rtol=0)
+        np.testing.assert_allclose(one.model.scores(graph).logits, other.model.scores(graph).logits, 0, tolerance)
+
+
+@each_recipe
+def test_learns(keys):
+    assert accuracy(fit({**keys, "max_epochs": 80})[0]) > 0.8
+
+
+@each_recipe
+@pytest.mark.parametrize("sparse", [False, True])
+def test_replicas_equal_single_fits(keys, sparse):
+    graph = awkward_graph(1, nodes=150, edges=400, sparse=sparse)
+    together = fit(keys, [0, 1, 2], graph)
+    assert_same_fits(together, [fit(keys, [seed], graph)[0] for seed in (0, 1, 2)], graph)
+    assert not np.allclose(together[0].curve, together[1].curve)
+
+
+@each_recipe
+def test_torch_form_trains_the_same(keys):
+    with ops.torch_form_on_cpu():
+        plain_torch = fit(keys, [0, 1])
+    assert_same_fits(fit(keys, [0, 1]), plain_torch, tolerance=2e-3)
+
+
+@each_recipe
+def test_batches_and_threads_change_no_bit_of_a_fit(keys):
+    keys = {**keys, "max_epochs": 150, "patience": 8}
+    together = fit(keys, range(5))
+    assert_same_fits(together, fit(keys, range(5), max_replicas=1), tolerance=0)
+    assert_same_fits(together, fit(keys, range(5), threads=2), tolerance=0)
+
+
+@each_recipe
+def test_an_epoch_never_reads_a_value_back_from_the_device(keys):
+    """Tensors on the meta device have no values, so any synchronisation would raise."""
+    config, task = TrainConfig.from_keys(keys), task_for(Y)
+    batch = Batch(config, Fields.of(GRAPH, config, task, torch.device("meta")), [Replica(task, 0), Replica(task, 1)])
+    state = [value for value in vars(batch).values() if isinstance(value, torch.Tensor)]
+    batch.epoch()
+    after = [value for value in vars(batch).values() if isinstance(value, torch.Tensor)]
+    assert all(one is other for one, other in zip(state, after, strict=True)), "a CUDA graph needs fixed addresses"
+
+
+def test_epochs_after_stopping_leave_no_trace():
+    keys = {"backbone": "gcn", "max_epochs": 40, "patience": 2, "lr": 0.3}
+    config, task = TrainConfig.from_keys(keys), task_for(Y)
+    batch = Batch(config, Fields.of(GRAPH, config, task, CPU), [Replica(task, 0)])
+    for _ in range(70):
+        batch.epoch()
+    (expected,), result = fit(keys), batch.result(0)
+    assert expected.epochs < 40
+    np.testing.assert_allclose(result.curve, expected.curve, rtol=1e-5)
+    torch.testing.assert_close(result.weights["weight1"], expected.model.ensembles[0].weights["weight1"][0])
+
+
+def test_the_loop_equals_pyg_with_torch_adam():
+    keys = {"backbone": "gcn", "backbone.dropout": 0, "max_epochs": 15, "weight_decay": 0.01, "smoothing": 0.1}
+    config, task = TrainConfig.from_keys({**keys, "lr": 0.02}), task_for(Y)
+    start = Batch(config, Fields.of(GRAPH, config, task, CPU), [Replica(task, 0)]).weights
+    layers = torch.nn.ModuleList([GCNConv(12, 16), GCNConv(16, CLASSES)])
+    for number, layer in enumerate(layers, 1):
+        layer.lin.weight.data = start[f"weight{number}"].data[0].T.clone()
+    x, y, edges = torch.tensor(GRAPH.x), torch.tensor(Y), torch.tensor(GRAPH.edge_index).unique(dim=1)
+
+    def loss(part):
+        logits = layers[1](layers[0](x, edges).relu(), edges)
+        return functional.cross_entropy(logits[part.nodes], y[part.nodes], label_smoothing=0.1)
+
+    optimiser, curve = torch.optim.Adam(layers.parameters(), 0.02, weight_decay=0.01), []
+    for _ in range(15):
+        optimiser.zero_grad()
+        (training := loss(task.train)).backward()
+        optimiser.step()
+        curve.append([training.item(), loss(task.val).item()])
+    np.testing.assert_allclose(fit(keys)[0].curve, curve, atol=1e-4)
+
+
+def test_stops_after_patience_and_restores_the_best_weights():
+    fits = fit({"backbone": "gcn", "max_epochs": 500, "patience": 7, "lr": 0.1}, range(4))
+    assert len({one.epochs for one in fits}) > 1
+    for one in fits:
+        assert one.best_epoch == one.curve[:, 1].argmin() + 1 == one.epochs - 7
+        logits = one.model.scores(GRAPH, np.arange(40, 90)).logits
+        loss = functional.cross_entropy(torch.tensor(logits), torch.tensor(Y[40:90]))
+        assert loss.item() == pytest.approx(one.curve[:, 1].min(), abs=1e-5)
+
+
+def test_seeds_with_their_own_labels_or_nodes_get_their_own_fits():
+    config, task = TrainConfig.from_keys({"max_epochs": 4}), task_for(Y)
+    flipped = replace(task, train=Labelled(task.train.nodes, (task.train.labels + 1) % CLASSES))
+    tasks = [task, task_for(Y, train=slice(100, 130)), flipped]
+    assert_same_fits(fit_seeds(GRAPH, config, tasks), [fit_seeds(GRAPH, config, [one])[0] for one in tasks])
+
+
+@pytest.mark.parametrize("monitor", ["objective", "error"])
+def test_divergence_is_a_status(monitor):
+    (one,) = fit({"backbone": "gcn", "lr": 1e30, "max_epochs": 50, "monitor": monitor})
+    assert (one.status, one.model) == ("diverged", None)
+    assert one.epochs < 50
+
+
+def test_auto_leans_on_the_graph_only_where_it_helps():
+    random_edges = np.random.default_rng(0).integers(150, size=(2, 900))
+    useless_edges = GraphArrays(learnable_graph(signal=1.5)[0].x, random_edges)
+    weak_features = learnable_graph(signal=0.6)[0]
+    for graph, leaders in (useless_edges, {"mlp", "sage"}), (weak_features, {"appnp", "gcn", "sage"}):
+        (one,) = fit({"backbone": "auto", "max_epochs": 100}, graph=graph)
+        assert one.model.ensembles[0].config.backbone.kind in leaders
+        assert accuracy(one, graph) > 0.8
+
+
+@pytest.mark.parametrize("keys", [{"backbone": "auto"}, RECIPES[1], {"backbone": "tests.core.plugins:Net"}], ids=str)
+def test_a_stored_model_gives_the_same_scores(keys):
+    graph = learnable_graph(sparse=True)[0]
+    model = fit({**keys, "ensemble": 2}, graph=graph)[0].model
+    description, arrays = model.to_stored()
+    restored = Model.from_stored(json.loads(json.dumps(description)), arrays).scores(graph)
+    np.testing.assert_equal(vars(restored), vars(model.scores(graph)))
+    np.testing.assert_allclose(model.scores(graph, np.array([5, 1, 5])).logits, restored.logits[[5, 1, 5]], atol=1e-5)
+
+
+def test_a_users_module_learns_repeatably_and_leaves_torch_as_it_was():
+    keys = {"backbone": "tests.core.plugins:Net", "objective": "cost", "max_epochs": 60}
+    before = torch.get_rng_state(), torch.get_num_threads()
+    fits = fit(keys, [0, 1])
+    assert torch.equal(torch.get_rng_state(), before[0]) and torch.get_num_threads() == before[1]
+    assert accuracy(fits[0]) > 0.8
+    assert fits[0].model.ensembles[0].weights["norm.running_mean"].abs().sum() > 0
+    assert_same_fits(fits[1:], fit(keys, [1]))
+
+
+def test_a_users_loss_joins_smoothing_and_the_cost_term():
+    keys = RECIPES[0]
+    assert_same_fits(fit({**keys, "loss": "tests.core.plugins:cross_entropy"}, [0, 1]), fit(keys, [0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"loss": "tests.core.plugins:one_number"}, "a price per label"),
+        ({"backbone": "tests.core.plugins:WrongShape"}, r"returned shape \(150, 1\)"),
+        ({"backbone": "tests.core.plugins:one_number"}, "Cannot build"),
+        ({"backbone": "no_such_module:Net"}, "Cannot import no_such_module:Net"),
+    ],
+)
+def test_a_broken_plugin_is_named(keys, message):
+    with pytest.raises(InputError, match=message):
+        fit(keys)
+
+
+def test_a_graph_too_large_for_memory_is_refused_with_the_estimate():
+    huge = GraphArrays(np.broadcast_to(np.float32(1), (memory.machine_bytes() // 400, 100)), GRAPH.edge_index)
+    with pytest.raises(InputError, match=r"needs about [\d,.]+ GB"):
+        fit({}, graph=huge)
