@@ -1,4 +1,4 @@
-"""The named graphs. They equal PyG's less self-loops, but are read here: PyG takes longer to import than any to load."""
+"""The named graphs: PyG's, less self-loops, but read here because PyG takes longer to import than any to load."""
 
 import json
 import pickle

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_npz(path: str | Path) -> Graph:
         raise InputError(f"{path}: {str(error).removeprefix('Graph: ')}") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}.") from None
-    except BadZipFile as error:
+    except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a whole .npz file ({error}). Write it with numpy.savez.") from None
     graph.name = path.stem
     return graph
@@ -36,16 +37,17 @@ def read_npz(path: str | Path) -> Graph:
 def graph_from_arrays(arrays: Mapping[str, np.ndarray]) -> Graph:
     """Without `y`, every node is unlabelled, which is enough to predict."""
     _require(arrays, "edge_index")
-    return Graph(x=_features(arrays), **{name: arrays.get(name) for name in ("edge_index", "y", *MASKS)})
+    parts: dict[str, Any] = {name: arrays.get(name) for name in ("edge_index", "y", *MASKS)}
+    return Graph(x=_features(arrays), **parts)
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
     with ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        for mask in set(MASKS) - members.keys():
-            if near := get_close_matches(mask, members.keys() - set(ARRAYS), n=1, cutoff=0.7):
-                raise InputError(f'it has an array "{near[0]}" but no "{mask}". Rename it, or leave it out.')
+        for stray in sorted(members.keys() - set(ARRAYS)):
+            if near := get_close_matches(stray, set(MASKS) - members.keys(), n=1, cutoff=0.7):
+                raise InputError(f'there is an array "{stray}" but no "{near[0]}". Rename it, or leave it out.')
         members = {name: member for name, member in members.items() if name in ARRAYS}
         if (size := sum(member.file_size for member in members.values())) > MAX_BYTES:
             raise InputError(f"it unpacks to {size / 2**30:,.0f} GiB; the limit is {MAX_BYTES // 2**30} GiB.")

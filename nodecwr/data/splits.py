@@ -60,6 +60,7 @@ class SplitConfig(Settings):
 
 def make_split(graph: Graph, config: SplitConfig, seed: int) -> tuple[Task, Labelled]:
     """What one seed may learn from, with any label noise applied, and its test nodes with true labels."""
+    _require_two_classes(graph)
     shuffled = _random(seed, SPLIT_STREAM).permutation(graph.num_nodes)
     labelled = shuffled[graph.y[shuffled] >= 0]
     if config.kind_for(graph) == "given":
@@ -160,6 +161,14 @@ def _each_class_first(nodes: IntArray, y: IntArray) -> IntArray:
     """Move one node of each class to the front, so that a rare class is never left out of training."""
     firsts = np.sort(np.unique(y[nodes], return_index=True)[1])
     return np.concatenate([nodes[firsts], np.delete(nodes, firsts)])
+
+
+def _require_two_classes(graph: Graph) -> None:
+    present = np.flatnonzero(np.bincount(graph.y[graph.y >= 0]))
+    if not len(present):
+        raise InputError(f"{graph.name or 'The graph'} has no labels to learn from.")
+    if len(present) == 1:
+        raise InputError(f'The labels of {_title(graph)} hold only one class, "{graph.class_names[present[0]]}".')
 
 
 def _has_masks(graph: Graph) -> bool:

@@ -13,7 +13,8 @@ from nodecwr.core.types import BoolArray, FloatArray, IntArray
 
 COVERAGES = np.linspace(0, 1, 41)[1:]
 REHEARSALS = 200
-MOST_LABELS = 1_000_000
+
+Counts = IntArray | FloatArray  # planning and advice use expected counts, which need not be whole
 
 
 class Certificate(Settings):
@@ -48,7 +49,7 @@ class Certificate(Settings):
         if self.certifiable_risk:
             sentences.append(f"These labels could certify about {_percent(self.certifiable_risk)}.")
         if self.labels_needed:
-            sentences.append(f"{_percent(self.risk)} would take about {self.labels_needed:,} calibration nodes.")
+            sentences.append(f"{_percent(self.risk)} would take {self.labels_needed:,} calibration nodes or more.")
         else:
             sentences.append("Even the surest answers are wrong too often for more calibration nodes to help.")
         return " ".join(sentences)
@@ -73,7 +74,7 @@ def candidate_cuts(score: FloatArray, error_chance: FloatArray, count: int, risk
         reached[start] = passed[start] * np.maximum(coverage[start], reached[start + 1])
     if passed.any():
         return cuts[reached.mean(axis=1).argmax() :]
-    return cuts[_error_bound(coverage * count, wrong / len(score) * count, delta).argmin() :]
+    return cuts[_error_bound(wrong / len(score) * count, coverage * count, delta).argmin() :]
 
 
 def certify(
@@ -83,16 +84,17 @@ def certify(
     answered, errors = _tally(score, wrong, cuts)
     passes = int(np.logical_and.accumulate(_passes(errors, answered, risk, delta)).sum())
     last = max(passes - 1, 0)
-    certificate = Certificate(
+    bound = ceil(100 * _error_bound(errors, answered, delta)[last]) / 100
+    return float(cuts[last]) if passes else np.inf, Certificate(
         certified=passes > 0,
         risk=risk,
         delta=delta,
         calibration_nodes=len(score),
         accepted=answered[last],
         errors=errors[last],
-        **({} if passes else _advice(score, wrong, answered[0], errors[0], risk, delta)),
+        certifiable_risk=None if passes or bound == 1 else bound,
+        labels_needed=None if passes else _labels_needed(score, wrong, risk, delta),
     )
-    return float(cuts[last]) if passes else np.inf, certificate
 
 
 def _tally(score: FloatArray, wrong: BoolArray | FloatArray, cuts: FloatArray) -> tuple[IntArray, IntArray]:
@@ -102,34 +104,26 @@ def _tally(score: FloatArray, wrong: BoolArray | FloatArray, cuts: FloatArray) -
     return answered, np.append(0, np.cumsum(wrong[order]))[answered]
 
 
-def _passes(errors: IntArray, answered: IntArray, risk: float, delta: float) -> BoolArray:
-    """Whether so few errors would be a fluke, of chance at most δ, were the true rate above `risk`."""
-    from scipy.special import bdtr
+def _passes(errors: Counts, answered: Counts, risk: float, delta: float) -> BoolArray:
+    """Whether BinomCDF(errors; answered, risk) <= δ: so few errors would be a fluke, were the rate above `risk`."""
+    from scipy.special import betainc
 
-    return bdtr(errors, answered, risk) <= delta
+    return (errors < answered) & (betainc(answered - errors, errors + 1, 1 - risk) <= delta)
 
 
-def _error_bound(answered: FloatArray | IntArray, errors: FloatArray | IntArray, delta: float) -> FloatArray:
-    """The lowest risk that would pass, for counts that need not be whole."""
+def _error_bound(errors: Counts, answered: Counts, delta: float) -> FloatArray:
+    """The lowest risk that would pass."""
     from scipy.special import betaincinv
 
-    return np.nan_to_num(betaincinv(errors + 1, answered - errors, 1 - delta), nan=1.0)
+    return np.where(errors < answered, betaincinv(errors + 1, answered - errors, 1 - delta), 1.0)
 
 
-def _advice(
-    score: FloatArray, wrong: BoolArray, first_answered: int, first_errors: int, risk: float, delta: float
-) -> dict:
-    bound = ceil(100 * _error_bound(np.array(first_answered), np.array(first_errors), delta)) / 100
-    answered, errors = _tally(score, wrong, np.quantile(score, 1 - COVERAGES[3:]))
-    # Half an error more: a handful of right answers does not show that the rate is zero.
-    rate = (errors + 0.5 * (errors.any())) / answered
-    labels = len(score) * 1.25 ** np.arange(1, 60)
-    answered_then = labels[:, None] * answered / len(score)
-    enough = labels[(_error_bound(answered_then, answered_then * rate, delta) <= risk).any(axis=1)]
-    return {
-        "certifiable_risk": bound if bound < 1 else None,
-        "labels_needed": int(float(f"{enough[0]:.2g}")) if len(enough) and enough[0] <= MOST_LABELS else None,
-    }
+def _labels_needed(score: FloatArray, wrong: BoolArray, risk: float, delta: float) -> int | None:
+    """How many calibration nodes would let some threshold pass, if the error rates seen here held."""
+    answered, errors = _tally(score, wrong, np.quantile(score, np.linspace(0, 0.9, 10)))
+    growth = np.geomspace(1.1, 1000, 40)[:, None]
+    enough = growth[_passes(growth * errors, growth * answered, risk, delta).any(axis=1), 0]
+    return int(float(f"{enough[0] * len(score):.2g}")) if len(enough) else None
 
 
 def _percent(share: float) -> str:

@@ -77,6 +77,7 @@ class Rule(Settings):
             assert self.risk and self.delta and calibration, "the risk rule needs calibration nodes"
             scores, labels = calibration
             val, held_out = threshold.decide(val_scores), threshold.decide(scores)
+            # The model's own doubt is smooth but can be wrong; the mistakes seen are true but few.
             error_chance = (1 - val.confidence + (val.best_guess != val_labels)) / 2
             cuts = candidate_cuts(val.score, error_chance, len(labels), self.risk, self.delta)
             cut, certificate = certify(cuts, held_out.score, held_out.best_guess != labels, self.risk, self.delta)
@@ -100,7 +101,7 @@ def expand_rules(names: Iterable[str], rule_keys: Mapping[str, Any], train_keys:
             raise unknown("key", key, RULE_KEYS)
     given = {key.removeprefix("rule."): value for key, value in rule_keys.items() if value is not None}
     values = {aim: train_keys.get(f"objective.{aim}") for aim in ("cost", "coverage")} | given
-    rules, used = [], set()
+    rules, used = [], set[str]()
     for name in names:
         fields = _fields_used(name, train_keys.get("objective", "plain"))
         used.update(fields)

@@ -39,14 +39,12 @@ def connect(store: Store) -> MlflowClient:
 
 def find_experiment(client: MlflowClient, store: Store, name: str, tags: dict[str, str] | None = None) -> str:
     """The id of the experiment called `name`, made if need be. A deleted one keeps its name, so count up."""
-    for attempt in count(1):
-        candidate = name if attempt == 1 else f"{name} ({attempt})"
-        experiment = client.get_experiment_by_name(candidate)
-        if experiment is None:
-            return client.create_experiment(candidate, store.artifacts, tags)
+    candidate, numbers = name, count(2)
+    while experiment := client.get_experiment_by_name(candidate):
         if experiment.lifecycle_stage == "active":
-            break
-    return experiment.experiment_id
+            return experiment.experiment_id
+        candidate = f"{name} ({next(numbers)})"
+    return client.create_experiment(candidate, store.artifacts, tags)
 
 
 def explain(error: Exception, store: Store) -> Failure:

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodecwr.data.graph import Graph
+from nodecwr.data.noise import corrupt, transition_matrix
+from nodecwr.data.splits import SplitConfig, hold_out_calibration, make_split
+from nodecwr.errors import InputError
+
+ROWS = np.arange(4000)
+Y = np.where(ROWS < 3000, ROWS % 4, -1)
+MASKS = {"train_mask": ROWS < 400, "val_mask": (ROWS >= 400) & (ROWS < 900), "test_mask": ROWS >= 2000}
+
+
+def split(seed=0, y=Y, masks=(), **keys):
+    task, test = make_split(Graph(y=y, name="g", **dict(masks)), SplitConfig.from_keys(keys), seed)
+    return task.train, task.val, test
+
+
+def sizes(parts):
+    nodes = np.concatenate([part.nodes for part in parts])
+    assert len(set(nodes)) == len(nodes)
+    assert all((part.labels >= 0).all() for part in parts)
+    return [len(part.nodes) for part in parts]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, [1800, 600, 600]),
+        ({"labels_per_class": 5}, [20, 500, 1000]),
+        ({"labels_per_class": 600}, [2400, 200, 400]),
+        ({"train_size": "800", "val_size": 400}, [800, 400, 1800]),
+        ({"train_size": 0.1}, [300, 600, 2100]),
+        ({"train_size": 0.9}, [2700, 150, 150]),
+        ({"val_size": 0.1, "test_size": 100}, [2600, 300, 100]),
+        ({"masks": MASKS}, [400, 500, 1000]),
+        ({"masks": MASKS, "split": "random"}, [1800, 600, 600]),
+        ({"masks": MASKS, "labels_per_class": 200}, [800, 500, 1000]),
+        ({"masks": MASKS, "labels_per_class": 5, "split": "given"}, [20, 500, 1000]),
+        ({"masks": {"train_mask": ROWS < 400}}, [300, 100, 2600]),
+        ({"masks": {"test_mask": ROWS >= 2000}}, [1500, 500, 1000]),
+        ({"masks": {"train_mask": ROWS < 2000, "val_mask": ROWS >= 2000}}, [1600, 1000, 400]),
+    ],
+)
+def test_sizes(keys, expected):
+    assert sizes(split(**keys)) == expected
+
+
+def test_labels_per_class_is_exact_and_more_labels_keep_the_fewer():
+    few, many = (split(labels_per_class=count)[0] for count in (5, 20))
+    assert np.bincount(few.labels).tolist() == [5] * 4
+    assert set(few.nodes) < set(many.nodes)
+
+
+def test_each_seed_takes_the_next_published_split():
+    masks = {"train_mask": np.stack([ROWS < 10, (ROWS >= 10) & (ROWS < 20)], axis=1), "val_mask": MASKS["val_mask"]}
+    assert [split(seed, masks=masks)[0].nodes[0] for seed in range(3)] == [0, 10, 0]
+
+
+@given(st.lists(st.integers(-1, 2), max_size=30), st.integers(0, 2**32 - 1))
+def test_a_small_graph_trains_on_every_class_and_uses_every_label(labels, seed):
+    y = np.array([0, 1, 1, 2, 2, *labels])
+    parts = split(seed, y)
+    assert sum(sizes(parts)) == (y >= 0).sum() and min(sizes(parts)) > 0
+    assert set(parts[0].labels) == {0, 1, 2}
+
+
+def test_the_seed_alone_fixes_the_split_and_the_flips():
+    clean, low, high, again = (split(3, noise=noise) for noise in (0, 0.2, 0.4, 0.4))
+    assert all(np.array_equal(one.nodes, other.nodes) for one, other in zip(clean, high, strict=True))
+    np.testing.assert_array_equal(high[0].labels, again[0].labels)
+    flipped_low, flipped_high = (parts[0].labels != clean[0].labels for parts in (low, high))
+    assert flipped_high[flipped_low].all()
+    assert flipped_high.mean() == pytest.approx(0.4, abs=0.04)
+    assert not np.array_equal(split(4)[0].nodes, clean[0].nodes)
+
+
+@pytest.mark.parametrize("noisy_validation", [False, True])
+def test_noise_never_reaches_test_labels(noisy_validation):
+    changed = [(part.labels != Y[part.nodes]).any() for part in split(noise=0.5, noisy_validation=noisy_validation)]
+    assert changed == [True, noisy_validation, False]
+
+
+def test_test_labels_do_not_move_a_given_split():
+    masks = {"test_mask": MASKS["test_mask"]}
+    before, after = split(masks=masks, noise=0.3), split(y=np.where(ROWS >= 2000, -1, Y), masks=masks, noise=0.3)
+    for one, other in zip(before[:2], after[:2], strict=True):
+        np.testing.assert_array_equal([one.nodes, one.labels], [other.nodes, other.labels])
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("symmetric", [[0.7, 0.15, 0.15], [0.15, 0.7, 0.15], [0.15, 0.15, 0.7]]),
+        ("pair", [[0.7, 0.3, 0], [0, 0.7, 0.3], [0.3, 0, 0.7]]),
+    ],
+)
+def test_flips_follow_the_transition_matrix(kind, expected):
+    labels, draws = np.repeat([0, 1, 2], 1000), np.tile((np.arange(1000) + 0.5) / 1000, 3)
+    noisy = corrupt(labels, transition_matrix(3, 0.3, kind), draws)
+    np.testing.assert_allclose(np.bincount(3 * labels + noisy, minlength=9).reshape(3, 3) / 1000, expected)
+
+
+def test_calibration_takes_a_random_half_of_validation():
+    graph = Graph(y=Y, **MASKS)
+    (task, held), (_, other) = (hold_out_calibration(make_split(graph, SplitConfig(), seed)[0]) for seed in (0, 1))
+    assert sizes([task.train, task.val, held]) == [400, 250, 250]
+    np.testing.assert_array_equal(held.labels, Y[held.nodes])
+    assert set(held.nodes) != set(other.nodes)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"labels_per_class": 751}, 'labels_per_class=751: class "0" of g has only 750'),
+        ({"labels_per_class": 750}, "labels_per_class=750: the split needs"),
+        ({"labels_per_class": 0}, "labels_per_class=0"),
+        ({"labels_per_class": 5, "train_size": 9}, "give one"),
+        ({"train_size": 2900, "val_size": 400}, "train_size=2900, val_size=400: .* has 3,000 labelled"),
+        ({"train_size": 1.5}, "train_size=1.5"),
+        ({"split": "given"}, "no split of its own"),
+        ({"split": "given", "val_size": 5}, "val_size means nothing"),
+        ({"noise": 1}, "noise=1"),
+        ({"noise": -0.1}, "noise=-0.1"),
+        ({"noise_kind": "pairs"}, "noise_kind=pairs"),
+        ({"y": [0, 1, -1]}, "Too few labels"),
+        ({"y": [-1, -1, -1]}, "g has no labels"),
+        ({"y": [1] * 10}, 'only one class, "1"'),
+        ({"masks": {"train_mask": ROWS < 10, "val_mask": ROWS > 3000}}, "no labelled node for validation"),
+    ],
+)
+def test_an_impossible_request_is_refused(keys, cause):
+    with pytest.raises(InputError, match=cause):
+        split(**keys)

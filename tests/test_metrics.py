@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from nodecwr.metrics import mean_interval, proportion_interval, risk_coverage_curve, selective_metrics
+
+tied_nodes = st.lists(st.tuples(st.booleans(), st.integers(-3, 3)), min_size=2, max_size=40)
+
+
+def metrics_of(nodes):
+    correct, score = map(np.array, zip(*nodes, strict=True))
+    return selective_metrics(correct, np.ones_like(correct), score.astype(float), None)
+
+
+def test_a_worked_example():
+    correct, score = np.array([True, False, True, True, False]), np.array([5.0, 4, 3, 2, 1])
+    assert selective_metrics(correct, score >= 3, score, cost=0.25) == pytest.approx(
+        {
+            "accuracy": 2 / 3,
+            "coverage": 0.6,
+            "risk": (1 + 2 * 0.25) / 5,
+            "aurc": (0 + 1 / 2 + 1 / 3 + 1 / 4 + 2 / 5) / 5,
+            "augrc": (0 + 0.5 + 1 + 1 + 1.5) / 25,
+        }
+    )
+
+
+def test_what_is_undefined_is_missing():
+    correct, score = np.array([True, False]), np.array([1.0, 0.0])
+    silent = selective_metrics(correct, score > 5, score, cost=0.3)
+    assert np.isnan(silent["accuracy"]) and (silent["coverage"], silent["risk"]) == (0, 0.3)
+    assert np.isnan(selective_metrics(correct, correct, score, cost=None)["risk"])
+    assert np.isnan(list(selective_metrics(correct[:0], correct[:0], score[:0], 0.3).values())).all()
+
+
+def test_tied_nodes_enter_the_curve_together():
+    curve = risk_coverage_curve(np.array([True, False, True, False]), np.array([2.0, 2, 1, 2]))
+    np.testing.assert_allclose(curve, [[2, 1], [0.75, 1], [2 / 3, 0.5]])
+
+
+@given(tied_nodes)
+def test_augrc_follows_from_auroc(nodes):
+    correct, score = zip(*nodes, strict=True)
+    error = 1 - np.mean(correct)
+    assume(0 < error < 1)
+    expected = (1 - roc_auc_score(correct, score)) * error * (1 - error) + error**2 / 2
+    assert metrics_of(nodes)["augrc"] == pytest.approx(expected)
+
+
+@given(tied_nodes)
+def test_aurc_is_the_mean_error_at_each_nodes_own_threshold(nodes):
+    errors = [np.mean([not right for right, other in nodes if other >= score]) for _, score in nodes]
+    assert metrics_of(nodes)["aurc"] == metrics_of(nodes[::-1])["aurc"] == pytest.approx(np.mean(errors))
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 10), (3, 10), (10, 10), (812, 1000)])
+def test_proportion_interval_is_clopper_pearson(count, total):
+    expected = (count / total, *stats.binomtest(count, total).proportion_ci(0.9))
+    assert proportion_interval(count, total, 0.9) == pytest.approx(expected)
+
+
+def test_mean_interval_is_students_and_skips_missing_values():
+    values = [0.3, 0.1, 0.4, 0.15]
+    expected = (np.mean(values), *stats.ttest_1samp(values, 0).confidence_interval())
+    assert mean_interval([*values, np.nan]) == pytest.approx(expected)
+    assert mean_interval([0.3]) == pytest.approx((0.3, np.nan, np.nan), nan_ok=True)
