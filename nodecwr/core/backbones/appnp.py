@@ -1,6 +1,7 @@
 from typing import Literal
 
 import pydantic
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -26,7 +27,7 @@ class Appnp(Mlp):
         own = super().logits(weights, field, noise)
         replicas, _, outputs = own.shape
         # Logits are narrow, so all replicas cross each edge as one row, padded to a width that vectorises.
-        own = own.transpose(0, 1).flatten(1)[None]
+        own = torch.cat(own.unbind(), 1)[None]
         z = own = functional.pad(own, (0, -own.shape[2] % 8))
         teleported = self.teleport * own
         for hop in field.hops:
