@@ -144,7 +144,8 @@ class Chart:
         rows, legend_columns = ceil(count / columns), min(columns, max(len(legend), 1))
         width, height = PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows
         with rc_context(RC):
-            figure = Figure((width, height + 0.23 * ceil(len(legend) / legend_columns)), layout="constrained")
+            figure = Figure((width, height + 0.23 * ceil(len(legend) / legend_columns)))
+            figure.set_layout_engine("constrained", h_pad=0.1, w_pad=0.1)
             for place, (title, lines) in enumerate(self.panels.items(), start=1):
                 axes = figure.add_subplot(rows, columns, place)
                 axes.set_title(fill(title, 48), fontsize=10)
@@ -169,7 +170,7 @@ class Chart:
                 axes.margins(y=0.15)
                 continue
             if not axis.log:
-                drawn.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axis.whole))
+                drawn.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=axis.whole))
             drawn.set_major_formatter(FuncFormatter(_percent if axis.percent else _number))
 
 

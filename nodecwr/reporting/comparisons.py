@@ -11,7 +11,7 @@ import numpy as np
 from nodecwr.experiment.results import RULE_COLUMNS
 from nodecwr.metrics import Interval
 from nodecwr.reporting.paired import Difference, Outcomes
-from nodecwr.reporting.study import Arm, Study, grouped, split_by
+from nodecwr.reporting.study import AIM_KEYS, Arm, Study, grouped, split_by
 from nodecwr.rules import Threshold
 
 PLAIN = "plain"  # the factor of comparisons with a threshold on a plain model
@@ -23,6 +23,8 @@ THRESHOLD_RULES = ["chow", "coverage", "risk", "native"]
 BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "needs 2 seeds"
 
 Method = list[Arm]
+Match = tuple[Arm, Arm, Difference]
+Reader = Callable[[Arm], Outcomes]
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,14 @@ def compare(study: Study) -> Comparisons:
     for arms in split_by((arm for arm in study.arms if arm.finished), ["data"]):
         outcomes = _outcome_reader(arms)
         for factor, method, other in _pairs(study, split_by(arms, study.method_keys)):
-            for metric in ("risk", "accuracy"):
-                matches = list(_matches(study, factor, metric, method, other, outcomes))
-                found.points.extend(_summarise(factor, metric, [match]) for match in matches)
-                pools = grouped(matches, lambda match: _pool(study, factor, match[0]))  # noqa: B023
-                verdicts = (_summarise(factor, metric, pool) for pool in pools)
-                found.verdicts.extend(verdict for verdict in verdicts if verdict.seeds)
+            for metric, pair_up in (("risk", _risk_matches), ("accuracy", _accuracy_matches)):
+                matches = [match for match in pair_up(study, factor, method, other, outcomes) if match[2].paired.any()]
+                for pool in grouped(matches, lambda match: _pool(study, factor, match[0])):  # noqa: B023
+                    points = [_summarise(factor, metric, [match]) for match in pool]
+                    verdict = _summarise(factor, metric, pool) if pool[1:] else points[0]
+                    found.points.extend(points)
+                    if verdict.seeds:
+                        found.verdicts.append(verdict)
     found.verdicts.sort(key=lambda one: FIRST_FACTORS.index(one.factor) if one.factor in FIRST_FACTORS else inf)
     return found
 
@@ -87,10 +91,9 @@ def _pairs(study: Study, methods: list[Method]) -> Iterator[tuple[str, Method, M
         if plain and method not in plain
     }
     yield from ((PLAIN, method, baselines[method[0]]) for method in methods if method[0] in baselines)
-    for pair in combinations(methods, 2):
+    for factor, pair in _one_key_apart(study, methods):
         other, method = sorted(pair, key=lambda some: (some[0].rejects, some[0].keys["objective"] == "cost"))
-        factor = _factor(study, method[0], other[0], [some[0] for some in methods])
-        if factor and baselines.get(method[0]) is not other and baselines.get(other[0]) is not method:
+        if baselines.get(method[0]) is not other and baselines.get(other[0]) is not method:
             yield factor, method, other
 
 
@@ -99,48 +102,57 @@ def _distance(arm: Arm, plain: Arm) -> tuple[bool, int, int]:
     return "backbone" in apart, len(apart), THRESHOLD_RULES.index(plain.keys["rule"])
 
 
-def _factor(study: Study, arm: Arm, other: Arm, methods: list[Arm]) -> str | None:
-    """The one key in which two methods differ, if they are worth comparing."""
-    keys = [key for key in study.method_keys if not _agree(arm, other, [key])]
-    if keys == ["method", "rule"] and {arm, other} <= {same[0] for same in split_by(methods, ["method"])}:
-        return "method"
-    if len(keys) != 1 or (keys == ["objective"] and "plain" in (arm.keys[keys[0]], other.keys[keys[0]])):
-        return None
-    levels = [same[0].values(keys) for same in split_by(methods, keys)]
-    every_pair = len(levels) <= MOST_PAIRED
-    return keys[0] if every_pair or levels[0] in (arm.values(keys), other.values(keys)) else None
+def _one_key_apart(study: Study, methods: list[Method]) -> Iterator[tuple[str, tuple[Method, Method]]]:
+    """A key that only one of two methods has does not part them. Nor does the first rule of a named method."""
+    firsts = [method[0] for method in methods]
+    levels = {key: [same[0].keys.get(key) for same in split_by(firsts, [key])] for key in study.method_keys}
+    named = {same[0] for same in split_by(firsts, ["method"])}
+    universal = [key for key in study.method_keys if None not in levels[key]]
+    for factor in study.method_keys:
+        fixed = [key for key in universal if key != factor and (factor, key) != ("method", "rule")]
+        for alike in grouped(methods, lambda method: method[0].values(fixed)):  # noqa: B023
+            for pair in combinations(alike, 2):
+                one, other = pair[0][0], pair[1][0]
+                apart = [key for key in study.method_keys if not _agree(one, other, [key])]
+                if apart != [factor] and not (apart == [factor, "rule"] and {one, other} <= named):
+                    continue
+                values = one.keys[factor], other.keys[factor]
+                against_plain = factor == "objective" and "plain" in values
+                if not against_plain and (len(levels[factor]) <= MOST_PAIRED or levels[factor][0] in values):
+                    yield factor, pair
 
 
-Match = tuple[Arm, Arm, Difference]
-
-
-def _matches(
-    study: Study, factor: str, metric: str, method: Method, other: Method, outcomes: Callable[[Arm], Outcomes]
-) -> Iterator[Match]:
-    """Risk pairs arms of equal d. Accuracy takes the arm of nearest coverage, then makes the coverage equal."""
-    if metric == "accuracy" and factor == "rule" and _same_ranking(method[0], other[0]):
+def _risk_matches(study: Study, factor: str, method: Method, other: Method, outcomes: Reader) -> Iterator[Match]:
+    """Arms with the same aims, d among them."""
+    if factor == PLAIN and not other[0].rejects:
         return
-    if metric == "risk" and factor == PLAIN and not other[0].rejects:
+    keys = [*AIM_KEYS, *_shared(study.point_keys, method[0], other[0])]
+    for arms, rivals in _side_by_side(method, other, [*study.problem_keys, *keys]):
+        for arm in arms:
+            if arm.cost and len(rivals) == 1:
+                yield arm, rivals[0], Difference.in_risk(outcomes(arm), outcomes(rivals[0]), arm.cost)
+
+
+def _accuracy_matches(study: Study, factor: str, method: Method, other: Method, outcomes: Reader) -> Iterator[Match]:
+    """Each arm meets the rival of nearest validation coverage, which is then moved to exactly the arm's."""
+    if factor == "rule" and _same_ranking(method[0], other[0]):
         return
-    rivals = {arms[0].values(study.problem_keys): arms for arms in split_by(other, study.problem_keys)}
-    for arm in method:
-        candidates = [
-            rival for rival in rivals.get(arm.values(study.problem_keys), []) if _agree(arm, rival, study.swept_keys)
-        ]
-        if metric == "risk":
-            same_aim = [rival for rival in candidates if rival.cost and _agree(arm, rival, study.aim_keys)]
-            if not arm.cost or len(same_aim) != 1:
-                continue
-            rival = same_aim[0]
-            difference = Difference.in_risk(outcomes(arm), outcomes(rival), arm.cost)
-        else:
+    keys = _shared(study.swept_keys, method[0], other[0])
+    for arms, rivals in _side_by_side(method, other, [*study.problem_keys, *keys]):
+        coverages = np.array([rival.mean("coverage", "val") for rival in rivals])
+        for arm in arms:
             answers = outcomes(arm).accepted.sum(axis=1)[[run["seed"] for run in arm.finished]]
-            if not candidates or (arm.rejects and answers.min() < FEWEST_ANSWERS):
+            if arm.rejects and answers.min() < FEWEST_ANSWERS:
                 continue
-            rival = min(candidates, key=lambda rival: _coverage_gap(study, arm, rival))
-            difference = Difference.in_accuracy(outcomes(arm), outcomes(rival))
-        if difference.paired.any():
-            yield arm, rival, difference
+            gaps = abs(coverages - arm.mean("coverage", "val")).round(2)
+            nearest = [rivals[index] for index in np.flatnonzero(gaps == gaps.min())]
+            rival = next((rival for rival in nearest if _agree(arm, rival, study.aim_keys)), nearest[0])
+            yield arm, rival, Difference.in_accuracy(outcomes(arm), outcomes(rival))
+
+
+def _side_by_side(method: Method, other: Method, keys: Sequence[str]) -> Iterator[tuple[list[Arm], list[Arm]]]:
+    rivals = {same[0].values(keys): same for same in split_by(other, keys)}
+    return ((same, rivals[values]) for same in split_by(method, keys) if (values := same[0].values(keys)) in rivals)
 
 
 def _same_ranking(arm: Arm, other: Arm) -> bool:
@@ -148,13 +160,12 @@ def _same_ranking(arm: Arm, other: Arm) -> bool:
     return arm.keys["objective"] == "plain" or "native" not in (arm.keys["rule"], other.keys["rule"])
 
 
+def _shared(keys: Sequence[str], arm: Arm, other: Arm) -> list[str]:
+    return [key for key in keys if key in arm.keys and key in other.keys]
+
+
 def _agree(arm: Arm, other: Arm, keys: Sequence[str]) -> bool:
-    return all(arm.keys[key] == other.keys[key] for key in keys if key in arm.keys and key in other.keys)
-
-
-def _coverage_gap(study: Study, arm: Arm, other: Arm) -> tuple[float, bool]:
-    gap = abs(arm.mean("coverage", "val") - other.mean("coverage", "val"))
-    return round(gap, 2), not _agree(arm, other, study.aim_keys)
+    return all(arm.keys[key] == other.keys[key] for key in _shared(keys, arm, other))
 
 
 def _pool(study: Study, factor: str, arm: Arm) -> tuple:
@@ -178,7 +189,7 @@ def _summarise(factor: str, metric: str, matches: list[Match]) -> Comparison:
     return Comparison(factor, metric, arms, others, value, other_value, seeds, *intervals)
 
 
-def _outcome_reader(arms: list[Arm]) -> Callable[[Arm], Outcomes]:
+def _outcome_reader(arms: list[Arm]) -> Reader:
     """Reads the outcomes of one graph's arms, on demand, onto a common grid of seeds and test nodes."""
     seeds = 1 + max(run["seed"] for arm in arms for run in arm.runs)
     sweeps = {run["fit"]: arm.sweep for arm in arms for run in arm.finished}

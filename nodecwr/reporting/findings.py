@@ -2,12 +2,12 @@
 
 from collections import Counter
 from math import isnan
-from statistics import fmean, median
+from statistics import fmean
 
 from nodecwr.reporting.comparisons import BETTER, HIGH_COST, PLAIN, UNCLEAR, UNTESTED, WORSE, Comparison, has_high_cost
 from nodecwr.reporting.page import Finding
 from nodecwr.reporting.published import published
-from nodecwr.reporting.study import Arm, Study, best_on_validation, grouped, split_by
+from nodecwr.reporting.study import Arm, Study, best_at_middle_aim, grouped, priced, split_by
 from nodecwr.reporting.sweep_tables import loses_to_trivial
 from nodecwr.reporting.tables import Row, Table
 from nodecwr.reporting.wording import counted, describe, figure, interval, key_name, value_name
@@ -19,12 +19,11 @@ MOST_CONTESTS = 6
 def findings(study: Study, verdicts: list[Comparison]) -> list[Finding]:
     arms = [arm for arm in study.arms if not isnan(arm.mean("coverage"))]
     best = [_best(study, same) for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
-    return [*best, *_trivial(arms), *_contests(verdicts)[:MOST_CONTESTS], *_beside_papers(arms)]
+    return [*best, *_areas(study), *_trivial(arms), *_contests(verdicts)[:MOST_CONTESTS], *_beside_papers(arms)]
 
 
 def warnings(study: Study) -> list[Finding]:
-    diverged = {run["fit"] for arm in study.arms for run in arm.runs if run["status"] == "diverged"}
-    counts = {"diverged": len(diverged), "missing": sum(len(sweep.missing) for sweep in study.sweeps)}
+    counts = {"diverged": study.diverged, "missing": sum(len(sweep.missing) for sweep in study.sweeps)}
     if not any(counts.values()):
         return []
     lead = " and ".join(f"{counted(count, 'fit')} {state}" for state, count in counts.items() if count)
@@ -34,13 +33,9 @@ def warnings(study: Study) -> list[Finding]:
 def _best(study: Study, arms: list[Arm]) -> Finding:
     """The best method for a graph's first problem, at its middle d or c."""
     arms = split_by(arms, study.problem_keys)[0]
-    for aim in ("rule.cost", "rule.coverage"):
-        if values := [arm.keys[aim] for arm in arms if aim in arm.keys]:
-            middle = min(values, key=lambda value: abs(value - median(values)))
-            arms = [arm for arm in arms if arm.keys.get(aim) == middle]
-            break
-    arm = best_on_validation(arms)
-    chosen = study.method(arm) + (" is best on validation. It" if len(arms) > 1 else "")
+    arm = best_at_middle_aim(arms)
+    rivals = [other for other in arms if other.values(study.aim_keys) == arm.values(study.aim_keys)]
+    chosen = study.method(arm) + (" is best on validation. It" if len(rivals) > 1 else "")
     text = f"{chosen} is right on {arm.mean('accuracy'):.1%} of test nodes."
     if arm.rejects:
         right = "" if isnan(arm.mean("accuracy")) else f" and is right on {arm.mean('accuracy'):.1%} of those"
@@ -53,10 +48,22 @@ def _best(study: Study, arms: list[Arm]) -> Finding:
     return Finding(f"{describe(arm.keys, [*study.problem_keys, *study.point_keys])}:", text)
 
 
+def _areas(study: Study) -> list[Finding]:
+    if "method" not in study.method_keys:
+        return []
+    return [
+        Finding(
+            f"AURC on {study.problem(arms[0])}, lower being better:",
+            "; ".join(f"{arm.keys.get('method') or study.method(arm)} {arm.shown('aurc')}" for arm in arms) + ".",
+        )
+        for arms in split_by(study.best_rankers(), study.problem_keys)[:MOST_GRAPHS]
+    ]
+
+
 def _trivial(arms: list[Arm]) -> list[Finding]:
     counts = [
-        f"{sum(map(loses_to_trivial, same))} of {counted(len(same), 'cell')} for {_family(same[0])}"
-        for same in split_by((arm for arm in arms if arm.cost and arm.rejects), ["objective", "rule"])
+        f"{sum(map(loses_to_trivial, same))} of {counted(len(same), 'setting')} for {_family(same[0])}"
+        for same in split_by(priced(arms), ["objective", "rule"])
     ]
     return [Finding("A trivial policy has lower risk in", f"{'; '.join(counts)}.")] if counts else []
 
@@ -91,7 +98,9 @@ def _contest(verdict: Comparison) -> str:
     if factor == PLAIN:
         return f"{_family(arm)} against a threshold on a plain model"
     contest = f"{describe(arm.keys, [factor])} against {describe(other.keys, [factor])}"
-    if factor in ("objective", "rule", "method") or not arm.rejects:
+    if factor == "rule":
+        return contest.capitalize()
+    if factor in ("objective", "method") or not arm.rejects:
         return contest
     costs = f" at d {'≥' if has_high_cost(arm) else '<'} {HIGH_COST}" if "objective.cost" in arm.keys else ""
     return f"{contest}, for {_family(arm)}{costs if factor == 'smoothing' else ''}"
@@ -107,7 +116,7 @@ def _tally(verdicts: list[Comparison]) -> str:
             outcome = f"{first.verdict}, {size} (95% interval {interval(first.metric, low, high, '+')})"
         else:
             clear = [f"{verdict} in {count[verdict]}" for verdict in (BETTER, WORSE) if count[verdict]]
-            outcome = f"{' and '.join(clear) or 'no clear difference in any'} of {len(same)} comparisons"
+            outcome = f"{' and '.join(clear) or f'{UNCLEAR} in {len(same)}'} of {len(same)} comparisons"
         sentences.append(f"{first.measure.capitalize()}: {outcome}.")
     return " ".join(sentences)
 
@@ -121,10 +130,9 @@ def _league(factor: str, verdicts: list[Comparison]) -> Finding:
             losses[name] += verdict.verdict == lost
     ranked = sorted(wins, key=lambda name: losses[name] - wins[name])
     records = "; ".join(f"{name} {wins[name]} and {losses[name]}" for name in ranked)
-    lead = (
-        f"The choice of {key_name(factor)} makes a clear difference in {wins.total()} of {len(verdicts)} comparisons."
-    )
-    return Finding(lead, f"Won and lost: {records}." if wins.total() else "")
+    clear = f"{wins.total()} of {len(verdicts)} comparisons"
+    text = f"Chance alone would give up to 5% of them. Won and lost: {records}." if wins.total() else ""
+    return Finding(f"The choice of {key_name(factor)} makes a clear difference in {clear}.", text)
 
 
 def _beside_papers(arms: list[Arm]) -> list[Finding]:

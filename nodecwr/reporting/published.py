@@ -36,6 +36,7 @@ BOTH_PAPERS = {
     "patience": 100,
     "ensemble": 1,
     "consistency": 0,
+    "rescale": False,
 }
 BY_BACKBONE: dict[str, dict[str, Any]] = {
     "gat": {"backbone.dropout": 0.6, "backbone.slope": 0.2, "max_epochs": 10_000},

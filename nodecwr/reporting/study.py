@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, isnan
+from statistics import median_low
 from typing import Any, TypeVar
 
 from nodecwr.data.splits import SplitConfig
@@ -43,6 +44,11 @@ class Arm:
         return self.keys.get("rule.cost")
 
     @property
+    def aims_at_cost(self) -> bool:
+        """Other rules may have a d too, but only to put a price on what they decide."""
+        return bool(self.rejects and self.cost and not any(self.values(AIM_KEYS[1:])))
+
+    @property
     def finished(self) -> list[dict[str, Any]]:
         return [run for run in self.runs if run["status"] == "ok"]
 
@@ -80,6 +86,7 @@ class Study:
         ]
         self.arms = _distinct(arm for named in zip(sweeps, self.names, strict=True) for arm in _arms(*named))
         self.rejects = any(arm.rejects for arm in self.arms)
+        self.diverged = len({run["fit"] for arm in self.arms for run in arm.runs if run["status"] == "diverged"})
 
         levels = self._varying(LEVELS)
         self.problem_keys = ["data", *levels, *self._needed(PROBLEM_KEYS[3:], ["data", *levels])]
@@ -153,9 +160,23 @@ def split_by(arms: Iterable[Arm], keys: Sequence[str]) -> list[list[Arm]]:
 def best_on_validation(arms: Sequence[Arm], metric: str | None = None) -> Arm:
     """The arm with the lowest validation `metric`: by default risk, or AURC without a d, or else error."""
     if metric is None:
-        priced, rejecting = all(arm.cost for arm in arms), any(arm.rejects for arm in arms)
-        metric = "risk" if priced else "aurc" if rejecting else "error"
+        metric = "risk" if all(arm.cost for arm in arms) else "aurc" if any(arm.rejects for arm in arms) else "error"
     return min(arms, key=lambda arm: inf if isnan(value := arm.mean(metric, "val")) else value)
+
+
+def best_at_middle_aim(arms: Sequence[Arm]) -> Arm:
+    """The best on validation at the middle d or, without one, at the middle c."""
+    arms = priced(arms) or arms
+    for aim in AIM_KEYS:
+        if values := [arm.keys[aim] for arm in arms if aim in arm.keys]:
+            middle = median_low(set(values))
+            arms = [arm for arm in arms if arm.keys.get(aim) == middle]
+    return best_on_validation(arms)
+
+
+def priced(arms: Sequence[Arm]) -> list[Arm]:
+    """The arms that risk is a fair judge of: those that aim at a d or, failing any, those that have one."""
+    return [arm for arm in arms if arm.aims_at_cost] or [arm for arm in arms if arm.rejects and arm.cost]
 
 
 def _arms(sweep: Sweep, name: str) -> Iterable[Arm]:

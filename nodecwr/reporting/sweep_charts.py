@@ -8,7 +8,7 @@ import numpy as np
 from nodecwr.metrics import risk_coverage_curve
 from nodecwr.reporting.charts import ANSWER_ALL, COLOURS, COVERAGE, DASHES, ERROR, GUIDE, Axis, Chart, Line, Style
 from nodecwr.reporting.published import published
-from nodecwr.reporting.study import MOST_LEVELS, Arm, Study, best_on_validation, grouped, split_by
+from nodecwr.reporting.study import MOST_LEVELS, Arm, Study, best_on_validation, grouped, priced, split_by
 from nodecwr.reporting.wording import METRIC_NAMES, axis_name, describe, key_name
 
 ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
@@ -26,11 +26,10 @@ def accuracy_against_coverage(study: Study) -> list[Chart]:
     arms = _along(study, study.arms if study.rejects else [], study.aim_keys)
     parts = {("", ""): arms}
     native = [arm for arm in arms if arm.keys["rule"] == "native"]
-    if len(split_by(arms, study.method_keys)) > MOST_LINES and 0 < len(native) < len(arms):
-        parts = {
-            ("", ": native rules"): [arm for arm in arms if arm in native or arm.keys["objective"] == "plain"],
-            ("_thresholds", ": thresholds on confidence"): [arm for arm in arms if arm not in native],
-        }
+    thresholds = [arm for arm in arms if arm.keys["rule"] != "native"]
+    if len(split_by(arms, study.method_keys)) > MOST_LINES and native and thresholds:
+        plain = [arm for arm in thresholds if arm.keys["objective"] == "plain"]
+        parts = {("", ": native rules"): [*native, *plain], ("_thresholds", ": thresholds on confidence"): thresholds}
     note, line = f"Each point is one d or c. Higher and further right is better. {BARS}", _accuracy_coverage_line(study)
     return [
         Chart(
@@ -46,7 +45,7 @@ def accuracy_against_coverage(study: Study) -> list[Chart]:
 
 
 def risk_against_cost(study: Study) -> Chart:
-    arms = _along(study, [arm for arm in study.arms if arm.cost and arm.rejects], ["rule.cost"])
+    arms = _along(study, priced(study.arms), ["rule.cost"])
     line = _metric_line("rule.cost", "risk")
     panels = _panels(study, arms, study.problem_keys, study.method_keys, line, trivial_along="rule.cost")
     note = (
@@ -58,6 +57,7 @@ def risk_against_cost(study: Study) -> Chart:
 
 def noise_and_rejection(study: Study) -> Chart:
     arms = _along(study, [arm for arm in study.arms if arm.rejects and "noise" in study.keys], study.aim_keys)
+    arms = [arm for arm in arms if arm.keys["rule"] == "native"] or arms
     smoothing = [key for key in study.method_keys if key == "smoothing"]
     facets = [key for key in (*study.problem_keys, *study.method_keys) if key not in ("noise", *smoothing)]
     panels = _panels(study, arms, facets, ["noise", *smoothing], _accuracy_coverage_line(study))
@@ -72,13 +72,13 @@ def metric_against(study: Study, key: str) -> Chart:
     if key in study.problem_keys and len(split_by(arms, aims)) > MOST_LEVELS:  # the curves along d or c show these
         arms, aims = [arm for arm in arms if not arm.rejects], []
     arms = [arm for same in split_by(arms, [*problem, *aims]) if len(split_by(same, [key])) > 1 for arm in same]
-    priced = all(arm.cost and arm.rejects for arm in arms)
-    y = RISK if priced else ACCURACY if any(arm.rejects for arm in arms) else Axis("Accuracy (%)", percent=True)
-    line = _metric_line(key, "risk" if priced else "accuracy")
-    panels = _panels(study, arms, [*problem, *aims], study.method_keys, line, trivial_along=key if priced else None)
+    by_risk = all(arm.cost and arm.rejects for arm in arms)
+    y = RISK if by_risk else ACCURACY if any(arm.rejects for arm in arms) else Axis("Accuracy (%)", percent=True)
+    line = _metric_line(key, "risk" if by_risk else "accuracy")
+    panels = _panels(study, arms, [*problem, *aims], study.method_keys, line, trivial_along=key if by_risk else None)
     values = [arm.keys[key] for arm in arms] or [0]
     x = Axis(axis_name(key), log=0 < 30 * min(values) < max(values))
-    name = "risk" if priced else "accuracy"
+    name = "risk" if by_risk else "accuracy"
     return Chart(f"{name}_{key}", f"{name.capitalize()} against {key_name(key)}", BARS, x, y, panels)
 
 

@@ -16,6 +16,7 @@ from nodecwr.reporting.study import Study
 from nodecwr.reporting.tables import Table
 from nodecwr.reporting.wording import counted
 
+CURVES = "Every threshold"
 HOW_TO_READ = Finding(
     "How to read these.",
     "Both methods see the same seeds, splits and test nodes. Risk is compared at equal d. For accuracy, the other "
@@ -33,14 +34,13 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
     study = Study(sweeps)
     notices = warnings(study)
     try:
-        comparisons = compare(study)
-        from_scores: list[Chart | Table] = [
-            sweep_charts.risk_coverage_curves(study),
-            rejection_map(study),
-            sweep_tables.areas_table(study),
-        ]
+        comparisons, curves, scatter = (
+            compare(study),
+            [sweep_charts.risk_coverage_curves(study)],
+            [rejection_map(study)],
+        )
     except NodecwrError as error:
-        comparisons, from_scores = Comparisons([], []), []
+        comparisons, curves, scatter = Comparisons([], []), [], []
         notices.append(Finding("Paired comparisons and curves are left out.", str(error)))
 
     verdicts = sweep_tables.verdict_tables(study, comparisons)
@@ -58,9 +58,12 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
             sweep_charts.ours_against_published(study),
             sweep_tables.published_table(study),
         ],
-        "Knowing what to reject": from_scores,
+        CURVES: [*curves, sweep_tables.areas_table(study)],
+        "Rejected nodes": scatter,
         "Fits without a result": [sweep_tables.failures_table(study)],
     }
+    if "method" in study.method_keys:  # unlike methods share no d or c, so their curves are the main result
+        sections = {CURVES: sections[CURVES]} | sections
     return Page(
         title=" + ".join(study.names),
         subtitle=_size(study),
@@ -75,8 +78,9 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
 def _size(study: Study) -> str:
     runs = {run["fit"]: run for arm in study.arms for run in arm.runs}.values()
     cells = {arm.summary["cell"] for arm in study.arms}
-    minutes = sum(run["seconds"] for run in runs) / 60
+    seconds = sum(run["seconds"] for run in runs)
+    time = counted(round(seconds), "second") if seconds < 120 else counted(round(seconds / 60), "minute")
     return (
-        f"{counted(len(cells), 'cell')}, {counted(len(runs), 'fit')}, {minutes:,.1f} minutes of training. "
+        f"{counted(len(cells), 'cell')}, {counted(len(runs), 'fit')}, {time} of training. "
         "Figures are means over seeds, on test nodes."
     )

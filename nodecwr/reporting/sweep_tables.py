@@ -7,7 +7,7 @@ from typing import Any
 from nodecwr.metrics import METRICS
 from nodecwr.reporting.comparisons import BETTER, PLAIN, WORSE, Comparison, Comparisons
 from nodecwr.reporting.published import published
-from nodecwr.reporting.study import LESSER_AIM_KEYS, Arm, Study, grouped
+from nodecwr.reporting.study import LESSER_AIM_KEYS, Arm, Study, grouped, split_by
 from nodecwr.reporting.tables import Row, Table
 from nodecwr.reporting.wording import (
     METRIC_NAMES,
@@ -21,6 +21,7 @@ from nodecwr.reporting.wording import (
 
 FOLDED_ABOVE = 60
 VERDICT_TITLES = {
+    "method": "Method against method",
     PLAIN: "Against a threshold on a plain model",
     "objective": "Cost against coverage models",
     "smoothing": "The effect of label smoothing",
@@ -36,8 +37,6 @@ def results_table(study: Study) -> Table:
         shown, exact = identity(study, [arm])
         shown |= {"Seeds": str(len(arm.finished))} | headline_figures(study, arm)
         exact |= exact_figures(arm, METRICS)
-        if study.rejects:
-            shown |= {"AURC": arm.shown("aurc"), "AUGRC": arm.shown("augrc")}
         rows.append(Row(shown, exact, tone="bad" if loses_to_trivial(arm) else ""))
     note = "Mean ± standard deviation over seeds, on test nodes."
     if study.rejects:
@@ -68,7 +67,7 @@ def areas_table(study: Study) -> Table:
     for arm in study.best_rankers():
         shown, exact = identity(study, [arm])
         shown |= {"Seeds": str(len(arm.finished)), "AURC": arm.shown("aurc"), "AUGRC": arm.shown("augrc")}
-        shown |= {"Error if all are answered (%)": figure("accuracy", arm.mean("error"))}
+        shown |= {"Error, answering all (%)": figure("accuracy", arm.mean("error"))}
         rows.append(Row(shown, exact | exact_figures(arm, ["aurc", "augrc", "error"])))
     note = (
         "Lower is better. AURC is the area under the curve; AUGRC counts wrong answers as a share of all nodes. "
@@ -141,7 +140,7 @@ def identity(study: Study, arms: Sequence[Arm]) -> tuple[dict[str, str], dict[st
     """The columns that say which arm a row is about. For several arms, each key's range."""
     shown = {_heading(key): _span(key, arms) for key in study.problem_keys}
     shown |= {"Method": study.method(arms[0])} | {_heading(key): _span(key, arms) for key in study.point_keys}
-    exact = {key: arms[0].keys.get(key) if len(arms) == 1 else _span(key, arms) for key in study.keys}
+    exact = {key: arms[0].keys.get(key) if len(split_by(arms, [key])) == 1 else _span(key, arms) for key in study.keys}
     return shown, exact
 
 

@@ -1,52 +1,87 @@
 """The table that a sweep ends with."""
 
-from rich import box
+from math import ceil, nan
+
 from rich.table import Table
 from rich.text import Text
 
 from nodecwr.experiment.results import Sweep
-from nodecwr.reporting.study import Study, best_on_validation, split_by
-from nodecwr.reporting.wording import METRIC_NAMES, counted, figure, key_name, value_name
+from nodecwr.reporting.study import NAMING_KEYS, Arm, Study, best_at_middle_aim, split_by
+from nodecwr.reporting.wording import counted, figure, key_name, value_name
 
 MOST_ROWS = 24
 
 
 def summary_table(sweep: Sweep) -> Table:
-    """Every cell and rule if they are few. Otherwise the best on validation, for a spread of settings."""
     study = Study([sweep])
-    arms, seeds = study.arms, sorted({len(arm.finished) for arm in study.arms} or {0})
-    caption = (
-        "Test mean ± deviation over " + (f"{seeds[0]} to " if seeds[1:] else "") + counted(seeds[-1], "seed") + "."
-    )
-    if len(arms) > MOST_ROWS:
-        arms = [best_on_validation(same) for same in split_by(arms, [*study.problem_keys, *study.aim_keys])]
-        arms = arms[:: -(-len(arms) // MOST_ROWS)]
-        caption += f" {len(arms)} of {len(study.arms):,} rows, each the best on validation for its setting."
-    if diverged := sweep.results.loc[sweep.results["status"] == "diverged", "fit"].nunique():
-        caption += f" {counted(diverged, 'fit')} diverged."
-
-    keys = [key for key in study.keys if len(split_by(study.arms, [key])) > 1 or key in study.aim_keys]
-    columns = {key_name(key): [value_name(key, arm.keys.get(key)) for arm in arms] for key in keys}
-    for metric in ["accuracy", "coverage"] if study.rejects else ["accuracy"]:
-        columns[METRIC_NAMES[metric]] = [arm.shown(metric) for arm in arms]
-    if any(arm.cost for arm in arms):
-        columns[METRIC_NAMES["risk"]] = [arm.shown("risk") for arm in arms]
-        columns["Answer all"] = [figure("risk", arm.mean("error")) for arm in arms]
-        caption += " Rejecting all has risk d."
-
+    arms, choice = _rows(study)
     graphs = ", ".join(dict.fromkeys(arm.keys["data"] for arm in study.arms))
     table = Table(
         title=Text(f"{sweep.name} on {graphs}", style="bold"),
-        caption=Text(caption, style="dim"),
+        caption=Text(_caption(study, len(arms), choice), style="dim"),
         title_justify="left",
         caption_justify="left",
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
+        box=None,
         padding=(0, 1, 0, 0),
+        min_width=64,
     )
-    for place, heading in enumerate(columns):
-        is_key = place < len(keys)
-        table.add_column(Text(heading), justify="left" if is_key else "right", overflow="fold")
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*(Text(cell.replace(" ± ", "±").removeprefix("NodeCwR-")) for cell in row))
+    settings, figures = _settings(study, arms), _figures(study, arms)
+    for heading in settings:
+        table.add_column(Text(heading), overflow="fold")
+    for heading in figures:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in zip(*settings.values(), *figures.values(), strict=True):
+        table.add_row(*map(Text, row))
     return table
+
+
+def _rows(study: Study) -> tuple[list[Arm], str]:
+    """Every arm if they are few, or else a choice of them, and what that choice is."""
+    if len(study.arms) <= MOST_ROWS:
+        return study.arms, "all"
+    firsts = [split_by(arms, study.problem_keys)[0] for arms in split_by(study.arms, ["data"])]
+    methods = [method for arms in firsts for method in split_by(arms, study.method_keys)]
+    if study.aim_keys and len(methods) <= MOST_ROWS:
+        return list(map(best_at_middle_aim, methods)), "each method at its middle d or c"
+    best = list(map(best_at_middle_aim, split_by(study.arms, study.problem_keys)))
+    return best[:: ceil(len(best) / MOST_ROWS)], "the best on validation for each setting shown"
+
+
+def _settings(study: Study, arms: list[Arm]) -> dict[str, list[str]]:
+    """A column for each key that varies. Those whose values are names share one."""
+    columns: dict[str, list[str]] = {}
+    for key in study.keys:
+        if key in study.aim_keys or len(split_by(study.arms, [key])) > 1:
+            heading = "method" if key in (*NAMING_KEYS, "variant") else key_name(key)
+            values = [value_name(key, arm.keys.get(key)) for arm in arms]
+            if key == "objective":
+                values = [value.removeprefix("NodeCwR-") for value in values]
+            earlier = columns.get(heading, [""] * len(arms))
+            columns[heading] = [f"{start} {value}".strip() for start, value in zip(earlier, values, strict=True)]
+    return columns
+
+
+def _figures(study: Study, arms: list[Arm]) -> dict[str, list[str]]:
+    priced = any(arm.cost for arm in arms)
+    headings = {"accuracy": "accuracy\n%", "coverage": "coverage\n%" * study.rejects, "risk": "0-d-1\nrisk" * priced}
+    columns = {
+        heading: [arm.shown(metric).replace(" ± ", "±") for arm in arms]
+        for metric, heading in headings.items()
+        if heading
+    }
+    return columns | (
+        {"answer\nall": [figure("risk", arm.mean("error") if arm.cost else nan) for arm in arms]} if priced else {}
+    )
+
+
+def _caption(study: Study, rows: int, choice: str) -> str:
+    seeds = [len(arm.finished) for arm in study.arms] or [0]
+    fewest = f"{min(seeds)} to " if min(seeds) < max(seeds) else ""
+    sentences = [f"Test mean ± deviation over {fewest}{counted(max(seeds), 'seed')}."]
+    if any(arm.cost for arm in study.arms):
+        sentences.append("Rejecting all has risk d.")
+    if rows < len(study.arms):
+        sentences.append(f"{rows} of {len(study.arms):,} rows: {choice}.")
+    if study.diverged:
+        sentences.append(f"{counted(study.diverged, 'fit')} diverged.")
+    return " ".join(sentences)

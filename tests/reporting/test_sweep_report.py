@@ -123,7 +123,7 @@ def test_a_damaged_fit_costs_only_what_needs_its_scores(make_sweep):
     damaged.write_bytes(damaged.read_bytes()[:100])
     page = sweep_page([sweep])
     assert damaged.name in page.warnings[0].text
-    assert blocks(page).keys() == {"accuracy_coverage", "risk_cost", "results"}
+    assert blocks(page).keys() == {"accuracy_coverage", "risk_cost", "results", "areas"}
 
 
 def test_published_figures_stand_beside_ours(tmp_path):
@@ -190,3 +190,13 @@ def test_the_terminal_table_is_whole_when_short_and_short_when_long(make_sweep):
     text = printed(make_sweep(grid, name="long", seeds=1, test_nodes=10))
     assert len(text.splitlines()) <= 32
     assert "of 90 rows" in text
+
+
+def test_named_methods_lead_with_one_curve_each(tmp_path):
+    sweep = generate_sweep(tmp_path, "any_name", "baselines", {"seeds": 2}, test_nodes=60)
+    page = sweep_page([sweep])
+    curves, areas = page.sections[0].blocks
+    methods = list(sweep.summary["method"].unique())
+    assert [line.label.partition(",")[0] for line in curves.panels["digits"]] == methods
+    chosen = sweep.summary.loc[sweep.summary.groupby("method")["val_aurc_mean"].idxmin()].set_index("method")
+    assert [row.exact["augrc_mean"] for row in areas.rows] == list(chosen.loc[methods, "test_augrc_mean"])
