@@ -135,10 +135,17 @@ def stock_epoch(graph: GraphArrays, config: TrainConfig, task: Task, device: str
         nodes = torch.tensor(part.nodes, device=device)
         return lambda: net(x, edge_index)[nodes]
 
-    return _epoch(net, forward, config, task, device, fused=False)
+    return epoch_of(net, forward, config, task, device, fused=False)
 
 
 def tuned_epoch(graph: GraphArrays, config: TrainConfig, task: Task, variant: Variant) -> Callable[[], float]:
+    return epoch_of(*tuned_network(graph, config, task, variant), config, task, "cpu", fused=True)
+
+
+def tuned_network(
+    graph: GraphArrays, config: TrainConfig, task: Task, variant: Variant
+) -> tuple[nn.Module, Callable[[Labelled], Forward]]:
+    """The network, and a function that prepares its forward pass for some nodes."""
     spec, count = config.backbone, graph.num_nodes
     edge_index = _clean_edges(graph)
     if spec.kind == "sage":
@@ -161,14 +168,14 @@ def tuned_epoch(graph: GraphArrays, config: TrainConfig, task: Task, variant: Va
         x = x.to_sparse_csr() if variant.sparse else x
         return lambda: layers(net.project(x), edges)[rows]
 
-    return _epoch(net, forward, config, task, "cpu", fused=True)
+    return net, forward
 
 
 def _clean_edges(graph: GraphArrays) -> Tensor:
     return coalesce(remove_self_loops(torch.tensor(graph.edge_index, dtype=torch.int64))[0])
 
 
-def _epoch(
+def epoch_of(
     net: nn.Module,
     forward: Callable[[Labelled], Forward],
     config: TrainConfig,

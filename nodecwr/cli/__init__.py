@@ -13,7 +13,7 @@ from nodecwr.errors import InputError, NodecwrError
 INTERRUPTED = 130
 
 app = App(name="nodecwr", help='Node classification that knows when to say "I don\'t know".')
-for name in ("sweep", "spaces", "report", "ui", "fit", "predict", "export"):
+for name in ("sweep", "spaces", "report", "ui", "fit", "predict", "export", "register"):
     app.command(f"nodecwr.cli.{name}:{name}", name=name)
 
 

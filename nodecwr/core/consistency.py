@@ -6,6 +6,7 @@ It needs no labels, so it reaches every node. Probabilities are (replicas, class
 from torch import Tensor
 
 CONFIDENT = 0.6  # less sure nodes set no target, or early guesses would feed on themselves
+SHARPNESS = 3
 RAMP_EPOCHS = 100
 
 
@@ -14,7 +15,7 @@ def consistency_targets(probabilities: Tensor, class_shares: Tensor) -> Tensor:
 
     They are first matched to the training labels' class shares, so that no class swallows the others.
     """
-    sharp = (probabilities * (class_shares / (probabilities.mean(2, keepdim=True) + 1e-8))).square()
+    sharp = (probabilities * (class_shares / (probabilities.mean(2, keepdim=True) + 1e-8))) ** SHARPNESS
     return sharp * ((probabilities.amax(1, keepdim=True) > CONFIDENT) / (sharp.sum(1, keepdim=True) + 1e-12))
 
 

@@ -10,7 +10,7 @@ from nodecwr.core.types import FloatArray, IntArray
 
 # Each network's keys, and its weight decay times the number of labels: a prior weighs less against more data.
 CANDIDATES: list[tuple[dict[str, Any], float]] = [
-    ({"backbone": "appnp", "backbone.hidden": 32, "consistency": 3}, 0.4),
+    ({"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5, "consistency": 3}, 0.4),
     ({"backbone": "gcn", "backbone.hidden": 64}, 0.1),
     ({"backbone": "sage"}, 0.1),
     ({"backbone": "mlp"}, 0.4),

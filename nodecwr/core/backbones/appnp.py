@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nodecwr.core.backbones.base import Rate
 from nodecwr.core.backbones.mlp import Mlp
 from nodecwr.core.graph import Field
 from nodecwr.core.ops import propagate
@@ -13,11 +14,15 @@ from nodecwr.core.weights import Weights
 
 
 class Appnp(Mlp):
-    """An MLP's logits H, spread by Z ← (1 - teleport) Â Z + teleport H (Gasteiger et al., 2019)."""
+    """An MLP's logits H, spread by Z ← (1 - teleport) Â Z + teleport H (Gasteiger et al., 2019).
+
+    `node_dropout` silences whole rows of H, so that nodes learn to rely on their surroundings (Feng et al., 2020).
+    """
 
     kind: Literal["appnp"] = "appnp"  # type: ignore[assignment]
     steps: int = pydantic.Field(10, ge=1, le=100)
     teleport: float = pydantic.Field(0.1, ge=0, le=1)
+    node_dropout: Rate = 0
 
     @property
     def depth(self) -> int:
@@ -25,6 +30,8 @@ class Appnp(Mlp):
 
     def logits(self, weights: Weights, field: Field, noise: Noise) -> Tensor:
         own = super().logits(weights, field, noise)
+        if dropout := noise.dropout(self.node_dropout):
+            own = own * dropout.mask(field.nodes)[..., None]
         replicas, _, outputs = own.shape
         # Logits are narrow, so all replicas cross each edge as one row, padded to a width that vectorises.
         own = torch.cat(own.unbind(), 1)[None]

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A command to run the tests under, such as one that cuts off the network.
+SANDBOX ?=
+
+.PHONY: demo test test-slow lint install constraints
+
+demo: install
+	$(BIN)/python sweeps/cost_grid.py
+
+test: install
+	$(SANDBOX) $(BIN)/pytest -m "not slow"
+
+test-slow: install
+	$(SANDBOX) $(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing into $(VENV); the first time takes a few minutes."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Pin what is installed now. A local tag such as +cpu would tie the pin to one index.
+constraints:
+	$(BIN)/pip freeze --all --exclude-editable --exclude pip | sed 's/+.*//' > constraints.txt

@@ -1,0 +1,120 @@
+"""The time of an epoch, a training step plus a validation pass, beside PyG's. One thread each."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import geometric_mean, median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import torch
+from generated import Shape, generated_task
+from peers import Variant, stock_epoch, tuned_epoch
+
+from nodecwr.core.config import TrainConfig
+from nodecwr.core.devices import arithmetic
+from nodecwr.core.fitting import fit_seeds
+from nodecwr.core.graph import GraphArrays
+from nodecwr.core.types import Task
+
+SEEDS = 10
+SHAPES = [
+    Shape(nodes=2_000, degree=4, features=2_000, classes=2, labelled=0.6, words=20),
+    Shape(nodes=3_000, degree=60, features=300, classes=40, labelled=0.6),
+    Shape(nodes=40_000, degree=5, features=100, classes=2, labelled=0.01),
+    Shape(nodes=15_000, degree=30, features=1_000, classes=40, labelled=0.01, words=40),
+]
+# Each backbone meets every shape. Objectives and losses take turns, so that each meets several of both.
+BACKBONES: list[dict[str, Any]] = [
+    {"backbone": "gat", "backbone.heads": 5, "backbone.hidden": 14},
+    *({"backbone": kind} for kind in ("gcn", "sgc", "appnp", "sage", "mlp")),
+]
+OBJECTIVES, LOSSES = ("plain", "cost", "coverage"), ("ce", "mse", "mae", "hinge")
+
+
+def our_epoch(graph: GraphArrays, config: TrainConfig, task: Task, epochs: int, device: str = "cpu") -> float:
+    """Seconds per epoch of each of ten seeds, with the set-up of their fits counted in."""
+    config = config.model_copy(update={"max_epochs": epochs, "patience": epochs})
+    started = perf_counter()
+    fits = fit_seeds(graph, config, [replace(task, seed=seed) for seed in range(SEEDS)], device=device)
+    assert [fit.epochs for fit in fits] == [epochs] * SEEDS
+    return (perf_counter() - started) / (epochs * SEEDS)
+
+
+@arithmetic(threads=1)
+def peer_epoch(epoch: Callable[[], float], seconds: float) -> float:
+    """The median seconds per epoch once warm, so that neither set-up nor compilation counts."""
+    times, started = [], perf_counter()
+    while len(times) < 3 or perf_counter() - started < seconds:
+        before = perf_counter()
+        epoch()
+        times.append(perf_counter() - before)
+    return median(times[1:])
+
+
+@arithmetic(threads=1)
+def best_tuned(
+    graph: GraphArrays, config: TrainConfig, task: Task, compiled: bool
+) -> tuple[Variant, Callable[[], float]]:
+    """The quickest way to run tuned PyG on this graph."""
+    layouts = [False] if isinstance(graph.x, np.ndarray) else [False, True]
+    epochs = {one: tuned_epoch(graph, config, task, one) for one in (Variant(sparse, False) for sparse in layouts)}
+    times = {variant: peer_epoch(epoch, 0.2) for variant, epoch in epochs.items()}
+    if compiled:
+        torch.compiler.reset()
+        variant = Variant(min(times, key=times.__getitem__).sparse, compiled=True)
+        epochs[variant] = tuned_epoch(graph, config, task, variant)
+        epochs[variant]()
+        times[variant] = peer_epoch(epochs[variant], 0.5)
+    best = min(times, key=times.__getitem__)
+    return best, epochs[best]
+
+
+def citation_graph(name: str) -> tuple[GraphArrays, Task]:
+    from nodecwr.data.encoding import Encoding
+    from nodecwr.data.load import load_graph
+    from nodecwr.data.splits import SplitConfig, make_split
+
+    graph = load_graph(name)
+    return Encoding.fit(graph).apply(graph), make_split(graph, SplitConfig(), seed=0)[0]
+
+
+def citation() -> None:
+    """GAT with the cost objective: the median of three rounds, in which the three take turns."""
+    config = TrainConfig.from_keys({"objective": "cost"})
+    print(
+        "| Graph | nodecwr, ms | Stock PyG, ms | Tuned PyG, ms | Against stock | Against tuned |",
+        "|---" * 6 + "|",
+        sep="\n",
+    )
+    for name in ("cora", "citeseer", "pubmed"):
+        graph, task = citation_graph(name)
+        stock, (variant, tuned) = stock_epoch(graph, config, task), best_tuned(graph, config, task, compiled=True)
+        our_epoch(graph, config, task, 1)
+        rounds = [
+            (our_epoch(graph, config, task, 300), peer_epoch(stock, 1.5), peer_epoch(tuned, 1.5)) for _ in range(3)
+        ]
+        ours, stock_ms, tuned_ms = 1000 * np.median(rounds, axis=0)
+        ratios = f"{stock_ms / ours:.0f}x | {tuned_ms / ours:.1f}x"
+        print(f"| {name} | {ours:.2f} | {stock_ms:.0f} | {tuned_ms:.1f} ({variant}) | {ratios} |", flush=True)
+
+
+def shapes() -> None:
+    """Every backbone, objective and loss on generated graphs, against tuned PyG."""
+    print("| Graph | Model | nodecwr, ms | Tuned PyG, ms | Ratio |", "|---" * 5 + "|", sep="\n")
+    ratios = []
+    for row, shape in enumerate(SHAPES):
+        graph, task = generated_task(shape)
+        for column, keys in enumerate(BACKBONES):
+            objective, loss = OBJECTIVES[(row + column) % 3], LOSSES[(row + column) % 4]
+            config = TrainConfig.from_keys({**keys, "objective": objective, "loss": loss})
+            # torch.compile cannot trace the sparse adjacency that makes the other backbones quick.
+            variant, epoch = best_tuned(graph, config, task, compiled=keys["backbone"] == "gat")
+            tuned = peer_epoch(epoch, 1)
+            our_epoch(graph, config, task, 1)
+            ours = our_epoch(graph, config, task, int(np.clip(1.5 / tuned, 10, 200)))
+            ratios.append(tuned / ours)
+            model = f"{keys['backbone']}, {objective}, {loss}"
+            times = f"{1000 * ours:.2f} | {1000 * tuned:.1f} ({variant})"
+            print(f"| {shape} | {model} | {times} | {ratios[-1]:.1f}x |", flush=True)
+    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")

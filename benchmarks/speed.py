@@ -1,0 +1,42 @@
+"""Every speed figure in docs/performance.md, with the peers timed in the same run. Use an idle machine.
+
+python benchmarks/speed.py [PART ...]
+"""
+
+import subprocess
+import sys
+from argparse import ArgumentParser
+from collections.abc import Callable
+from pathlib import Path
+
+import epochs
+import interfaces
+
+
+def script(name: str) -> Callable[[], object]:
+    return lambda: subprocess.run([sys.executable, Path(__file__).with_name(name)], check=True)
+
+
+def main() -> None:
+    parts = {
+        "citation": epochs.citation,
+        "shapes": epochs.shapes,
+        "commands": interfaces.commands,
+        "sweep": script("sweep_vs_peer.py"),
+        "report": script("report_time.py"),
+        "scale": lambda: interfaces.scale(options.backbone, options.nodes),
+    }
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--backbone", default="gcn", help="for scale")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000], help="for scale")
+    options = parser.parse_args()
+    if stray := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(stray)}")
+    for name in options.parts or parts:
+        print(f"\n## {name}\n", flush=True)
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
