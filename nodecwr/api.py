@@ -15,7 +15,6 @@ from nodecwr.experiment.results import Sweep
 from nodecwr.experiment.runner import Runner
 from nodecwr.experiment.schedule import Progress
 from nodecwr.experiment.space_files import find_space, read_document
-from nodecwr.reporting.sweep_report import write_report
 from nodecwr.tracking import Tracker
 
 MOST_CELLS_NAMED = 20
@@ -72,6 +71,8 @@ def sweep(
     with Tracker(Path(out), name, tracking_uri) as tracker:
         result = runner.run(resources, tracker.log_cell)
         if len(result.results):
+            from nodecwr.reporting.sweep_report import write_report  # slow to import, and training comes first
+
             write_report([result], result.folder / "report.html")
     if tracker.unsynced:
         logging.getLogger(__name__).warning(

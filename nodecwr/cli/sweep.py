@@ -8,14 +8,16 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
-from rich.console import Console
 
 from nodecwr.cli.tables import NO_OPTIONS, Tables
+from nodecwr.cli.terminal import say
+from nodecwr.reporting.wording import counted
 
 if TYPE_CHECKING:
     from nodecwr.experiment.plan import Plan
@@ -75,21 +77,20 @@ def sweep(
     from nodecwr.experiment.space import DEFAULT_DATA
     from nodecwr.experiment.space_files import parse_overrides
 
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     overrides = parse_overrides([*keys, *([] if data is None else [f"data={data}"])])
     plan = api.plan_sweep(space, **overrides)
     find_sources(plan.data, vars(tables))
     name = name or Path(space).stem
     if dry_run:
-        _list_cells(console, plan)
-    console.print(f"{name}: {_size(plan)}, on {', '.join(plan.data)}.", style="bold")
+        _list_cells(plan)
+    say(f"{name}: {_size(plan)}, on {', '.join(plan.data)}.")
     if dry_run:
         return
     offline = plan.data == [DEFAULT_DATA] and "data" not in overrides
     if offline:
-        console.print("digits is the built-in graph of handwritten digits, which needs no download.")
+        say("digits is the built-in graph of handwritten digits, which needs no download.")
     try:
-        with _progress(console) as progress:
+        with _progress() as progress:
             result = api.sweep(
                 plan,
                 out=out,
@@ -103,83 +104,82 @@ def sweep(
                 progress=progress,
             )
     except api.IncompleteSweep as incomplete:
-        _show_results(console, incomplete.sweep)
+        _show_results(incomplete.sweep)
         raise
     except KeyboardInterrupt:
         print("Interrupted. Finished fits are kept, and the same command carries on.", file=sys.stderr)
         raise
-    _show_results(console, result)
+    _show_results(result)
     elsewhere = [] if out == DEFAULT_OUT else ["--out", str(out)]
     if not (tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")):
-        console.print(f"MLflow UI:        {_command('ui', *elsewhere)}")
+        say(f"MLflow UI:        {_command('ui', *elsewhere)}")
     if offline:
         citation = _command("sweep", space, "--data", "cora,citeseer,pubmed", *elsewhere)
-        console.print(f"Citation graphs:  {citation}")
+        say(f"Citation graphs:  {citation}")
 
 
 def _size(plan: Plan) -> str:
-    cells = f"{len(plan.cells):,} cells × {plan.space.seeds} seeds"
+    cells = f"{counted(len(plan.cells), 'cell')} × {counted(plan.space.seeds, 'seed')}"
     if plan.space.tune:
         return f"{cells}, each with a search of {plan.space.tune.trials} trials: up to {plan.fits:,} fits"
-    return f"{cells} = {plan.fits:,} fits"
+    return f"{cells} = {counted(plan.fits, 'fit')}"
 
 
-def _list_cells(console: Console, plan: Plan) -> None:
+def _list_cells(plan: Plan) -> None:
     def words(keys: dict) -> str:
         return " ".join(f"{key}={value}" for key, value in keys.items() if value is not None)
 
     cells = [cell.keys for cell in plan.cells]
     shared = {key: value for key, value in cells[0].items() if all(keys.get(key) == value for keys in cells)}
-    console.print(f"In every cell: {words(shared)}")
+    say(f"In every cell: {words(shared)}")
     for cell, keys in zip(plan.cells, cells, strict=True):
         own = words({key: value for key, value in keys.items() if key not in shared})
-        console.print(f"  {own} rules={','.join(dict.fromkeys(rule.name for rule in cell.rules))}")
+        say(f"  {own} rules={','.join(dict.fromkeys(rule.name for rule in cell.rules))}")
 
 
 @contextmanager
-def _progress(console: Console) -> Iterator[Callable[[float, int], None]]:
+def _progress() -> Iterator[Callable[[float, int], None]]:
     """One bar on a terminal, and a line a minute in a log."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress
 
-    columns = BarColumn(), MofNCompleteColumn(), "fits in", TimeElapsedColumn(), "and", TimeRemainingColumn()
-    bar = Progress(
-        *columns,
-        "left",
-        console=console,
-        refresh_per_second=2,
-        speed_estimate_period=600,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-    task = bar.add_task("", total=None, visible=False)
-    started = logged = monotonic()
+    on_terminal = sys.stdout.isatty()
+    bar = Progress(BarColumn(), "{task.description}", refresh_per_second=2, transient=True, disable=not on_terminal)
+    task = bar.add_task("starting", total=None)
+    started = logged = idle_until = monotonic()
 
     def show(done: float, total: int) -> None:
-        nonlocal logged
-        bar.update(task, completed=done, total=total, visible=True)
-        if not console.is_terminal and monotonic() - logged > LOG_LINE_SECONDS:
-            logged, left = monotonic(), bar.tasks[0].time_remaining
-            console.print(f"{int(done):,}/{total:,} fits" + (f", {left / 60:.0f} min left" if left else ""))
+        nonlocal logged, idle_until
+        now = monotonic()
+        if not done:
+            idle_until = now  # start-up says nothing about the pace
+            return
+        left = timedelta(seconds=round((now - idle_until) * (total - done) / done))
+        status = f"{int(done):,}/{total:,} fits, about {left} left"
+        bar.update(task, completed=done, total=total, description=status)
+        if not on_terminal and now - logged > LOG_LINE_SECONDS:
+            logged = now
+            say(status)
 
     with bar:
         yield show
     trained = int(bar.tasks[0].completed)
-    console.print(
-        f"Trained {trained:,} fits in {monotonic() - started:.0f} s."
-        if trained
-        else "Trained 0 fits: all were in the store."
+    say(
+        f"Trained {counted(trained, 'fit')}"
+        + (f" in {monotonic() - started:.0f} s." if trained else ": all were stored.")
     )
 
 
-def _show_results(console: Console, result: Sweep) -> None:
+def _show_results(result: Sweep) -> None:
+    from rich.console import Console
+
     from nodecwr.reporting.terminal import summary_table
 
     if result.results.empty:
         return
-    console.print(summary_table(result), soft_wrap=False)
-    console.print(f"Report:           {result.folder / 'report.html'}")
+    Console().print(summary_table(result))
+    say(f"Report:           {result.folder / 'report.html'}")
     if len(result.trials):
-        console.print(f"Winning settings: {result.folder / 'winners.yaml'}")
+        say(f"Winning settings: {result.folder / 'winners.yaml'}")
 
 
 def _command(*arguments: str) -> str:

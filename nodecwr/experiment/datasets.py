@@ -6,6 +6,7 @@ from typing import Any
 
 from scipy.sparse import csr_array
 
+from nodecwr.classifier.split import require_labels
 from nodecwr.core.types import Labelled
 from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.encoding import Encoding
@@ -20,6 +21,7 @@ class Dataset:
     """`inputs` is what workers get. The labels of test and calibration nodes stay here, with the driver."""
 
     def __init__(self, graph: Graph) -> None:
+        require_labels(graph)
         self.graph = graph
         self.encoding = Encoding.fit(graph)
         self.inputs = Inputs(self.encoding.apply(graph), problems={})

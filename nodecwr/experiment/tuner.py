@@ -1,7 +1,7 @@
 """A schedule's jobs as Ray Tune trials. Workers return their fits, and only the driver writes."""
 
 import pickle
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import lru_cache
 from pathlib import Path
@@ -58,7 +58,7 @@ def run_on_tune(schedule: "Schedule", resources: Resources, scratch: Path) -> No
 
 def train_cell(config: dict[str, Any], inputs: dict[str, ray.ObjectRef], device: str, threads: int) -> None:
     """The trainable. A report waits for the driver, so training has a thread of its own."""
-    job, shares = config["job"], [0.0]
+    job, shares = config["job"], deque([0.0], maxlen=1)
     with ThreadPoolExecutor(1) as pool:
         outcomes = pool.submit(run_job, job, _fetch(inputs[job.data]), device, threads, shares.append)
         while not wait([outcomes], REPORT_SECONDS).done:

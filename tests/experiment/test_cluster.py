@@ -22,15 +22,20 @@ FOUR_CELLS = "objective.cost=0.1,0.2,0.3,0.4"
 def two_nodes(head, other):
     """Yields a way to sweep on the cluster, the second node's id, and a way to lose that node."""
     env = os.environ | QUIET | PRIVATE
+    # Ray lets workers import from the driver's working folder, which on a real cluster they would not have.
+    Path("private").mkdir()
+    for module in Path().glob("*.py"):
+        module.rename("private" / module)
+    driver = env | {"PYTHONPATH": os.pathsep.join([str(Path("private").resolve()), env.get("PYTHONPATH", "")])}
     with tempfile.TemporaryDirectory(dir="/tmp") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        script = [sys.executable, Path(__file__).with_name("two_nodes.py"), json.dumps([head, other]), home]
+        script = [sys.executable, Path(__file__).with_name("two_nodes.py"), json.dumps([head, other])]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(script, cwd=home, env=env | {"HOME": home}, **pipes) as cluster:
+        with subprocess.Popen(script, cwd=home, env=env | {"HOME": home, "RAY_TMPDIR": home}, **pipes) as cluster:
             address, node = cluster.stdout.readline().split()
             try:
                 yield (
-                    lambda *arguments: Command("grid.yaml", *arguments, "--address", address, env=env),
+                    lambda *arguments: Command("grid.yaml", *arguments, "--address", address, env=driver),
                     node,
                     lambda: print(file=cluster.stdin, flush=True),
                 )
@@ -38,7 +43,8 @@ def two_nodes(head, other):
                 cluster.stdin.close()
 
 
-def test_both_nodes_train_shipped_code_and_a_lost_node_costs_only_its_own_work(folder):
+def test_both_nodes_train_shipped_code_and_a_lost_node_costs_only_its_own_work():
+    inline, _ = run(GRID, out="inline", loss="sweep_plugins:gated", **{"objective.cost": [0.1, 0.2, 0.3, 0.4]})
     Path("gate").write_text("0")
     with two_nodes({"num_cpus": 1}, {"num_cpus": 1}) as (sweep, other, lose_other), sweep(GATED, FOUR_CELLS) as command:
         workers = wait_until(lambda: len(found := waiting_workers()) == 2 and found, command)
@@ -50,7 +56,6 @@ def test_both_nodes_train_shipped_code_and_a_lost_node_costs_only_its_own_work(f
     for worker in workers:
         assert "runtime_resources" in worker["plugin"] and "runtime_resources" in worker["package"]
         assert worker["threads"] == 1
-    inline, _ = run(GRID, out="inline", loss="sweep_plugins:gated", **{"objective.cost": [0.1, 0.2, 0.3, 0.4]})
     assert_same_results(load_sweep("runs", "grid"), inline)
 
 

@@ -9,7 +9,7 @@ import sys
 from ray.cluster_utils import Cluster
 
 head, other = json.loads(sys.argv[1])
-cluster = Cluster(initialize_head=True, head_node_args={**head, "include_dashboard": False, "temp_dir": sys.argv[2]})
+cluster = Cluster(initialize_head=True, head_node_args={**head, "include_dashboard": False})
 node = cluster.add_node(**other)
 print(cluster.address, node.node_id, flush=True)
 if sys.stdin.readline():
