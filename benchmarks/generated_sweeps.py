@@ -37,7 +37,7 @@ def generate_sweep(
         fits = {}
         for seed in range(plan.space.seeds):
             fit_hash = digest({**cell.keys, "method": None}, seed, str(lead := skill(cell.keys, seed)))
-            fits[fit_hash] = DIVERGED if np.isnan(lead) else _fit(cell, fit_hash, seed, lead, test_nodes)
+            fits[fit_hash] = DIVERGED if np.isnan(lead) else _fit(cell, seed, lead, test_nodes)
             store.save(fit_hash, fits[fit_hash])
         rows = [
             result_row(cell, rule, seed, fit_hash, fit)
@@ -49,10 +49,10 @@ def generate_sweep(
     return Sweep(manifest)
 
 
-def _fit(cell: Cell, fit_hash: str, seed: int, skill: float, test_nodes: int) -> StoredFit:
+def _fit(cell: Cell, seed: int, skill: float, test_nodes: int) -> StoredFit:
     """Each node has a difficulty that every fit shares, as on a real graph."""
     keys, count = cell.keys, 500 + test_nodes
-    graph, own = np.random.default_rng(0), np.random.default_rng(int(fit_hash, 16))
+    graph, own = np.random.default_rng(0), np.random.default_rng(int(digest(cell.written, seed), 16))
     labels, shared = graph.integers(CLASSES, size=2 * count), graph.normal(size=(2 * count, CLASSES))
     nodes = np.random.default_rng(seed * (keys["split"] == "random")).permutation(2 * count)[:count]
     lead = skill * (1 - keys["noise"]) * ((keys["labels_per_class"] or 20) / 20) ** 0.2

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from nodecwr.files import atomic_write
 
 # Okabe and Ito's palette, less its yellow, then two of Paul Tol's. Every colour has its own marker too.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#aa4499", "#999933"]
 MARKERS = "os^Dv<>PX"
 DASHES = ["-", "--", ":"]
 PANEL_INCHES = (4.4, 3.2)

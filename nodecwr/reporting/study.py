@@ -86,10 +86,12 @@ class Study:
         ]
         self.arms = _distinct(arm for named in zip(sweeps, self.names, strict=True) for arm in _arms(*named))
         self.rejects = any(arm.rejects for arm in self.arms)
+        self.graphs = list(dict.fromkeys(arm.keys["data"] for arm in self.arms))
         self.diverged = len({run["fit"] for arm in self.arms for run in arm.runs if run["status"] == "diverged"})
 
         levels = self._varying(LEVELS)
         self.problem_keys = ["data", *levels, *self._needed(PROBLEM_KEYS[3:], ["data", *levels])]
+        self.arms = [arm for problem in split_by(self.arms, self.problem_keys) for arm in problem]
         named = self._varying(["method"])
         naming = [key for key in self._varying(NAMING_KEYS) if self._needed([key], named)]
         naming = [*named, *naming, *self._varying(["variant"])]

@@ -109,7 +109,9 @@ def ours_against_published(study: Study) -> Chart:
                 x, y = np.transpose(points)
                 lines.append(Line(same_data[0][0].keys["data"], x, y, Style.nth(index).unjoined()))
         if lines:
-            panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", [0, 1], [0, 1], GUIDE, guide=True)]
+            values = np.hstack([(line.x, line.y) for line in lines])
+            ends = [np.nanmin(values), np.nanmax(values)]
+            panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", ends, ends, GUIDE)]
     axes = Axis("Published (%)", percent=True), Axis("Ours (%)", percent=True)
     return Chart("published", "Ours against the published figures", "Each point is one cell's mean.", *axes, panels)
 
@@ -186,13 +188,18 @@ def _line(label: str, x: list[float], arms: list[Arm], metric: str, style: Style
 
 
 def _trivial_lines(arms: list[Arm], key: str) -> list[Line]:
+    if key == "rule.cost":
+        costs, error = [arm.keys[key] for arm in arms], best_on_validation(arms, "error").mean("error")
+        # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
+        start = min(*costs, error)
+        return [
+            Line("Answer all", [start, max(*costs, error)], [error, error], ANSWER_ALL),
+            Line("Reject all", [0, 1], [0, 1], GUIDE, guide=True),
+            Line("", [start], [start], UNSEEN),
+        ]
     best = sorted((best_on_validation(same, "error") for same in split_by(arms, [key])), key=lambda arm: arm.keys[key])
-    x, errors = [arm.keys[key] for arm in best], [arm.mean("error") for arm in best]
-    answer_all = Line("Answer all", x, errors, ANSWER_ALL)
-    if key != "rule.cost":
-        return [answer_all, Line("Reject all", x, [arm.keys["rule.cost"] for arm in best], GUIDE)]
-    # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
-    start = min(x[0], np.nan_to_num([*errors, *(arm.mean("risk") for arm in arms)]).max())
-    if len(x) == 1:
-        answer_all = Line("Answer all", [start, 1], errors * 2, ANSWER_ALL)
-    return [answer_all, Line("Reject all", [0, 1], [0, 1], GUIDE, guide=True), Line("", [start], [start], UNSEEN)]
+    x = [arm.keys[key] for arm in best]
+    return [
+        Line("Answer all", x, [arm.mean("error") for arm in best], ANSWER_ALL),
+        Line("Reject all", x, [arm.keys["rule.cost"] for arm in best], GUIDE),
+    ]

@@ -80,7 +80,6 @@ def _size(study: Study) -> str:
     cells = {arm.summary["cell"] for arm in study.arms}
     seconds = sum(run["seconds"] for run in runs)
     time = counted(round(seconds), "second") if seconds < 120 else counted(round(seconds / 60), "minute")
-    return (
-        f"{counted(len(cells), 'cell')}, {counted(len(runs), 'fit')}, {time} of training. "
-        "Figures are means over seeds, on test nodes."
-    )
+    graphs = f" on {', '.join(study.graphs)}" if study.graphs else ""
+    size = f"{counted(len(cells), 'cell')} and {counted(len(runs), 'fit')}{graphs}"
+    return f"{size}; {time} of training. Figures are means over seeds, on test nodes."

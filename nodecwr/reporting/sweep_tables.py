@@ -138,7 +138,7 @@ def failures_table(study: Study) -> Table:
 
 def identity(study: Study, arms: Sequence[Arm]) -> tuple[dict[str, str], dict[str, Any]]:
     """The columns that say which arm a row is about. For several arms, each key's range."""
-    shown = {_heading(key): _span(key, arms) for key in study.problem_keys}
+    shown = {_heading(key): _span(key, arms) for key in study.problem_keys if key != "data" or study.graphs[1:]}
     shown |= {"Method": study.method(arms[0])} | {_heading(key): _span(key, arms) for key in study.point_keys}
     exact = {key: arms[0].keys.get(key) if len(split_by(arms, [key])) == 1 else _span(key, arms) for key in study.keys}
     return shown, exact

@@ -2,6 +2,7 @@
 
 from math import ceil, nan
 
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -12,19 +13,10 @@ from nodecwr.reporting.wording import counted, figure, key_name, value_name
 MOST_ROWS = 24
 
 
-def summary_table(sweep: Sweep) -> Table:
+def summary_table(sweep: Sweep) -> Group:
     study = Study([sweep])
     arms, choice = _rows(study)
-    graphs = ", ".join(dict.fromkeys(arm.keys["data"] for arm in study.arms))
-    table = Table(
-        title=Text(f"{sweep.name} on {graphs}", style="bold"),
-        caption=Text(_caption(study, len(arms), choice), style="dim"),
-        title_justify="left",
-        caption_justify="left",
-        box=None,
-        padding=(0, 1, 0, 0),
-        min_width=64,
-    )
+    table = Table(box=None, padding=(0, 1, 0, 0))
     settings, figures = _settings(study, arms), _figures(study, arms)
     for heading in settings:
         table.add_column(Text(heading), overflow="fold")
@@ -32,7 +24,8 @@ def summary_table(sweep: Sweep) -> Table:
         table.add_column(heading, justify="right", no_wrap=True)
     for row in zip(*settings.values(), *figures.values(), strict=True):
         table.add_row(*map(Text, row))
-    return table
+    title = Text(f"{sweep.name} on {', '.join(study.graphs)}", style="bold")
+    return Group(title, table, Text(_caption(study, len(arms), choice), style="dim"))
 
 
 def _rows(study: Study) -> tuple[list[Arm], str]:

@@ -18,7 +18,7 @@ def test_smoothing_is_judged_apart_at_low_and_high_costs(make_sweep):
     def skill(keys, seed):
         return 2.5 + keys["smoothing"] * (3 if keys["objective.cost"] > 0.5 else -3)
 
-    sweep = make_sweep({**COSTS, "smoothing": [0, 0.5]}, skill=skill, seeds=5, test_nodes=500)
+    sweep = make_sweep({**COSTS, "smoothing": [0, 0.5]}, skill=skill, seeds=5, test_nodes=1000)
     found = {(one.metric, *(arm.cost for arm in one.arms)): one.verdict for one in verdicts(sweep, factor="smoothing")}
     assert found == {
         ("risk", 0.3, 0.4): "worse",

@@ -56,7 +56,9 @@ def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
     assert list(method.x) == [0.2, 0.5, 0.8]
     assert method.y == pytest.approx(by_cost["test_risk"].mean())
     assert method.spread[1] - method.y == pytest.approx(by_cost["test_risk"].std())
-    assert lines["Answer all"].y == pytest.approx(list(by_cost["test_error"].mean()))
+    assert lines["Answer all"].y == pytest.approx(
+        [by_cost["test_error"].mean()[by_cost["val_error"].mean().idxmin()]] * 2
+    )
     assert lines["Reject all"].x == lines["Reject all"].y
     row, runs = found["results"].rows[1].shown, by_cost.get_group(0.5)
     assert row["0-d-1 risk"] == f"{runs['test_risk'].mean():.3f} ± {runs['test_risk'].std():.3f}"
