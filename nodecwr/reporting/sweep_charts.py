@@ -50,7 +50,7 @@ def risk_against_cost(study: Study) -> Chart:
     panels = _panels(study, arms, study.problem_keys, study.method_keys, line, trivial_along="rule.cost")
     note = (
         "A wrong answer costs 1 and a rejection d, so lower is better. A method is worth having only below "
-        f"both trivial policies. Answer all uses the model with the lowest validation error. {BARS}"
+        f"both trivial policies. Answer all is the model best on validation, a plain one if there is any. {BARS}"
     )
     return Chart("risk_cost", "Risk against the cost of rejection", note, Axis(axis_name("rule.cost")), RISK, panels)
 
@@ -109,7 +109,7 @@ def ours_against_published(study: Study) -> Chart:
                 x, y = np.transpose(points)
                 lines.append(Line(same_data[0][0].keys["data"], x, y, Style.nth(index).unjoined()))
         if lines:
-            values = np.hstack([(line.x, line.y) for line in lines])
+            values = np.hstack([np.array([line.x, line.y]) for line in lines])
             ends = [np.nanmin(values), np.nanmax(values)]
             panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", ends, ends, GUIDE)]
     axes = Axis("Published (%)", percent=True), Axis("Ours (%)", percent=True)
@@ -189,7 +189,8 @@ def _line(label: str, x: list[float], arms: list[Arm], metric: str, style: Style
 
 def _trivial_lines(arms: list[Arm], key: str) -> list[Line]:
     if key == "rule.cost":
-        costs, error = [arm.keys[key] for arm in arms], best_on_validation(arms, "error").mean("error")
+        plain = [arm for arm in arms if arm.keys["objective"] == "plain"]
+        costs, error = [arm.keys[key] for arm in arms], best_on_validation(plain or arms, "error").mean("error")
         # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
         start = min(*costs, error)
         return [
