@@ -6,6 +6,7 @@ grid:
   smoothing: [0, 0.5]
   objective.cost: [0.2, 0.35, 0.5, 0.8, 1]
 cases:
-  - when: {data: digits}  # the first run should take about a minute
-    base: {max_epochs: 500}
+  - when: {data: digits}
+    base: {max_epochs: 500}  # the first run should take about a minute
+    grid: {objective.cost: [0.02, 0.05, 0.1, 0.2, 0.5]}  # few digits are hard, so only cheap rejection pays
 rules: [native, chow]

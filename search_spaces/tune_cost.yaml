@@ -3,7 +3,7 @@ seeds: 5
 base: {backbone: gat, objective: cost}
 grid:
   data: [digits]
-  objective.cost: [0.3, 0.5, 0.7]
+  objective.cost: [0.1, 0.3, 0.5]
 cases:
   - when: {data: digits}
     base: {max_epochs: 300}

@@ -28,6 +28,8 @@ QUIET = {
 }
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: listen on loopback, and probe no route
+    "RAY_enable_worker_prestart": "0",  # Tune cannot use those workers
+    "RAY_prestart_worker_first_driver": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
@@ -92,6 +94,7 @@ def _start(scratch: Path, resources: Resources, modules: list[Path], options: di
             num_cpus=int(machine["CPU"]) if machine["CPU"] != os.cpu_count() else None,
             num_gpus=int(machine["GPU"]),
             include_dashboard=False,
+            runtime_env={"worker_process_setup_hook": "nodecwr.experiment.worker.import_quickly"},
             _temp_dir=str(scratch),
             **options,
         )

@@ -51,20 +51,23 @@ class Tuning(Settings):
     prune: bool = False
 
 
-class Case(Settings):
+class Layer(Settings):
+    """Fixed values, and axes."""
+
+    base: Keys = Field(default_factory=dict)
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
+
+
+class Case(Layer):
     """What changes for the cells whose keys have one of the values in `when`."""
 
     when: dict[str, list[Any]]
-    base: Keys = Field(default_factory=dict)
-    grid: dict[str, list[Any]] = Field(default_factory=dict)
     rules: list[str] | None = None
 
 
-class Space(Settings):
+class Space(Layer):
     about: str = ""
     seeds: int = Field(10, ge=1, le=1000)
-    base: Keys = Field(default_factory=dict)
-    grid: dict[str, list[Any]] = Field(default_factory=dict)
     cases: list[Case] = Field(default_factory=list)
     tune: Tuning | None = None
     rules: list[str] = Field(default_factory=lambda: ["native"])
@@ -84,8 +87,8 @@ class Space(Settings):
 
     def to_document(self) -> dict[str, Any]:
         document = self.model_dump(exclude_none=True)
-        document["cases"] = [case.model_dump(exclude_defaults=True) for case in self.cases]
-        return document
+        cases = [{"when": case.when} | case.model_dump(exclude_defaults=True) for case in self.cases]
+        return {"about": self.about, "seeds": self.seeds} | document | {"cases": cases}
 
     @property
     def axes(self) -> list[str]:
@@ -148,7 +151,7 @@ def tidy(number: float) -> float:
     return float(f"{number:.4g}")
 
 
-def _axes(layer: Space | Case) -> dict[str, list[Any]]:
+def _axes(layer: Layer) -> dict[str, list[Any]]:
     """A rule never retrains, so all the values of a rule key belong to one cell."""
     grid = {key: [values] if key in RULE_KEYS else values for key, values in layer.grid.items()}
     return grid | {key: [value] for key, value in layer.base.items()}

@@ -78,7 +78,7 @@ class Dispatcher(Searcher):
         super().__init__()
         self.schedule, self.running = schedule, dict[str, Job]()
 
-    def suggest(self, trial_id: str) -> dict[str, Job] | str | None:
+    def suggest(self, trial_id: str) -> Any:
         if not self.schedule.jobs:
             return None if self.running else Searcher.FINISHED
         self.running[trial_id] = self.schedule.jobs.popleft()
