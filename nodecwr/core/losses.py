@@ -7,6 +7,7 @@ and prices are (replicas, outputs, nodes). To add a loss, write its class and na
 from abc import abstractmethod
 from typing import Literal
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -74,6 +75,16 @@ class PluginLoss(Loss):
             got = f"shape {tuple(prices.shape)}" if isinstance(prices, Tensor) else type(prices).__name__
             raise InputError(f"{self.kind} returned {got}; a loss gives a price per label: {tuple(rows.shape)}.")
         return prices.unflatten(0, (len(logits), -1)).mT
+
+
+def calibrated_log_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Each replica's mean log-loss at the best of a few temperatures, from 1/4 to 4.
+
+    Rules fit a temperature anyway, so growing overconfident is no reason to stop while the ranking improves.
+    """
+    scales = 2 ** (torch.arange(-4, 5, device=logits.device) / 2)
+    log_p = (logits[:, :, None] * scales[:, None]).log_softmax(1)
+    return -log_p.gather(1, labels[:, None, None].expand(-1, 1, len(scales), -1))[:, 0].mean(2).amax(1)
 
 
 AnyLoss = CrossEntropy | SquaredError | AbsoluteError | Hinge | PluginLoss

@@ -14,7 +14,7 @@ from nodecwr.core.ops import project
 from nodecwr.core.settings import Part
 from nodecwr.core.weights import Weights, bias, uniform
 
-Monitor = Literal["objective", "loss", "error"]
+Monitor = Literal["objective", "loss", "error", "calibrated"]
 SELECTOR_WIDTH = 512
 NORM_MOMENTUM, NORM_EPSILON = 0.1, 1e-5  # torch's BatchNorm1d
 

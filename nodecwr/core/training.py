@@ -14,6 +14,7 @@ from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_targets, inconsistency
 from nodecwr.core.devices import repeater
 from nodecwr.core.graph import GraphArrays
+from nodecwr.core.losses import calibrated_log_loss
 from nodecwr.core.objectives import smoothed
 from nodecwr.core.ops import copy_replicas
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Noise
@@ -147,6 +148,8 @@ class Batch:
         if self.monitor == "error":
             top, guesses = logits[:, : self.classes].max(1)
             return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
+        if self.monitor == "calibrated":
+            return calibrated_log_loss(logits[:, : self.classes], self.val_labels)
         losses = (self.config.loss.prices(logits) * self.val_weights).sum(1)
         if self.monitor == "loss":
             return losses.mean(1)
