@@ -59,13 +59,15 @@ def candidate_cuts(score: FloatArray, error_chance: FloatArray, count: int, risk
     """The thresholds to test on `count` calibration nodes, planned on validation nodes.
 
     A strict start has too few nodes to pass and a loose one too many errors. So rehearse the tests on
-    simulated calibration sets, and start where the coverage reached is highest on average.
+    simulated calibration sets, and start where the coverage reached is highest on average. Each rehearsal
+    draws its own error rates (a Bayesian bootstrap), since a few hundred nodes fix them only roughly.
     """
     cuts = np.append(np.unique(np.quantile(score, 1 - COVERAGES[:-1]))[::-1], -np.inf)
     answered, wrong = _tally(score, error_chance, cuts)
     coverage = answered / len(score)
-    outcomes = np.diff([wrong, answered - wrong], prepend=0).clip(min=0) / len(score)
-    drawn = np.random.default_rng(0).multinomial(count, outcomes.ravel() / outcomes.sum(), REHEARSALS)
+    outcomes = np.diff([wrong, answered - wrong], prepend=0).clip(min=0).ravel()
+    random = np.random.default_rng(0)
+    drawn = random.multinomial(count, random.dirichlet(outcomes, REHEARSALS))
     errors, right = drawn.reshape(REHEARSALS, 2, -1).cumsum(axis=2).transpose(1, 2, 0)
     passed = _passes(errors, errors + right, risk, delta)
 
