@@ -5,6 +5,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from io import BytesIO
 from typing import Any
 from zipfile import BadZipFile
@@ -26,6 +27,7 @@ GEOM_GCN = "https://raw.githubusercontent.com/graphdml-uiuc-jlu/geom-gcn/master"
 
 PLANETOID_PARTS = ("allx", "ally", "tx", "ty", "y", "graph", "test.index")
 VALIDATION_NODES = 500
+DIGITS_FILE = "sklearn/datasets/data/digits.csv.gz"
 DIGITS_PER_CLASS = 10
 
 Fields = Mapping[str, Any]
@@ -57,9 +59,9 @@ def load_benchmark(name: str) -> Graph:
 
 def _read_digits() -> Fields:
     """Handwritten digits joined to their nearest neighbours, with a fixed split in Planetoid's style."""
-    from sklearn.datasets import load_digits
-
-    x, y = load_digits(return_X_y=True)
+    # Read in place: importing scikit-learn would add a second to every run.
+    table = np.loadtxt(str(distribution("scikit-learn").locate_file(DIGITS_FILE)), dtype=np.uint8, delimiter=",")
+    x, y = table[:, :-1].astype(float), table[:, -1]
     order = np.random.RandomState(0).permutation(len(y))  # this generator's stream is frozen for good
     train = np.concatenate([order[y[order] == digit][:DIGITS_PER_CLASS] for digit in range(10)])
     val, test = np.split(order[~np.isin(order, train)], [VALIDATION_NODES])

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from nodecwr.errors import InputError
 from nodecwr.tracking.store import Store, quieten
-from nodecwr.tracking.view import TRAINING_MODE, VIEW_TAG, chart_path
+from nodecwr.tracking.view import VIEW_TAG, chart_path
 
 HOST = "127.0.0.1"
 USUAL_PORTS = range(5000, 5100)
@@ -26,7 +26,7 @@ def free_port(wanted: int | None) -> int:
 
 
 def home_link(port: int) -> str:
-    return f"http://{HOST}:{port}/#/experiments?{TRAINING_MODE}"
+    return f"http://{HOST}:{port}"
 
 
 def chart_links(store: Store, port: int) -> dict[str, str]:
@@ -35,7 +35,7 @@ def chart_links(store: Store, port: int) -> dict[str, str]:
         SELECT name, experiment_id FROM experiments JOIN experiment_tags USING (experiment_id)
         WHERE key = ? AND lifecycle_stage = 'active' ORDER BY name
     """
-    return {name: f"http://{HOST}:{port}{chart_path(number)}" for name, number in store.peek(query, VIEW_TAG)}
+    return {name: home_link(port) + chart_path(number) for name, number in store.peek(query, VIEW_TAG)}
 
 
 def become_server(store: Store, port: int) -> NoReturn:

@@ -7,9 +7,9 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -87,15 +87,19 @@ def serve() -> None:
     os.dup2(2, 1)  # whatever a library prints must stay out of the replies
     quieten(**IMPATIENT)
     with suppress(EOFError, BrokenPipeError):
-        writer, cell = Writer(*pickle.load(requests)), None
-        while True:
+        writer = Writer(*pickle.load(requests))
+
+        def answer(action: Callable[[], object]) -> None:
             try:
-                writer.write(cell) if cell else writer.client
+                action()
                 failure = None
             except Exception as error:
                 failure = explain(error, writer.store)
             replies.write(pickle.dumps(failure))
-            cell = pickle.load(requests)
+
+        answer(lambda: writer.client)
+        while True:
+            answer(partial(writer.write, pickle.load(requests)))
 
 
 @contextmanager

@@ -105,3 +105,23 @@ def test_the_compose_file_has_no_default_password_and_publishes_on_loopback():
     assert len(passwords) == 3 and all(value.startswith("${") and ":?" in value for value in passwords)
     assert "ports" not in database
     assert server["ports"] == ["${MLFLOW_BIND:-127.0.0.1}:5000:5000"]
+
+
+@pytest.mark.slow
+def test_a_model_is_registered_on_a_server_with_a_given_database(folder, tmp_path, monkeypatch):
+    from nodecwr import Graph, fit
+    from nodecwr.tracking.registry import register_model
+    from tests.accounts import QUICK, accounts
+
+    fit(Graph.from_pandas(*accounts(), label="label"), cost=0.3, **QUICK).save(tmp_path / "model")
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", ADMIN[0])
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", ADMIN[1])
+    port = unused_port()
+    uri = f"http://127.0.0.1:{port}"
+    with runpy.run_path(str(FOLDER / "serve.py"))["private_postgres"](folder / "given") as database:
+        command = [*SERVE, "--folder", folder, "--port", str(port), "--database", database]
+        with serving(command, f"{uri}/health", folder / "log", MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]):
+            registered = [register_model(tmp_path / "model", "accounts", out=tmp_path, tracking_uri=uri) for _ in "12"]
+    assert registered == ["models:/accounts/1", "models:/accounts/2"]
+    assert len(list((folder / "artifacts").rglob("weights.safetensors"))) == 2
+    assert not (folder / "postgres").exists()
