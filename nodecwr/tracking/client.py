@@ -49,12 +49,11 @@ def find_experiment(client: MlflowClient, store: Store, name: str, tags: dict[st
 
 def explain(error: Exception, store: Store) -> Failure:
     from mlflow.exceptions import MlflowException
-    from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
 
     status = error.get_http_status_code() if isinstance(error, MlflowException) else None
     if status == 401:
         return Failure.at(store, LOGIN_ADVICE, refused=True)
-    if isinstance(error, UnsupportedModelRegistryStoreURIException):
+    if hasattr(error, "supported_uri_schemes"):  # MLflow has three such errors, with no common base of their own
         return Failure.at(store, URI_ADVICE, refused=True)
     cause: BaseException = error
     while deeper := cause.__cause__ or cause.__context__:
