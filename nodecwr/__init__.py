@@ -9,6 +9,7 @@ _HOMES = {
     "fit": "nodecwr.classifier",
     "load_graph": "nodecwr.data.load",
     "load_model": "nodecwr.classifier",
+    "register_model": "nodecwr.tracking.registry",
     "sweep": "nodecwr.api",
 }
 __all__ = sorted(_HOMES)

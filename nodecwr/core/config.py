@@ -34,11 +34,7 @@ class TrainConfig(Settings):
         if self.consistency and isinstance(self.objective, Cost):
             raise ValueError("consistency sharpens class probabilities, which objective=cost's reject output distorts.")
         if isinstance(self.backbone, Auto):
-            if not isinstance(self.objective, Plain):
-                raise ValueError(
-                    f"backbone=auto blends plain models; name a backbone for objective={self.objective.kind}."
-                )
-            for key in ("weight_decay", "consistency", "rescale"):
+            for key in ("loss", "objective", "weight_decay", "consistency", "rescale"):
                 if getattr(self, key) != type(self).model_fields[key].default:
                     raise ValueError(f"backbone=auto sets {key} for each of its networks; name a backbone to set it.")
         return self
@@ -52,8 +48,9 @@ class TrainConfig(Settings):
     @classmethod
     def for_fit(cls, keys: Mapping[str, Any]) -> Self:
         """`keys` on top of the defaults of `nodecwr fit`, which suit a graph of any size."""
-        defaults = {"backbone": "auto", "lr": 0.01, "max_epochs": 300, "patience": 50, "ensemble": 2}
-        return cls.from_keys({**defaults, "rescale": keys.get("backbone", "auto") != "auto", **keys})
+        schedule = {"lr": 0.02, "max_epochs": 300, "patience": 100, "monitor": "calibrated", "ensemble": 2}
+        backbone = keys.get("backbone", "auto")
+        return cls.from_keys({**schedule, "backbone": backbone, "rescale": backbone != "auto", **keys})
 
     def plugins(self) -> list[str]:
         """The import paths of the user's own code that this config would run."""

@@ -63,6 +63,16 @@ class Hinge(Loss):
         return (self.margin + p[:, None] - p[:, :, None]).relu().sum(2) - self.margin
 
 
+class GeneralisedCrossEntropy(Loss):
+    """(1 - p_y^power) / power, which gives up on labels that look wrong (Zhang and Sabuncu, 2018)."""
+
+    kind: Literal["gce"] = "gce"
+    power: float = Field(0.7, gt=0, le=1)
+
+    def prices(self, logits: Tensor) -> Tensor:
+        return (1 - (self.power * logits.log_softmax(1)).exp()) / self.power
+
+
 class PluginLoss(Loss):
     """A user's function from logits (nodes, outputs) to prices of the same shape."""
 
@@ -87,4 +97,4 @@ def calibrated_log_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return -log_p.gather(1, labels[:, None, None].expand(-1, 1, len(scales), -1))[:, 0].mean(2).amax(1)
 
 
-AnyLoss = CrossEntropy | SquaredError | AbsoluteError | Hinge | PluginLoss
+AnyLoss = CrossEntropy | SquaredError | AbsoluteError | Hinge | GeneralisedCrossEntropy | PluginLoss

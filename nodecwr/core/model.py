@@ -62,10 +62,15 @@ class Model:
 
     def describe(self) -> str:
         def name(ensemble: Ensemble) -> str:
-            text = ensemble.config.backbone.kind + (" with consistency" if ensemble.config.consistency else "")
-            text += f" ({ensemble.size} networks)" if ensemble.size > 1 else ""
-            share = ensemble.share / sum(one.share for one in self.ensembles)
-            return f"{share:.0%} {text}" if len(self.ensembles) > 1 else text
+            config, share = ensemble.config, ensemble.share / sum(one.share for one in self.ensembles)
+            notes = {
+                f"{config.loss.kind} loss": config.loss.kind != "ce",
+                f"dropout {getattr(config.backbone, 'dropout', 0):g}": share < 1,
+                "consistency": config.consistency,
+                f"{ensemble.size} networks": ensemble.size > 1,
+            }
+            details = ", ".join(note for note, applies in notes.items() if applies)
+            return (f"{share:.0%} " if share < 1 else "") + config.backbone.kind + (f" ({details})" if details else "")
 
         return " + ".join(map(name, self.ensembles))
 

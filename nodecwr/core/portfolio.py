@@ -8,19 +8,22 @@ import numpy as np
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.types import FloatArray, IntArray
 
+DEEP = {"backbone": "appnp", "backbone.node_dropout": 0.5, "consistency": 3}
 # Each network's keys, and its weight decay times the number of labels: a prior weighs less against more data.
 CANDIDATES: list[tuple[dict[str, Any], float]] = [
-    ({"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5, "consistency": 3}, 0.4),
-    ({"backbone": "gcn", "backbone.hidden": 64}, 0.1),
-    ({"backbone": "sage"}, 0.1),
-    ({"backbone": "mlp"}, 0.4),
+    ({**DEEP, "backbone.dropout": 0.7}, 0.4),  # few labels, and neighbours that agree
+    ({**DEEP, "backbone.hidden": 32, "loss": "gce"}, 0.2),  # wrong labels
+    ({"backbone": "sage", "backbone.dropout": 0.6}, 0.5),  # neighbours that differ
+    ({"backbone": "sage", "backbone.dropout": 0.1}, 0.02),  # a few columns that each matter
+    ({"backbone": "mlp"}, 1.0),  # edges that do not help
 ]
 EVENNESS = 2.0  # how strongly shares are drawn together, in validation nodes' worth of log-loss
 MIN_SHARE = 0.03
 
 
 def candidates(config: TrainConfig, labels: int) -> list[TrainConfig]:
-    shared = config.to_keys() | {"rescale": True}
+    """Each candidate on the schedule of `config`."""
+    shared = {key: value for key, value in config.to_keys().items() if "." not in key} | {"rescale": True}
     return [TrainConfig.from_keys(shared | keys | {"weight_decay": prior / labels}) for keys, prior in CANDIDATES]
 
 

@@ -18,7 +18,16 @@ from nodecwr.core.ops.dropout import Noise
 from tests.core.graphs import CLASSES, CPU, awkward_graph, graphs
 
 REPLICAS = 2
-BACKBONES = [Gat(), Gat(heads=5, hidden=14, slope=0.3), Gcn(), Sgc(), Appnp(steps=4, node_dropout=0.3), Sage(), Mlp(), Mlp(hidden=100)]
+BACKBONES = [
+    Gat(),
+    Gat(heads=5, hidden=14, slope=0.3),
+    Gcn(),
+    Sgc(),
+    Appnp(steps=4, node_dropout=0.3),
+    Sage(),
+    Mlp(),
+    Mlp(hidden=100),
+]
 each_backbone = pytest.mark.parametrize("backbone", BACKBONES, ids=lambda one: f"{one.kind}{one.width}")
 
 

@@ -6,15 +6,25 @@ from typing import get_args
 import pytest
 import torch
 from hypothesis import given, strategies
+from scipy.optimize import minimize_scalar
 from torch import nn
 
-from nodecwr.core.losses import AbsoluteError, AnyLoss, CrossEntropy, Hinge, SquaredError
+from nodecwr.core.losses import (
+    AbsoluteError,
+    AnyLoss,
+    CrossEntropy,
+    GeneralisedCrossEntropy,
+    Hinge,
+    SquaredError,
+    calibrated_log_loss,
+)
 from nodecwr.core.objectives import Cost, Coverage, Plain
 
 FORMULAS = {
     CrossEntropy(): lambda p, y: -math.log(p[y]),
     SquaredError(): lambda p, y: sum(((k == y) - q) ** 2 for k, q in enumerate(p)),
     AbsoluteError(): lambda p, y: sum(abs((k == y) - q) for k, q in enumerate(p)),
+    GeneralisedCrossEntropy(power=0.4): lambda p, y: (1 - p[y] ** 0.4) / 0.4,
     **{
         Hinge(margin=margin): lambda p, y, m=margin: sum(max(0, m + q - p[y]) for k, q in enumerate(p) if k != y)
         for margin in (0.2, 1, 1.5)
@@ -62,6 +72,13 @@ def test_plain_and_cost(loss, smoothing, objective):
     ]
     value = objective.value(node_losses(objective, loss, smoothing), LOGITS, {}, training=True)
     assert value.item() == pytest.approx(sum(expected) / 9, rel=1e-5)
+
+
+def test_calibrated_log_loss_is_close_to_the_best_temperatures_whatever_the_confidence():
+    logits = LOGITS + 2 * nn.functional.one_hot(LABELS, 4).mT * (torch.arange(9) < 6)
+    best = minimize_scalar(lambda scale: nn.functional.cross_entropy(logits * scale, LABELS).item(), bounds=(0, 9)).fun
+    for scale in 0.6, 1, 2.5:
+        assert best <= calibrated_log_loss(scale * logits, LABELS).item() < best + 0.01
 
 
 def test_cost_rejects_when_the_last_output_is_largest():

@@ -23,7 +23,7 @@ RECIPES = [
     {"objective": "cost", "smoothing": 0.2},
     {"objective": "coverage", "backbone": "gcn", "loss": "mse"},
     {"backbone": "sgc", "loss": "hinge", "monitor": "error"},
-    {"backbone": "appnp", "consistency": 2},
+    {"backbone": "appnp", "consistency": 2, "monitor": "calibrated", "loss": "gce"},
     {"backbone": "sage", "loss": "mae", "ensemble": 2},
 ]
 each_recipe = pytest.mark.parametrize("keys", RECIPES, ids=lambda keys: "-".join(map(str, keys.values())))
