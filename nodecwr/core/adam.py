@@ -29,5 +29,7 @@ def adam_step(
 def _aligned(tensors: Iterable[Tensor]) -> list[Tensor]:
     """The kernel rounds a tensor's ragged end differently, so ragged replicas go in one by one."""
     return [
-        part for tensor in tensors for part in (tensor.unbind() if tensor.numel() // len(tensor) % LANES else [tensor])
+        part
+        for tensor in tensors
+        for part in (tensor.unbind() if tensor.numel() // tensor.shape[0] % LANES else [tensor])
     ]

@@ -15,7 +15,7 @@ from nodecwr.core.memory import replica_bytes, replicas_that_fit
 from nodecwr.core.training import Fields, Replica, Trained, train
 
 Progress = Callable[[float], None]
-CPU_PASS_BYTES = 48 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
+CPU_PASS_BYTES = 30 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
 GPU_PASS_REPLICAS = 64
 
 

@@ -119,7 +119,7 @@ class Batch:
 
     def epoch(self) -> None:
         objective = self._learn()
-        with torch.no_grad():
+        with torch.inference_mode():
             self._keep_best(objective, self._validate())
 
     def _logits(self, field: Any, noise: Noise) -> Tensor:

@@ -14,21 +14,22 @@ from nodecwr.core.ops import numba_form, torch_form
 from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.sparse import SparseRows
 
-_forms: dict[str, ModuleType] = {"cpu": numba_form}
+_cpu_form: ModuleType = numba_form
 
 
 def _form(tensor: Tensor) -> ModuleType:
-    return _forms.get(tensor.device.type, torch_form)
+    return _cpu_form if tensor.is_cpu else torch_form
 
 
 @contextmanager
 def torch_form_on_cpu() -> Iterator[None]:
     """Run the CUDA path's code on the CPU, to check it where there is no GPU."""
-    _forms["cpu"] = torch_form
+    global _cpu_form
+    _cpu_form = torch_form
     try:
         yield
     finally:
-        _forms["cpu"] = numba_form
+        _cpu_form = numba_form
 
 
 def project(
@@ -63,7 +64,7 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     h: (replicas, sources, channels × heads), the head innermost. attention: (replicas, 2, channels, heads).
     """
     _require(edges.shape[1] == h.shape[1], f"edges from {edges.shape[1]} nodes meet {h.shape[1]} rows")
-    _require(attention.numel() == 2 * len(h) * h.shape[2], "the attention vectors do not match the channels")
+    _require(attention.numel() == 2 * h.shape[0] * h.shape[2], "the attention vectors do not match the channels")
     return _form(h).attend(edges, h, attention, slope, dropout)
 
 

@@ -1,5 +1,6 @@
 """The ops on the CPU: Numba kernels under torch's autograd."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,21 @@ class Attend(Function):
         return None, h_grad, attention_grad, None, None
 
 
-dense_product, sparse_product, attend = DenseProduct.apply, SparseProduct.apply, Attend.apply
+class Unrecorded:
+    """Stands in for autograd's context when no gradient is wanted."""
+
+    def save_for_backward(self, *tensors: Tensor) -> None:
+        pass
+
+
+def _op(function: type[Function]) -> Callable[..., Tensor]:
+    """`Function.apply` costs as much as a small kernel, so evaluation passes go round it."""
+    return lambda *inputs: (
+        function.apply(*inputs) if torch.is_grad_enabled() else function.forward(Unrecorded(), *inputs)
+    )
+
+
+dense_product, sparse_product, attend = _op(DenseProduct), _op(SparseProduct), _op(Attend)
 
 
 def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
