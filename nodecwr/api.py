@@ -18,7 +18,7 @@ from nodecwr.experiment.space_files import find_space, read_document
 from nodecwr.tracking import Tracker
 
 MOST_CELLS_NAMED = 20
-SpaceSource = str | Path | Mapping[str, Any]
+SpaceSource = str | Path | Mapping[str, Any] | Plan
 
 
 class IncompleteSweep(NodecwrError):
@@ -38,12 +38,14 @@ class IncompleteSweep(NodecwrError):
 
 
 def plan_sweep(space: SpaceSource, /, **keys: Any) -> Plan:
-    """The validated cells of a space, which is a shipped one's name, a YAML file or a mapping."""
+    """The validated cells of a space, which is a shipped one's name, a YAML file, a mapping or a plan."""
+    if isinstance(space, Plan):
+        return make_plan(space.space.to_document(), keys) if keys else space
     return make_plan(dict(space) if isinstance(space, Mapping) else read_document(find_space(space)), keys)
 
 
 def sweep(
-    space: SpaceSource | Plan,
+    space: SpaceSource,
     /,
     *,
     out: str | Path = "runs",
@@ -63,7 +65,7 @@ def sweep(
     `tables` holds the table options of `load_graph`. `progress` gets the number of fits trained and the
     number to train. Raises `IncompleteSweep`, after writing what there is, if any fit failed.
     """
-    plan = space if isinstance(space, Plan) else plan_sweep(space, **keys)
+    plan = plan_sweep(space, **keys)
     name = check_name(name or (Path(space).stem if isinstance(space, str | Path) else "sweep"))
     resources = Resources(inline, address, cpus_per_trial, gpus_per_trial)
     resources.check()

@@ -10,7 +10,7 @@ cases:
 tune:
   minimize: val_risk
   trials: 20
-  seeds: 2
+  seeds: 3
   params:
     smoothing: {low: 0, high: 0.6}
     lr: {low: 1e-3, high: 3e-2, log: true}

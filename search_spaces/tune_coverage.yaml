@@ -10,7 +10,7 @@ cases:
 tune:
   minimize: val_selective_error  # the error among answers, at the cell's coverage
   trials: 20
-  seeds: 2
+  seeds: 3
   params:
     objective.penalty: {low: 4, high: 128, log: true}
     objective.mix: {low: 0.1, high: 0.9}

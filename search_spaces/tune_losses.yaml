@@ -22,7 +22,7 @@ cases:
 tune:
   minimize: val_error
   trials: 15
-  seeds: 2
+  seeds: 3
   params:
     lr: {low: 1e-3, high: 0.5, log: true}
     weight_decay: {low: 1e-7, high: 5e-3, log: true}

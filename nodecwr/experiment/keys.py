@@ -8,6 +8,7 @@ from nodecwr.core.config import TrainConfig
 from nodecwr.core.settings import Part
 from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.splits import SplitConfig
+from nodecwr.errors import InputError
 from nodecwr.rules import RULE_KEYS
 
 SPLIT_KEYS = SplitConfig.known_keys()
@@ -42,6 +43,8 @@ def is_integer(key: str) -> bool:
 
 def canonical_name(key: str, value: Any) -> str:
     """Data and methods are named by text. `Cora` is `cora`, so that the cases for `cora` apply to it."""
+    if not isinstance(value, str | int | float | Path):
+        raise InputError(f"{key} takes names or paths, not {type(value).__name__}.")
     name = str(value)
     return name.lower() if key == "data" and name.lower() in NAMES and not Path(name).exists() else name
 

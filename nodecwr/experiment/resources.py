@@ -1,5 +1,6 @@
 """What a trial gets, and where. This imports no Ray, so a bad request is refused before Ray starts."""
 
+import os
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ import torch
 from nodecwr.errors import InputError
 
 DEFAULT_GPU_SHARE = 0.25
-CONNECT_SECONDS = 3
+CONNECT_SECONDS = 5
+HTTP2_GREETING, HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"  # Ray's head speaks gRPC
 Node = Mapping[str, float]  # its CPU and GPU counts, as Ray names them
 
 
@@ -79,6 +81,12 @@ def _check_reachable(address: str) -> None:
     if not (host and port) or "/" in address:
         raise InputError(f"--address {address}: give the head node as HOST:PORT, or auto on a cluster node.")
     try:
-        socket.create_connection((host, port), timeout=CONNECT_SECONDS).close()
+        with socket.create_connection((host, port), timeout=CONNECT_SECONDS) as connection:
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+                connection.sendall(HTTP2_GREETING)
+                if connection.recv(9)[3:4] != HTTP2_SETTINGS:
+                    raise ConnectionError("something else listens there")
     except OSError as error:
-        raise InputError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
+        raise InputError(
+            f"No Ray cluster answers at {address}: {error.strerror or error}. The head's port is usually 6379."
+        ) from None

@@ -1,5 +1,6 @@
 """A search space as it is written: fixed values, a grid, cases, and perhaps a search inside each cell."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
 from math import prod
@@ -15,6 +16,7 @@ from nodecwr.rules import RULE_KEYS
 
 DEFAULT_DATA = "digits"
 MAX_CELLS = 100_000
+NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 Keys = dict[str, Any]
 
 
@@ -48,7 +50,7 @@ class Tuning(Settings):
     trials: int = Field(30, ge=1, le=10_000)
     seeds: int = Field(3, ge=1, le=1000)
     parallel: int = Field(4, ge=1)
-    prune: bool = False
+    prune: bool = True
 
 
 class Layer(Settings):
@@ -201,7 +203,8 @@ def _values(key: str, written: Any) -> list[Any]:
         raise InputError(f"{key} should be a value, a list of values or a range, not: {written!r:.60}")
     if key in ("data", "method"):
         return [canonical_name(key, value) for value in values]
-    return values
+    # Otherwise a case for noise 0.3 would miss the cells of a noise written as "0.3".
+    return [float(value) if isinstance(value, str) and NUMBER.fullmatch(value) else value for value in values]
 
 
 def _read_choices(fields: dict[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ SEARCH = GRID | {
     "tune": {
         "minimize": "val_aurc",
         "trials": 13,
+        "prune": False,
         "seeds": 2,
         "params": {"lr": {"low": 1e-3, "high": 0.1, "log": True}, "smoothing": [0, 0.25]},
     },

@@ -1,7 +1,9 @@
 """`sweep` and `export` as a user calls them, in this process."""
 
 import socket
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import pytest
 
@@ -51,6 +53,13 @@ def test_an_unreachable_cluster_is_refused(capsys):
         deaf.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         assert f"No Ray cluster answers at {address}" in refusal(capsys, "sweep", "grid.yaml", "--address", address)
+
+
+def test_a_port_that_is_not_rays_is_refused(capsys):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as dashboard:
+        Thread(target=dashboard.handle_request).start()
+        address = f"127.0.0.1:{dashboard.server_port}"
+        assert "No Ray cluster answers" in refusal(capsys, "sweep", "grid.yaml", "--address", address)
 
 
 def test_slots_follow_the_scarcer_resource():

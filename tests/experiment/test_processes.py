@@ -91,6 +91,7 @@ def test_ctrl_c_stops_promptly_and_keeps_finished_fits():
     assert 4 <= len(stored_files("runs")) == 12 - run(GRID, loss="sweep_plugins:gated", **COSTS)[1]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_and_a_raising_fit_cost_only_their_own_work():
     """Trials here end far faster than a worker boots, which is when Tune loses a dead worker's slot."""
     costs = "objective.cost={low: 0.01, high: 1, samples: 60}"

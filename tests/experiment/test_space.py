@@ -56,6 +56,11 @@ def test_narrowing_the_data_keeps_its_cases(data):
     assert values(plan(CASES, f"data={data}"), "objective.cost") == [(0.2,), (0.4,)]
 
 
+def test_a_number_in_quotes_matches_its_case():
+    quoted = plan("grid: {noise: ['0.3']}\ncases: [{when: {noise: 0.3}, base: {patience: '7'}}]")
+    assert values(quoted, "noise", "patience") == [(0.3, 7)]
+
+
 def test_keys_of_another_part_drop_out():
     mixed = plan("grid: {backbone: [gat, gcn], backbone.heads: [4, 8]}")
     assert values(mixed, "backbone", "backbone.heads") == [("gat", 4), ("gat", 8), ("gcn", None)]
