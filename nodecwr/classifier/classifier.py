@@ -146,10 +146,9 @@ def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
         raise
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
-    plugins = [path for ensemble in classifier.model.ensembles for path in ensemble.config.plugins()]
-    if plugins and not trust_code:
+    if (plugins := classifier.model.plugins()) and not trust_code:
         raise InputError(
-            f"{folder} names code to import and run: {', '.join(dict.fromkeys(plugins))}. "
+            f"{folder} names code to import and run: {', '.join(plugins)}. "
             "If you trust it, pass --trust-code (trust_code=True in Python)."
         )
     return classifier

@@ -121,5 +121,5 @@ def feature_rows(x: Features, nodes: IntArray | None, device: torch.device) -> T
     """Some or all rows of `x`, as `ops.project` takes them."""
     rows = (x if nodes is None else x[nodes]).astype(np.float32, copy=False)
     if isinstance(x, np.ndarray):
-        return torch.from_numpy(np.require(rows, requirements="CW"))[None].to(device)
+        return torch.from_numpy(np.require(rows, requirements=["C", "W"]))[None].to(device)
     return SparseRows(rows, x.indptr[:-1] if nodes is None else x.indptr[nodes], device)

@@ -41,7 +41,7 @@ class DenseProduct(Function):
         return out
 
     @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = context.saved_tensors
         replicas, inputs, width = weight.shape
         arrays, x_grad, weight_grad = (_array(x), _array(out_grad)), None, _empty(replicas, inputs, width)
@@ -62,7 +62,7 @@ class SparseProduct(Function):
         return out
 
     @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         sparse, dropout = context.inputs
         replicas, _, width = out_grad.shape
         grad = _empty(replicas, sparse.shape[1], width)
@@ -85,7 +85,7 @@ class Attend(Function):
         return out
 
     @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         h_grad, attention_grad = (_empty(*array.shape) for array in context.arguments[1:3])
         tensors = *context.saved_tensors, out_grad, h_grad, attention_grad
         attention_kernels.backward(*context.form)(*context.arguments, *map(_array, tensors))

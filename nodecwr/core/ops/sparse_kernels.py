@@ -26,13 +26,13 @@ def forward(width: int, dropping: bool) -> Kernel:
                     for run in range(first, end, RUN):
                         kept = kept_bits(keys[replica] + starts[row] + run - first, threshold, RUN, end - run)
                         while kept:
-                            entry = uint(run + lowest_bit(kept))
-                            total += values[entry] * load(source, columns[entry] * width, width)
+                            entry = run + lowest_bit(kept)
+                            total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
                             kept &= kept - 1
                     total *= scale
                 else:
-                    for entry in range(uint(first), uint(end)):
-                        total += values[entry] * load(source, columns[entry] * width, width)
+                    for entry in range(first, end):
+                        total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
                 store(target, row * width, total)
 
     return sparse_forward
@@ -55,11 +55,11 @@ def backward(width: int, dropping: bool) -> Kernel:
                     for run in range(first, end, RUN):
                         kept = kept_bits(keys[replica] + starts[row] + run - first, threshold, RUN, end - run)
                         while kept:
-                            entry = uint(run + lowest_bit(kept))
-                            add_to(target, columns[entry] * width, values[entry] * grad)
+                            entry = run + lowest_bit(kept)
+                            add_to(target, columns[uint(entry)] * width, values[uint(entry)] * grad)
                             kept &= kept - 1
                 else:
-                    for entry in range(uint(first), uint(end)):
-                        add_to(target, columns[entry] * width, values[entry] * grad)
+                    for entry in range(first, end):
+                        add_to(target, columns[uint(entry)] * width, values[uint(entry)] * grad)
 
     return sparse_backward

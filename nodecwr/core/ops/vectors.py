@@ -10,15 +10,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from nodecwr.core.ops.dropout import HASH_ROUNDS
 
 FLOAT, INT, BIT = ir.FloatType(), ir.IntType(32), ir.IntType(1)
 Lowered = tuple[Any, Callable[..., Any]]  # a Numba signature, and the function that emits its code
-literal_intrinsic = intrinsic(prefer_literal=True)
+# Literal, so that a width is known when compiling. Numba supplies each one's first argument.
+intrinsic: Callable[[Callable[..., Lowered]], Any] = extending.intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):
@@ -70,12 +71,12 @@ def _first_lanes(builder: Any, count: Any, width: int) -> Any:
     return builder.icmp_signed("<", _constant(INT, range(width)), _spread(builder, builder.trunc(count, INT), width))
 
 
-@literal_intrinsic
+@intrinsic
 def zeros(_: Any, width: Any) -> Lowered:
     return Vector(width.literal_value)(width), lambda *_: _constant(FLOAT, [0.0] * width.literal_value)
 
 
-@literal_intrinsic
+@intrinsic
 def load(_: Any, array: Any, offset: Any, width: Any) -> Lowered:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values, width.literal_value), align=4)
@@ -100,7 +101,7 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Lowered:
     return types.void(array, types.int64, vector), emit
 
 
-@literal_intrinsic
+@intrinsic
 def load_part(_: Any, array: Any, offset: Any, width: Any, count: Any) -> Lowered:
     """`load` that reads at most `count` lanes and gives 0 in the rest."""
     lanes = width.literal_value
@@ -133,14 +134,14 @@ def store_part(_: Any, array: Any, offset: Any, vector: Any, count: Any) -> Lowe
     return types.void(array, types.int64, vector, types.int64), emit
 
 
-@literal_intrinsic
+@intrinsic
 def tile(_: Any, vector: Any, width: Any) -> Lowered:
     """Repeat `vector` until it is `width` wide."""
     lanes = [lane % vector.width for lane in range(width.literal_value)]
     return Vector(len(lanes))(vector, width), lambda _, builder, __, values: _pick(builder, values[0], lanes)
 
 
-@literal_intrinsic
+@intrinsic
 def fold(_: Any, vector: Any, width: Any) -> Lowered:
     """Cut `vector` into pieces of `width` lanes and add them up: the transpose of `tile`."""
     piece = width.literal_value
@@ -212,7 +213,7 @@ def drop(_: Any, vector: Any, first: Any, threshold: Any) -> Lowered:
     return vector(vector, types.int64, types.int64), emit
 
 
-@literal_intrinsic
+@intrinsic
 def kept_bits(_: Any, first: Any, threshold: Any, width: Any, count: Any) -> Lowered:
     """Which of the next `width` positions, or `count` if fewer, dropout keeps, as the bits of an integer."""
     lanes = width.literal_value
