@@ -1,17 +1,22 @@
-"""What differs between a CPU and a GPU outside the ops: threads, and how epochs are launched."""
+"""What differs between a CPU and a GPU outside the ops: threads, memory, and how epochs are launched."""
 
+import ctypes
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 EPOCHS_BETWEEN_CHECKS = 25
 WARM_UP_EPOCHS = 3
+MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**25}  # glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD
 
 
 @contextmanager
 def arithmetic(threads: int) -> Iterator[None]:
     """Set torch's threads, and flush denormals, which weight decay breeds and CPUs are slow on."""
+    _keep_freed_memory()
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
@@ -20,6 +25,14 @@ def arithmetic(threads: int) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Left alone, glibc hands each epoch's activations back to the system, and a fifth of the time is page faults."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for option, size in MALLOC_OPTIONS.items():
+            mallopt(option, size)
 
 
 def repeater(epoch: Callable[[], None], device: torch.device, capturable: bool) -> Callable[[], None]:

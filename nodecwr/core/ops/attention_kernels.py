@@ -13,7 +13,7 @@ from numpy import ndarray
 from numpy import uint64 as uint
 
 from nodecwr.core.ops.compile import Csr, Kernel, Mask, inlined, kernel
-from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, store, tile, zeros
+from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, prefetch, store, tile, zeros
 
 Saved = tuple[ndarray, ndarray]  # each source's score; each target's score, top logit and 1 / softmax total
 
@@ -44,6 +44,7 @@ def forward(width: int, heads: int, dropping: bool) -> Kernel:
                 top = load(as_source, node * heads, heads)
                 for edge in range(uint(first), uint(end)):
                     score = load(as_source, sources[edge] * heads, heads)
+                    prefetch(h, sources[edge] * width, width)
                     top = if_positive(score - top, score, top)
                 top = _leaky(top + own, slope)
                 total, message = zeros(heads), zeros(width)
@@ -93,6 +94,7 @@ def backward(width: int, heads: int, dropping: bool) -> Kernel:
             target_weight = load(attention, (2 * replica + 1) * width, width)
             source_weight_grad, target_weight_grad = zeros(width), zeros(width)
             for node in range(len(h)):
+                prefetch(h, node * width, width)  # in order now is quicker than at random below
                 store(h_grad, node * width, zeros(width))
                 store(source_grad, node * heads, zeros(heads))
             for node in range(len(result)):

@@ -1,5 +1,6 @@
 """The ops on the CPU: Numba kernels under torch's autograd."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from nodecwr.core.ops.compile import Mask
 from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.sparse import SparseRows
 
+HUGE = 2**23  # floats
 KEEP_ALL: Mask = (np.zeros(1, np.int32), 0, 1.0)
 
 
@@ -25,7 +27,11 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 
 def _empty(*shape: int) -> Tensor:
-    return torch.empty(shape, dtype=torch.float32)
+    if (size := math.prod(shape)) < HUGE:
+        return torch.empty(shape, dtype=torch.float32)
+    # Memory this large is new each time. NumPy asks for it in huge pages, so it faults far less often.
+    spare = np.empty(size + 16, np.float32)
+    return torch.from_numpy(spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape))
 
 
 class DenseProduct(Function):

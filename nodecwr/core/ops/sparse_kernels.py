@@ -31,8 +31,13 @@ def forward(width: int, dropping: bool) -> Kernel:
                             kept &= kept - 1
                     total *= scale
                 else:
-                    for entry in range(first, end):
+                    other = zeros(width)  # with two sums, an addition need not wait for the one before
+                    for entry in range(first, end - 1, 2):
                         total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
+                        other += values[uint(entry + 1)] * load(source, columns[uint(entry + 1)] * width, width)
+                    if (end - first) & 1:
+                        total += values[uint(end - 1)] * load(source, columns[uint(end - 1)] * width, width)
+                    total += other
                 store(target, row * width, total)
 
     return sparse_forward

@@ -102,6 +102,18 @@ def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Lowered:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any, width: Any) -> Lowered:
+    """Start fetching what a later `load` will read."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        first = builder.bitcast(_address(context, builder, signature, values, 1), FLOAT.as_pointer())
+        for lane in range(0, width.literal_value, 16):
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(first, [INT(lane)]), INT(0), INT(2), INT(1))
+
+    return types.void(array, types.int64, width), emit
+
+
+@intrinsic
 def load_part(_: Any, array: Any, offset: Any, width: Any, count: Any) -> Lowered:
     """`load` that reads at most `count` lanes and gives 0 in the rest."""
     lanes = width.literal_value
