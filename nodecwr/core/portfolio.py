@@ -1,21 +1,27 @@
 """`backbone=auto`: a few unlike networks, the same for every graph, blended by validation nodes alone."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.types import FloatArray, IntArray
 
-DEEP = {"backbone": "appnp", "backbone.node_dropout": 0.5, "consistency": 3}
-# Each network's keys, and its weight decay times the number of labels: a prior weighs less against more data.
-CANDIDATES: list[tuple[dict[str, Any], float]] = [
-    ({**DEEP, "backbone.dropout": 0.7}, 0.4),  # few labels, and neighbours that agree
-    ({**DEEP, "backbone.hidden": 32, "loss": "gce"}, 0.2),  # wrong labels
-    ({"backbone": "sage", "backbone.dropout": 0.6}, 0.5),  # neighbours that differ
-    ({"backbone": "sage", "backbone.dropout": 0.1}, 0.02),  # a few columns that each matter
-    ({"backbone": "mlp"}, 1.0),  # edges that do not help
+
+class Candidate(NamedTuple):
+    keys: dict[str, Any]
+    prior: float  # weight decay times the number of labels: a prior weighs less against more data
+    pace: float = 1  # multiplies lr
+
+
+DEEP = {"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5, "consistency": 3}
+CANDIDATES = [
+    Candidate(DEEP, prior=0.4, pace=3),  # few labels, and neighbours that agree
+    Candidate({**DEEP, "loss": "gce"}, prior=0.2),  # wrong labels
+    Candidate({"backbone": "sage", "backbone.dropout": 0.6}, prior=0.5),  # neighbours that differ
+    Candidate({"backbone": "sage", "backbone.dropout": 0.1}, prior=0.02),  # a few columns that each matter
+    Candidate({"backbone": "mlp"}, prior=1),  # edges that do not help
 ]
 EVENNESS = 2.0  # how strongly shares are drawn together, in validation nodes' worth of log-loss
 MIN_SHARE = 0.03
@@ -24,7 +30,10 @@ MIN_SHARE = 0.03
 def candidates(config: TrainConfig, labels: int) -> list[TrainConfig]:
     """Each candidate on the schedule of `config`."""
     shared = {key: value for key, value in config.to_keys().items() if "." not in key} | {"rescale": True}
-    return [TrainConfig.from_keys(shared | keys | {"weight_decay": prior / labels}) for keys, prior in CANDIDATES]
+    return [
+        TrainConfig.from_keys(shared | keys | {"weight_decay": prior / labels, "lr": pace * config.lr})
+        for keys, prior, pace in CANDIDATES
+    ]
 
 
 def blend_shares(logits: Sequence[FloatArray], labels: IntArray) -> FloatArray:
