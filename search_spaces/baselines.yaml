@@ -12,8 +12,8 @@ cases:
     grid: {objective.coverage: [0.3, 0.5, 0.7, 0.9]}
   - when: {method: softmax-response}
     base: {backbone: gat, objective: plain}
-  - when: {data: digits}
-    base: {max_epochs: 500}
+  - when: {data: digits, method: [NodeCwR-Cost, NodeCwR-Cov, softmax-response]}
+    base: {lr: 0.02, rescale: true, max_epochs: 500}
   - when: {method: default}
     base: {backbone: auto, objective: plain, lr: 0.02, max_epochs: 300, patience: 100, monitor: calibrated, ensemble: 2}
   - when: {method: [softmax-response, default]}  # one fit serves every cost and coverage

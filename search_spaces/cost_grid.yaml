@@ -7,6 +7,6 @@ grid:
   objective.cost: [0.2, 0.35, 0.5, 0.8, 1]
 cases:
   - when: {data: digits}
-    base: {max_epochs: 500}  # the first run should take about a minute
-    grid: {objective.cost: [0.02, 0.05, 0.1, 0.2, 0.5]}  # few digits are hard, so only cheap rejection pays
+    base: {lr: 0.02, rescale: true, max_epochs: 500}  # the first run should take about a minute
+    grid: {objective.cost: [0.05, 0.2, 0.4, 0.6, 0.8]}
 rules: [native, chow]

@@ -7,5 +7,5 @@ grid:
   objective.coverage: [0.3, 0.5, 0.7, 0.9]
 cases:
   - when: {data: digits}  # the first run should take about a minute
-    base: {max_epochs: 500}
+    base: {lr: 0.02, rescale: true, max_epochs: 500}
 rules: [native, coverage]

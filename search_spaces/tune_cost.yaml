@@ -6,7 +6,7 @@ grid:
   objective.cost: [0.1, 0.3, 0.5]
 cases:
   - when: {data: digits}
-    base: {max_epochs: 300}
+    base: {rescale: true, max_epochs: 300}
 tune:
   minimize: val_risk
   trials: 20

@@ -6,7 +6,7 @@ grid:
   objective.coverage: [0.5, 0.7, 0.9]
 cases:
   - when: {data: digits}
-    base: {max_epochs: 300}
+    base: {rescale: true, max_epochs: 300}
 tune:
   minimize: val_selective_error  # the error among answers, at the cell's coverage
   trials: 20

@@ -18,7 +18,7 @@ cases:
   - when: {backbone: sgc, loss: [mse, mae]}
     base: {lr: 0.1, weight_decay: 0}
   - when: {data: digits}
-    base: {max_epochs: 200}
+    base: {rescale: true, max_epochs: 200}
 tune:
   minimize: val_error
   trials: 15

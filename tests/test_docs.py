@@ -69,7 +69,7 @@ def test_examples_run(page, workspace):
             Path("mine.py").write_text(text)
         elif language == "python":
             shutil.rmtree("model", ignore_errors=True)
-            exec(text, {"x": graph.x, "edge_index": graph.edge_index, "y": graph.y})
+            exec(text, {"x": graph.x.toarray(), "edge_index": graph.edge_index, "y": graph.y})
         elif language == "yaml":
             Path("mine.yaml").write_text(text if "grid:" in text else "base: {objective: cost}\n" + text)
             main(["sweep", "mine.yaml", "--dry-run"])

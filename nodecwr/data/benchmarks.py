@@ -65,7 +65,8 @@ def _read_digits() -> Fields:
     order = np.random.RandomState(0).permutation(len(y))  # this generator's stream is frozen for good
     train = np.concatenate([order[y[order] == digit][:DIGITS_PER_CLASS] for digit in range(10)])
     val, test = np.split(order[~np.isin(order, train)], [VALIDATION_NODES])
-    return {"x": x, "y": y, "edge_index": nearest_neighbour_edges(x), **_masks(len(y), train, val, test)}
+    counts = csr_array(x)  # of inked pixels, so they are encoded like the citation graphs' words
+    return {"x": counts, "y": y, "edge_index": nearest_neighbour_edges(x), **_masks(len(y), train, val, test)}
 
 
 def _read_planetoid(*contents: bytes) -> Fields:

@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from nodecwr.errors import InputError
+from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.resources import Node, Resources, this_machine
 
 # Ray reads some of these when it is imported. The user's own values win.
@@ -87,17 +87,20 @@ def _start(scratch: Path, resources: Resources, modules: list[Path], options: di
     # The caller may have imported Ray already, and then it has read the variable.
     ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", False)
     machine = this_machine()
-    with _environment(for_workers):
-        ray.init(
-            address="local",
-            # Ray's own count follows a container's limit, but not taskset's.
-            num_cpus=int(machine["CPU"]) if machine["CPU"] != os.cpu_count() else None,
-            num_gpus=int(machine["GPU"]),
-            include_dashboard=False,
-            runtime_env={"worker_process_setup_hook": "nodecwr.experiment.worker.import_quickly"},
-            _temp_dir=str(scratch),
-            **options,
-        )
+    try:
+        with _environment(for_workers):
+            ray.init(
+                address="local",
+                # Ray's own count follows a container's limit, but not taskset's.
+                num_cpus=int(machine["CPU"]) if machine["CPU"] != os.cpu_count() else None,
+                num_gpus=int(machine["GPU"]),
+                include_dashboard=False,
+                runtime_env={"worker_process_setup_hook": "nodecwr.experiment.worker.import_quickly"},
+                _temp_dir=str(scratch),
+                **options,
+            )
+    except Exception as error:  # Ray raises a bare Exception when it times out
+        raise NodecwrError(f"Ray did not start: {error}\nTry again, or pass --inline to train without it.") from error
 
 
 def _join(address: str, modules: list[Path], options: dict[str, Any]) -> None:

@@ -99,7 +99,7 @@ def test_digits_joins_like_with_like_and_has_a_fixed_split():
     from sklearn.datasets import load_digits
 
     graph, bundled = load_benchmark("digits"), load_digits()
-    np.testing.assert_array_equal(np.c_[graph.x, graph.y], np.c_[bundled.data, bundled.target])
+    np.testing.assert_array_equal(np.c_[graph.x.toarray(), graph.y], np.c_[bundled.data, bundled.target])
     assert [getattr(graph, mask).sum() for mask in MASKS] == [100, 500, 1197]
     assert np.bincount(graph.y[graph.train_mask]).tolist() == [10] * 10
     assert np.equal(*graph.y[graph.edge_index]).mean() > 0.9
