@@ -36,12 +36,12 @@ def peer_risk(graph: Graph, known: np.ndarray, rest: Labelled, seed: int) -> flo
     arrays = Encoding.fit(graph).apply(graph)
     if issparse(graph.x):  # raw counts: rows that sum to 1 underfit with this many labels
         arrays = GraphArrays(csr_array(graph.x, dtype=np.float32), arrays.edge_index)
-    candidates = []
+    mostly_empty, candidates = arrays.x.size < 0.1 * np.prod(arrays.x.shape), []
     for backbone in "gcn", "sage", "mlp":
         # Dropping half of a handful of table columns would only hurt.
         keys = {"backbone.hidden": 64, "backbone.dropout": 0.5 if issparse(arrays.x) else 0.1, "lr": 0.01}
         config = TrainConfig.from_keys({"backbone": backbone, **keys})
-        net, forward = tuned_network(arrays, config, task, Variant(issparse(arrays.x), compiled=False))
+        net, forward = tuned_network(arrays, config, task, Variant(mostly_empty, compiled=False))
         epoch, losses = epoch_of(net, forward, config, task, "cpu", fused=True), []
         while len(losses) < MAX_EPOCHS and (not losses or len(losses) - np.argmin(losses) <= PATIENCE):
             losses.append(epoch())

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal
 
 import torch
@@ -15,7 +16,7 @@ from nodecwr.core.devices import arithmetic
 from nodecwr.core.graph import GraphArrays
 from nodecwr.core.model import Ensemble, Model
 from nodecwr.core.passes import Hardware, Progress, train_in_passes
-from nodecwr.core.training import Replica
+from nodecwr.core.training import Replica, Trained
 from nodecwr.core.types import FloatArray, Task
 
 
@@ -52,11 +53,10 @@ def fit_seeds(
     groups = defaultdict(list)
     for place, task in enumerate(tasks):
         groups[task.classes, task.train.nodes.tobytes(), task.val.nodes.tobytes()].append(place)
-    fit_group = _fit_portfolio if isinstance(config.backbone, Auto) else _fit_ensembles
     fits: dict[int, Fit] = {}
     for number, places in enumerate(groups.values()):
         started = time.perf_counter()
-        own = fit_group(
+        own = _fit_group(
             graph, config, [tasks[place] for place in places], hardware, _part(progress, number, len(groups))
         )
         seconds = (time.perf_counter() - started) / len(places)
@@ -68,36 +68,27 @@ def _part(progress: Progress | None, number: int, parts: int) -> Progress:
     return lambda share: progress((number + share) / parts) if progress else None
 
 
-def _fit_ensembles(
+def _fit_group(
     graph: GraphArrays, config: TrainConfig, tasks: list[Task], hardware: Hardware, progress: Progress
 ) -> list[Fit]:
-    gain = graph.unit_gain if config.rescale else 1.0
+    blends = isinstance(config.backbone, Auto)
+    configs = portfolio.candidates(config, len(tasks[0].train.nodes)) if blends else [config]
+    gain = graph.unit_gain if configs[0].rescale else 1.0
     replicas = [Replica(task, member) for task in tasks for member in range(config.ensemble)]
-    trained = train_in_passes(graph.scaled(gain), config, replicas, hardware, progress)
-    fits = []
-    for first in range(0, len(trained), config.ensemble):
-        members = [one.weights for one in trained[first : first + config.ensemble] if one.weights]
-        model = None
-        if len(members) == config.ensemble:
-            weights = {name: torch.stack([member[name] for member in members]) for name in members[0]}
-            model = Model((Ensemble(config, weights, gain),))
-        fits.append(Fit(model, trained[first].best_epoch, trained[first].curve))
-    return fits
-
-
-def _fit_portfolio(
-    graph: GraphArrays, config: TrainConfig, tasks: list[Task], hardware: Hardware, progress: Progress
-) -> list[Fit]:
-    configs = portfolio.candidates(config, len(tasks[0].train.nodes))
-    by_candidate = [
-        _fit_ensembles(graph, candidate, tasks, hardware, _part(progress, number, len(configs)))
-        for number, candidate in enumerate(configs)
-    ]
+    trained = iter(train_in_passes(graph.scaled(gain), configs, replicas, hardware, progress))
+    fits = [[_ensemble(one, list(islice(trained, config.ensemble)), gain) for _ in tasks] for one in configs]
+    if not blends:
+        return fits[0]
     with arithmetic(hardware.threads):
-        return [
-            _blend(graph, fits, task, hardware.device)
-            for task, fits in zip(tasks, zip(*by_candidate, strict=True), strict=True)
-        ]
+        return [_blend(graph, own, task, hardware.device) for task, *own in zip(tasks, *fits, strict=True)]
+
+
+def _ensemble(config: TrainConfig, members: list[Trained], gain: float) -> Fit:
+    model, sound = None, [member.weights for member in members if member.weights]
+    if len(sound) == len(members):
+        weights = {name: torch.stack([own[name] for own in sound]) for name in sound[0]}
+        model = Model((Ensemble(config, weights, gain),))
+    return Fit(model, members[0].best_epoch, members[0].curve)
 
 
 def _blend(graph: GraphArrays, fits: Sequence[Fit], task: Task, device: torch.device) -> Fit:

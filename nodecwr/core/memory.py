@@ -1,4 +1,4 @@
-"""How much memory training takes: whether a graph fits at all, and how many replicas to run at once."""
+"""How much memory training takes: whether a graph fits at all, and how many passes may run at once."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ from nodecwr.core.types import Task
 from nodecwr.errors import InputError
 
 FLOAT_BYTES = 4
-EDGE_BYTES = 48  # the edge list, the adjacency, and its cuts for two fields
+EDGE_BYTES = 24  # for the edge list and adjacency, and again for the cuts of a pass's fields
 WEIGHT_COPIES = 6  # the initial, current and best weights, the gradient, and Adam's two moments
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -25,13 +25,14 @@ def replica_bytes(graph: GraphArrays, config: TrainConfig, task: Task, nodes: in
     return FLOAT_BYTES * (activations + WEIGHT_COPIES * graph.x.shape[1] * width)
 
 
-def replicas_that_fit(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
-    """How many replicas the machine can hold at once. Raises `InputError` if not even one."""
+def passes_that_fit(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
+    """How many passes, each with its own fields, the machine can hold at once. Raises `InputError` if not even one."""
     nodes, features = graph.x.shape
     dense = isinstance(graph.x, np.ndarray) or config.network.is_plugin()
     x_bytes = FLOAT_BYTES * (nodes * features if dense else 2 * graph.x.size)
-    shared = 3 * x_bytes + EDGE_BYTES * graph.edge_index.shape[1]
-    each, total = replica_bytes(graph, config, task, nodes), machine_bytes()
+    edge_bytes, total = EDGE_BYTES * graph.edge_index.shape[1], machine_bytes()
+    shared = x_bytes + edge_bytes
+    each = 2 * x_bytes + edge_bytes + replica_bytes(graph, config, task, nodes)
     if shared + each > total:
         raise InputError(
             f"Training {config.backbone.kind} on {nodes:,} nodes, {graph.edge_index.shape[1]:,} edges, "

@@ -85,6 +85,13 @@ def test_an_epoch_never_reads_a_value_back_from_the_device(keys):
     assert all(one is other for one, other in zip(state, after, strict=True)), "a CUDA graph needs fixed addresses"
 
 
+def test_a_portfolio_is_the_same_on_any_number_of_threads():
+    shares = []
+    threaded = fit({"backbone": "auto", "ensemble": 2}, [0, 1], threads=7, progress=shares.append)
+    assert_same_fits(threaded, fit({"backbone": "auto", "ensemble": 2}, [0, 1]), tolerance=0)
+    assert max(shares) == 1
+
+
 def test_epochs_after_stopping_leave_no_trace():
     keys = {"backbone": "gcn", "max_epochs": 40, "patience": 2, "lr": 0.3}
     config, task = TrainConfig.from_keys(keys), task_for(Y)
