@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.backbones import AnyBackbone, Auto, Gat
 from nodecwr.core.backbones.base import Backbone
+from nodecwr.core.graph import GraphArrays
 from nodecwr.core.losses import AnyLoss, CrossEntropy
 from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain
 from nodecwr.core.plugins import load_plugin
@@ -51,6 +52,10 @@ class TrainConfig(Settings):
         schedule = {"lr": 0.02, "max_epochs": 300, "patience": 100, "monitor": "calibrated", "ensemble": 2}
         backbone = keys.get("backbone", "auto")
         return cls.from_keys({**schedule, "backbone": backbone, "rescale": backbone != "auto", **keys})
+
+    def view(self, graph: GraphArrays) -> GraphArrays:
+        """The graph as this config's networks read it."""
+        return graph.rescaled if self.rescale else graph
 
     def plugins(self) -> list[str]:
         """The import paths of the user's own code that this config would run."""

@@ -73,21 +73,20 @@ def _fit_group(
 ) -> list[Fit]:
     blends = isinstance(config.backbone, Auto)
     configs = portfolio.candidates(config, len(tasks[0].train.nodes)) if blends else [config]
-    gain = graph.unit_gain if configs[0].rescale else 1.0
     replicas = [Replica(task, member) for task in tasks for member in range(config.ensemble)]
-    trained = iter(train_in_passes(graph.scaled(gain), configs, replicas, hardware, progress))
-    fits = [[_ensemble(one, list(islice(trained, config.ensemble)), gain) for _ in tasks] for one in configs]
+    trained = iter(train_in_passes(configs[0].view(graph), configs, replicas, hardware, progress))
+    fits = [[_ensemble(one, list(islice(trained, config.ensemble))) for _ in tasks] for one in configs]
     if not blends:
         return fits[0]
     with arithmetic(hardware.threads):
         return [_blend(graph, own, task, hardware.device) for task, *own in zip(tasks, *fits, strict=True)]
 
 
-def _ensemble(config: TrainConfig, members: list[Trained], gain: float) -> Fit:
+def _ensemble(config: TrainConfig, members: list[Trained]) -> Fit:
     model, sound = None, [member.weights for member in members if member.weights]
     if len(sound) == len(members):
         weights = {name: torch.stack([own[name] for own in sound]) for name in sound[0]}
-        model = Model((Ensemble(config, weights, gain),))
+        model = Model((Ensemble(config, weights),))
     return Fit(model, members[0].best_epoch, members[0].curve)
 
 

@@ -30,26 +30,19 @@ class GraphArrays:
     def num_nodes(self) -> int:
         return self.x.shape[0]
 
-    def scaled(self, gain: float) -> "GraphArrays":
-        """This graph with its features multiplied by `gain`."""
-        if gain == 1:
+    @cached_property
+    def rescaled(self) -> "GraphArrays":
+        """This graph with rows of length 1, if its features are sparse rows that sum to 1, and otherwise as it is."""
+        x = self.x
+        if isinstance(x, np.ndarray) or (x.data < 0).any() or not np.isin(x.sum(1).round(3), (0, 1)).all():
             return self
-        graph = GraphArrays(self.x * np.float32(gain), self.edge_index)
-        vars(graph)["neighbours"] = self.neighbours
-        return graph
+        lengths = np.sqrt(x.power(2).sum(1)).clip(1e-12).repeat(np.diff(x.indptr))
+        return GraphArrays(csr_array((x.data / lengths, x.indices, x.indptr), x.shape), self.edge_index)
 
     def by_degree(self, nodes: IntArray) -> IntArray:
         """Runs of equal degree keep the CPU's branch guesses right."""
         pointers = self.neighbours.indptr
         return nodes[(pointers[nodes + 1] - pointers[nodes]).argsort(kind="stable")]
-
-    @cached_property
-    def unit_gain(self) -> float:
-        """The gain that gives sparse rows a typical length of 1. Dense features are left as they are."""
-        if isinstance(self.x, np.ndarray) or not self.x.count_nonzero():
-            return 1.0
-        lengths = sparse.linalg.norm(self.x, axis=1)
-        return 1 / float(np.median(lengths[lengths > 0]))
 
     @cached_property
     def neighbours(self) -> csr_array:

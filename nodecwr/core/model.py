@@ -17,11 +17,10 @@ SELECTOR_ROWS = 16_384  # bounds the memory of the coverage objective's wide lay
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Replicas of one config, whose outputs are averaged. `gain` scales its features, `share` its logits."""
+    """Replicas of one config, whose outputs are averaged. `share` weighs its logits in a blend."""
 
     config: TrainConfig
     weights: Weights
-    gain: float = 1.0
     share: float = 1.0
 
     @property
@@ -31,7 +30,7 @@ class Ensemble:
     @torch.no_grad()
     def scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device) -> Scores:
         backbone, objective = self.config.network, self.config.objective
-        field = backbone.field(graph.scaled(self.gain), nodes, device)
+        field = backbone.field(self.config.view(graph), nodes, device)
         logits, selections = [], []
         for replica in range(self.size):  # one at a time, so that a large graph needs one replica's memory
             weights = {name: value[replica : replica + 1].to(device) for name, value in self.weights.items()}
@@ -76,7 +75,7 @@ class Model:
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A description for JSON, and arrays for safetensors."""
-        description = [{"keys": one.config.to_keys(), "gain": one.gain, "share": one.share} for one in self.ensembles]
+        description = [{"keys": one.config.to_keys(), "share": one.share} for one in self.ensembles]
         arrays = {
             f"{number}/{name}": value.numpy()
             for number, ensemble in enumerate(self.ensembles)
@@ -94,7 +93,7 @@ class Model:
                 for name, value in arrays.items()
                 if name.startswith(prefix)
             }
-            ensembles.append(Ensemble(TrainConfig.from_keys(one["keys"]), weights, one["gain"], one["share"]))
+            ensembles.append(Ensemble(TrainConfig.from_keys(one["keys"]), weights, one["share"]))
         return cls(tuple(ensembles))
 
     def plugins(self) -> list[str]:

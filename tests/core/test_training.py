@@ -4,6 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_array
+from sklearn.preprocessing import normalize
 from torch.nn import functional
 from torch_geometric.nn import GCNConv
 
@@ -90,6 +92,15 @@ def test_a_portfolio_is_the_same_on_any_number_of_threads():
     threaded = fit({"backbone": "auto", "ensemble": 2}, [0, 1], threads=7, progress=shares.append)
     assert_same_fits(threaded, fit({"backbone": "auto", "ensemble": 2}, [0, 1]), tolerance=0)
     assert max(shares) == 1
+
+
+def test_rescale_gives_length_one_to_rows_that_sum_to_one_and_leaves_other_features():
+    counts = learnable_graph(sparse=True)[0]
+    shares = GraphArrays(csr_array(normalize(counts.x, "l1")), counts.edge_index)
+    unit = GraphArrays(csr_array(normalize(counts.x, "l2")), counts.edge_index)
+    (rescaled,), (expected,) = fit({"rescale": True}, graph=shares), fit({}, graph=unit)
+    np.testing.assert_allclose(rescaled.model.scores(shares).logits, expected.model.scores(unit).logits, atol=1e-4)
+    assert counts.rescaled is counts and GRAPH.rescaled is GRAPH
 
 
 def test_epochs_after_stopping_leave_no_trace():
