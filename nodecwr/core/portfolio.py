@@ -19,8 +19,8 @@ DEEP = {"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5
 CANDIDATES = [
     Candidate(DEEP, prior=0.4, pace=3),  # few labels, and neighbours that agree
     Candidate({**DEEP, "loss": "gce"}, prior=0.2),  # wrong labels
-    Candidate({"backbone": "sage", "backbone.dropout": 0.6}, prior=0.5),  # neighbours that differ
-    Candidate({"backbone": "sage", "backbone.dropout": 0.1}, prior=0.02),  # a few columns that each matter
+    Candidate({"backbone": "gat", "backbone.dropout": 0.4}, prior=0.05),  # many neighbours, of uneven worth
+    Candidate({"backbone": "sage", "backbone.dropout": 0.1}, prior=0.02),  # neighbours that differ; few columns
     Candidate({"backbone": "mlp"}, prior=1),  # edges that do not help
 ]
 EVENNESS = 2.0  # how strongly shares are drawn together, in validation nodes' worth of log-loss

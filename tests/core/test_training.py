@@ -165,7 +165,7 @@ def test_auto_leans_on_the_graph_only_where_it_helps():
     random_edges = np.random.default_rng(0).integers(150, size=(2, 900))
     useless_edges = GraphArrays(learnable_graph(signal=1.5)[0].x, random_edges)
     weak_features = learnable_graph(signal=0.6)[0]
-    for graph, leaders in (useless_edges, {"mlp", "sage"}), (weak_features, {"appnp", "gcn", "sage"}):
+    for graph, leaders in (useless_edges, {"mlp", "sage"}), (weak_features, {"appnp", "gat", "sage"}):
         (one,) = fit({"backbone": "auto", "max_epochs": 100}, graph=graph)
         assert one.model.ensembles[0].config.backbone.kind in leaders
         assert accuracy(one, graph) > 0.8
