@@ -35,7 +35,7 @@ def run(line):
     if NEEDS_MORE.search(line):
         app.parse_args(words, exit_on_error=False)
         if words[0] == "sweep" and "mine.yaml" not in words:
-            main([*words, "--dry-run"])
+            main(words if "--dry-run" in words else [*words, "--dry-run"])
     elif words[0] == "sweep":
         main([*words, *(f"{key}={value}" for key, value in QUICK.items()), "--inline"])
     else:
