@@ -92,7 +92,7 @@ def citation() -> None:
         stock, (variant, tuned) = stock_epoch(graph, config, task), best_tuned(graph, config, task, compiled=True)
         our_epoch(graph, config, task, 1)
         rounds = [
-            (our_epoch(graph, config, task, 300), peer_epoch(stock, 1.5), peer_epoch(tuned, 1.5)) for _ in range(3)
+            (our_epoch(graph, config, task, 500), peer_epoch(stock, 1.5), peer_epoch(tuned, 1.5)) for _ in range(3)
         ]
         ours, stock_ms, tuned_ms = 1000 * np.median(rounds, axis=0)
         ratios = f"{stock_ms / ours:.0f}x | {tuned_ms / ours:.1f}x"
