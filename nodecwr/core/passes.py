@@ -18,7 +18,7 @@ from nodecwr.core.training import Fields, Replica, Trained, train
 
 Progress = Callable[[float], None]
 Pass = Callable[[], list[Trained]]
-CPU_PASS_BYTES = 24 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
+CPU_PASS_BYTES = 30 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
 GPU_PASS_REPLICAS = 64
 
 

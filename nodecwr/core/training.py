@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from nodecwr.core.adam import adam_step
+from nodecwr.core.adam import adam
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_targets, inconsistency
 from nodecwr.core.devices import repeater
@@ -116,6 +116,7 @@ class Batch:
         self.best_epoch = torch.zeros_like(self.epochs)
         self.best_value = torch.full((count,), torch.inf, device=device)
         self.curve = torch.zeros(count, config.max_epochs + 1, 2, device=device)
+        self.update = adam(self.weights, self.momenta, self.variances, self.step, config)
 
     def epoch(self) -> None:
         objective = self._learn()
@@ -136,8 +137,7 @@ class Batch:
             objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.epochs)
         trained = [self.weights[name] for name in self.momenta]
         # A sum, since a mean would shrink each replica's gradient against its weight decay.
-        grads = torch.autograd.grad(objective.sum(), trained, materialize_grads=True)
-        adam_step(trained, grads, self.momenta.values(), self.variances.values(), self.step, config)
+        self.update(torch.autograd.grad(objective.sum(), trained, materialize_grads=True))
         return objective.detach()
 
     def _validate(self) -> Tensor:
@@ -182,6 +182,7 @@ class Batch:
                 setattr(self, name, {key: rows(value) for key, value in state.items()})
             elif isinstance(state, Tensor) and state.dim():
                 setattr(self, name, rows(state))
+        self.update = adam(self.weights, self.momenta, self.variances, self.step, self.config)
 
 
 def initial_weights(config: TrainConfig, features: int, classes: int, seed: int) -> Weights:

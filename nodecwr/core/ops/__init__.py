@@ -44,16 +44,16 @@ def project(
     x: sparse (nodes, inputs), which takes no activation, or dense (1 or replicas, nodes, inputs).
     weight: (replicas, inputs, outputs). `nodes` begins with each row's number in the whole graph, for dropout.
     """
-    _require(x.shape[-1] == weight.shape[1], f"{x.shape[-1]} features meet weights for {weight.shape[1]}")
+    _match(x.shape[-1], weight.shape[1], "{} features meet weights for {}")
     if isinstance(x, SparseRows):
         return _form(weight).sparse_product(x, weight, dropout)
-    nodes = torch.arange(x.shape[1], device=x.device) if nodes is None else nodes[: x.shape[1]]
+    nodes = torch.arange(x.shape[1], device=x.device) if nodes is None else nodes
     return _form(weight).dense_product(x, weight, nodes, activation, dropout)
 
 
 def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None) -> Tensor:
     """The weighted sum of each target's neighbours: edges (targets, sources) @ h (replicas, sources, channels)."""
-    _require(edges.shape[1] == h.shape[1], f"edges from {edges.shape[1]} nodes meet {h.shape[1]} rows")
+    _match(edges.shape[1], h.shape[1], "edges from {} nodes meet {} rows")
     return _form(h).sparse_product(edges, h, dropout)
 
 
@@ -63,8 +63,8 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     edges: (targets, sources), where the targets are the first sources and each has a self-loop.
     h: (replicas, sources, channels × heads), the head innermost. attention: (replicas, 2, channels, heads).
     """
-    _require(edges.shape[1] == h.shape[1], f"edges from {edges.shape[1]} nodes meet {h.shape[1]} rows")
-    _require(attention.numel() == 2 * h.shape[0] * h.shape[2], "the attention vectors do not match the channels")
+    _match(edges.shape[1], h.shape[1], "edges from {} nodes meet {} rows")
+    _match(attention.numel(), 2 * h.shape[0] * h.shape[2], "{} attention weights meet a need for {}")
     return _form(h).attend(edges, h, attention, slope, dropout)
 
 
@@ -73,7 +73,6 @@ def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) 
     _form(chosen).copy_replicas(targets, sources, chosen)
 
 
-def _require(condition: bool, problem: str) -> None:
-    # The kernels check no bounds.
-    if not condition:
-        raise ValueError(problem)
+def _match(given: int, needed: int, problem: str) -> None:
+    if given != needed:  # the kernels check no bounds
+        raise ValueError(problem.format(given, needed))

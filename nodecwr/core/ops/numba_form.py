@@ -83,7 +83,7 @@ class Attend(Function):
     ) -> Tensor:
         (replicas, _, width), heads, (targets, sources) = h.shape, attention.shape[3], edges.shape
         out = _empty(replicas, targets, width)
-        saved = _empty(replicas, sources, heads).numpy(), _empty(replicas, targets, 3 * heads).numpy()
+        saved = np.empty((replicas, sources, heads), np.float32), np.empty((replicas, targets, 3 * heads), np.float32)
         context.form = width, heads, bool(dropout)
         context.arguments = edges.csr, _array(h), _array(attention), float(slope), _mask(dropout), saved
         context.save_for_backward(out)

@@ -20,7 +20,7 @@ def dense_product(x: Tensor, weight: Tensor, nodes: Tensor, activation: str, dro
     x = ACTIVATIONS[activation](x)
     if dropout:
         width = x.shape[2]
-        x = x * dropout.mask(nodes[:, None] * width + torch.arange(width, device=x.device))
+        x = x * dropout.mask(nodes[: x.shape[1], None] * width + torch.arange(width, device=x.device))
     return x @ weight
 
 
