@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -102,6 +101,7 @@ def train_classifier(
     announce: Callable[[tuple[str, ...], tuple[str, ...]], None] | None = None,
 ) -> Classifier:
     """Train and calibrate. Before training, `announce` gets what was understood and any cautions."""
+    from nodecwr.core.devices import usable_cores
     from nodecwr.core.fitting import fit_seeds
 
     encoding = Encoding.fit(graph)
@@ -109,7 +109,7 @@ def train_classifier(
     if announce:
         announce(understood, cautions)
     arrays, task, device, keys = encoding.apply(graph), split.task, best_device(), config.to_keys()
-    (trained,) = fit_seeds(arrays, config, [task], device=device, threads=_cores(), progress=progress)
+    (trained,) = fit_seeds(arrays, config, [task], device=device, threads=usable_cores(), progress=progress)
     if trained.model is None or not np.isfinite((scores := trained.model.scores(arrays, None, device)).logits).all():
         raise NodecwrError(f"Training diverged: the loss stopped being finite. Try an lr below {config.lr:g}.")
     calibration = (scores[split.calibration.nodes], split.calibration.labels) if split.calibration else None
@@ -131,7 +131,3 @@ def train_classifier(
         ),
         predictions=decision_table(graph.node_ids, graph.class_names, decisions),
     )
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -48,7 +48,7 @@ class TrainConfig(Settings):
 
     @classmethod
     def for_fit(cls, keys: Mapping[str, Any]) -> Self:
-        """`keys` on top of the defaults of `nodecwr fit`, which suit a graph of any size."""
+        """`keys` on top of the defaults of `nodecwr fit`."""
         schedule = {"lr": 0.02, "max_epochs": 300, "patience": 100, "monitor": "calibrated", "ensemble": 2}
         backbone = keys.get("backbone", "auto")
         return cls.from_keys({**schedule, "backbone": backbone, "rescale": backbone != "auto", **keys})

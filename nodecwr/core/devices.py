@@ -1,6 +1,7 @@
 """What differs between a CPU and a GPU outside the ops: threads, memory, and how epochs are launched."""
 
 import ctypes
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,10 @@ import torch
 EPOCHS_BETWEEN_CHECKS = 25
 WARM_UP_EPOCHS = 3
 MALLOC_OPTIONS = {-1: 2**28, -2: 2**26, -3: 2**25}  # glibc's M_TRIM_THRESHOLD, M_TOP_PAD and M_MMAP_THRESHOLD
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

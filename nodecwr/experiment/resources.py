@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-import psutil
 import torch
 
+from nodecwr.core.devices import usable_cores
 from nodecwr.errors import InputError
 
 DEFAULT_GPU_SHARE = 0.25
@@ -66,9 +66,7 @@ class Resources:
 
 
 def this_machine() -> Node:
-    process = psutil.Process()
-    cpus = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    return {"CPU": cpus, "GPU": torch.cuda.device_count()}
+    return {"CPU": usable_cores(), "GPU": torch.cuda.device_count()}
 
 
 def _check_reachable(address: str) -> None:

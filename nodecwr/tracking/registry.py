@@ -13,7 +13,7 @@ from nodecwr.tracking.client import IMPATIENT, connect, explain, find_experiment
 from nodecwr.tracking.store import Store, quieten
 
 EXPERIMENT = "models"
-REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "psutil", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
+REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
 
 
 def register_model(
