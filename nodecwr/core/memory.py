@@ -12,7 +12,7 @@ from nodecwr.core.types import Task
 from nodecwr.errors import InputError
 
 FLOAT_BYTES = 4
-EDGE_BYTES = 24  # for the edge list and adjacency, and again for the cuts of a pass's fields
+EDGE_BYTES = 24  # for the edge list and adjacency, and again for a pass's cuts of it and their transposes
 WEIGHT_COPIES = 6  # the initial, current and best weights, the gradient, and Adam's two moments
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 

@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from nodecwr.core.adam import adam
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_targets, inconsistency
 from nodecwr.core.devices import repeater
 from nodecwr.core.graph import GraphArrays
 from nodecwr.core.losses import calibrated_log_loss
 from nodecwr.core.objectives import smoothed
-from nodecwr.core.ops import copy_replicas
+from nodecwr.core.ops import adam_step, copy_replicas, quick_view
+from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Noise
+from nodecwr.core.stopping import Stopping
 from nodecwr.core.types import FloatArray, Task
 from nodecwr.core.weights import Weights
 
@@ -32,7 +33,10 @@ class Replica:
 
 @dataclass(frozen=True)
 class Fields:
-    """The backbone's view of the graph in the training and validation passes, and where the labelled rows are."""
+    """The backbone's view of the graph in the training and validation passes.
+
+    Consistency needs every node in both, and then the slices say which rows are the labelled ones.
+    """
 
     train: Any
     val: Any
@@ -44,13 +48,13 @@ class Fields:
     @classmethod
     def of(cls, graph: GraphArrays, config: TrainConfig, task: Task, device: torch.device) -> Self:
         train, val, features = task.train.nodes, task.val.nodes, graph.x.shape[1]
-        if not config.consistency:
-            fields = config.network.field(graph, train, device), config.network.field(graph, val, device)
-            return cls(*fields, slice(None), slice(None), features, device)
-        labelled = np.concatenate([train, val])
-        others = graph.by_degree(np.setdiff1d(np.arange(graph.num_nodes), labelled))
-        whole = config.network.field(graph, np.concatenate([labelled, others]), device)
-        return cls(whole, whole, slice(len(train)), slice(len(train), len(labelled)), features, device)
+        if config.consistency:
+            labelled = np.concatenate([train, val])
+            others = graph.by_degree(np.setdiff1d(np.arange(graph.num_nodes), labelled))
+            fields = [config.network.field(graph, np.concatenate([labelled, others]), device)] * 2
+        else:
+            fields = [config.network.field(graph, nodes, device) for nodes in (train, val)]
+        return cls(fields[0], fields[1], slice(len(train)), slice(len(train), len(train) + len(val)), features, device)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ def train(
     places = list(range(len(replicas)))
     while places:
         run_epochs()
-        if not all(running := batch.running.tolist()):
+        if not all(running := batch.stopping.running.tolist()):
             results |= {place: batch.result(row) for row, place in enumerate(places) if not running[row]}
             places = [place for place in places if place not in results]
             batch.drop_stopped()
@@ -111,17 +115,22 @@ class Batch:
             self.targets = torch.zeros(count, self.classes, len(fields.train.nodes), device=device)
 
         self.step = torch.zeros((), device=device)
-        self.running = torch.ones(count, dtype=torch.bool, device=device)
-        self.epochs = torch.zeros(count, dtype=torch.int64, device=device)
-        self.best_epoch = torch.zeros_like(self.epochs)
-        self.best_value = torch.full((count,), torch.inf, device=device)
-        self.curve = torch.zeros(count, config.max_epochs + 1, 2, device=device)
-        self.update = adam(self.weights, self.momenta, self.variances, self.step, config)
+        self.stopping = Stopping(config, count, device)
+        self._bind()
+
+    def _bind(self) -> None:
+        """List once what every epoch would otherwise look up."""
+        trained = [self.weights[name] for name in self.momenta]
+        moments = list(self.momenta.values()), list(self.variances.values())
+        self.adam = Adam(trained, *moments, self.step, self.config.lr, self.config.weight_decay)
+        self.best_and_current = [list(map(quick_view, own.values())) for own in (self.best_weights, self.weights)]
 
     def epoch(self) -> None:
         objective = self._learn()
         with torch.inference_mode():
-            self._keep_best(objective, self._validate())
+            improved = self.stopping.record(objective, self._validate())
+            best, current = self.best_and_current
+            copy_replicas(best, current, improved)
 
     def _logits(self, field: Any, noise: Noise) -> Tensor:
         # With nodes innermost, a softmax over a handful of classes vectorises.
@@ -130,21 +139,20 @@ class Batch:
     def _learn(self) -> Tensor:
         config = self.config
         logits = self._logits(self.fields.train, Noise(self.keys.add_(EPOCH_STRIDE)))
-        labelled = logits[..., self.fields.train_rows]
+        labelled = logits[..., self.fields.train_rows] if config.consistency else logits
         losses = (config.loss.prices(labelled) * self.train_weights).sum(1)
         objective = config.objective.value(losses, labelled, self.weights, training=True)
         if config.consistency:
-            objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.epochs)
-        trained = [self.weights[name] for name in self.momenta]
+            objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.step)
         # A sum, since a mean would shrink each replica's gradient against its weight decay.
-        self.update(torch.autograd.grad(objective.sum(), trained, materialize_grads=True))
-        return objective.detach()
+        adam_step(self.adam, torch.autograd.grad(objective.sum(), self.adam.weights, materialize_grads=True))
+        return objective
 
     def _validate(self) -> Tensor:
         logits = self._logits(self.fields.val, Noise())
         if self.config.consistency:
             self.targets.copy_(consistency_targets(logits.softmax(1), self.train_weights.mean(2, keepdim=True)))
-        logits = logits[..., self.fields.val_rows]
+            logits = logits[..., self.fields.val_rows]
         if self.monitor == "error":
             top, guesses = logits[:, : self.classes].max(1)
             return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
@@ -155,24 +163,13 @@ class Batch:
             return losses.mean(1)
         return self.config.objective.value(losses, logits, self.weights, training=False)
 
-    def _keep_best(self, objective: Tensor, value: Tensor) -> None:
-        """A replica that has stopped may ride along for a few more epochs; they leave no trace."""
-        point = torch.stack([objective, value], 1)
-        self.curve.scatter_(1, self.epochs[:, None, None].expand(-1, 1, 2), point[:, None])
-        self.epochs += self.running
-        improved = self.running & (value < self.best_value)
-        best = [self.best_value, self.best_epoch, *self.best_weights.values()]
-        copy_replicas(best, [value, self.epochs, *self.weights.values()], improved)
-        deadline = (self.best_epoch + self.config.patience).clamp_(max=self.config.max_epochs)
-        self.running &= (self.epochs < deadline) & (objective + value).isfinite()
-
     def result(self, row: int) -> Trained:
-        curve = self.curve[row, : int(self.epochs[row])].cpu().numpy().copy()
+        curve = self.stopping.curve(row)
         weights = {name: value[row].cpu().clone() for name, value in self.best_weights.items()}
-        return Trained(weights if np.isfinite(curve).all() else None, int(self.best_epoch[row]), curve)
+        return Trained(weights if np.isfinite(curve).all() else None, int(self.stopping.best_epoch[row]), curve)
 
     def drop_stopped(self) -> None:
-        running = self.running
+        running = torch.as_tensor(self.stopping.running)
 
         def rows(value: Tensor) -> Tensor:
             return value.detach()[running].requires_grad_(value.requires_grad)
@@ -182,7 +179,8 @@ class Batch:
                 setattr(self, name, {key: rows(value) for key, value in state.items()})
             elif isinstance(state, Tensor) and state.dim():
                 setattr(self, name, rows(state))
-        self.update = adam(self.weights, self.momenta, self.variances, self.step, self.config)
+        self.stopping.drop_stopped()
+        self._bind()
 
 
 def initial_weights(config: TrainConfig, features: int, classes: int, seed: int) -> Weights:

@@ -9,11 +9,12 @@ from sklearn.preprocessing import normalize
 from torch.nn import functional
 from torch_geometric.nn import GCNConv
 
-from nodecwr.core import memory, ops
+from nodecwr.core import memory, ops, portfolio
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.fitting import fit_seeds
 from nodecwr.core.graph import GraphArrays
 from nodecwr.core.model import Model
+from nodecwr.core.ops import spans
 from nodecwr.core.training import Batch, Fields, Replica
 from nodecwr.core.types import Labelled
 from nodecwr.errors import InputError
@@ -81,10 +82,13 @@ def test_an_epoch_never_reads_a_value_back_from_the_device(keys):
     """Tensors on the meta device have no values, so any synchronisation would raise."""
     config, task = TrainConfig.from_keys(keys), task_for(Y)
     batch = Batch(config, Fields.of(GRAPH, config, task, torch.device("meta")), [Replica(task, 0), Replica(task, 1)])
-    state = [value for value in vars(batch).values() if isinstance(value, torch.Tensor)]
+
+    def state():
+        return [value for own in (batch, batch.stopping) for value in vars(own).values() if torch.is_tensor(value)]
+
+    before = state()
     batch.epoch()
-    after = [value for value in vars(batch).values() if isinstance(value, torch.Tensor)]
-    assert all(one is other for one, other in zip(state, after, strict=True)), "a CUDA graph needs fixed addresses"
+    assert all(one is other for one, other in zip(before, state(), strict=True)), "a CUDA graph needs fixed addresses"
 
 
 def test_a_portfolio_is_the_same_on_any_number_of_threads():
@@ -92,6 +96,18 @@ def test_a_portfolio_is_the_same_on_any_number_of_threads():
     threaded = fit({"backbone": "auto", "ensemble": 2}, [0, 1], threads=7, progress=shares.append)
     assert_same_fits(threaded, fit({"backbone": "auto", "ensemble": 2}, [0, 1]), tolerance=0)
     assert max(shares) == 1
+
+
+@pytest.mark.parametrize("limit", ["LARGE_NODES", "LARGE_EDGES"])
+def test_a_portfolio_for_a_large_graph_reads_only_two_hops_and_still_learns(limit, monkeypatch):
+    def reach():
+        configs = portfolio.candidates(TrainConfig.for_fit({}), GRAPH, labels=40)
+        return max(one.network.depth for one in configs), any(one.consistency for one in configs)
+
+    assert reach() == (10, True)
+    monkeypatch.setattr(portfolio, limit, 100)
+    assert reach() == (2, False)
+    assert accuracy(*fit({"backbone": "auto", "max_epochs": 30})) > 0.9
 
 
 def test_rescale_gives_length_one_to_rows_that_sum_to_one_and_leaves_other_features():
@@ -214,3 +230,15 @@ def test_a_graph_too_large_for_memory_is_refused_with_the_estimate():
     huge = GraphArrays(np.broadcast_to(np.float32(1), (memory.machine_bytes() // 400, 100)), GRAPH.edge_index)
     with pytest.raises(InputError, match=r"needs about [\d,.]+ GB"):
         fit({}, graph=huge)
+
+
+@pytest.mark.parametrize("backbone", ["gat", "gcn", "sage"])
+@pytest.mark.parametrize("sparse", [True, False])
+def test_a_network_shared_among_threads_equals_one_in_a_single_span(backbone, sparse, monkeypatch):
+    graph, tasks = learnable_graph(sparse=sparse)[0], [task_for(Y)]
+    config = TrainConfig.from_keys({"backbone": backbone, "max_epochs": 10})
+    (whole,) = fit_seeds(graph, config, tasks)
+    monkeypatch.setattr(spans, "SPAN_ROWS", 7)
+    (in_turn,), (threaded,) = (fit_seeds(graph, config, tasks, threads=threads) for threads in (1, 3))
+    np.testing.assert_array_equal(threaded.curve, in_turn.curve)
+    np.testing.assert_allclose(threaded.curve, whole.curve, rtol=1e-4)

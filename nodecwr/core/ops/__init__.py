@@ -3,14 +3,16 @@
 Activations are (replicas, nodes, channels), and every weight has the replica axis first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from nodecwr.core.ops import numba_form, torch_form
+from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.sparse import SparseRows
 
@@ -68,9 +70,19 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     return _form(h).attend(edges, h, attention, slope, dropout)
 
 
-def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
-    """target[chosen] = source[chosen] for each pair, given a boolean `chosen`."""
-    _form(chosen).copy_replicas(targets, sources, chosen)
+def adam_step(adam: Adam, grads: Sequence[Tensor]) -> None:
+    adam.step.add_(1)
+    _form(adam.step).adam_step(adam, [grad.contiguous() for grad in grads])
+
+
+def quick_view(tensor: Tensor) -> Any:
+    """The same memory, as the kind of array on which small operations cost least: NumPy's on the CPU."""
+    return _form(tensor).quick_view(tensor)
+
+
+def copy_replicas(targets: list[Any], sources: list[Any], chosen: Any) -> None:
+    """target[chosen] = source[chosen] for each pair of quick views, given a boolean `chosen`."""
+    (torch_form if isinstance(chosen, Tensor) else numba_form).copy_replicas(targets, sources, chosen)
 
 
 def _match(given: int, needed: int, problem: str) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import Csr, Kernel, Mask, inlined, kernel
+from nodecwr.core.ops.compile import Csr, Kernel, Mask, Span, inlined, kernel
 from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, prefetch, store, tile, zeros
 
 Saved = tuple[ndarray, ndarray]  # each source's score; each target's score, top logit and 1 / softmax total
@@ -25,9 +25,19 @@ def _leaky(x: Any, slope: float) -> Any:
 
 @cache
 def forward(width: int, heads: int, dropping: bool) -> Kernel:
+    """Scores the sources in `to_score`, and then works out the targets in `span`, which need every score."""
+
     @kernel
     def attention_forward(
-        csr: Csr, hidden: ndarray, attention: ndarray, slope: float, mask: Mask, saved: Saved, out: ndarray
+        span: Span,
+        to_score: Span,
+        csr: Csr,
+        hidden: ndarray,
+        attention: ndarray,
+        slope: float,
+        mask: Mask,
+        saved: Saved,
+        out: ndarray,
     ) -> None:
         pointers, sources, _, starts = csr
         keys, threshold, scale = mask
@@ -36,9 +46,9 @@ def forward(width: int, heads: int, dropping: bool) -> Kernel:
             as_source, as_target = saved[0][replica], saved[1][replica]
             source_weight = load(attention, 2 * replica * width, width)
             target_weight = load(attention, (2 * replica + 1) * width, width)
-            for node in range(len(h)):
+            for node in range(to_score[0], to_score[1]):
                 store(as_source, node * heads, fold(load(h, node * width, width) * source_weight, heads))
-            for node in range(len(result)):
+            for node in range(span[0], span[1]):
                 first, end = pointers[node], pointers[node + 1]
                 own = fold(load(h, node * width, width) * target_weight, heads)
                 top = load(as_source, node * heads, heads)

@@ -8,7 +8,8 @@ from typing import Any
 import numba
 from numpy import ndarray
 
-Kernel = Callable[..., None]
+Kernel = Callable[..., Any]
+Span = tuple[int, int]  # the first row to work on, and the one after the last
 Csr = tuple[ndarray, ndarray, ndarray, ndarray]  # `SparseRows.csr`
 Mask = tuple[ndarray, int, float]  # a `Dropout`'s keys, threshold and scale
 
@@ -23,6 +24,6 @@ def kernel(function: Any) -> Kernel:
     Each specialisation gets cache files of its own: Numba's shared index is not safe against two
     workers compiling at once, and it does not notice edits to the other files of this folder.
     """
-    constants = "_".join(str(cell.cell_contents) for cell in function.__closure__)
+    constants = "_".join(str(cell.cell_contents) for cell in function.__closure__ or ())
     function.__qualname__ = f"{function.__name__}_{constants}_{_SOURCE.hexdigest()[:12]}"
     return numba.njit(function, cache=True, nogil=True, error_model="numpy")

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from nodecwr.core.ops.compile import Kernel, Mask, inlined, kernel
-from nodecwr.core.ops.vectors import drop, exp, if_positive, load_part, store, store_part, zeros
+from nodecwr.core.ops.compile import Kernel, Mask, Span, inlined, kernel
+from nodecwr.core.ops.vector_type import power_of_two
+from nodecwr.core.ops.vectors import drop, exp, if_positive, load_part, prefetch, store, store_part, zeros
 
 ACTIVATIONS = {"none": 0, "relu": 1, "elu": 2}
 RELU, ELU = ACTIVATIONS["relu"], ACTIVATIONS["elu"]
@@ -19,8 +20,21 @@ LANES = 16
 
 
 def _panel(width: int) -> int:
-    """How many output columns to sum at once: four rows of them should fit in registers."""
-    return width if width <= 96 else 64
+    """How many output columns to sum at once: four rows of them should fill whole registers, and fit."""
+    if width <= LANES:
+        return power_of_two(width)
+    return -(-width // LANES) * LANES if width <= 96 else 64
+
+
+@inlined
+def _add_line(sums: Any, a: ndarray, starts: Any, at: int, line: Any) -> Any:
+    """Add to each of four rows' sums its own multiple of `line`."""
+    return (
+        sums[0] + a[np.uint64(starts[0] + at)] * line,
+        sums[1] + a[np.uint64(starts[1] + at)] * line,
+        sums[2] + a[np.uint64(starts[2] + at)] * line,
+        sums[3] + a[np.uint64(starts[3] + at)] * line,
+    )
 
 
 @inlined
@@ -28,26 +42,30 @@ def _add_product(
     a: ndarray, a_steps: tuple[int, int], b: ndarray, out: ndarray, shape: tuple[int, int, int], panel: int
 ) -> None:
     """out += a @ b on flat arrays, for `shape` (rows, inner, columns) and `a` strided by (row, inner)."""
-    rows, inner, columns = shape
+    (rows, inner, columns), (row_step, step) = shape, a_steps
+    half = inner // 2 if panel <= LANES else 0  # narrow sums wait on each other, so two halves run side by side
     for row in range(0, rows, 4):
         # Past the last row, repeat it: that costs less than a second loop, and stores the same sum again.
         r0, r1, r2, r3 = row, min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
+        starts = r0 * row_step, r1 * row_step, r2 * row_step, r3 * row_step
         for column in range(0, columns, panel):
-            left = columns - column
-            s0 = load_part(out, r0 * columns + column, panel, left)
-            s1 = load_part(out, r1 * columns + column, panel, left)
-            s2 = load_part(out, r2 * columns + column, panel, left)
-            s3 = load_part(out, r3 * columns + column, panel, left)
-            for k in range(inner):
-                line = load_part(b, k * columns + column, panel, left)
-                s0 += a[np.uint64(r0 * a_steps[0] + k * a_steps[1])] * line
-                s1 += a[np.uint64(r1 * a_steps[0] + k * a_steps[1])] * line
-                s2 += a[np.uint64(r2 * a_steps[0] + k * a_steps[1])] * line
-                s3 += a[np.uint64(r3 * a_steps[0] + k * a_steps[1])] * line
-            store_part(out, r0 * columns + column, s0, left)
-            store_part(out, r1 * columns + column, s1, left)
-            store_part(out, r2 * columns + column, s2, left)
-            store_part(out, r3 * columns + column, s3, left)
+            left, others = columns - column, (zeros(panel), zeros(panel), zeros(panel), zeros(panel))
+            sums = (
+                load_part(out, r0 * columns + column, panel, left),
+                load_part(out, r1 * columns + column, panel, left),
+                load_part(out, r2 * columns + column, panel, left),
+                load_part(out, r3 * columns + column, panel, left),
+            )
+            for k in range(half):
+                sums = _add_line(sums, a, starts, k * step, load_part(b, k * columns + column, panel, left))
+                line = load_part(b, (half + k) * columns + column, panel, left)
+                others = _add_line(others, a, starts, (half + k) * step, line)
+            for k in range(2 * half, inner):
+                sums = _add_line(sums, a, starts, k * step, load_part(b, k * columns + column, panel, left))
+            store_part(out, r0 * columns + column, sums[0] + others[0], left)
+            store_part(out, r1 * columns + column, sums[1] + others[1], left)
+            store_part(out, r2 * columns + column, sums[2] + others[2], left)
+            store_part(out, r3 * columns + column, sums[3] + others[3], left)
 
 
 @inlined
@@ -66,6 +84,7 @@ def _fill_block(
     for row in range(rows):
         for column in range(0, inputs, LANES):
             value = load_part(x, row * inputs + column, LANES, inputs - column)
+            prefetch(x, (row + BLOCK) * inputs + column, LANES)
             if activation == RELU:
                 value = if_positive(value, value, 0)
             elif activation == ELU:
@@ -81,15 +100,21 @@ def forward(width: int) -> Kernel:
 
     @kernel
     def dense_forward(
-        x: ndarray, weight: ndarray, nodes: ndarray, activation: int, dropping: bool, mask: Mask, out: ndarray
+        span: Span,
+        x: ndarray,
+        weight: ndarray,
+        nodes: ndarray,
+        activation: int,
+        dropping: bool,
+        mask: Mask,
+        out: ndarray,
     ) -> None:
-        keys, threshold, scale = mask
-        _, count, inputs = x.shape
+        (start, end), (keys, threshold, scale), inputs = span, mask, x.shape[2]
         block = np.empty(BLOCK * inputs + LANES, np.float32)
         for replica in range(len(weight)):
             source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
-            for first in range(0, count, BLOCK):
-                rows, target = min(BLOCK, count - first), out[replica, first:]
+            for first in range(start, end, BLOCK):
+                rows, target = min(BLOCK, end - first), out[replica, first:]
                 _fill_block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
                 _clear(target, rows * width)
                 _add_product(block, (inputs, 1), weight[replica], target, (rows, inputs, width), panel)
@@ -103,24 +128,18 @@ def weight_backward(width: int) -> Kernel:
 
     @kernel
     def dense_weight_backward(
-        x: ndarray,
-        out_grad: ndarray,
-        nodes: ndarray,
-        activation: int,
-        dropping: bool,
-        mask: Mask,
-        grad: ndarray,
-    ) -> None:
-        keys, threshold, scale = mask
-        _, count, inputs = x.shape
+        span: Span, x: ndarray, out_grad: ndarray, nodes: ndarray, activation: int, dropping: bool, mask: Mask
+    ) -> ndarray:
+        (start, end), (keys, threshold, scale), inputs = span, mask, x.shape[2]
+        grad = np.zeros((len(out_grad), inputs, width), np.float32)
         block = np.empty(BLOCK * inputs + LANES, np.float32)
         for replica in range(len(grad)):
             source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
-            _clear(grad[replica], inputs * width)
-            for first in range(0, count, BLOCK):
-                rows = min(BLOCK, count - first)
+            for first in range(start, end, BLOCK):
+                rows = min(BLOCK, end - first)
                 _fill_block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
                 _add_product(block, (1, inputs), out_grad[replica, first:], grad[replica], (inputs, rows, width), panel)
+        return grad
 
     return dense_weight_backward
 
@@ -131,6 +150,7 @@ def input_backward(inputs: int) -> Kernel:
 
     @kernel
     def dense_input_backward(
+        span: Span,
         x: ndarray,
         out_grad: ndarray,
         transposed_weight: ndarray,
@@ -140,13 +160,12 @@ def input_backward(inputs: int) -> Kernel:
         mask: Mask,
         grad: ndarray,
     ) -> None:
-        keys, threshold, scale = mask
-        _, count, width = out_grad.shape
+        (start, end), (keys, threshold, scale), width = span, mask, out_grad.shape[2]
         block = np.empty(BLOCK * inputs, np.float32)
         for replica in range(len(grad)):
             source, target, above = x[replica], grad[replica], out_grad[replica].reshape(-1)
-            for first in range(0, count, BLOCK):
-                rows = min(BLOCK, count - first)
+            for first in range(start, end, BLOCK):
+                rows = min(BLOCK, end - first)
                 _clear(block, rows * inputs)
                 shape = rows, width, inputs
                 _add_product(above[first * width :], (width, 1), transposed_weight[replica], block, shape, panel)

@@ -19,6 +19,12 @@ LAYER_STRIDE = 0x6A09E667
 class Dropout:
     rate: float
     keys: Tensor  # int32, one per replica
+    layer: int = 0
+
+    @property
+    def offset(self) -> int:
+        """What the layer adds to each key, as a signed 32-bit integer."""
+        return (self.layer * LAYER_STRIDE + 2**31) % 2**32 - 2**31
 
     @property
     def threshold(self) -> int:
@@ -31,7 +37,7 @@ class Dropout:
 
     def mask(self, positions: Tensor) -> Tensor:
         """0 or `scale` for each replica and position: (replicas, *positions.shape)."""
-        bits = positions.int() + self.keys.view(-1, *[1] * positions.dim())
+        bits = positions.int() + (self.keys + self.offset).view(-1, *[1] * positions.dim())
         for shift, multiplier in HASH_ROUNDS:
             bits = (bits ^ ((bits >> shift) & (2 ** (32 - shift) - 1))) * multiplier
         return (bits >= self.threshold) * self.scale
@@ -41,7 +47,7 @@ class Noise:
     """Hands each layer of a pass its own dropout. Without keys, the pass is an evaluation."""
 
     def __init__(self, keys: Tensor | None = None) -> None:
-        self._keys = keys
+        self._keys, self._layers = keys, 0
 
     @property
     def training(self) -> bool:
@@ -50,5 +56,5 @@ class Noise:
     def dropout(self, rate: float) -> Dropout | None:
         if self._keys is None or rate == 0:
             return None
-        self._keys = self._keys + LAYER_STRIDE
-        return Dropout(rate, self._keys)
+        self._layers += 1
+        return Dropout(rate, self._keys, self._layers)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,19 @@ from torch import Tensor
 from torch.autograd import Function
 
 from nodecwr.core.ops import attention_kernels, dense_kernels, sparse_kernels
+from nodecwr.core.ops.adam import Adam, adam_update
 from nodecwr.core.ops.compile import Mask
 from nodecwr.core.ops.dropout import Dropout
+from nodecwr.core.ops.spans import is_one_span, over_rows
 from nodecwr.core.ops.sparse import SparseRows
 
 HUGE = 2**23  # floats
+NO_ROWS = (0, 0)
 KEEP_ALL: Mask = (np.zeros(1, np.int32), 0, 1.0)
 
 
 def _mask(dropout: Dropout | None) -> Mask:
-    return (dropout.keys.numpy(), dropout.threshold, dropout.scale) if dropout else KEEP_ALL
+    return (dropout.keys.numpy() + dropout.offset, dropout.threshold, dropout.scale) if dropout else KEEP_ALL
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -43,37 +47,49 @@ class DenseProduct(Function):
         context.options = nodes.numpy(), dense_kernels.ACTIVATIONS[activation], bool(dropout), _mask(dropout)
         replicas, _, width = weight.shape
         out = _empty(replicas, x.shape[1], width)
-        dense_kernels.forward(width)(_array(x), _array(weight), *context.options, out.numpy())
+        over_rows(dense_kernels.forward(width), x.shape[1], _array(x), _array(weight), *context.options, out.numpy())
         return out
 
     @staticmethod
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = context.saved_tensors
-        replicas, inputs, width = weight.shape
-        arrays, x_grad, weight_grad = (_array(x), _array(out_grad)), None, _empty(replicas, inputs, width)
-        dense_kernels.weight_backward(width)(*arrays, *context.options, weight_grad.numpy())
+        (_, inputs, width), rows = weight.shape, x.shape[1]
+        arrays, x_grad = (_array(x), _array(out_grad)), None
+        weight_grad = reduce(np.add, over_rows(dense_kernels.weight_backward(width), rows, *arrays, *context.options))
         if context.needs_input_grad[0]:
             x_grad = _empty(*x.shape)
-            dense_kernels.input_backward(inputs)(*arrays, _array(weight.mT), *context.options, x_grad.numpy())
-        return x_grad, weight_grad, None, None, None
+            arguments = *arrays, _array(weight.mT), *context.options, x_grad.numpy()
+            over_rows(dense_kernels.input_backward(inputs), rows, *arguments)
+        return x_grad, torch.from_numpy(weight_grad), None, None, None
 
 
 class SparseProduct(Function):
     @staticmethod
     def forward(context: Any, sparse: SparseRows, dense: Tensor, dropout: Dropout | None) -> Tensor:
         context.inputs = sparse, dropout
-        replicas, _, width = dense.shape
-        out = _empty(replicas, sparse.shape[0], width)
-        sparse_kernels.forward(width, bool(dropout))(sparse.csr, _array(dense), _mask(dropout), out.numpy())
-        return out
+        return _sparse_product(sparse, dense, dropout)
 
     @staticmethod
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         sparse, dropout = context.inputs
+        if not dropout:
+            return None, _sparse_product(sparse.transposed, out_grad, None), None
         replicas, _, width = out_grad.shape
         grad = _empty(replicas, sparse.shape[1], width)
-        sparse_kernels.backward(width, bool(dropout))(sparse.csr, _array(out_grad), _mask(dropout), grad.numpy())
+        kernel = sparse_kernels.dropped_product(width, True)
+        kernel((0, sparse.shape[0]), sparse.csr, _array(out_grad), grad.numpy(), _mask(dropout))
         return None, grad, None
+
+
+def _sparse_product(sparse: SparseRows, dense: Tensor, dropout: Dropout | None) -> Tensor:
+    (replicas, _, width), rows = dense.shape, sparse.shape[0]
+    out = _empty(replicas, rows, width)
+    arrays = sparse.csr, _array(dense), out.numpy()
+    if dropout:
+        over_rows(sparse_kernels.dropped_product(width, False), rows, *arrays, _mask(dropout))
+    else:
+        over_rows(sparse_kernels.product(width), rows, *arrays)
+    return out
 
 
 class Attend(Function):
@@ -87,7 +103,12 @@ class Attend(Function):
         context.form = width, heads, bool(dropout)
         context.arguments = edges.csr, _array(h), _array(attention), float(slope), _mask(dropout), saved
         context.save_for_backward(out)
-        attention_kernels.forward(*context.form)(*context.arguments, out.numpy())
+        kernel, arguments = attention_kernels.forward(*context.form), (*context.arguments, out.numpy())
+        if is_one_span(targets):  # scoring a replica's rows brings them into the cache for its sums
+            kernel((0, targets), (0, sources), *arguments)
+        else:
+            over_rows(partial(kernel, NO_ROWS), sources, *arguments)
+            over_rows(kernel, targets, NO_ROWS, *arguments)
         return out
 
     @staticmethod
@@ -115,9 +136,17 @@ def _op(function: type[Function]) -> Callable[..., Tensor]:
 dense_product, sparse_product, attend = _op(DenseProduct), _op(SparseProduct), _op(Attend)
 
 
-def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
-    if replicas := chosen.numpy().nonzero()[0].tolist():
+def adam_step(adam: Adam, grads: list[Tensor]) -> None:
+    settings = adam.step.item(), float(adam.lr), float(adam.weight_decay)
+    for state, grad in zip(adam.arrays, grads, strict=True):
+        adam_update(*state, grad.numpy().ravel(), *settings)
+
+
+def quick_view(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().numpy()
+
+
+def copy_replicas(targets: list[np.ndarray], sources: list[np.ndarray], chosen: np.ndarray) -> None:
+    for replica in chosen.nonzero()[0].tolist():
         for target, source in zip(targets, sources, strict=True):
-            into, values = target.numpy(), source.numpy()
-            for replica in replicas:
-                into[replica] = values[replica]
+            target[replica] = source[replica]

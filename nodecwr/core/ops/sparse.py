@@ -34,6 +34,11 @@ class SparseRows:
         return self._heads[count]
 
     @cached_property
+    def transposed(self) -> "SparseRows":
+        matrix = self.matrix.T.tocsr()
+        return SparseRows(matrix, matrix.indptr[:-1], self.device)
+
+    @cached_property
     def csr(self) -> tuple[np.ndarray, ...]:
         """Row pointers, columns, values and starts. Unsigned, so that Numba need not wrap indices."""
         matrix = self.matrix

@@ -2,69 +2,75 @@
 
 from functools import cache
 
+import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import Csr, Kernel, Mask, kernel
+from nodecwr.core.ops.compile import Csr, Kernel, Mask, Span, inlined, kernel
 from nodecwr.core.ops.vectors import add_to, kept_bits, load, lowest_bit, store, zeros
 
-RUN = 32  # entries whose dropout is decided at once
+RUN = 64  # entries of a row whose dropout is decided at once
+
+
+@inlined
+def _kept_runs(span: Span, csr: Csr, key: int, threshold: int) -> ndarray:
+    """The bits of each run of each row. Hashing them all first spares the sums a wait at every row."""
+    pointers, _, _, starts = csr
+    runs, count = np.empty(span[1] - span[0] + (pointers[span[1]] - pointers[span[0]]) // RUN, np.int64), 0
+    for row in range(span[0], span[1]):
+        length = pointers[row + 1] - pointers[row]
+        for offset in range(0, length, RUN):
+            runs[count] = kept_bits(key + starts[row] + offset, threshold, RUN, length - offset)
+            count += 1
+    return runs
 
 
 @cache
-def forward(width: int, dropping: bool) -> Kernel:
+def product(width: int) -> Kernel:
+    """Its gradient is the product with the transposed matrix."""
+
     @kernel
-    def sparse_forward(csr: Csr, dense: ndarray, mask: Mask, out: ndarray) -> None:
-        pointers, columns, values, starts = csr
-        keys, threshold, scale = mask
+    def sparse_product(span: Span, csr: Csr, dense: ndarray, out: ndarray) -> None:
+        pointers, columns, values, _ = csr
         for replica in range(len(dense)):
             source, target = dense[replica], out[replica]
-            for row in range(len(target)):
+            for row in range(span[0], span[1]):
                 first, end = pointers[row], pointers[row + 1]
-                total = zeros(width)
-                if dropping:
-                    for run in range(first, end, RUN):
-                        kept = kept_bits(keys[replica] + starts[row] + run - first, threshold, RUN, end - run)
-                        while kept:
-                            entry = run + lowest_bit(kept)
-                            total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
-                            kept &= kept - 1
-                    total *= scale
-                else:
-                    other = zeros(width)  # with two sums, an addition need not wait for the one before
-                    for entry in range(first, end - 1, 2):
-                        total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
-                        other += values[uint(entry + 1)] * load(source, columns[uint(entry + 1)] * width, width)
-                    if (end - first) & 1:
-                        total += values[uint(end - 1)] * load(source, columns[uint(end - 1)] * width, width)
-                    total += other
-                store(target, row * width, total)
+                total, other = zeros(width), zeros(width)  # with two sums, an addition need not wait for the last
+                for entry in range(first, end - 1, 2):
+                    total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
+                    other += values[uint(entry + 1)] * load(source, columns[uint(entry + 1)] * width, width)
+                if (end - first) & 1:
+                    total += values[uint(end - 1)] * load(source, columns[uint(end - 1)] * width, width)
+                store(target, row * width, total + other)
 
-    return sparse_forward
+    return sparse_product
 
 
 @cache
-def backward(width: int, dropping: bool) -> Kernel:
-    @kernel
-    def sparse_backward(csr: Csr, out_grad: ndarray, mask: Mask, dense_grad: ndarray) -> None:
-        pointers, columns, values, starts = csr
-        keys, threshold, scale = mask
-        for replica in range(len(out_grad)):
-            source, target = out_grad[replica], dense_grad[replica]
-            for row in range(len(target)):
-                store(target, row * width, zeros(width))
-            for row in range(len(source)):
-                first, end = pointers[row], pointers[row + 1]
-                grad = load(source, row * width, width) * scale
-                if dropping:
-                    for run in range(first, end, RUN):
-                        kept = kept_bits(keys[replica] + starts[row] + run - first, threshold, RUN, end - run)
-                        while kept:
-                            entry = run + lowest_bit(kept)
-                            add_to(target, columns[uint(entry)] * width, values[uint(entry)] * grad)
-                            kept &= kept - 1
-                else:
-                    for entry in range(first, end):
-                        add_to(target, columns[uint(entry)] * width, values[uint(entry)] * grad)
+def dropped_product(width: int, transposed: bool) -> Kernel:
+    """If `transposed`, it gives the gradient, in one span: rows then write to each other's part of `out`."""
 
-    return sparse_backward
+    @kernel
+    def sparse_dropped_product(span: Span, csr: Csr, dense: ndarray, out: ndarray, mask: Mask) -> None:
+        (pointers, columns, values, _), (keys, threshold, scale) = csr, mask
+        for replica in range(len(dense)):
+            source, target = dense[replica], out[replica]
+            runs, count = _kept_runs(span, csr, keys[replica], threshold), 0
+            if transposed:
+                for column in range(len(target)):
+                    store(target, column * width, zeros(width))
+            for row in range(span[0], span[1]):
+                own = load(source, row * width, width) * scale if transposed else zeros(width)
+                for run in range(pointers[row], pointers[row + 1], RUN):
+                    kept, count = runs[count], count + 1
+                    while kept:
+                        entry, kept = uint(run + lowest_bit(kept)), kept & (kept - 1)
+                        if transposed:
+                            add_to(target, columns[entry] * width, values[entry] * own)
+                        else:
+                            own += values[entry] * load(source, columns[entry] * width, width)
+                if not transposed:
+                    store(target, row * width, own * scale)
+
+    return sparse_dropped_product

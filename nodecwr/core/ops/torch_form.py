@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from nodecwr.core.ops.adam import BETA1, BETA2, EPSILON, Adam
 from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.sparse import SparseRows
 
@@ -45,6 +46,17 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     if dropout:
         share = share * dropout.mask(positions[:, None] * heads + torch.arange(heads, device=h.device))
     return _sum_by_row(h.index_select(1, sources) * share[:, :, None], targets, count).flatten(2)
+
+
+@torch.no_grad()
+def adam_step(adam: Adam, grads: list[Tensor]) -> None:
+    tensors, steps = (adam.weights, grads, adam.momenta, adam.variances), [adam.step] * len(grads)
+    settings = {"lr": adam.lr, "weight_decay": adam.weight_decay, "beta1": BETA1, "beta2": BETA2, "eps": EPSILON}
+    torch._fused_adam_(*tensors, [], steps, **settings, amsgrad=False, maximize=False)  # type: ignore[call-overload]
+
+
+def quick_view(tensor: Tensor) -> Tensor:
+    return tensor.detach()
 
 
 def copy_replicas(targets: list[Tensor], sources: list[Tensor], chosen: Tensor) -> None:
