@@ -72,7 +72,7 @@ def _fit_group(
     graph: GraphArrays, config: TrainConfig, tasks: list[Task], hardware: Hardware, progress: Progress
 ) -> list[Fit]:
     blends = isinstance(config.backbone, Auto)
-    configs = portfolio.candidates(config, len(tasks[0].train.nodes)) if blends else [config]
+    configs = portfolio.candidates(config, graph, len(tasks[0].train.nodes)) if blends else [config]
     replicas = [Replica(task, member) for task in tasks for member in range(config.ensemble)]
     trained = iter(train_in_passes(configs[0].view(graph), configs, replicas, hardware, progress))
     fits = [[_ensemble(one, list(islice(trained, config.ensemble))) for _ in tasks] for one in configs]

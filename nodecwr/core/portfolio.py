@@ -1,4 +1,4 @@
-"""`backbone=auto`: a few unlike networks, the same for every graph, blended by validation nodes alone."""
+"""`backbone=auto`: a few unlike networks, blended by validation nodes alone."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nodecwr.core.config import TrainConfig
+from nodecwr.core.graph import GraphArrays
 from nodecwr.core.types import FloatArray, IntArray
 
 
@@ -23,17 +24,22 @@ CANDIDATES = [
     Candidate({"backbone": "sage", "backbone.dropout": 0.1}, prior=0.02),  # neighbours that differ; few columns
     Candidate({"backbone": "mlp"}, prior=1),  # edges that do not help
 ]
+# Ten steps and consistency each visit the whole graph in every epoch, which takes hours on a large one.
+SHALLOW = {"backbone.steps": 2, "consistency": 0}
+LARGE_NODES, LARGE_EDGES = 50_000, 2_000_000
 EVENNESS = 2.0  # how strongly shares are drawn together, in validation nodes' worth of log-loss
 MIN_SHARE = 0.03
 
 
-def candidates(config: TrainConfig, labels: int) -> list[TrainConfig]:
+def candidates(config: TrainConfig, graph: GraphArrays, labels: int) -> list[TrainConfig]:
     """Each candidate on the schedule of `config`."""
+    large = graph.num_nodes > LARGE_NODES or graph.edge_index.shape[1] > LARGE_EDGES
     shared = {key: value for key, value in config.to_keys().items() if "." not in key} | {"rescale": True}
-    return [
-        TrainConfig.from_keys(shared | keys | {"weight_decay": prior / labels, "lr": pace * config.lr})
-        for keys, prior, pace in CANDIDATES
-    ]
+    configs = []
+    for keys, prior, pace in CANDIDATES:
+        own = keys | SHALLOW if large and "consistency" in keys else keys
+        configs.append(TrainConfig.from_keys(shared | own | {"weight_decay": prior / labels, "lr": pace * config.lr}))
+    return configs
 
 
 def blend_shares(logits: Sequence[FloatArray], labels: IntArray) -> FloatArray:
