@@ -24,21 +24,28 @@ def temporary_sibling(path: Path) -> Path:
 
 
 @contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn the system's refusal to write into a message that names `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
 def atomic_write(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends well and is removed if not."""
     path = Path(path)
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder.")
     draft = temporary_sibling(path)
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:

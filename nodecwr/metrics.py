@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from nodecwr.core.types import BoolArray, FloatArray
 
 METRICS = ("accuracy", "coverage", "risk", "aurc", "augrc")
+LEVEL = 0.95  # of every interval
 
 
 class Curve(NamedTuple):
@@ -65,19 +66,19 @@ def augrc(curve: Curve) -> float:
     return float(np.trapezoid(np.append(0, curve.error * curve.coverage), np.append(0, curve.coverage)))
 
 
-def proportion_interval(count: int, total: int, level: float = 0.95) -> Interval:
+def proportion_interval(count: int, total: int) -> Interval:
     """`count / total` with its exact (Clopper-Pearson) interval."""
     from scipy.special import betaincinv
 
     if not total:
         return Interval(nan, nan, nan)
-    tail = (1 - level) / 2
+    tail = (1 - LEVEL) / 2
     low = betaincinv(count, total - count + 1, tail) if count else 0
     high = betaincinv(count + 1, total - count, 1 - tail) if count < total else 1
     return Interval(count / total, float(low), float(high))
 
 
-def mean_interval(values: ArrayLike, level: float = 0.95) -> Interval:
+def mean_interval(values: ArrayLike) -> Interval:
     """The mean of the values that are not NaN, with Student's interval. Pass differences to pair them."""
     from scipy.special import stdtrit
 
@@ -86,5 +87,5 @@ def mean_interval(values: ArrayLike, level: float = 0.95) -> Interval:
     if len(sample) < 2:
         return Interval(float(sample[0]) if len(sample) else nan, nan, nan)
     mean = float(sample.mean())
-    margin = float(stdtrit(len(sample) - 1, (1 + level) / 2) * sample.std(ddof=1) / np.sqrt(len(sample)))
+    margin = float(stdtrit(len(sample) - 1, (1 + LEVEL) / 2) * sample.std(ddof=1) / np.sqrt(len(sample)))
     return Interval(mean, mean - margin, mean + margin)

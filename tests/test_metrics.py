@@ -58,8 +58,8 @@ def test_aurc_is_the_mean_error_at_each_nodes_own_threshold(nodes):
 
 @pytest.mark.parametrize(("count", "total"), [(0, 10), (3, 10), (10, 10), (812, 1000)])
 def test_proportion_interval_is_clopper_pearson(count, total):
-    expected = (count / total, *stats.binomtest(count, total).proportion_ci(0.9))
-    assert proportion_interval(count, total, 0.9) == pytest.approx(expected)
+    expected = (count / total, *stats.binomtest(count, total).proportion_ci(0.95))
+    assert proportion_interval(count, total) == pytest.approx(expected)
 
 
 def test_mean_interval_is_students_and_skips_missing_values():

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import safetensors.numpy
 
 from nodecwr.classifier.evaluation import Evaluation
-from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS, model_folder
+from nodecwr.classifier.folder import model_folder
+from nodecwr.classifier.storage import FORMAT_VERSION, read_fields, write_files
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Expected, Graph, Layout
 from nodecwr.errors import InputError
@@ -24,8 +23,6 @@ from nodecwr.rules import Decisions, Rule, Threshold
 if TYPE_CHECKING:
     from nodecwr.core.graph import GraphArrays
     from nodecwr.core.model import Model
-
-FORMAT_VERSION = 1
 
 
 class ChangedGraphWarning(UserWarning):
@@ -72,6 +69,8 @@ class Classifier:
 
     def predict(self, graph: Graph) -> pd.DataFrame:
         """A row a node: node_id, prediction (missing if rejected), best_guess, confidence and accepted."""
+        from nodecwr.core.devices import best_device
+
         if graph.layout and self.layout and graph.num_edges and graph.layout.directed != self.layout.directed:
             fitted = "directed" if self.layout.directed else "undirected"
             raise InputError(f"The model was fitted on {fitted} edges; read the new ones the same way (--directed).")
@@ -97,95 +96,18 @@ class Classifier:
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the model into the folder `path`, whole or not at all."""
         with model_folder(path, overwrite) as folder:
-            self.write_into(folder)
-
-    def write_into(self, folder: Path) -> None:
-        model, weights = self.model.to_stored()
-        evaluation = self.evaluation
-        tested = {"labels": evaluation.labels, **vars(evaluation.decisions)}
-        arrays = _prefixed("model/", weights) | _prefixed("test/", tested)
-        content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-        description = {
-            "format_version": FORMAT_VERSION,
-            "name": self.name,
-            "seed": self.seed,
-            "keys": self.keys,
-            "class_names": self.class_names,
-            "rule": self.rule.model_dump(),
-            "threshold": self.threshold.model_dump(),
-            "layout": self.layout and asdict(self.layout),
-            "sizes": evaluation.sizes,
-            "understood": evaluation.understood,
-            "cautions": evaluation.cautions,
-            "graph_sha256": self.fingerprint,
-            "weights_sha256": hashlib.sha256(content).hexdigest(),
-            "model": model,
-            "encoding": self.encoding.model_dump(),
-        }
-        (folder / WEIGHTS).write_bytes(content)
-        for name, value in ((DESCRIPTION, description), (METRICS, self.metrics())):
-            (folder / name).write_text(json.dumps(value, indent=1, allow_nan=False) + "\n")
+            write_files(self, folder)
 
 
 def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
     """Read a saved model. One that names a user's module or loss needs `trust_code`, since that runs code."""
-    folder = Path(path)
-    if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder} is not a model: it holds no {DESCRIPTION}.")
-    try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
-        if (version := description["format_version"]) != FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {version}, but this nodecwr reads {FORMAT_VERSION}. Upgrade nodecwr."
-            )
-        content = (folder / WEIGHTS).read_bytes()
-        if hashlib.sha256(content).hexdigest() != description["weights_sha256"]:
-            raise ValueError(f"{WEIGHTS} is not the file that was saved with {DESCRIPTION}")
-        classifier = _restored(description, safetensors.numpy.load(content))
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
+    classifier = Classifier(**read_fields(Path(path)))
     if (plugins := classifier.model.plugins()) and not trust_code:
         raise InputError(
-            f"{folder} names code to import and run: {', '.join(plugins)}. "
+            f"{path} names code to import and run: {', '.join(plugins)}. "
             "If you trust it, pass --trust-code (trust_code=True in Python)."
         )
     return classifier
-
-
-def _restored(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Classifier:
-    from nodecwr.core.model import Model
-
-    rule, tested = Rule(**description["rule"]), _under("test/", arrays)
-    return Classifier(
-        name=description["name"],
-        seed=description["seed"],
-        keys=description["keys"],
-        model=Model.from_stored(description["model"], _under("model/", arrays)),
-        encoding=Encoding(**description["encoding"]),
-        layout=description["layout"] and Layout(**description["layout"]),
-        rule=rule,
-        threshold=Threshold(**description["threshold"]),
-        fingerprint=description["graph_sha256"],
-        evaluation=Evaluation(
-            class_names=tuple(description["class_names"]),
-            labels=tested.pop("labels"),
-            decisions=Decisions(**tested),
-            cost=rule.cost,
-            sizes=description["sizes"],
-            understood=tuple(description["understood"]),
-            cautions=tuple(description["cautions"]),
-        ),
-    )
-
-
-def _prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
-def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def decision_table(node_ids: Any, class_names: Sequence[str], decisions: Decisions) -> pd.DataFrame:
@@ -208,9 +130,3 @@ def fingerprint(arrays: GraphArrays) -> str:
         state.update(np.ascontiguousarray(part, np.float32 if part.dtype.kind == "f" else np.int32).data)
     state.update(np.ascontiguousarray(arrays.edge_index, np.int32).data)
     return state.hexdigest()
-
-
-def best_device() -> str:
-    import torch
-
-    return "cuda" if torch.cuda.is_available() else "cpu"

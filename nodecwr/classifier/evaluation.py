@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
-from nodecwr.metrics import Interval, mean_interval, proportion_interval, selective_metrics
+from nodecwr.metrics import LEVEL, Interval, mean_interval, proportion_interval, selective_metrics
 from nodecwr.rules import Decisions
-
-LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,11 @@ class ClassFigures:
     nodes: int
     coverage: Interval
     error: Interval
+
+    def describe(self) -> str:
+        wrongly = "" if isnan(self.error.estimate) else f", and {self.error.estimate:.0%} of those wrongly"
+        nodes = f"{self.nodes:,} test node{'s' * (self.nodes != 1)}"
+        return f"Of its {nodes}, {self.coverage.estimate:.0%} are answered{wrongly}."
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ class Evaluation:
             if figures.nodes and right[self.labels == label].mean() < right.mean() / 4
         ]
 
+    def describe_sizes(self) -> str:
+        return ", ".join(f"{count:,} {part}" for part, count in self.sizes.items() if count)
+
     def to_json(self) -> dict[str, Any]:
         """The figures under the names that a sweep's results use, with None for any that is undefined."""
         areas = selective_metrics(self.correct, self.decisions.accepted, self.decisions.score, self.cost)
@@ -97,14 +103,14 @@ class Evaluation:
 
 
 def _share(flags: BoolArray) -> Interval:
-    return proportion_interval(int(flags.sum()), len(flags), LEVEL)
+    return proportion_interval(int(flags.sum()), len(flags))
 
 
 def _mean_price(prices: FloatArray) -> Interval:
     """One more right and one more wrong answer keep the interval from closing where no error was seen."""
     if not len(prices):
         return Interval(nan, nan, nan)
-    _, low, high = mean_interval([*prices, 0, 1], LEVEL)
+    _, low, high = mean_interval([*prices, 0, 1])
     return Interval(float(prices.mean()), max(low, 0), min(high, 1))
 
 

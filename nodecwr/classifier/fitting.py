@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nodecwr.classifier import inspection
-from nodecwr.classifier.classifier import Classifier, best_device, decision_table, fingerprint
+from nodecwr.classifier.classifier import Classifier, decision_table, fingerprint
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.split import Split, split_for_fit
 from nodecwr.data.encoding import Encoding
@@ -101,7 +101,7 @@ def train_classifier(
     announce: Callable[[tuple[str, ...], tuple[str, ...]], None] | None = None,
 ) -> Classifier:
     """Train and calibrate. Before training, `announce` gets what was understood and any cautions."""
-    from nodecwr.core.devices import usable_cores
+    from nodecwr.core.devices import best_device, usable_cores
     from nodecwr.core.fitting import fit_seeds
 
     encoding = Encoding.fit(graph)

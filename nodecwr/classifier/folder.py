@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from nodecwr.errors import InputError
-from nodecwr.files import temporary_sibling
+from nodecwr.files import temporary_sibling, writing
 
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 METRICS, REPORT, PREDICTIONS = "metrics.json", "report.html", "predictions.csv"
@@ -35,12 +35,11 @@ def model_folder(path: str | Path, overwrite: bool) -> Iterator[Path]:
     target = Path(path).resolve()
     draft = temporary_sibling(target)
     try:
-        draft.mkdir(parents=True)
-        yield draft
-        check_destination(path, overwrite)
-        _swap(draft, target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+        with writing(path):
+            draft.mkdir(parents=True)
+            yield draft
+            check_destination(path, overwrite)
+            _swap(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

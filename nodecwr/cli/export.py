@@ -1,11 +1,9 @@
 """nodecwr export"""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from nodecwr.cli.fit import progress_bar, write_model
+from nodecwr.cli.arguments import DEFAULT_OUT, Flag, key_values
+from nodecwr.cli.progress import fit_progress
 from nodecwr.cli.terminal import say
 
 
@@ -14,8 +12,8 @@ def export(
     /,
     *keys: str,
     to: Path,
-    out: Path = Path("runs"),
-    overwrite: Annotated[bool, Parameter(negative=())] = False,
+    out: Path = DEFAULT_OUT,
+    overwrite: Flag = False,
 ) -> None:
     """Train one cell of a sweep again, and save it as a model for `nodecwr predict`.
 
@@ -33,15 +31,16 @@ def export(
         Replace a model that is already there.
     """
     from nodecwr.classifier import check_destination
+    from nodecwr.cli.model_output import write_model
     from nodecwr.experiment.export import retrain, select_row
     from nodecwr.experiment.results import load_sweep
     from nodecwr.experiment.space_files import parse_overrides
 
     check_destination(to, overwrite)
     sweep = load_sweep(out, name)
-    row = select_row(sweep, parse_overrides(keys))
+    row = select_row(sweep, parse_overrides(key_values(keys)))
     say(f"Exporting {sweep.cell(row['cell']).label}, with rule={row['rule']} and seed={row['seed']}.")
-    with progress_bar() as progress:
+    with fit_progress() as progress:
         classifier, unchanged = retrain(sweep, row, progress)
     if not unchanged:
         say("Warning: the data or the training code has changed since the sweep, so its figures may differ.")

@@ -2,11 +2,8 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from nodecwr.cli.tables import NO_OPTIONS, Tables
+from nodecwr.cli.arguments import NO_OPTIONS, Flag, Tables
 from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError
 
@@ -17,7 +14,7 @@ def predict(
     /,
     *,
     out: Path,
-    trust_code: Annotated[bool, Parameter(negative=())] = False,
+    trust_code: Flag = False,
     tables: Tables = NO_OPTIONS,
 ) -> None:
     """Apply a saved model to the same graph, a grown one or another.

@@ -2,9 +2,8 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
+from nodecwr.cli.arguments import DEFAULT_OUT, Flag
 
 
 def register(
@@ -12,9 +11,9 @@ def register(
     /,
     *,
     name: str | None = None,
-    out: Path = Path("runs"),
+    out: Path = DEFAULT_OUT,
     tracking_uri: str | None = None,
-    trust_code: Annotated[bool, Parameter(negative=())] = False,
+    trust_code: Flag = False,
 ) -> None:
     """Add a saved model to MLflow's registry, from where `mlflow models serve` answers with it.
 

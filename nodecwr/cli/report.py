@@ -3,12 +3,13 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from nodecwr.cli.arguments import DEFAULT_OUT
 from nodecwr.errors import InputError
 
 
 def report(
     *names: str,
-    out: Path = Path("runs"),
+    out: Path = DEFAULT_OUT,
     export: Path | None = None,
     figure_format: Annotated[Literal["pdf", "svg", "png"], Parameter(name="--format")] = "pdf",
 ) -> None:

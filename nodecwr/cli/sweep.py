@@ -6,26 +6,17 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
-from time import monotonic
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
-from nodecwr.cli.tables import NO_OPTIONS, Tables
+from nodecwr.cli.arguments import DEFAULT_OUT, NO_OPTIONS, Flag, Tables, key_values
+from nodecwr.cli.progress import sweep_progress
 from nodecwr.cli.terminal import say
 from nodecwr.reporting.wording import counted
 
 if TYPE_CHECKING:
     from nodecwr.experiment.plan import Plan
     from nodecwr.experiment.results import Sweep
-
-Flag = Annotated[bool, Parameter(negative=())]
-DEFAULT_OUT = Path("runs")
-LOG_LINE_SECONDS = 60
 
 
 def sweep(
@@ -77,7 +68,7 @@ def sweep(
     from nodecwr.experiment.space import DEFAULT_DATA
     from nodecwr.experiment.space_files import parse_overrides
 
-    overrides = parse_overrides([*keys, *([] if data is None else [f"data={data}"])])
+    overrides = parse_overrides(key_values([*keys, *([] if data is None else [f"data={data}"])]))
     plan = api.plan_sweep(space, **overrides)
     find_sources(plan.data, vars(tables))
     name = name or Path(space).stem
@@ -90,7 +81,7 @@ def sweep(
     if offline:
         say("digits is the built-in graph of handwritten digits, which needs no download.")
     try:
-        with _progress() as progress:
+        with sweep_progress() as progress:
             result = api.sweep(
                 plan,
                 out=out,
@@ -135,38 +126,6 @@ def _list_cells(plan: Plan) -> None:
     for cell, keys in zip(plan.cells, cells, strict=True):
         own = words({key: value for key, value in keys.items() if key not in shared})
         say(f"  {own} rules={','.join(dict.fromkeys(rule.name for rule in cell.rules))}")
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[float, int], None]]:
-    """One bar on a terminal, and a line a minute in a log."""
-    from rich.progress import BarColumn, Progress
-
-    on_terminal = sys.stdout.isatty()
-    bar = Progress(BarColumn(), "{task.description}", refresh_per_second=2, transient=True, disable=not on_terminal)
-    task = bar.add_task("starting", total=None)
-    started = logged = idle_until = monotonic()
-
-    def show(done: float, total: int) -> None:
-        nonlocal logged, idle_until
-        now = monotonic()
-        if not done:
-            idle_until = now  # start-up says nothing about the pace
-            return
-        left = timedelta(seconds=round((now - idle_until) * (total - done) / done))
-        status = f"{int(done):,}/{total:,} fits, about {left} left"
-        bar.update(task, completed=done, total=total, description=status)
-        if not on_terminal and now - logged > LOG_LINE_SECONDS:
-            logged = now
-            say(status)
-
-    with bar:
-        yield show
-    trained = int(bar.tasks[0].completed)
-    say(
-        f"Trained {counted(trained, 'fit')}"
-        + (f" in {monotonic() - started:.0f} s." if trained else ": all were stored.")
-    )
 
 
 def _show_results(result: Sweep) -> None:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from nodecwr.cli.arguments import DEFAULT_OUT
 from nodecwr.errors import InputError
 
 
-def ui(*, out: Path = Path("runs"), port: int | None = None) -> None:
+def ui(*, out: Path = DEFAULT_OUT, port: int | None = None) -> None:
     """Serve the MLflow UI on a folder's runs, to this machine only.
 
     Parameters

@@ -9,8 +9,6 @@ from nodecwr.data.npz import read_npz
 from nodecwr.data.tables.options import TableOptions
 from nodecwr.errors import InputError, unknown
 
-__all__ = ["TableOptions", "load_graph"]
-
 
 def load_graph(data: str | Path, *, expected: Expected | None = None, **table_options: Any) -> Graph:
     """Read any DATA. `table_options` are the fields of `TableOptions`.

@@ -8,10 +8,10 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from nodecwr.core.source import users_files, users_home
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.resources import Node, Resources, this_machine
 
@@ -117,18 +117,13 @@ def _join(address: str, modules: list[Path], options: dict[str, Any]) -> None:
 
 
 def _modules_to_ship(plugins: Collection[str]) -> list[Path]:
-    """This package, the plug-ins that are not installed, and what those imported from beside them."""
-
-    def location(module: Any) -> Path | None:
-        found = [*vars(module).get("__path__", ()), vars(module).get("__file__")][0]
-        return Path(found).resolve() if found else None
-
-    installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
-    own = [location(import_module(path.partition(":")[0].partition(".")[0])) for path in plugins]
-    folders = {path.parent for path in own if path} - installed
-    loaded = (location(module) for name, module in list(sys.modules.items()) if name.isidentifier() and module)
-    beside = [path for path in loaded if path and path.parent in folders]
-    return list(dict.fromkeys([Path(__file__).resolve().parents[1], *beside]))
+    """This package, the user's modules that the plug-ins name or import, and any others loaded from beside them."""
+    modules = [path.partition(":")[0] for path in plugins]
+    own = [home for name in users_files(modules) if (home := users_home(name))]
+    folders = {home.parent for home in own}
+    loaded = (users_home(name) for name in list(sys.modules) if folders and name.isidentifier())
+    beside = [home for home in loaded if home and home.parent in folders]
+    return list(dict.fromkeys([Path(__file__).resolve().parents[1], *own, *beside]))
 
 
 @contextmanager

@@ -23,7 +23,7 @@ def measure(fit: StoredFit, part: str, threshold: Threshold, cost: float | None)
 
 
 def result_row(cell: Cell, rule: Rule, seed: int, fit_hash: str, fit: StoredFit) -> dict[str, Any]:
-    row = {"rule" if name == "name" else f"rule.{name}": value for name, value in rule}
+    row = rule.to_keys()
     row |= {"seed": seed, "status": fit.status, "epochs": fit.epochs, "seconds": fit.seconds, "fit": fit_hash}
     if fit.status == "ok":
         threshold = calibrate(cell, rule, fit)

@@ -6,8 +6,6 @@ manifest, and a report needs neither the training code nor a pass over the fits.
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from nodecwr.errors import InputError, unknown
-from nodecwr.files import atomic_write
+from nodecwr.files import atomic_write, writing
 
 FORMAT = 1
 Record = dict[str, Any]
@@ -29,7 +27,7 @@ class Manifest:
     def create(cls, out: Path, name: str, plan: Record) -> "Manifest":
         """Start the next invocation. Sweeps that start at once get different numbers."""
         folder = make_folder(out, name)
-        with _writing(folder), FileLock(folder / ".lock"):
+        with writing(folder), FileLock(folder / ".lock"):
             path = folder / f"{max((int(path.stem) for path in _files(folder)), default=0) + 1}.jsonl"
             with atomic_write(path) as draft:
                 draft.write_text(_line({"format": FORMAT, **plan}))
@@ -50,7 +48,7 @@ class Manifest:
         return cls(invocations[number or next(reversed(invocations))])
 
     def append(self, record: Record) -> None:
-        with _writing(self.path), self.path.open("a") as file:
+        with writing(self.path), self.path.open("a") as file:
             file.write(_line(record))
 
     def read(self) -> tuple[Record, list[Record]]:
@@ -79,21 +77,13 @@ def check_name(name: str) -> str:
 
 
 def make_folder(out: Path, name: str) -> Path:
-    with _writing(folder := out / name / "manifests"):
+    with writing(folder := out / name / "manifests"):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def _line(record: Record) -> str:
     return json.dumps(record, default=str) + "\n"
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _files(folder: Path) -> list[Path]:

@@ -13,9 +13,9 @@ from nodecwr.errors import NodecwrError
 from nodecwr.experiment.manifest import Manifest, Record
 from nodecwr.experiment.store import FitStore, StoredFit
 from nodecwr.files import write_csv
-from nodecwr.rules import Decisions, Threshold
+from nodecwr.rules import RULE_KEYS, Decisions, Threshold
 
-RULE_VALUES = ["rule.cost", "rule.coverage", "rule.risk", "rule.delta"]
+RULE_VALUES = list(RULE_KEYS)
 RULE_COLUMNS = ["rule", *RULE_VALUES]
 METRICS = [
     f"{part}_{metric}"

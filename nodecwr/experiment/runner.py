@@ -14,7 +14,7 @@ from nodecwr.experiment.plan import Cell, Plan
 from nodecwr.experiment.resources import Resources, this_machine
 from nodecwr.experiment.results import CellResult, Sweep
 from nodecwr.experiment.schedule import Progress, Schedule, SeedResult
-from nodecwr.experiment.space import Keys
+from nodecwr.experiment.sections import Keys
 from nodecwr.experiment.space_files import write_document
 from nodecwr.experiment.store import FitStore, StoredFit, digest
 from nodecwr.experiment.trial import run_job

@@ -20,7 +20,7 @@ from nodecwr.experiment.evaluation import calibrate, measure
 from nodecwr.experiment.keys import is_integer
 from nodecwr.experiment.plan import Cell
 from nodecwr.experiment.schedule import Schedule, SeedResult
-from nodecwr.experiment.space import Keys, Range, Tuning, tidy
+from nodecwr.experiment.sections import Keys, Range, Tuning, tidy
 from nodecwr.experiment.trial import Outcome
 
 RANDOM_TRIALS = 10

@@ -1,6 +1,6 @@
 """Spaces as YAML: the shipped ones, a user's files, and KEY=VALUE on the command line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -45,15 +45,11 @@ def write_document(document: dict[str, Any], path: Path) -> None:
         yaml.dump(document, temporary)
 
 
-def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE`, `KEY=VALUE,VALUE` or `KEY={low: 0, high: 1, samples: 5}`. Values are read as YAML."""
+def parse_overrides(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Each text is `VALUE`, `VALUE,VALUE` or `{low: 0, high: 1, samples: 5}`. Values are read as YAML."""
     overrides = {}
-    for argument in arguments:
-        key, _, text = (part.strip() for part in argument.partition("="))
-        if not text:
-            raise InputError(f'"{argument}" should be KEY=VALUE, such as seeds=3 or objective.cost=0.2,0.5.')
-        if key in overrides:
-            raise InputError(f"{key} is given twice. List its values once, with commas between them.")
+    for key, text in texts.items():
+        argument = f"{key}={text}"
         if text.startswith(("{", "[")):
             overrides[key] = _parse(text, argument)
         elif key in ("data", "method"):

@@ -43,7 +43,6 @@ NO_GUARANTEE = Finding(
 def render_model_report(classifier: Classifier, predictions: pd.DataFrame) -> str:
     """`predictions` is what `classifier.predict` gives for the graph that it was fitted on."""
     evaluation, tested = classifier.evaluation, len(classifier.evaluation.labels)
-    sizes = ", ".join(f"{count:,} {part}" for part, count in evaluation.sizes.items() if count)
     charts = [_risk_coverage(evaluation), _calibration(evaluation)] if tested else []
     sections = [
         Section("How good the answers are", charts),
@@ -54,7 +53,8 @@ def render_model_report(classifier: Classifier, predictions: pd.DataFrame) -> st
     ]
     return Page(
         title=f"Classifier for {classifier.name or 'a graph'}",
-        subtitle=f"Labelled nodes: {sizes}. Figures are from test nodes, which took no part in any choice.",
+        subtitle=f"Labelled nodes: {evaluation.describe_sizes()}. "
+        "Figures are from test nodes, which took no part in any choice.",
         tiles=_tiles(evaluation) if tested else [],
         findings=_findings(classifier, predictions),
         warnings=_warnings(classifier),
@@ -101,13 +101,8 @@ def _warnings(classifier: Classifier) -> list[Finding]:
         found.append(Finding("Nothing was tested.", "No test node has a label, so accuracy is unknown."))
     dropped = _dropped(evaluation)
     for one in dropped[:MOST_NAMED]:
-        wrongly = "" if isnan(one.error.estimate) else f", and {one.error.estimate:.0%} of those wrongly"
         lead = f'Class "{one.name}" is {"mostly rejected" if one.coverage.estimate < 0.5 else "seldom found"}.'
-        found.append(
-            Finding(
-                lead, f"Of its {counted(one.nodes, 'test node')}, {one.coverage.estimate:.0%} are answered{wrongly}."
-            )
-        )
+        found.append(Finding(lead, one.describe()))
     if dropped[MOST_NAMED:]:
         found.append(Finding(f"So are {len(dropped) - MOST_NAMED:,} more classes.", "The class table tints them."))
     return found + [Finding("Check the data.", caution) for caution in evaluation.cautions]
@@ -192,12 +187,12 @@ def _promises(classifier: Classifier) -> list[Finding]:
 
 
 def _account(classifier: Classifier) -> list[Finding]:
-    settings = classifier.keys | {f"rule.{key}": value for key, value in classifier.rule if key != "name"}
+    settings = classifier.keys | classifier.rule.to_keys() | {"seed": classifier.seed}
     keys = " ".join(f"{key}={value}" for key, value in settings.items() if value is not None)
     return [
         *(Finding("", line) for line in classifier.evaluation.understood),
         Finding("Model:", f"{classifier.model.describe()}."),
-        Finding("Settings:", f"{keys} rule={classifier.rule.name} seed={classifier.seed}"),
+        Finding("Settings:", keys),
     ]
 
 

@@ -12,9 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
-from nodecwr.metrics import Interval, mean_interval
-
-LEVEL = 0.95
+from nodecwr.metrics import LEVEL, Interval, mean_interval
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ class Difference:
 
     def over_seeds(self) -> Interval:
         """Student's paired interval: what other seeds might give on these test nodes."""
-        return mean_interval(self.first - self.second, LEVEL)
+        return mean_interval(self.first - self.second)
 
     def over_seeds_and_nodes(self) -> Interval:
         """What other seeds might give on other test nodes.

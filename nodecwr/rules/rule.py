@@ -58,6 +58,9 @@ class Rule(Settings):
         """Whether `calibrate` needs nodes that took no part in training or stopping."""
         return self.name == "risk"
 
+    def to_keys(self) -> dict[str, Any]:
+        return {"rule" if field == "name" else f"rule.{field}": value for field, value in self}
+
     def calibrate(
         self,
         train_keys: Mapping[str, Any],

@@ -30,8 +30,7 @@ def register_model(
     from mlflow.entities import Param
     from mlflow.exceptions import MlflowException
 
-    keys = classifier.keys | {"rule": classifier.rule.name, "data": classifier.name, "seed": classifier.seed}
-    keys |= {f"rule.{aim}": value for aim, value in classifier.rule if aim != "name"}
+    keys = classifier.keys | classifier.rule.to_keys() | {"data": classifier.name, "seed": classifier.seed}
     params = [Param(key, str(value)) for key, value in keys.items() if value is not None]
     try:
         client = connect(store)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from nodecwr.cli.arguments import key_values
 from nodecwr.errors import InputError
 from nodecwr.experiment.plan import make_plan
 from nodecwr.experiment.space_files import parse_overrides, read_document
@@ -26,7 +27,7 @@ cases:
 
 def plan(text, *overrides):
     Path("space.yaml").write_text(text)
-    return make_plan(read_document(Path("space.yaml")), parse_overrides(overrides))
+    return make_plan(read_document(Path("space.yaml")), parse_overrides(key_values(overrides)))
 
 
 def values(plan, *keys):

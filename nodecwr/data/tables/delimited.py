@@ -1,13 +1,11 @@
 """CSV, TSV and their kin. The first lines show the separator, title and header; Arrow reads the rest."""
 
 import codecs
-import csv
 import io
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
@@ -17,17 +15,12 @@ import pyarrow.csv
 
 from nodecwr.data.tables.numbers import MISSING, decimal_mark, is_number
 from nodecwr.data.tables.options import TableOptions
-from nodecwr.data.tables.table import Table, folded, refuse_size
+from nodecwr.data.tables.sniffing import Record, Rows, find_separator, records, title_length, usual_width
+from nodecwr.data.tables.table import Table, refuse_size
 from nodecwr.errors import InputError
 
 MAX_LINE = 2**22  # bytes
-SEPARATORS = "\t;,|"  # a tie goes to the earlier one, which is less likely to stand inside a cell
-_COMMENTS = ("#", "%")
-_FIRST_NAMES = ("id", "node id", "source", "src", "from")  # a row that starts with one is the header
 _HEAD_ROWS, _HEAD_CHARACTERS = 200, 2**18
-
-Rows = list[list[str]]
-Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
 class Delimited(Table):
@@ -36,19 +29,19 @@ class Delimited(Table):
     def __init__(self, path: Path, options: TableOptions, is_header: Callable[[Rows], bool]) -> None:
         self._path, self._encoding = path, options.encoding
         lines = self._first_lines()
-        self._separator = _separator(lines)
-        head = list(islice(_records(lines, self._separator), _HEAD_ROWS))
+        self._separator = find_separator(lines)
+        head = list(islice(records(lines, self._separator), _HEAD_ROWS))
         if not head:
             raise InputError(f"{path} is empty.")
         rows = [cells for _, cells in head]
-        self._width = _usual_width(rows)[0]
-        top = _title_length(rows, self._width, headed=True)
+        self._width = usual_width(rows)[0]
+        top = title_length(rows, self._width, headed=True)
         if len(rows[top]) == self._width - 1 and not any(row[-1] for row in rows[top + 1 :]):
             rows[top].append("")  # every row but the header ends with a separator
         self._refuse_ragged(head[top : top + 1])
         self.has_header = is_header([row for row in rows[top:] if len(row) == self._width])
         if not self.has_header:
-            top = _title_length(rows, self._width, headed=False)
+            top = title_length(rows, self._width, headed=False)
             self._refuse_ragged(head[top : top + 1])
         super().__init__(str(path), rows[top] if self.has_header else list(map(str, range(self._width))))
         if top:
@@ -108,7 +101,7 @@ class Delimited(Table):
         return pa.Table.from_batches(batches, schema)
 
     def _skip_if_empty(self, row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if any(_records([row.text], self._separator)) else "skip"
+        return "error" if any(records([row.text], self._separator)) else "skip"
 
     def _first_lines(self) -> list[str]:
         lines: list[str] = []
@@ -132,13 +125,13 @@ class Delimited(Table):
     def _body(self, strict: bool = False) -> Iterator[Record]:
         assert self._first_line
         lines = islice(self._lines(), self._first_line - 1, None)
-        return _records(lines, self._separator, self._first_line, self.name if strict else None)
+        return records(lines, self._separator, self._first_line, self.name if strict else None)
 
     def _check_syntax(self) -> None:
         self._refuse_ragged(self._body(strict=True))
 
-    def _refuse_ragged(self, records: Iterable[Record]) -> None:
-        for line, cells in records:
+    def _refuse_ragged(self, found: Iterable[Record]) -> None:
+        for line, cells in found:
             if len(cells) != self._width:
                 raise InputError(
                     f"{self._path}, line {line}: other rows have {self._width} cells, but this has "
@@ -168,55 +161,6 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
         raise InputError(f"--encoding {encoding}: there is no such text encoding.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}") from None
-
-
-def _records(lines: Iterable[str], separator: str, start: int = 1, strict_in: str | None = None) -> Iterator[Record]:
-    """The rows that are not empty. Given a file's name as `strict_in`, a misplaced quote is an error."""
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(lines, delimiter=separator, strict=bool(strict_in))
-    line = start
-    try:
-        for cells in reader:
-            if "".join(cells).strip():
-                yield line, [cell.strip() for cell in cells]
-            line = start + reader.line_num
-    except csv.Error:
-        raise InputError(f'{strict_in}, line {line}: a quote (") is not closed at the end of its cell.') from None
-
-
-def _usual_width(rows: Rows) -> tuple[int, int]:
-    """The commonest number of cells, and how many rows have it. A few rows of one cell are titles."""
-    widths = Counter(len(row) for row in rows if not row[0].startswith(_COMMENTS)) or Counter(map(len, rows))
-    if 2 * widths[1] > widths.total() + 4 or not widths.keys() - {1}:
-        return 1, 0
-    del widths[1]
-    return widths.most_common(1)[0]
-
-
-def _separator(lines: list[str]) -> str:
-    def agreement(separator: str) -> int:
-        return _usual_width([cells for _, cells in islice(_records(lines, separator), 50)])[1]
-
-    best = max(SEPARATORS, key=agreement)
-    if agreement(best) or (lines and folded(lines[0]) in _FIRST_NAMES):
-        return best
-    return max(", ", key=agreement)
-
-
-def _title_length(rows: Rows, width: int, *, headed: bool) -> int:
-    """How many rows at the top are a title or comments.
-
-    Above a header, a title may be one word, or padded to the table's width by a spreadsheet.
-    Above data, either could be a row with cells missing.
-    """
-    used = sum(map(any, zip(*(row for row in rows if len(row) == width), strict=True)))
-    for position, (row, below) in enumerate(pairwise(rows)):
-        is_prose = " " in "".join(row)
-        is_comment = len(row) != width and (row[0].startswith(_COMMENTS) or (is_prose and len(row) == 1))
-        is_heading = 2 * sum(map(bool, row)) <= used or (is_prose and folded(below[0]) in _FIRST_NAMES)
-        if not (is_comment or (headed and is_heading and row[0] and not is_number(row[0]))):
-            return position
-    return len(rows) - 1
 
 
 def _tidy(batch: pa.RecordBatch) -> pa.RecordBatch:

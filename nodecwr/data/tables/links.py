@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.core.types import IntArray
-from nodecwr.data.tables.delimited import Rows
 from nodecwr.data.tables.nodes import ID_NAMES, Nodes
 from nodecwr.data.tables.numbers import is_number
 from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.sniffing import Rows
 from nodecwr.data.tables.table import Table, first_true, folded, quoted
 from nodecwr.errors import InputError
 

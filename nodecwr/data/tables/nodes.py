@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from nodecwr.data.graph import ID_LIKE, Expected
 from nodecwr.data.tables.columns import Column, Kind, feature_column
-from nodecwr.data.tables.delimited import Rows
 from nodecwr.data.tables.labels import read_labels, take_masks
 from nodecwr.data.tables.numbers import is_number
 from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.sniffing import Rows
 from nodecwr.data.tables.table import Frame, Table, first_true, folded, quoted
 from nodecwr.errors import InputError
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from nodecwr.data.tables.delimited import Delimited, Rows
+from nodecwr.data.tables.delimited import Delimited
 from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.tables.sniffing import Rows
 from nodecwr.data.tables.table import Table, refuse_size
 from nodecwr.errors import InputError
 from nodecwr.files import PARQUET_SUFFIXES

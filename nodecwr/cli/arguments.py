@@ -1,0 +1,35 @@
+"""The arguments that several commands share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nodecwr.data.tables.options import TableOptions
+from nodecwr.errors import InputError
+
+DEFAULT_OUT = Path("runs")
+Flag = Annotated[bool, Parameter(negative=())]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableFlags(TableOptions):
+    no_header: Annotated[bool | None, Parameter(negative="--header")] = None
+    """Whether the first row holds data or column names, where that is not plain to see."""
+
+
+Tables = Annotated[TableFlags, Parameter(name="*", group="Tables", negative=(), show_default=False)]
+NO_OPTIONS = TableFlags()
+
+
+def key_values(words: Iterable[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, _, value = (part.strip() for part in word.partition("="))
+        if not (key and value):
+            raise InputError(f'"{word}" should be KEY=VALUE, such as lr=0.01. An edge table is given with --edges.')
+        if pairs.setdefault(key, value) != value:
+            raise InputError(f"{key} is given twice, as {pairs[key]} and as {value}. A sweep takes {key}=A,B.")
+    return pairs

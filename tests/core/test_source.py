@@ -1,0 +1,48 @@
+import subprocess
+import sys
+
+import pytest
+
+from nodecwr.core.source import users_files
+
+FILES = {
+    "lab/__init__.py": "from .settings import POWER\n",
+    "lab/settings.py": "POWER = 2\n",
+    "lab/unused.py": "",
+    "lab/parts/maths.py": "from .. import constants\n",
+    "lab/constants.py": "",
+    "lab/losses.py": "import json, torch, nodecwr\nfrom .parts import maths\n\ndef focal(x):\n    import late\n",
+    "late.py": "import lab.losses, not_installed, broken\n",
+    "broken.py": "def (",
+    "notes.py": "",
+}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    return tmp_path
+
+
+def test_a_plugin_depends_on_the_files_that_it_imports_and_on_no_others(project):
+    found = {path.relative_to(project).as_posix() for path in users_files(["lab.losses"]).values()}
+    assert found == FILES.keys() - {"lab/unused.py", "notes.py"}
+    assert "lab" not in sys.modules
+
+
+def test_editing_a_file_that_a_plugin_imports_changes_the_hash(project):
+    def code_hash():
+        program = (
+            "from nodecwr.core.source import TrainConfig, training_code_hash\n"
+            "print(training_code_hash(TrainConfig.from_keys({'loss': 'lab.losses:focal'})))"
+        )
+        return subprocess.check_output([sys.executable, "-c", program], cwd=project)
+
+    before = code_hash()
+    (project / "notes.py").write_text("# edited")
+    assert code_hash() == before
+    (project / "lab/settings.py").write_text("POWER = 3\n")
+    assert code_hash() != before
