@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from generated import Shape, write_parquet
+from generated import Shape, generated_task, write_parquet
 
 BACKBONES = ("gat", "gcn", "sgc", "appnp", "sage", "mlp", "auto")
 
@@ -45,12 +45,45 @@ def commands() -> None:
         print(f"\nThe default fit on PubMed: {default:.0f} s. sweep cost_grid: {first:.0f} s, and again {again:.1f} s")
 
 
+def combinations() -> None:
+    """Every backbone with every objective and loss, as one sweep on Cora."""
+    import pandas as pd
+
+    grid = [f"backbone={','.join(BACKBONES[:-1])}", "objective=plain,cost,coverage", "loss=ce,mse,mae,hinge,gce"]
+    with TemporaryDirectory() as folder:
+        space = Path(folder, "all.yaml")
+        space.write_text("base: {data: cora, max_epochs: 100, patience: 100}")
+        for epochs in 1, 100:  # the first compiles the kernels
+            seconds, _ = run("sweep", space, *grid, f"max_epochs={epochs}", "--out", folder)
+        fits = pd.read_csv(Path(folder, "all", "results.csv"))
+    fits["ms"] = 1000 * fits["seconds"] / fits["epochs"]
+    print(f"{len(fits)} fits of 100 epochs in {seconds:.0f} s. Milliseconds an epoch:\n")
+    print(fits.pivot_table("ms", ["objective", "loss"], "backbone").round(2).to_string())
+
+
 def scale(backbone: str, sizes: list[int]) -> None:
     """`fit` from Parquet, with 10 edges per node, 100 features and 1% labelled, and no early stop."""
-    print("| Nodes | Backbone | Seconds | Peak GB |", "|---" * 4 + "|", sep="\n")
+    print("| Nodes | Backbone | `fit`, s | Peak GB | `predict`, s | Peak GB |", "|---" * 6 + "|", sep="\n")
     for nodes in sizes:
         with TemporaryDirectory() as folder:
             write_parquet(Shape(nodes, degree=20, features=100, classes=10, labelled=0.01), Path(folder))
-            keys = f"backbone={backbone}", "patience=300"
-            seconds, peak = run("fit", folder, "--label", "label", "--cost", 0.3, *keys, "--out", Path(folder, "model"))
-            print(f"| {nodes:,} | {backbone} | {seconds:.0f} | {peak:.1f} |", flush=True)
+            keys, model = (f"backbone={backbone}", "patience=300"), Path(folder, "model")
+            fit = run("fit", folder, "--label", "label", "--cost", 0.3, *keys, "--out", model)
+            predict = run("predict", model, folder, "--out", Path(folder, "predictions.parquet"))
+            figures = " | ".join(f"{seconds:.0f} | {peak:.1f}" for seconds, peak in (fit, predict))
+            print(f"| {nodes:,} | {backbone} | {figures} |", flush=True)
+
+
+def cores() -> None:
+    """One network on a large graph, with one thread and with all."""
+    from nodecwr.core.config import TrainConfig
+    from nodecwr.core.devices import usable_cores
+    from nodecwr.core.fitting import fit_seeds
+
+    graph, task = generated_task(Shape(300_000, degree=20, features=100, classes=10, labelled=0.01))
+    print(f"| Backbone | 1 thread, s | {usable_cores()} threads, s | Ratio |", "|---" * 4 + "|", sep="\n")
+    for backbone in ("gat", "gcn", "sage"):
+        fit_seeds(graph, TrainConfig.from_keys({"backbone": backbone, "max_epochs": 1}), [task])
+        config = TrainConfig.from_keys({"backbone": backbone, "max_epochs": 40})
+        one, every = (fit_seeds(graph, config, [task], threads=threads)[0].seconds for threads in (1, usable_cores()))
+        print(f"| {backbone} | {one:.1f} | {every:.1f} | {one / every:.1f}x |", flush=True)

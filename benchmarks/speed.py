@@ -22,13 +22,15 @@ def main() -> None:
         "citation": epochs.citation,
         "shapes": epochs.shapes,
         "commands": interfaces.commands,
+        "combinations": interfaces.combinations,
         "sweep": script("sweep_vs_peer.py"),
         "report": script("report_time.py"),
-        "scale": lambda: interfaces.scale(options.backbone, options.nodes),
+        "scale": lambda: [interfaces.scale(backbone, options.nodes) for backbone in options.backbone],
+        "cores": interfaces.cores,
     }
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--backbone", default="gcn", help="for scale")
+    parser.add_argument("--backbone", nargs="+", default=["gcn", "auto"], help="for scale")
     parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000], help="for scale")
     options = parser.parse_args()
     if stray := set(options.parts) - set(parts):

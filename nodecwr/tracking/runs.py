@@ -46,11 +46,12 @@ def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
         first = rows.iloc[0]
         keys = {key: value for key, value in (cell.keys | first[RULE_COLUMNS].to_dict()).items() if pd.notna(value)}
         keys |= {"variant": first["variant"]} if first["variant"] else {}
+        params = {key: str(value) for key, value in keys.items()} | {"seeds": str(len(rows))}
         yield Run(
             identity=identity,
             name=_name(cell, keys),
-            colour=run_colour(keys.get("objective", "plain"), keys["rule"]),
-            params={key: str(value) for key, value in keys.items()} | {"seeds": str(len(rows))},
+            colour=run_colour(params),
+            params=params,
             metrics=_metrics(rows, keys),
             files={"seeds.csv": rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False), "curves.csv": curves},
         )
@@ -63,7 +64,7 @@ def _identity_of_each_row(sweep: str, cell: CellResult) -> list[str]:
 
 def _name(cell: CellResult, keys: Mapping[str, Any]) -> str:
     """For instance "cost ε=0 d=0.5 · chow". A rule's aim is spelled out where it is not the objective's own."""
-    objective = keys.get("objective", "plain")
+    objective = keys["objective"]
     words = [word for word in cell.label.removeprefix(experiment_name(cell)).split() if word != objective]
     aims = [
         f"{symbol}={value:g}"

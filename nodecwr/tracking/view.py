@@ -2,12 +2,14 @@
 
 import json
 import time
+from collections.abc import Mapping
 
 VIEW_KEY = "nodecwr"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
 VIEW_NAME = "Accuracy against coverage"
 CHARTS = [("test_coverage", "test_accuracy"), ("d", "test_risk"), ("c", "test_accuracy")]
 COLOURS = {"cost": ("#0b5394", "#6fb7f0"), "coverage": ("#b8430b", "#f6b26b"), "plain": ("#444444", "#a0a0a0")}
+PLUGIN_COLOURS = ("#00785a", "#6fd6b4")
 TRAINING_MODE = "workflowType=machine_learning"  # or the UI opens on traces of language models
 COLUMNS = ["test_accuracy", "test_coverage", "test_risk"]
 
@@ -37,10 +39,11 @@ def experiment_tags() -> dict[str, str]:
     }
 
 
-def run_colour(objective: str, rule: str) -> str:
-    """One colour a method, so that its points read as a curve: dark for an objective's own rule."""
-    own, other = COLOURS.get(objective, COLOURS["plain"])
-    return own if rule == "native" else other
+def run_colour(params: Mapping[str, str]) -> str:
+    """One colour an objective, so that its points read as a curve, and one for the user's own code. Native is dark."""
+    plugged_in = any(":" in params.get(part, "") for part in ("backbone", "loss"))
+    native, other = PLUGIN_COLOURS if plugged_in else COLOURS.get(params["objective"], COLOURS["plain"])
+    return native if params["rule"] == "native" else other
 
 
 def chart_path(experiment_id: str) -> str:
