@@ -18,8 +18,6 @@ from nodecwr.tracking import Tracker
 from nodecwr.tracking.client import connect
 from nodecwr.tracking.runs import describe_runs
 from nodecwr.tracking.store import RUN_TAG, Store
-from dataclasses import replace
-from nodecwr.tracking.runs import describe_runs
 from tests.tracking.helpers import all_runs, made_up_cell, track, unused_port
 
 CELLS = [made_up_cell(0.5), made_up_cell(0.7, "coverage"), made_up_cell(0.5, data="/graphs/my 'own'.npz")]
@@ -113,9 +111,7 @@ def test_runs_left_open_are_completed_or_closed_and_deleted_ones_come_back(out):
 
 
 def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):
-    script = "from dataclasses import replace
-from nodecwr.tracking.runs import describe_runs
-from tests.tracking.helpers import *; import sys, pathlib\n"
+    script = "from tests.tracking.helpers import *; import sys, pathlib\n"
     script += "track(pathlib.Path(sys.argv[1]), [made_up_cell(d / 1000) for d in range(1, 500)], 'long')"
     driver = subprocess.Popen([sys.executable, "-c", script, out], cwd=Path(__file__).parents[2])
     while len(Store(out).finished_runs()) < 10:
