@@ -49,7 +49,7 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(nodecwr, "fit", partial(nodecwr.fit, max_epochs=2), raising=False)
     monkeypatch.setattr(nodecwr, "sweep", partial(nodecwr.sweep, inline=True, max_epochs=2), raising=False)
-    for prefix, count in ("", 300), ("new_", 330):
+    for prefix, count in ("", 300), ("grown_", 330):
         nodes, edges = accounts(count)
         nodes.rename(columns={"label": "banned"}).to_csv(f"{prefix}nodes.csv", index=False)
         edges.to_csv(f"{prefix}edges.csv", index=False)

@@ -1,4 +1,4 @@
-"""The command line. Each command's module is imported only when it is needed."""
+"""The command line. Each command imports its work when it runs, so that help is quick."""
 
 import atexit
 import gc
@@ -7,14 +7,20 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
+from nodecwr.cli import export, fit, predict, register, report, spaces, sweep, ui
 from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError, NodecwrError
 
 INTERRUPTED = 130
 
 app = App(name="nodecwr", help='Node classification that knows when to say "I don\'t know".')
-for name in ("sweep", "spaces", "report", "ui", "fit", "predict", "export", "register"):
-    app.command(f"nodecwr.cli.{name}:{name}", name=name)
+app["--help"].group = app["--version"].group = "Options"
+for title, commands in {
+    "Classify your own graph": (fit.fit, predict.predict, register.register),
+    "Compare methods": (sweep.sweep, spaces.spaces, report.report, ui.ui, export.export),
+}.items():
+    for place, command in enumerate(commands):
+        app.command(command, group=title, sort_key=place)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

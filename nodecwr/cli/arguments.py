@@ -1,17 +1,28 @@
 """The arguments that several commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from nodecwr.data.tables.options import TableOptions
 from nodecwr.errors import InputError
 
 DEFAULT_OUT = Path("runs")
 Flag = Annotated[bool, Parameter(negative=())]
+
+
+def _share(_type: object, tokens: Sequence[Token]) -> float:
+    text = tokens[0].value
+    try:
+        return float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
+    except ValueError:
+        raise ValueError("Write it as 0.05 or as 5%.") from None
+
+
+Share = Annotated[float | None, Parameter(converter=_share)]
 
 
 @dataclass(frozen=True, kw_only=True)

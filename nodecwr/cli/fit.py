@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nodecwr.cli.arguments import NO_OPTIONS, Flag, Tables, key_values
+from nodecwr.cli.arguments import NO_OPTIONS, Flag, Share, Tables, key_values
 from nodecwr.cli.progress import fit_progress
 from nodecwr.cli.terminal import say
 
@@ -13,16 +13,16 @@ def fit(
     /,
     *keys: str,
     out: Path,
-    cost: float | None = None,
-    coverage: float | None = None,
-    risk: float | None = None,
+    cost: Share = None,
+    coverage: Share = None,
+    risk: Share = None,
     seed: int = 0,
     overwrite: Flag = False,
     tables: Tables = NO_OPTIONS,
 ) -> None:
     """Train a classifier that answers where it is sure, and lists the other nodes for a person.
 
-    Give one aim: --cost, --coverage or --risk.
+    Give one aim: --cost, --coverage or --risk, as 0.05 or as 5%.
 
     Parameters
     ----------

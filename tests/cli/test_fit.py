@@ -72,6 +72,19 @@ def test_predict_reads_new_tables_with_the_fits_options(run, tmp_path):
     )
 
 
+def test_an_aim_may_be_a_percentage(run, tmp_path):
+    for aim, out in ("0.57", "fraction"), ("57%", "percent"):
+        assert run(f"fit bank --coverage {aim} --out {out}", *QUICK_KEYS)[0] == 0
+    assert (tmp_path / "percent" / "model.json").read_text() == (tmp_path / "fraction" / "model.json").read_text()
+
+
+def test_predicting_new_rows_alone_asks_for_the_old_ones(run):
+    assert run("fit bank --cost 0.2 --out model", *QUICK_KEYS)[0] == 0
+    accounts()[0][250:].to_csv("new.csv", index=False)
+    code, said = run("predict model new.csv --edges bank/edges.csv --out p.csv")
+    assert code == 2 and "list the old ones too" in said
+
+
 def test_names_stay_text_in_the_terminal_and_in_spreadsheets(run):
     nodes, _ = accounts()
     nodes.replace({"label": {"ok": "=cmd()", "NA": "[red]\x1b[2J"}}).to_csv("odd.csv", index=False)
@@ -84,6 +97,7 @@ def test_names_stay_text_in_the_terminal_and_in_spreadsheets(run):
     ("command", "message"),
     [
         ("fit bank", "exactly one aim"),
+        ("fit bank --risk 0,05", "0.05 or as 5%"),
         ("fit bank/nodes.csv bank/edges.csv --cost 0.2", "--edges"),
         ("fit bank --cost 0.2 --label kind", 'Unknown column "kind"'),
         ("fit bank --cost 0.2 --label id", "cannot be both"),

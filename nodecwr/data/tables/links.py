@@ -86,7 +86,8 @@ def _advice(keys: pa.ChunkedArray, row: int, nodes: Nodes, kind: str) -> str:
     ids = nodes.ids.cast(pa.string())
     if (similar := first_true(pc.equal(_loosely(ids), _loosely(pa.array(wanted[:1], pa.string()))[0]))) is not None:
         return f'\nThere is a node "{ids[similar]}". Ids are text, so write them alike in both tables.'
-    return f'\nNode ids are read from column "{nodes.id_name}"; --id names another.' if nodes.id_name else ""
+    ids_column = f' Ids are read from column "{nodes.id_name}"; --id names another.' if nodes.id_name else ""
+    return f"\nEvery node needs a row there: to predict new nodes, list the old ones too.{ids_column}"
 
 
 def _loosely(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
