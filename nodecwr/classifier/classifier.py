@@ -23,6 +23,7 @@ from nodecwr.rules import Decisions, Rule, Threshold
 if TYPE_CHECKING:
     from nodecwr.core.graph import GraphArrays
     from nodecwr.core.model import Model
+    from nodecwr.core.types import BoolArray
 
 
 class ChangedGraphWarning(UserWarning):
@@ -44,6 +45,8 @@ class Classifier:
     evaluation: Evaluation
     predictions: pd.DataFrame | None = None
     """The decisions on that graph; None once saved and loaded."""
+    unlabelled: BoolArray | None = None
+    """Which rows of `predictions` had no label."""
 
     def __repr__(self) -> str:
         return f"<Classifier: {self.model.describe()}; {self.threshold.describe()}>"
@@ -65,7 +68,8 @@ class Classifier:
             " That holds on this graph, for nodes like the labelled ones and against labels of their quality:"
             " it reaches unlabelled nodes only if the labelled ones were a random sample."
         )
-        return certificate.describe() + limits * certificate.certified
+        way_out = " The aims --cost and --coverage answer without a guarantee."
+        return certificate.describe() + (limits if certificate.certified else way_out)
 
     def predict(self, graph: Graph) -> pd.DataFrame:
         """A row a node: node_id, prediction (missing if rejected), best_guess, confidence and accepted."""

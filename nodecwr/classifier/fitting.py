@@ -62,7 +62,10 @@ def settings_for(
     """Check the arguments of `fit`, which takes no data and so can come before a long read."""
     given = {aim: value for aim, value in aims.items() if value is not None}
     if len(given) != 1:
-        raise InputError("Give exactly one aim: --cost D, --coverage C or --risk A.")
+        raise InputError(
+            "Give exactly one aim: --coverage 80% answers that share of the nodes, --risk 5% certifies that error "
+            "rate, and --cost 0.3 prices a review against a wrong answer."
+        )
     ((aim, value),) = given.items()
     if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
         raise InputError(f"--seed {seed}: it should be a whole number from 0 to {MAX_SEED:,}.")
@@ -130,4 +133,5 @@ def train_classifier(
             graph.class_names, split.test.labels, tested, rule.cost, split.sizes, understood, cautions
         ),
         predictions=decision_table(graph.node_ids, graph.class_names, decisions),
+        unlabelled=graph.y < 0,
     )

@@ -18,13 +18,16 @@ MAX_LISTED = 10
 
 def write_model(classifier: Classifier, out: Path, overwrite: bool) -> None:
     """Save a freshly trained classifier with its report and predictions, and print how it did."""
-    assert classifier.predictions is not None
+    assert classifier.predictions is not None and classifier.unlabelled is not None
     with model_folder(out, overwrite) as folder:
         write_files(classifier, folder)
         write_csv(classifier.predictions, folder / PREDICTIONS)
-        (folder / REPORT).write_text(render_model_report(classifier, classifier.predictions), encoding="utf-8")
+        report = render_model_report(classifier, classifier.predictions, classifier.unlabelled)
+        (folder / REPORT).write_text(report, encoding="utf-8")
     accepted = classifier.predictions["accepted"]
     say(*_summary(classifier), f"Answered {accepted.sum():,} of {len(accepted):,} nodes: {out / PREDICTIONS}")
+    if len(waiting := accepted[classifier.unlabelled]):
+        say(f"Left for a person: {(~waiting).sum():,} of the {len(waiting):,} without a label")
     say(f"Report: {out / REPORT}")
 
 

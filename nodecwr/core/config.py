@@ -13,6 +13,8 @@ from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain
 from nodecwr.core.plugins import load_plugin
 from nodecwr.core.settings import Settings
 
+SET_BY_AUTO = ("loss", "objective", "weight_decay", "consistency", "rescale")
+
 
 class TrainConfig(Settings):
     """The defaults are the NodeCwR paper's."""
@@ -35,7 +37,7 @@ class TrainConfig(Settings):
         if self.consistency and isinstance(self.objective, Cost):
             raise ValueError("consistency sharpens class probabilities, which objective=cost's reject output distorts.")
         if isinstance(self.backbone, Auto):
-            for key in ("loss", "objective", "weight_decay", "consistency", "rescale"):
+            for key in SET_BY_AUTO:
                 if getattr(self, key) != type(self).model_fields[key].default:
                     raise ValueError(f"backbone=auto sets {key} for each of its networks; name a backbone to set it.")
         return self

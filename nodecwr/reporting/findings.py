@@ -19,7 +19,9 @@ MOST_CONTESTS = 6
 def findings(study: Study, verdicts: list[Comparison]) -> list[Finding]:
     arms = [arm for arm in study.arms if not isnan(arm.mean("coverage"))]
     best = [_best(study, same) for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
-    return [*best, *_areas(study), *_trivial(arms), *_contests(verdicts)[:MOST_CONTESTS], *_beside_papers(arms)]
+    overall = [*_areas(study), *_contests(verdicts)[:MOST_CONTESTS], *_trivial(arms)]
+    # With several graphs, what holds across them says more than each one's winner.
+    return [*(overall + best if best[1:] else best + overall), *_beside_papers(arms)]
 
 
 def warnings(study: Study) -> list[Finding]:
@@ -129,9 +131,9 @@ def _league(factor: str, verdicts: list[Comparison]) -> Finding:
             wins[name] += verdict.verdict == won
             losses[name] += verdict.verdict == lost
     ranked = sorted(wins, key=lambda name: losses[name] - wins[name])
-    records = "; ".join(f"{name} {wins[name]} and {losses[name]}" for name in ranked)
+    records = "; ".join(f"{name} wins {wins[name]} and loses {losses[name]}" for name in ranked)
     clear = f"{wins.total()} of {len(verdicts)} comparisons"
-    text = f"Chance alone would give up to 5% of them. Won and lost: {records}." if wins.total() else ""
+    text = f"{records}. Chance alone would make up to 5% look clear." if wins.total() else ""
     return Finding(f"The choice of {key_name(factor)} makes a clear difference in {clear}.", text)
 
 
@@ -142,8 +144,8 @@ def _beside_papers(arms: list[Arm]) -> list[Finding]:
         gaps = [arm.mean(metric) - paper[metric].mean for arm, paper in figures if metric in paper]
         if gaps := [gap for gap in gaps if not isnan(gap)]:
             parts.append(f"{metric} {figure(metric, fmean(gaps), '+')}{'' if metric == 'risk' else ' points'}")
-    lead = f"Beside the papers, over {counted(len(figures), 'cell')} with their settings,"
-    return [Finding(lead, f"ours differ on average by: {', '.join(parts)}.")] if parts else []
+    lead = f"Ours minus the published figures, on average over {counted(len(figures), 'cell')}:"
+    return [Finding(lead, f"{', '.join(parts)}.")] if parts else []
 
 
 def _family(arm: Arm) -> str:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from nodecwr.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassFigures, Evaluation
+from nodecwr.core.config import SET_BY_AUTO
+from nodecwr.core.types import BoolArray
 from nodecwr.metrics import Interval, proportion_interval, risk_coverage_curve
 from nodecwr.reporting.charts import COVERAGE, ERROR, GUIDE, Axis, Chart, Line, Style
 from nodecwr.reporting.page import Finding, Page, Section, Tile
@@ -40,14 +42,17 @@ NO_GUARANTEE = Finding(
 )
 
 
-def render_model_report(classifier: Classifier, predictions: pd.DataFrame) -> str:
-    """`predictions` is what `classifier.predict` gives for the graph that it was fitted on."""
+def render_model_report(classifier: Classifier, predictions: pd.DataFrame, unlabelled: BoolArray | None = None) -> str:
+    """`predictions` are for the graph that it was fitted on. If some are `unlabelled`, only those need a person."""
+    noun = "node"
+    if unlabelled is not None and unlabelled.any():
+        predictions, noun = predictions[unlabelled], "unlabelled node"
     evaluation, tested = classifier.evaluation, len(classifier.evaluation.labels)
     charts = [_risk_coverage(evaluation), _calibration(evaluation)] if tested else []
     sections = [
         Section("How good the answers are", charts),
         Section("Class by class", [_classes(evaluation)] if tested else []),
-        Section("Left for a person", [_rejected(predictions)]),
+        Section("Left for a person", [_rejected(predictions, noun)]),
         Section("What is promised", _promises(classifier)),
         Section("How it was made", _account(classifier)),
     ]
@@ -56,7 +61,7 @@ def render_model_report(classifier: Classifier, predictions: pd.DataFrame) -> st
         subtitle=f"Labelled nodes: {evaluation.describe_sizes()}. "
         "Figures are from test nodes, which took no part in any choice.",
         tiles=_tiles(evaluation) if tested else [],
-        findings=_findings(classifier, predictions),
+        findings=_findings(classifier, predictions, noun),
         warnings=_warnings(classifier),
         sections=sections,
         footer="Made by nodecwr. metrics.json holds these figures, and predictions.csv every node's decision.",
@@ -66,9 +71,7 @@ def render_model_report(classifier: Classifier, predictions: pd.DataFrame) -> st
 def _tiles(evaluation: Evaluation) -> list[Tile]:
     labels = {"coverage": "Answered", "accuracy": "Right, of those", "accuracy_answering_all": "Right, answering all"}
     figures = evaluation.figures
-    tiles = [
-        Tile(label, _percent(figures[name]), f"95% interval {_range(figures[name])}") for name, label in labels.items()
-    ]
+    tiles = [_share_tile(label, figures[name]) for name, label in labels.items()]
     if evaluation.cost is not None:
         risk, low, high = figures["risk"]
         detail = (
@@ -79,11 +82,15 @@ def _tiles(evaluation: Evaluation) -> list[Tile]:
     return tiles
 
 
-def _findings(classifier: Classifier, predictions: pd.DataFrame) -> list[Finding]:
+def _share_tile(label: str, share: Interval) -> Tile:
+    return Tile(label, _percent(share), "No answers" if isnan(share.low) else f"95% interval {_range(share)}")
+
+
+def _findings(classifier: Classifier, predictions: pd.DataFrame, noun: str) -> list[Finding]:
     answered, evaluation = int(predictions["accepted"].sum()), classifier.evaluation
     left = len(predictions) - answered
-    lead = f"It answers {answered:,} of {counted(len(predictions), 'node')} and leaves {left:,} for a person."
-    found = [Finding(lead, f"It {classifier.threshold.describe()}.")]
+    lead = f"It answers {answered:,} of {counted(len(predictions), noun)} and leaves {left:,} for a person."
+    found = [Finding(lead, f"It {classifier.threshold.describe()}." if answered else "")]
     wrong, rejected = ~evaluation.correct, ~evaluation.decisions.accepted
     if wrong.any() and 0 < rejected.mean() < 1:
         lead = f"Rejecting {rejected.mean():.1%} of the test nodes avoids {rejected[wrong].mean():.0%} of the mistakes:"
@@ -96,7 +103,7 @@ def _findings(classifier: Classifier, predictions: pd.DataFrame) -> list[Finding
 def _warnings(classifier: Classifier) -> list[Finding]:
     evaluation, found = classifier.evaluation, []
     if (certificate := classifier.threshold.certificate) and not certificate.certified:
-        found.append(Finding("No guarantee could be given.", certificate.describe()))
+        found.append(Finding("No guarantee could be given.", classifier.promise() or ""))
     if not len(evaluation.labels):
         found.append(Finding("Nothing was tested.", "No test node has a label, so accuracy is unknown."))
     dropped = _dropped(evaluation)
@@ -168,7 +175,7 @@ def _classes(evaluation: Evaluation) -> Table:
     return Table("classes", "Coverage and error for each class", note, rows)
 
 
-def _rejected(predictions: pd.DataFrame) -> Table:
+def _rejected(predictions: pd.DataFrame, noun: str) -> Table:
     rejected = predictions[~predictions["accepted"]]
     listed = rejected.nsmallest(MOST_REJECTED, "confidence")
     rows = [
@@ -176,7 +183,7 @@ def _rejected(predictions: pd.DataFrame) -> Table:
         for node, guess, confidence in zip(listed["node_id"], listed["best_guess"], listed["confidence"], strict=True)
     ]
     which = f"The {len(rows)} least sure of {len(rejected):,}" if len(rows) < len(rejected) else "Least sure first"
-    return Table("rejected", "Rejected nodes", f"{which}. predictions.csv has them all.", rows)
+    return Table("rejected", f"Rejected {noun}s", f"{which}. predictions.csv has them all.", rows)
 
 
 def _promises(classifier: Classifier) -> list[Finding]:
@@ -188,7 +195,8 @@ def _promises(classifier: Classifier) -> list[Finding]:
 
 def _account(classifier: Classifier) -> list[Finding]:
     settings = classifier.keys | classifier.rule.to_keys() | {"seed": classifier.seed}
-    keys = " ".join(f"{key}={value}" for key, value in settings.items() if value is not None)
+    unused = SET_BY_AUTO if settings["backbone"] == "auto" else ()
+    keys = " ".join(f"{key}={value}" for key, value in settings.items() if value is not None and key not in unused)
     return [
         *(Finding("", line) for line in classifier.evaluation.understood),
         Finding("Model:", f"{classifier.model.describe()}."),

@@ -40,6 +40,8 @@ def test_fit_says_what_it_understood_and_predict_repeats_it(run, tmp_path):
     assert code == 0
     for line in ("Nodes: 300", "undirected", "Classes: 3: NA", "columns: age, balance", "(--drop): verified", "0-d-1"):
         assert line in said
+    waiting = pd.read_csv("model/predictions.csv")["accepted"][accounts()[0]["label"].isna()]
+    assert f"Left for a person: {(~waiting).sum()} of the {len(waiting)} without a label" in said
     files = {"model.json", "weights.safetensors", "report.html", "metrics.json", "predictions.csv"}
     assert {path.name for path in (tmp_path / "model").iterdir()} == files
     assert run("predict model bank/nodes.csv --edges bank/edges.csv --out again.csv")[0] == 0

@@ -10,8 +10,8 @@ from nodecwr.reporting.model_report import render_model_report
 from nodecwr.rules import Decisions
 
 
-def text_of(classifier, predictions=None):
-    page = render_model_report(classifier, classifier.predictions if predictions is None else predictions)
+def text_of(classifier, predictions=None, unlabelled=None):
+    page = render_model_report(classifier, classifier.predictions if predictions is None else predictions, unlabelled)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.partition("<body>")[2])).split())
 
 
@@ -54,6 +54,14 @@ def test_a_million_rejected_nodes_make_a_short_list(classifier):
     assert "The 200 least sure of 1,000,000" in text
     assert "Confidence 999999 " in text
     assert len(text) < 50_000
+
+
+def test_only_unlabelled_nodes_are_left_for_a_person(classifier):
+    decisions = Decisions(np.zeros(4, dtype=int), np.full(4, 0.5), np.full(4, 0.5), np.array([0, 0, 1, 1], dtype=bool))
+    predictions = decision_table(["known", "open", "sure", "sure too"], classifier.class_names, decisions)
+    text = text_of(classifier, predictions, np.array([False, True, True, True]))
+    assert "It answers 2 of 3 unlabelled nodes and leaves 1 for a person." in text
+    assert "Confidence open " in text and " known " not in text
 
 
 def test_only_a_certified_model_makes_a_promise(classifier, fit_small):
