@@ -1,7 +1,9 @@
 """Sharing a large kernel's rows among the threads that torch has been given."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,7 +20,21 @@ def over_rows(work: Callable[..., Any], rows: int, *arguments: Any) -> list[Any]
     if is_one_span(rows):
         return [work((0, rows), *arguments)]
     spans = [(first, min(first + SPAN_ROWS, rows)) for first in range(0, rows, SPAN_ROWS)]
-    if (threads := torch.get_num_threads()) == 1:
-        return [work(span, *arguments) for span in spans]
-    with ThreadPoolExecutor(threads) as pool:  # new threads inherit this one's handling of denormals
-        return list(pool.map(lambda span: work(span, *arguments), spans))
+    waiting, results = iter(spans), {}
+
+    def take_spans() -> None:
+        for span in waiting:
+            results[span] = work(span, *arguments)
+
+    helpers = [_pool(os.getpid()).submit(take_spans) for _ in spans[1 : torch.get_num_threads()]]
+    take_spans()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[span] for span in spans]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Lasting threads, since new ones start on their parent's core. A forked process needs its own."""
+    return ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_flush_denormal, initargs=(True,))
