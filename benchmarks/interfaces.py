@@ -1,6 +1,5 @@
 """The time of whole jobs, through the command line and the Python API."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,15 +9,20 @@ from time import perf_counter
 from generated import Shape, generated_task, write_parquet
 
 BACKBONES = ("gat", "gcn", "sgc", "appnp", "sage", "mlp", "auto")
+# A child's peak memory starts at its parent's, so a small process does the measuring.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def run(*arguments: object) -> tuple[float, float]:
     """The seconds and peak gigabytes of a command."""
-    started = perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "nodecwr", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "nodecwr", *map(str, arguments)]
+    seconds, peak = map(float, subprocess.check_output(command).split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def commands() -> None:

@@ -71,11 +71,7 @@ def sweep(
     resources.check()
     runner = Runner(plan, find_sources(plan.data, dict(tables or {})), Path(out), name, progress)
     with Tracker(Path(out), name, tracking_uri) as tracker:
-        result = runner.run(resources, tracker.log_cell)
-        if len(result.results):
-            from nodecwr.reporting.sweep_report import write_report  # slow to import, and training comes first
-
-            write_report([result], result.folder / "report.html")
+        result = runner.run(resources, tracker.log_cell, _report)
     if tracker.unsynced:
         logging.getLogger(__name__).warning(
             f"MLflow lacks some of this sweep ({tracker.problem}). The results are safe in {result.folder}; "
@@ -84,3 +80,10 @@ def sweep(
     if result.missing:
         raise IncompleteSweep(result)
     return result
+
+
+def _report(result: Sweep) -> None:
+    if len(result.results):
+        from nodecwr.reporting.sweep_report import write_report  # slow to import, and training comes first
+
+        write_report([result], result.folder / "report.html")

@@ -1,6 +1,7 @@
 """Running a plan: train what the store lacks, and record each cell as it ends."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,8 +43,10 @@ class Runner:
         self._winners: dict[str, Keys] = {}
         make_folder(out, name)
 
-    def run(self, resources: Resources, on_cell: Callable[[CellResult], None]) -> Sweep:
-        """`on_cell` gets each cell that has all its fits, whether they are new or were stored."""
+    def run(
+        self, resources: Resources, on_cell: Callable[[CellResult], None], on_end: Callable[[Sweep], None]
+    ) -> Sweep:
+        """`on_cell` gets each cell that has all its fits, whether new or stored, and `on_end` the whole sweep."""
         self._on_cell = on_cell
         for grid_cell, cell in self._grid.items():
             if self.plan.space.tune:
@@ -55,13 +58,19 @@ class Runner:
         if resources.inline:
             self._run_inline(resources)
         elif self.schedule.jobs:
-            with connected(resources, self.plan.plugins) as scratch:
+            with ThreadPoolExecutor(1) as pool, connected(resources, self.plan.plugins) as scratch:
                 from nodecwr.experiment.tuner import run_on_tune
 
                 run_on_tune(self.schedule, resources, scratch)
+                ending = pool.submit(self._end, on_end)  # Ray spends over a second waiting to stop
+            return ending.result()
+        return self._end(on_end)
+
+    def _end(self, on_end: Callable[[Sweep], None]) -> Sweep:
         sweep = Sweep(self._manifest)
         sweep.write_tables()
         self._write_winners(sweep.folder / "winners.yaml")
+        on_end(sweep)
         return sweep
 
     def _run_inline(self, resources: Resources) -> None:
