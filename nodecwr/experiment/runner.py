@@ -44,7 +44,10 @@ class Runner:
         make_folder(out, name)
 
     def run(
-        self, resources: Resources, on_cell: Callable[[CellResult], None], on_end: Callable[[Sweep], None]
+        self,
+        resources: Resources,
+        on_cell: Callable[[CellResult], None],
+        on_end: Callable[[Sweep], None] = lambda sweep: None,
     ) -> Sweep:
         """`on_cell` gets each cell that has all its fits, whether new or stored, and `on_end` the whole sweep."""
         self._on_cell = on_cell

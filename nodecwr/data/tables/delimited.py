@@ -2,11 +2,13 @@
 
 import codecs
 import io
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TextIO
 
 import pyarrow as pa
@@ -80,7 +82,7 @@ class Delimited(Table):
         if self._first_line is None:
             return schema.empty_table()
         batches, size = [], 0
-        with _reading(self._path, self._encoding):
+        with _reading(self._path, self._encoding), _lending() as lend:
             for batch in pyarrow.csv.open_csv(
                 pa.input_stream(self._path),
                 pyarrow.csv.ReadOptions(
@@ -92,7 +94,7 @@ class Delimited(Table):
                 pyarrow.csv.ParseOptions(
                     delimiter=self._separator,
                     newlines_in_values=True,
-                    invalid_row_handler=self._skip_if_empty,
+                    invalid_row_handler=lend(self._skip_if_empty),
                 ),
                 pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""]),
             ):
@@ -161,6 +163,24 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
         raise InputError(f"--encoding {encoding}: there is no such text encoding.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error}") from None
+
+
+@contextmanager
+def _lending() -> Iterator[Callable[[Callable], Callable]]:
+    """Waits for Arrow's threads to let go of the callbacks lent to them. Doing so while Python exits aborts it."""
+    loans: list[weakref.ref] = []
+    returned = SimpleQueue[weakref.ref]()
+
+    def lend(callback: Callable) -> Callable:
+        loans.append(weakref.ref(callback, returned.put))
+        return callback
+
+    try:
+        yield lend
+    finally:
+        with suppress(Empty):
+            for _ in loans:
+                returned.get(timeout=1)
 
 
 def _tidy(batch: pa.RecordBatch) -> pa.RecordBatch:
