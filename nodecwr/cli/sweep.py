@@ -105,7 +105,7 @@ def sweep(
     if not (tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")):
         say(f"MLflow UI:        {_command('ui', *elsewhere)}")
     if offline:
-        citation = _command("sweep", space, "--data", "cora,citeseer,pubmed", *elsewhere)
+        citation = _command("sweep", space, "--data", "cora,citeseer,pubmed", *keys, *elsewhere)
         say(f"Citation graphs:  {citation}")
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from nodecwr.core.backbones import AnyBackbone, Auto, Gat
 from nodecwr.core.backbones.base import Backbone
 from nodecwr.core.graph import GraphArrays
-from nodecwr.core.losses import AnyLoss, CrossEntropy
+from nodecwr.core.losses import AnyLoss, CrossEntropy, PluginLoss
 from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain
 from nodecwr.core.plugins import load_plugin
 from nodecwr.core.settings import Settings
@@ -66,3 +66,5 @@ class TrainConfig(Settings):
     def check_plugins(self) -> None:
         for path in self.plugins():
             load_plugin(path)
+        if isinstance(self.loss, PluginLoss):
+            self.loss.check_signature()

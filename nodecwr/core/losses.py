@@ -5,6 +5,8 @@ and prices are (replicas, outputs, nodes). To add a loss, write its class and na
 """
 
 from abc import abstractmethod
+from contextlib import suppress
+from inspect import signature
 from typing import Literal
 
 import torch
@@ -77,6 +79,18 @@ class PluginLoss(Loss):
     """A user's function from logits (nodes, outputs) to prices of the same shape."""
 
     kind: ImportPath
+
+    def check_signature(self) -> None:
+        """Refuse the usual `loss(logits, labels)` before any training."""
+        function = load_plugin(self.kind)
+        try:
+            with suppress(ValueError):  # a compiled function shows no signature
+                signature(function).bind("logits")
+        except TypeError as error:
+            raise InputError(
+                f"Cannot call {self.kind}(logits): {error}. A loss takes no labels: from logits (nodes, outputs) it "
+                "gives each node's price if each label were the true one, as in -logits.log_softmax(1)."
+            ) from None
 
     def prices(self, logits: Tensor) -> Tensor:
         rows = logits.mT.flatten(0, 1)

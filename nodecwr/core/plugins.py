@@ -14,6 +14,8 @@ def _check_form(path: str) -> str:
     module, _, name = path.partition(":")
     if not all(word.isidentifier() for word in [*module.split("."), name]):
         raise ValueError("an import path looks like my_models:Net")
+    if module.endswith(".py"):
+        raise ValueError(f"write {module.removesuffix('.py')}:{name}, without the .py")
     return path
 
 

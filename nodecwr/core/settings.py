@@ -75,7 +75,8 @@ class Settings(BaseModel):
         if plugin and ":" in kind:
             return plugin
         if kind not in named:
-            raise unknown(name, kind, named)
+            own = " Your own is named as module:name." if plugin else ""
+            raise InputError(f"{unknown(name, kind, named)}{own}")
         return named[kind]
 
     @classmethod

@@ -66,8 +66,8 @@ def figure(metric: str, value: float, sign: str = "") -> str:
     if isnan(value):
         return UNDEFINED
     if metric in ("accuracy", "coverage"):
-        return f"{100 * value:{sign}.1f}"
-    return f"{value:{sign}.{3 if metric == 'risk' else 4}f}"
+        return f"{100 * value:{sign}z.1f}"
+    return f"{value:{sign}z.{3 if metric == 'risk' else 4}f}"
 
 
 def mean_and_deviation(metric: str, mean: float, deviation: float) -> str:
