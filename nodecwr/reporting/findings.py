@@ -100,9 +100,9 @@ def _contest(verdict: Comparison) -> str:
     if factor == PLAIN:
         return f"{_family(arm)} against a threshold on a plain model"
     contest = f"{describe(arm.keys, [factor])} against {describe(other.keys, [factor])}"
-    if factor == "rule":
-        return contest.capitalize()
-    if factor in ("objective", "method") or not arm.rejects:
+    if factor in ("rule", "variant"):
+        contest = contest.capitalize()
+    if factor in ("objective", "method", "rule") or not arm.rejects:
         return contest
     costs = f" at d {'≥' if has_high_cost(arm) else '<'} {HIGH_COST}" if "objective.cost" in arm.keys else ""
     return f"{contest}, for {_family(arm)}{costs if factor == 'smoothing' else ''}"

@@ -45,6 +45,14 @@ def test_a_sweep_report(browser, make_sweep, tmp_path):
     check(browser, write_report([make_sweep(grid, name=HOSTILE[-5:])], tmp_path / "report.html"), pictures=4)
 
 
+def test_the_legend_stays_in_view_on_a_phone(browser, make_sweep, tmp_path):
+    grid = {"data": ["a", "b", "c", "d"], "objective": ["cost"], "objective.cost": [0.3, 0.7], "smoothing": [0, 0.5]}
+    page = browser.new_page(viewport={"width": PHONE, "height": 600})
+    page.goto(write_report([make_sweep(grid)], tmp_path / "report.html").as_uri())
+    page.locator("#risk_cost .panels img").last.evaluate("image => image.scrollIntoView({block: 'end'})")
+    assert page.locator("#risk_cost .legend").bounding_box()["y"] == 0
+
+
 def test_a_model_report(browser, classifier, tmp_path):
     predictions = classifier.predictions.assign(node_id=HOSTILE, accepted=False)
     path = tmp_path / "report.html"
