@@ -14,8 +14,6 @@ def _check_form(path: str) -> str:
     module, _, name = path.partition(":")
     if not all(word.isidentifier() for word in [*module.split("."), name]):
         raise ValueError("an import path looks like my_models:Net")
-    if module.endswith(".py"):
-        raise ValueError(f"write {module.removesuffix('.py')}:{name}, without the .py")
     return path
 
 
@@ -30,4 +28,5 @@ def load_plugin(path: str) -> Any:
     try:
         return getattr(import_module(module), name)
     except Exception as error:  # importing runs the user's code, which may raise anything
-        raise InputError(f"Cannot import {path}: {type(error).__name__}: {error}") from error
+        advice = f"; write {module.removesuffix('.py')}:{name}, without the .py" if module.endswith(".py") else ""
+        raise InputError(f"Cannot import {path}: {type(error).__name__}: {error}{advice}") from error

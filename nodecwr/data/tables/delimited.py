@@ -167,7 +167,7 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
 
 @contextmanager
 def _lending() -> Iterator[Callable[[Callable], Callable]]:
-    """Waits for Arrow's threads to let go of the callbacks lent to them. Doing so while Python exits aborts it."""
+    """Waits for Arrow's threads to drop the callbacks lent to them. One dropped as Python exits aborts the process."""
     loans: list[weakref.ref] = []
     returned = SimpleQueue[weakref.ref]()
 
