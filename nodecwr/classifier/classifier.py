@@ -117,7 +117,7 @@ class Classifier(StoredModel):
 def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
     """Read a saved model. One that names a user's module or loss needs `trust_code`, since that runs code."""
     classifier = Classifier.read(Path(path))
-    if (plugins := classifier.model.plugins()) and not trust_code:
+    if (plugins := classifier.model.plugins() + classifier.rule.plugins()) and not trust_code:
         raise InputError(
             f"{path} names code to import and run: {', '.join(plugins)}. "
             "If you trust it, pass --trust-code (trust_code=True in Python)."

@@ -80,7 +80,7 @@ class StoredModel(_Facts):
 
     def write(self, folder: Path, metrics: Mapping[str, object]) -> None:
         model, weights = StoredScorer.of(self.model)
-        tested = {"labels": self.evaluation.labels, **vars(self.evaluation.decisions)}
+        tested = {"labels": self.evaluation.labels, **self.evaluation.decisions.arrays}
         content = safetensors.numpy.save(_prefixed("model/", weights) | _prefixed("test/", tested))
         description = Description(
             **self._facts(),

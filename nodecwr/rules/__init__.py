@@ -9,14 +9,18 @@ from pydantic import BeforeValidator, SerializeAsAny
 from nodecwr.core.types import Aim
 from nodecwr.errors import InputError, unknown
 from nodecwr.rules.cuts import ChowRule, CoverageRule, NativeRule, RiskRule
-from nodecwr.rules.rule import Rule
+from nodecwr.rules.positive import CertifiedRule, CostsRule
+from nodecwr.rules.rule import FIT_ONLY, Rule
 
 ALL_RULES: list[type[Rule]] = [NativeRule, ChowRule, CoverageRule, RiskRule]
 
 RULES = {rule.model_fields["name"].default: rule for rule in ALL_RULES}
-RULE_KEYS = {f"rule.{field}": field for rule in ALL_RULES for field in rule.model_fields if field != "name"}
+RULE_KEYS = {
+    f"rule.{field}": field for rule in ALL_RULES for field in rule.model_fields if field not in ("name", *FIT_ONLY)
+}
+_STORED = RULES | {"costs": CostsRule, "certified": CertifiedRule}  # these two need `fit`'s --positive
 # For a field of a stored record, whose rule is read back by its name.
-StoredRule = Annotated[Rule, SerializeAsAny(), BeforeValidator(lambda rule: RULES[dict(rule)["name"]](**dict(rule)))]
+StoredRule = Annotated[Rule, SerializeAsAny(), BeforeValidator(lambda rule: _STORED[dict(rule)["name"]](**dict(rule)))]
 
 
 def expand_rules(names: Collection[str], keys: Mapping[str, Any], aim: Aim, flags: Collection[str] = ()) -> list[Rule]:
@@ -37,7 +41,7 @@ def expand_rules(names: Collection[str], keys: Mapping[str, Any], aim: Aim, flag
     if not rules:
         raise InputError(f"rules needs at least one of: {', '.join(RULES)}.")
     if unused := sorted(given.keys() - {field for rule in rules for field in rule.fields_for(aim)}):
-        wanted = next(name for name, rule in RULES.items() if unused[0] in rule.fields_for(Aim()))
+        wanted = next(name for name, rule in RULES.items() if name not in names and unused[0] in rule.fields_for(Aim()))
         raise InputError(f"rule.{unused[0]} means nothing for {' and '.join(names)}; add {wanted} to rules.")
     return list(dict.fromkeys(rules))
 

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from nodecwr.core.types import Aim
+from nodecwr.metrics import risk_coverage_curve
 from nodecwr.rules.guarantee import candidate_cuts, certify
 from nodecwr.rules.rule import ANSWER_ALL, ANSWER_NONE, Chance, Evidence, Rule, Share, Threshold
 
@@ -18,7 +19,7 @@ class NativeRule(Rule):
 
     @classmethod
     def fields_for(cls, aim: Aim) -> list[str]:
-        return ["cost", "coverage"] if aim.coverage else ["cost"]
+        return ["cost", "coverage"] if aim.coverage else ["cost"] if aim.cost else ["cost", "score"]
 
     def calibrate(self, evidence: Evidence) -> Threshold:
         threshold = super().calibrate(evidence)
@@ -29,14 +30,22 @@ class NativeRule(Rule):
 
 
 class ChowRule(Rule):
-    """Answer when the calibrated probability is at least 1 - `cost` (Chow, 1970)."""
+    """Answer when the calibrated probability is at least 1 - `cost` (Chow, 1970).
+
+    Another `score` is no probability, so its cut is the one with the lowest risk on the validation nodes.
+    """
 
     name: Literal["chow"] = "chow"
     cost: Share
 
     def calibrate(self, evidence: Evidence) -> Threshold:
-        cut = log(1 / self.cost - 1) if self.cost < 1 else ANSWER_ALL
-        return super().calibrate(evidence).but(cut=min(cut, ANSWER_NONE))
+        threshold = super().calibrate(evidence)
+        if self.ranks_by_confidence or self.cost == 1:
+            return threshold.but(cut=min(log(1 / self.cost - 1), ANSWER_NONE) if self.cost < 1 else ANSWER_ALL)
+        val = self.decide(evidence.val[0], threshold)
+        curve = risk_coverage_curve(val.best_guess == evidence.val[1], val.score)
+        cuts = [ANSWER_NONE, *(curve.threshold[:-1] + curve.threshold[1:]) / 2, ANSWER_ALL]
+        return threshold.but(cut=float(cuts[np.append(0, curve.coverage * (curve.error - self.cost)).argmin()]))
 
 
 class CoverageRule(Rule):

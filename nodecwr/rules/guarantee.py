@@ -2,9 +2,10 @@
 
 The candidate thresholds and their order come from validation nodes alone. Calibration nodes then test
 them from strict to loose and stop at the first failure, so the chance of passing any bad one is at most δ.
+A precision is one less the error rate of the flags. A recall needs no sequence: it is an order statistic.
 """
 
-from math import ceil
+from math import ceil, log
 
 import numpy as np
 import scipy  # loads scipy.special on first use
@@ -14,6 +15,7 @@ from nodecwr.core.types import BoolArray, FloatArray, IntArray
 
 COVERAGES = np.linspace(0, 1, 41)[1:]
 REHEARSALS = 200
+ROUNDING = 1e-4  # of log-odds: how far another device may move a score
 
 Counts = IntArray | FloatArray  # planning and advice use expected counts, which need not be whole
 
@@ -54,6 +56,97 @@ class Certificate(Settings):
         else:
             sentences.append("Even the surest answers are wrong too often for more calibration nodes to help.")
         return " ".join(sentences)
+
+
+class PrecisionCertificate(Settings):
+    """`flags_needed` is the fewest flagged calibration nodes that could pass, with no mistake among them."""
+
+    certified: bool
+    precision: float
+    delta: float
+    calibration_nodes: int
+    flagged: int
+    errors: int
+    flags_needed: int
+    labels_needed: int | None = None
+
+    def describe(self) -> str:
+        aim, confidence = _percent(self.precision), _percent(1 - self.delta)
+        evidence = f"{self.flagged - self.errors:,} of {self.flagged:,} flags on calibration nodes were right"
+        if self.certified:
+            return f"With {confidence} confidence, at least {aim} of the flags are right ({evidence})."
+        more = f", which would take about {self.labels_needed:,} calibration nodes" if self.labels_needed else ""
+        return (
+            f"Cannot certify a precision of {aim} with {confidence} confidence, so no node is flagged: {evidence}, "
+            f"at the most promising threshold. It needs at least {self.flags_needed:,} positives among the "
+            f"{self.calibration_nodes:,} calibration nodes, and more for each wrong flag{more}."
+        )
+
+
+class RecallCertificate(Settings):
+    """Of the `positives` among the calibration nodes, the threshold clears `missed`."""
+
+    certified: bool
+    recall: float
+    delta: float
+    calibration_nodes: int
+    positives: int
+    missed: int
+    positives_needed: int
+
+    def describe(self) -> str:
+        aim, confidence = _percent(self.recall), _percent(1 - self.delta)
+        if self.certified:
+            evidence = f"{self.missed:,} of {self.positives:,} among the calibration nodes were"
+            return f"With {confidence} confidence, at least {aim} of the positives are not cleared ({evidence})."
+        said = (
+            f"Cannot certify a recall of {aim} with {confidence} confidence, so no node is cleared: that needs "
+            f"{self.positives_needed:,} positives among the calibration nodes, and there are {self.positives:,}."
+        )
+        if not self.positives:
+            return said
+        most = int(100 * self.delta ** (1 / self.positives))
+        return f"{said} Label {self.positives_needed / self.positives:.1f} times as many nodes, or ask for {most}%."
+
+
+def certify_recall(
+    score: FloatArray, positive: BoolArray, recall: float, delta: float
+) -> tuple[float, RecallCertificate]:
+    """The highest cut below which nodes may be cleared, or minus infinity.
+
+    A cut just under the (k + 1)th lowest of n positives misses more than 1 - `recall` of all positives with
+    chance BinomCDF(k; n, 1 - `recall`), so the largest k that passes is taken.
+    """
+    ranked = np.sort(score[positive])
+    passes = int(_passes(np.arange(len(ranked)), np.array(len(ranked)), 1 - recall, delta).sum())
+    cut = float(ranked[passes - 1]) - ROUNDING if passes else -np.inf
+    return cut, RecallCertificate(
+        certified=passes > 0,
+        recall=recall,
+        delta=delta,
+        calibration_nodes=len(score),
+        positives=len(ranked),
+        missed=int((ranked < cut).sum()),
+        positives_needed=_fewest(recall, delta),
+    )
+
+
+def certify_precision(
+    cuts: FloatArray, score: FloatArray, positive: BoolArray, precision: float, delta: float
+) -> tuple[float, PrecisionCertificate]:
+    """As `certify`, where a flag is an answer."""
+    within = score >= cuts[-1]
+    cut, tests = certify(cuts, score[within], ~positive[within], 1 - precision, delta)
+    return cut, PrecisionCertificate(
+        certified=tests.certified,
+        precision=precision,
+        delta=delta,
+        calibration_nodes=len(score),
+        flagged=tests.accepted,
+        errors=tests.errors,
+        flags_needed=_fewest(precision, delta),
+        labels_needed=tests.labels_needed and _rounded(tests.labels_needed / within.mean()),
+    )
 
 
 def candidate_cuts(score: FloatArray, error_chance: FloatArray, count: int, risk: float, delta: float) -> FloatArray:
@@ -119,10 +212,21 @@ def _error_bound(errors: Counts, answered: Counts, delta: float) -> FloatArray:
 
 def _labels_needed(score: FloatArray, wrong: BoolArray, risk: float, delta: float) -> int | None:
     """How many calibration nodes would let some threshold pass, if the error rates seen here held."""
+    if not len(score):
+        return None
     answered, errors = _tally(score, wrong, np.quantile(score, np.linspace(0, 0.9, 10)))
     growth = np.geomspace(1.1, 1000, 40)[:, None]
     enough = growth[_passes(growth * errors, growth * answered, risk, delta).any(axis=1), 0]
-    return int(float(f"{enough[0] * len(score):.2g}")) if len(enough) else None
+    return _rounded(enough[0] * len(score)) if len(enough) else None
+
+
+def _fewest(share: float, delta: float) -> int:
+    """How many successes in a row certify that share of successes."""
+    return ceil(log(delta) / log(share))
+
+
+def _rounded(count: float) -> int:
+    return int(float(f"{count:.2g}"))
 
 
 def _percent(share: float) -> str:

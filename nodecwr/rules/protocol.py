@@ -1,8 +1,10 @@
 """How a fit's scores are calibrated and measured, for `fit`, sweeps and searches alike."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
+
+import numpy as np
 
 from nodecwr.core.types import BoolArray, IntArray, Labelled, Scores
 from nodecwr.metrics import selective_metrics
@@ -16,6 +18,8 @@ class Graded:
     labels: IntArray
     decisions: Decisions
     cost: float | None
+    rare: int | None = field(default=None, kw_only=True)
+    """The class whose average precision counts."""
 
     @property
     def correct(self) -> BoolArray:
@@ -38,6 +42,8 @@ def evaluate(
     known = {part: (scores[part], split[part].labels) for part in split}
     threshold = rule.calibrate(Evidence(known["val"], known.get("calibration"), scores.get("covered")))
     graded = [part for part in ("val", "test") if part in split]
+    counts = np.bincount(split["val"].labels, minlength=scores["val"].logits.shape[1])
+    rare = int(counts.argmin()) if rule.positive is None else rule.positive
     return threshold, {
-        part: Graded(split[part].labels, rule.decide(scores[part], threshold), rule.cost) for part in graded
+        part: Graded(split[part].labels, rule.decide(scores[part], threshold), rule.cost, rare=rare) for part in graded
     }
