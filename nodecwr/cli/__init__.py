@@ -9,7 +9,7 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
-from nodecwr.cli import export, fit, predict, register, report, spaces, sweep, ui
+from nodecwr.cli import demo, export, fit, predict, register, report, spaces, sweep, ui
 from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError, NodecwrError
 
@@ -22,7 +22,7 @@ app = App(
 )
 app["--help"].group = app["--version"].group = "Options"
 for title, commands in {
-    "Classify your own graph": (fit.fit, predict.predict, register.register),
+    "Classify your own graph": (fit.fit, predict.predict, register.register, demo.demo),
     "Compare methods": (sweep.sweep, spaces.spaces, report.report, ui.ui, export.export),
 }.items():
     for place, command in enumerate(commands):

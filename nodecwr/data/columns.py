@@ -43,6 +43,13 @@ def respelled(words: pa.Array) -> pa.Array:
     return without_point_zero(pc.utf8_trim_whitespace(plain))
 
 
+def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
+    """Where each name stands in `among`, as it is or else `respelled`, or -1."""
+    loose, loose_among = (respelled(pa.array(own, pa.string())).to_pylist() for own in (names, among))
+    exactly, loosely = ({name: at for at, name in enumerate(own)} for own in (among, loose_among))
+    return np.array([exactly.get(name, loosely.get(word, -1)) for name, word in zip(names, loose, strict=True)], int)
+
+
 def without_point_zero(words: pa.Array) -> pa.Array:
     """pandas writes 3 as 3.0 in a column that has gaps."""
     return pc.replace_substring_regex(words, r"^(-?\d+)\.0$", r"\1")

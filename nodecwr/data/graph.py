@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nodecwr.core.types import IntArray
 from nodecwr.data import checks
 from nodecwr.data.checks import MAX_NODES, require
-from nodecwr.data.columns import Column, as_column
+from nodecwr.data.columns import Column, as_column, name_positions
 from nodecwr.data.relations import LONE_TABLE, Edges, Keys
 from nodecwr.data.schema import Schema, folded
 from nodecwr.errors import InputError
@@ -27,6 +28,7 @@ class Graph:
         edge_index: (2, edges); messages go from row 0 to row 1. Without edges, nearest neighbours are joined.
         y: each node's class, or -1 or NaN where it is unknown.
         train_mask, val_mask, test_mask: (nodes,), or (nodes, splits) for several published splits.
+        extra: (nodes,), true for labels that were picked, not drawn. They train, and enter no estimate.
         node_ids: by default the row numbers.
         class_names: by default the class numbers, as text.
         feature_names: names for the columns of a sparse `x`, by which another graph's are matched.
@@ -48,6 +50,7 @@ class Graph:
         train_mask: Any = None,
         val_mask: Any = None,
         test_mask: Any = None,
+        extra: Any = None,
         name: str = "",
         node_ids: Any = None,
         class_names: Sequence[str] | None = None,
@@ -93,10 +96,13 @@ class Graph:
             self.train_mask = checks.mask("train_mask", train_mask, nodes)
             self.val_mask = checks.mask("val_mask", val_mask, nodes)
             self.test_mask = checks.mask("test_mask", test_mask, nodes)
+            self.extra = np.zeros(nodes, bool) if extra is None else np.asarray(checks.mask("extra", extra, nodes))
+            checks.require_rows("extra", self.extra, nodes)
+            self.extra &= self.y >= 0
             self.class_names = tuple(map(str, range(self.y.max() + 1) if class_names is None else class_names))
             require(self.y.max() < self.num_classes, f"y holds class {self.y.max()}, which has no name")
             masks = {key: mask.reshape(nodes, -1) for key in MASKS if (mask := getattr(self, key)) is not None}
-            checks.require_a_split(masks, self.y, self.class_names)
+            checks.require_a_split(masks, np.where(self.extra, -1, self.y), self.class_names)
         except InputError as problem:
             raise InputError(f"{name or 'Graph'}: {problem}.") from None
 
@@ -113,6 +119,10 @@ class Graph:
     def is_directed(self) -> bool:
         """Whether messages follow the edges as listed, as they do in any graph made of arrays."""
         return self.schema is None or self.schema.directed
+
+    def labels_among(self, class_names: Sequence[str]) -> IntArray:
+        """`y` as a model with these classes numbers them, and -1 for a class that it lacks."""
+        return np.append(name_positions(self.class_names, class_names), -1)[self.y]
 
     def column(self, name: str) -> Column | None:
         """By its name, or else by that name in another letter case or with other word separators."""

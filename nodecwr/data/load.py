@@ -8,6 +8,7 @@ import pandas as pd
 
 from nodecwr.data import graph
 from nodecwr.data.benchmarks import NAMES, read_benchmark
+from nodecwr.data.demo import DEMO, demo_tables
 from nodecwr.data.npz import read_npz
 from nodecwr.data.schema import Schema
 from nodecwr.data.tables.opening import read_files, read_frames
@@ -61,11 +62,15 @@ def load_graph(data: str | Path, *, expected: Schema | None = None, **table_opti
     options = TableOptions.of(table_options)
     given = list(options.given())
     path = Path(data)
+    if data == DEMO and not path.exists():
+        tables = demo_tables()
+        own = {"labels": tables["labels"]} | {key: getattr(options, key) for key in given}
+        return Graph(name=DEMO, **read_frames(Frame("nodes", tables["nodes"]), tables["edges"], None, own, expected))
     is_name = isinstance(data, str) and data.lower() in NAMES and not (given and path.exists())
     if not is_name and not path.exists():
         if path.suffix or path.name != data:
             raise InputError(f"{data}: no such file or folder.")
-        raise unknown("data", data, NAMES)
+        raise unknown("data", data, [*NAMES, DEMO])
     if given and (is_name or path.suffix.lower() == ".npz"):
         raise InputError(f"--{given[0].replace('_', '-')} applies to tables, which {data} is not.")
     if is_name:

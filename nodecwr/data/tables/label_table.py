@@ -19,14 +19,15 @@ from nodecwr.errors import InputError
 
 def join_labels(table: Table, nodes: Nodes) -> None:
     """Label `nodes` by id. The table's other columns are no features, since new nodes would lack them."""
-    cells, options = table.read(), nodes.options
-    label = table.named(*LABEL_NAMES, "y") if options.label is None else table.find(options.label, "--label")
+    cells, options = table.read(), nodes.label_options
+    usual = [*filter(None, [nodes.fitted.label if nodes.fitted else None]), *LABEL_NAMES, "y"]
+    label = table.named(*usual) if options.label is None else table.find(options.label, "--label")
     id_ = _id_column(table, nodes, label)
     dropped = {name: at for name in options.drop if (at := table.named(name)) is not None}
     others = [at for at, name in enumerate(table.names) if name and at != id_ and at not in dropped.values()]
     columns = {table.names[at]: _column(table, at, cells[at]) for at in others if at != label}
     masks = take_masks(table, columns, kept=())
-    unused = [at for at in others if table.names[at] in columns]
+    unused = [at for at in others if table.names[at] in columns and at != table.named("split")]
     if label is None and len(unused) == 1:
         label = unused.pop()
     if label is None or label == id_:
@@ -50,13 +51,14 @@ def join_labels(table: Table, nodes: Nodes) -> None:
         raise nodes.table.error(undated.argmax(), time, f"the time is blank, but {table.name} labels this node.")
     nodes.labelling |= labelling
     nodes.label_name = table.names[label]
-    nodes.options = replace(options, drop=[name for name in options.drop if name not in dropped])
+    nodes.options = replace(nodes.options, drop=[name for name in options.drop if name not in dropped])
     left = f"; not used: {', '.join(table.names[at] for at in unused[:20])}" if unused else ""
     nodes.table.notes += [
         f'Labels are joined from {table.name}, by its column "{table.names[id_]}"{left}',
         *table.notes,
     ]
-    for name in [name for name in nodes.columns if table.has_header and folded(name) == folded(nodes.label_name)]:
+    replaced = [name for name in nodes.columns if folded(name) == folded(nodes.label_name)]
+    for name in replaced if table.has_header and not nodes.fitted else ():
         del nodes.columns[name], nodes.types[name]
         nodes.table.notes.append(f'Left out, since the labels replace it: "{name}" of {nodes.table.name}')
 

@@ -16,6 +16,7 @@ from nodecwr.errors import InputError
 _SPLIT_LIKE = re.compile(r"(.* )?(\w*split|(data|sub)?set|partition|part|fold|usage|phase)( .*)?")
 _FLAG = re.compile(rf"(is |in |mask )?({'|'.join(MASK_OF_WORD)})( set| ?mask(?: \d+)?)?")
 _MOST_PARTS = 10
+_PART_OF_WORD = MASK_OF_WORD | {"extra": "extra"}
 
 Masks = dict[str, BoolArray]
 
@@ -41,6 +42,11 @@ def take_masks(table: Table, columns: dict[str, Column], kept: Collection[str]) 
     return masks
 
 
+def extra_rows(column: Column) -> Masks:
+    """All that a fitted model needs of a split column."""
+    return {"extra": np.asarray(column == "extra")} if isinstance(column, pd.Categorical) else {}
+
+
 def _from_words(table: Table, name: str, column: Column) -> Masks:
     """A column of any name that holds only train, test and the like. One named as a split must do so."""
     named = folded(name) == "split"
@@ -51,7 +57,7 @@ def _from_words(table: Table, name: str, column: Column) -> Masks:
         return {}
     if len(column.categories) > _MOST_PARTS and not named:
         return {}
-    parts = column.categories.map(lambda word: MASK_OF_WORD.get(word, ""))
+    parts = column.categories.map(lambda word: _PART_OF_WORD.get(word, ""))
     strays = (parts == "") & ~column.categories.isin(UNKNOWN)
     trains = "train_mask" in parts
     if strays.any():
@@ -59,7 +65,8 @@ def _from_words(table: Table, name: str, column: Column) -> Masks:
             raise _not_a_part(table, name, column.categories[strays][0], column == column.categories[strays][0])
         return {}
     keys = [key for key in parts.unique() if key]
-    if not (named or (trains and keys[1:]) or (keys[1:] and _SPLIT_LIKE.fullmatch(folded(name)))):
+    several = len(set(keys) - {"extra"}) > 1
+    if not (named or (trains and several) or (several and _SPLIT_LIKE.fullmatch(folded(name)))):
         return {}
     return {key: np.asarray(parts == key)[column.codes] for key in keys}
 
@@ -68,7 +75,7 @@ def _not_a_part(table: Table, name: str, word: str, rows: BoolArray) -> InputErr
     return table.error(
         rows.argmax(),
         table.find(name, "split"),
-        f"{quoted(word)} is not a part of a split. Write train, val or test, or leave the cell blank. "
+        f"{quoted(word)} is not a part of a split. Write train, val, test or extra, or leave the cell blank. "
         f'If the column is no split, pass --drop "{name}" or --categorical "{name}".',
     )
 

@@ -1,6 +1,8 @@
 """The node table: which columns are the id, the label and the split, and the features in the rest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,7 @@ from nodecwr.data.relations import MAX_LINKS
 from nodecwr.data.schema import ID_LIKE, ColumnType, Schema, folded
 from nodecwr.data.tables.cells import read_column
 from nodecwr.data.tables.labels import read_labels
-from nodecwr.data.tables.masks import take_masks
+from nodecwr.data.tables.masks import extra_rows, take_masks
 from nodecwr.data.tables.numbers import is_number
 from nodecwr.data.tables.options import TableOptions
 from nodecwr.data.tables.sniffing import Rows
@@ -60,6 +62,37 @@ class Nodes:
                 self._read_features(at, cells.pop(at), own)
         if not fitted:
             self.labelling |= take_masks(table, self.columns, {table.title(at) for at, own in wanted.items() if own})
+        else:
+            self._read_known(cells, _fitted_label_column(table, options, fitted) if labelled else None)
+
+    def _read_known(self, cells: Mapping[int, pa.ChunkedArray], label: int | None) -> None:
+        """For a model: any labels, and which of them are extra. `cells` has the columns that are no features."""
+        table, split = self.table, self.table.named("split")
+        if label in cells:
+            self.label_name = table.names[label]
+            with self.optional_labels(asked=self.options.label is not None):
+                self.labelling = read_labels(table, label, cells[label], self.label_options)
+        if split in cells:
+            self.labelling |= extra_rows(read_column(table, split, cells[split], ColumnType("category"), None)[0])
+
+    @property
+    def label_options(self) -> TableOptions:
+        """A model knows its classes, so no label is ambiguous to it."""
+        options, fitted = self.options, self.fitted
+        if not fitted:
+            return options
+        unlabelled = (*(options.unlabelled or fitted.unlabelled), "")
+        return replace(options, unlabelled=unlabelled, merge_labels=options.merge_labels or fitted.merge_labels)
+
+    @contextmanager
+    def optional_labels(self, asked: bool) -> Iterator[None]:
+        """A model predicts without labels, so it goes on if those that nobody named cannot be read."""
+        try:
+            yield
+        except InputError as problem:
+            if asked or not self.fitted:
+                raise
+            self.table.notes.append(f"Warning: no label is read. {problem}")
 
     def claim(self, table: Table, option: str) -> set[int]:
         """The columns of any of the graph's tables that `--drop` or `--categorical` names. Positions are this one's."""
@@ -161,6 +194,12 @@ def _label_column(table: Table, options: TableOptions) -> int | None:
         first, second = (table.names[at] for at in found[:2])
         raise InputError(f'{table.name}: the label could be "{first}" or "{second}". Name it with --label.')
     return found[0] if found else None
+
+
+def _fitted_label_column(table: Table, options: TableOptions, fitted: Schema) -> int | None:
+    if options.label is not None:
+        return table.find(options.label, "--label")
+    return None if fitted.label is None else table.named(fitted.label)
 
 
 def _id_column(table: Table, options: TableOptions, fitted: Schema | None, required: bool) -> int | None:

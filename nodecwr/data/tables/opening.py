@@ -32,9 +32,7 @@ def read_files(data: Path, options: TableOptions, fitted: Schema | None) -> Part
         table.notes.append(f"Text is read as {fitted.encoding}, as in the fit; --encoding names another")
     if fitted and options.no_header is None:  # the node table's own names have settled it for that one
         options = replace(options, no_header=fitted.no_header_given)
-    if fitted:
-        found.tables.pop("labels", None)
-    elif not options.labels and "labels" in found.tables and _has_labels(table, options):
+    if not options.labels and "labels" in found.tables and _has_labels(table, options, fitted):
         del found.tables["labels"]
         found.notes.append(f"Warning: the table of labels is not read, since {table.name} has its own; see --labels")
     parts = _read(table, found, options, fitted, linked=bool(found.tables or found.edges))
@@ -65,9 +63,9 @@ def _frame(role: str, frame: Any) -> Table:
     return Frame(role, frame, with_index=role == "labels")
 
 
-def _has_labels(table: Table, options: TableOptions) -> bool:
+def _has_labels(table: Table, options: TableOptions, fitted: Schema | None) -> bool:
     if options.label is None:
-        return table.named(*LABEL_NAMES) is not None
+        return table.named(*([str(fitted.label)] if fitted else LABEL_NAMES)) is not None
     return table.named(str(options.label)) is not None or str(options.label).removeprefix("-").isdigit()
 
 
@@ -82,8 +80,9 @@ def _read(table: Table, found: Found, options: TableOptions, fitted: Schema | No
     def open_(opener: Opener) -> Table:
         return opener(options, lambda rows: links.starts_with_header(rows, nodes))
 
-    if "labels" in found.tables and not fitted:
-        join_labels(open_(found.tables["labels"]), nodes)
+    if "labels" in found.tables:
+        with nodes.optional_labels(asked=bool(options.labels) or not linked):  # a frame is always asked for
+            join_labels(open_(found.tables["labels"]), nodes)
     try:
         edges = {name: open_(opener) for name, opener in found.edges.items()}
         rest = {role: open_(opener) for role, opener in found.tables.items() if role != "labels"}
