@@ -40,7 +40,7 @@ def generate_sweep(
             fits[fit_hash] = DIVERGED if np.isnan(lead) else _fit(cell, seed, lead, test_nodes)
             store.save(fit_hash, fits[fit_hash])
         rows = [
-            result_row(rule, seed, fit_hash, fit)
+            result_row(rule, cell.config.objective.kind, seed, fit_hash, fit)
             for rule in cell.rules
             for seed, (fit_hash, fit) in enumerate(fits.items())
         ]

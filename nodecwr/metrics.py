@@ -7,9 +7,11 @@ import numpy as np
 import scipy  # loads scipy.special on first use
 from numpy.typing import ArrayLike
 
-from nodecwr.core.types import BoolArray, FloatArray
+from nodecwr.core.types import BoolArray, FloatArray, IntArray
 
 METRICS = ("accuracy", "coverage", "risk", "aurc", "augrc")
+PROBABILITY_METRICS = ("ece", "brier", "macro_f1", "ap")
+CALIBRATION_BINS = 15
 LEVEL = 0.95  # of every interval
 
 
@@ -65,6 +67,47 @@ def aurc(curve: Curve) -> float:
 def augrc(curve: Curve) -> float:
     """Area under the generalised curve, which counts wrong answers as a share of all nodes."""
     return float(np.trapezoid(np.append(0, curve.error * curve.coverage), np.append(0, curve.coverage)))
+
+
+def probability_metrics(probabilities: FloatArray, labels: IntArray, positive: int | None = None) -> dict[str, float]:
+    """Each of `PROBABILITY_METRICS`, as if every node were answered. `ap` is for two classes, and `positive` or 1."""
+    if not len(labels):
+        return dict.fromkeys(PROBABILITY_METRICS, nan)
+    guesses, positive = probabilities.argmax(1), 1 if positive is None else positive
+    return {
+        "ece": calibration_error(probabilities.max(1), guesses == labels),
+        "brier": brier_score(probabilities, labels),
+        "macro_f1": macro_f1(guesses, labels),
+        "ap": average_precision(probabilities[:, positive], labels == positive) if probabilities.shape[1] == 2 else nan,
+    }
+
+
+def calibration_error(confidence: FloatArray, correct: BoolArray) -> float:
+    """The gap between confidence and accuracy, averaged over bins of equal width by their nodes (Guo et al., 2017)."""
+    bins = np.ceil(confidence * CALIBRATION_BINS).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(correct))
+
+
+def brier_score(probabilities: FloatArray, labels: IntArray) -> float:
+    """The mean of Σ_k ([k = y] - p_k)², from 0 to 2."""
+    true = probabilities[np.arange(len(labels)), labels]
+    return float((1 - 2 * true + np.einsum("nk,nk->n", probabilities, probabilities)).mean())
+
+
+def macro_f1(guesses: IntArray, labels: IntArray) -> float:
+    """The mean F1 of the classes that are guessed or true at least once."""
+    named = np.bincount(np.concatenate([guesses, labels]))
+    right = np.bincount(labels[guesses == labels], minlength=len(named))
+    return float((2 * right[named > 0] / named[named > 0]).mean())
+
+
+def average_precision(score: FloatArray, is_positive: BoolArray) -> float:
+    """Precision at each distinct score, weighted by the recall that it adds."""
+    if not is_positive.any():
+        return nan
+    curve = risk_coverage_curve(is_positive, score)
+    precision = 1 - curve.error
+    return float(np.diff(precision * curve.coverage, prepend=0) @ precision / is_positive.mean())
 
 
 def proportion_interval(count: int, total: int) -> Interval:

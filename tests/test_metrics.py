@@ -3,9 +3,15 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, brier_score_loss, f1_score, roc_auc_score
 
-from nodecwr.metrics import mean_interval, proportion_interval, risk_coverage_curve, selective_metrics
+from nodecwr.metrics import (
+    mean_interval,
+    probability_metrics,
+    proportion_interval,
+    risk_coverage_curve,
+    selective_metrics,
+)
 
 tied_nodes = st.lists(st.tuples(st.booleans(), st.integers(-3, 3)), min_size=2, max_size=40)
 
@@ -67,3 +73,26 @@ def test_mean_interval_is_students_and_skips_missing_values():
     expected = (np.mean(values), *stats.ttest_1samp(values, 0).confidence_interval())
     assert mean_interval([*values, np.nan]) == pytest.approx(expected)
     assert mean_interval([0.3]) == pytest.approx((0.3, np.nan, np.nan), nan_ok=True)
+
+
+@given(st.integers(0, 1000), st.integers(2, 5), st.integers(1, 60), st.integers(0, 1))
+def test_the_metrics_of_probabilities_agree_with_scikit_learn_and_the_formula(seed, classes, nodes, positive):
+    rng = np.random.default_rng(seed)
+    p = rng.dirichlet(np.ones(classes), 8)[rng.integers(8, size=nodes)]  # with ties
+    labels = rng.integers(classes, size=nodes)
+    top, right = p.max(1), p.argmax(1) == labels
+    bins = [own for low in range(15) if (own := (low / 15 < top) & (top <= (low + 1) / 15)).any()]
+    has_ap = classes == 2 and positive in labels
+    assert probability_metrics(p, labels, positive) == pytest.approx(
+        {
+            "ece": sum(own.mean() * abs(top[own].mean() - right[own].mean()) for own in bins),
+            "brier": brier_score_loss(labels, p, labels=range(classes), scale_by_half=False),
+            "macro_f1": f1_score(labels, p.argmax(1), average="macro"),
+            "ap": average_precision_score(labels == positive, p[:, positive]) if has_ap else np.nan,
+        },
+        nan_ok=True,
+    )
+
+
+def test_no_nodes_have_no_metrics_of_probabilities():
+    assert np.isnan(list(probability_metrics(np.zeros((0, 2)), np.zeros(0, int)).values())).all()

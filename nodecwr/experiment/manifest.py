@@ -45,6 +45,7 @@ class PlanRecord(Record):
     space: dict[str, Any]
     seeds: int
     minimize: str | None = None
+    maximize: list[str] = []
     set_aside: bool = False
     notes: list[str] = []
     varied_keys: list[str]
@@ -61,6 +62,7 @@ class SplitRecord(Record):
 class CellRecord(PlannedCell):
     cell: str
     keys: dict[str, Any]
+    trial: int | None = None  # of a point on a frontier
     splits: list[str] = []  # a name for each seed; none in format 1
     rows: list[dict[str, Any]]
     missing: list[MissingFit]

@@ -1,6 +1,6 @@
 """From a space to its cells, each validated before any data is read."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
 from nodecwr.experiment.fit_store import digest
 from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, label
+from nodecwr.experiment.pruning import rung_epochs
 from nodecwr.experiment.sections import Keys, Range, Tuning
 from nodecwr.experiment.space import Space
 from nodecwr.learners import Learner, learner_from_keys, learner_keys
@@ -55,6 +56,10 @@ class Cell:
         """The parameters of the search that mean something for this cell."""
         return among(tuning.params, learner_keys(self.written))
 
+    def rungs(self, tuning: Tuning) -> list[int]:
+        """The epochs at which its search may stop a trial."""
+        return rung_epochs(self.config) if tuning.prune and not tuning.is_frontier else []
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -64,10 +69,12 @@ class Plan:
 
     @property
     def fits(self) -> int:
-        """The most fits that the plan can take. A search's winner has some of its seeds already."""
+        """The most fits that the plan can take."""
         seeds, tuning = self.space.seeds, self.space.tune
-        searched = tuning.trials * tuning.seeds + max(0, seeds - tuning.seeds) if tuning else 0
-        return len(self.cells) * (seeds + searched)
+        if not tuning:
+            return len(self.cells) * seeds
+        whole = seeds + tuning.trials * tuning.seeds + tuning.winners_fits(seeds)
+        return sum(whole + tuning.trials * len(cell.rungs(tuning)) for cell in self.cells)
 
     @property
     def sets_aside(self) -> bool:
@@ -92,8 +99,8 @@ class Plan:
             for value in ((values.low, values.high) if isinstance(values, Range) else values)
         ]
 
-    def label(self, cell: Cell) -> str:
-        return label(cell.keys, self.varied_keys)
+    def label(self, cell: Cell, without: Collection[str] = ()) -> str:
+        return label({key: value for key, value in cell.keys.items() if key not in without}, self.varied_keys)
 
 
 def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:

@@ -10,18 +10,17 @@ import pandas as pd
 
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.errors import InputError, NodecwrError
+from nodecwr.experiment.figures import FIGURES, measure
 from nodecwr.experiment.fit_store import FitStore, StoredFit
 from nodecwr.experiment.manifest import CellRecord, Manifest, MissingFit, SearchRecord, SplitRecord
 from nodecwr.experiment.node_sets import HELD_OUT, NodeSets, unpack
 from nodecwr.files import write_csv
-from nodecwr.metrics import METRICS as SELECTIVE_METRICS
 from nodecwr.rules import RULE_KEYS, RULES
-from nodecwr.rules.protocol import evaluate
 from nodecwr.rules.rule import Decisions, Rule, Threshold
 
 RULE_VALUES = list(RULE_KEYS)
 RULE_COLUMNS = ["rule", *RULE_VALUES]
-METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in (*SELECTIVE_METRICS, "error")]
+METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in FIGURES]
 FIT_COLUMNS = ["seed", "status", "epochs", "seconds", "device"]
 ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold"]
 
@@ -46,12 +45,31 @@ class CellResult:
         return cls(record.cell, record.keys, record.label, results, curves)
 
 
+@dataclass(frozen=True)
+class TrialResult:
+    """A trial that has ended. `search` is its `cell` in `Sweep.trials`, and `identity` changes whenever it does."""
+
+    search: str
+    search_label: str
+    search_keys: dict[str, Any]
+    identity: str
+    number: int
+    state: str
+    params: dict[str, Any]
+    value: float
+    metrics: dict[str, float]
+    seconds: float
+    epochs: int
+    curves: dict[int, FloatArray]
+
+
 class Sweep:
     """One invocation of a sweep.
 
     `results` has a row per cell, rule and seed, and `summary` one per cell and rule. `varied_keys` are the
     grid's axes that take more than one value. With `tune:`, each cell of the grid appears as two, of
     `variant` "untuned" and "tuned". They share a `grid_cell`: the `cell` of `trials` and `importance`.
+    A search for a frontier has no tuned variant: its best trials are the rows of `frontier`.
     """
 
     def __init__(self, manifest: Manifest) -> None:
@@ -64,7 +82,9 @@ class Sweep:
         self.notes: list[str] = self.plan.notes
         self._splits = {record.split: record.nodes for record in records if isinstance(record, SplitRecord)}
         self._searches = {record.grid_cell: record for record in records if isinstance(record, SearchRecord)}
-        self._ended = {(one.grid_cell, one.variant): one for one in records if isinstance(one, CellRecord)}
+        cells = [record for record in records if isinstance(record, CellRecord)]
+        self._ended = {(one.grid_cell, one.variant): one for one in cells}
+        self._points = [one for one in cells if one.trial is not None]
         planned = [(cell.grid_cell, cell.variant) for cell in self.plan.cells]
         self._cells = [self._ended[cell] for cell in planned if cell in self._ended]
         self.key_columns: list[str] = list(dict.fromkeys(key for cell in self._cells for key in cell.keys))
@@ -79,20 +99,18 @@ class Sweep:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """Means and sample deviations over seeds. `METRIC_n` counts the seeds for which it is defined."""
-        by = ["cell", *RULE_COLUMNS]
-        results = self.results.assign(diverged=self.results["status"] == "diverged")
-        groups = results.groupby(by, dropna=False, sort=False)
-        figures = groups.agg(
-            seeds=("seed", "size"),
-            diverged=("diverged", "sum"),
-            **{
-                f"{metric}_{name}": (metric, how)
-                for metric in METRICS
-                for name, how in (("mean", "mean"), ("std", "std"), ("n", "count"))
-            },
-        )
-        names = results.drop_duplicates(by)[[*self.key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
-        return pd.concat([names.reset_index(drop=True), figures.reset_index(drop=True)], axis="columns")
+        return _summary(self.results, self.key_columns)
+
+    @cached_property
+    def frontier(self) -> pd.DataFrame:
+        """As `summary`, for the trials that no other beat on validation nodes, with each one's `number`."""
+        order = {cell.grid_cell: place for place, cell in enumerate(self.plan.cells)}
+        points = sorted(self._points, key=lambda one: (order[one.grid_cell], self._val_coverage(one)))
+        table = _summary(_table(points, self.key_columns), self.key_columns)
+        return table.assign(number=table["cell"].map({point.cell: point.trial for point in points}))
+
+    def _val_coverage(self, point: CellRecord) -> float:
+        return self._searches[point.grid_cell].trials[point.trial or 0]["val_coverage"]
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -111,7 +129,7 @@ class Sweep:
                 missing += record.missing
             else:
                 missing += [MissingFit(cell.label, seed, "the sweep stopped early") for seed in range(self.plan.seeds)]
-        return missing
+        return missing + [fit for point in self._points for fit in point.missing]
 
     def cells(self) -> Iterator[CellResult]:
         return (CellResult.from_record(record, self.store) for record in self._cells if record.rows)
@@ -161,11 +179,17 @@ class Sweep:
     def write_tables(self) -> None:
         write_csv(self.results.drop(columns="threshold"), self.folder / "results.csv")
         write_csv(self.summary, self.folder / "summary.csv")
+        for name in "trials", "frontier":
+            if len(table := getattr(self, name)):
+                write_csv(table, self.folder / f"{name}.csv")
+            else:
+                (self.folder / f"{name}.csv").unlink(missing_ok=True)  # an earlier invocation's
 
     def _search_table(self, name: str, columns: list[str]) -> pd.DataFrame:
         searched = dict.fromkeys(cell.grid_cell for cell in self.plan.cells)
         rows = [{"cell": cell, **row} for cell in searched for row in getattr(self._searches.get(cell), name, [])]
-        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["cell", *columns])
+        table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=["cell", *columns])
+        return table[sorted(table, key=lambda column: column.startswith("val_"))]
 
 
 def load_sweep(out: Path | str, name: str) -> Sweep:
@@ -173,13 +197,12 @@ def load_sweep(out: Path | str, name: str) -> Sweep:
     return Sweep(Manifest.find(Path(out), name))
 
 
-def result_row(rule: Rule, seed: int, fit_hash: str, fit: StoredFit) -> dict[str, Any]:
+def result_row(rule: Rule, objective: str, seed: int, fit_hash: str, fit: StoredFit) -> dict[str, Any]:
     row = rule.to_keys() | {"seed": seed, "status": fit.status, "epochs": fit.epochs, "seconds": fit.seconds}
     row |= {"device": fit.device, "fit": fit_hash}
     if fit.status == "ok":
-        threshold, graded = evaluate(fit.scores, fit.held_out, rule)
-        row |= {f"{part}_{name}": value for part, own in graded.items() for name, value in own.metrics().items()}
-        row["threshold"] = threshold.model_dump_json()
+        threshold, figures = measure(fit.scores, fit.held_out, rule, objective)
+        row |= figures | {"threshold": threshold.model_dump_json()}
     return row
 
 
@@ -199,3 +222,19 @@ def _table(records: list[CellRecord], key_columns: list[str]) -> pd.DataFrame:
     ]
     columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *METRICS, *ID_COLUMNS]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys([*RULE_VALUES, *METRICS], float))
+
+
+def _summary(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFrame:
+    by = ["cell", *RULE_COLUMNS]
+    results = results.assign(diverged=results["status"] == "diverged")
+    figures = results.groupby(by, dropna=False, sort=False).agg(
+        seeds=("seed", "size"),
+        diverged=("diverged", "sum"),
+        **{
+            f"{metric}_{name}": (metric, how)
+            for metric in METRICS
+            for name, how in (("mean", "mean"), ("std", "std"), ("n", "count"))
+        },
+    )
+    names = results.drop_duplicates(by)[[*key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
+    return pd.concat([names.reset_index(drop=True), figures.reset_index(drop=True)], axis="columns")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from nodecwr.data.load import load_graph
 from nodecwr.data.split_strategies import published_splits
+from nodecwr.errors import InputError
 from nodecwr.experiment.cluster import connected
 from nodecwr.experiment.code_hash import modules_used
 from nodecwr.experiment.datasets import Dataset
@@ -26,15 +27,15 @@ from nodecwr.experiment.manifest import (
 from nodecwr.experiment.node_sets import pack
 from nodecwr.experiment.plan import Cell, Plan
 from nodecwr.experiment.resources import Resources
-from nodecwr.experiment.results import CellResult, Sweep, result_row
+from nodecwr.experiment.results import CellResult, Sweep, TrialResult, result_row
 from nodecwr.experiment.schedule import Schedule, SeedResult, SweepProgress
 from nodecwr.experiment.sections import Keys
-from nodecwr.experiment.space_files import write_document
 from nodecwr.experiment.trial import run_job
 from nodecwr.experiment.tuner import run_on_tune
+from nodecwr.experiment.winners import write_winners
 
 if TYPE_CHECKING:
-    from nodecwr.experiment.search import Search
+    from nodecwr.experiment.search import Search, Trial
 
 
 class Runner:
@@ -49,13 +50,15 @@ class Runner:
             data: Dataset(load_graph(**source), plan.plugins, plan.sets_aside) for data, source in sources.items()
         }
         self.schedule = Schedule(datasets, self.store, plan.fits, progress)
-        self._seeds = range(plan.space.seeds)
-        self._variants = ["untuned", "tuned"] if plan.space.tune else [""]
+        self._seeds, tuning = range(plan.space.seeds), plan.space.tune
+        self._variants = [""] if not tuning else ["untuned"] if tuning.is_frontier else ["untuned", "tuned"]
         self._grid = {self._cell_id(cell, self._variants[0]): cell for cell in plan.cells}
-        if plan.space.tune:
+        if tuning:
             for cell in plan.cells:
-                self.schedule.job_for(cell, range(plan.space.tune.seeds))
-        self._winners: dict[str, Keys] = {}
+                self.schedule.job_for(cell, range(tuning.seeds))
+                if "val_ap" in tuning.goals and (classes := datasets[cell.data].graph.num_classes) != 2:
+                    raise InputError(f"tune.maximize=val_ap needs two classes, and {cell.data} has {classes}.")
+        self._winners: dict[str, dict[int, Keys]] = {}  # the settings of each search's best trials, by number
         self._recorded_splits: dict[str, str] = {}  # the name of each problem's nodes
         make_folder(out, name)
 
@@ -64,16 +67,18 @@ class Runner:
         resources: Resources,
         on_cell: Callable[[CellResult], None],
         on_end: Callable[[Sweep], None] = lambda sweep: None,
+        on_trial: Callable[[TrialResult], None] = lambda trial: None,
     ) -> Sweep:
-        """`on_cell` gets each cell that has all its fits, whether new or stored, and `on_end` the whole sweep."""
-        self._on_cell = on_cell
+        """`on_cell` gets each cell that has all its fits, new or stored, `on_trial` each trial, and `on_end` all."""
+        self._on_cell, self._on_trial = on_cell, on_trial
         for note in self._notes():
             logging.getLogger(__name__).warning(note)
         for grid_cell, cell in self._grid.items():
             if self.plan.space.tune:
                 from nodecwr.experiment.search import Search
 
-                Search(cell, self.plan.space.tune, self.schedule, partial(self._end_search, grid_cell))
+                hear = partial(self._end_trial, grid_cell), partial(self._end_search, grid_cell)
+                Search(cell, self.plan.space.tune, self.schedule, *hear)
             self._train_cell(grid_cell, cell, self._variants[0])
         self.schedule.settle()
         resources = resources.with_card_tried() if self.schedule.jobs else resources
@@ -89,7 +94,8 @@ class Runner:
     def _end(self, on_end: Callable[[Sweep], None]) -> Sweep:
         sweep = Sweep(self._manifest)
         sweep.write_tables()
-        self._write_winners(sweep.folder / "winners.yaml")
+        winners = [(cell, self._winners[name]) for name, cell in self._grid.items() if self._winners.get(name)]
+        write_winners(self.plan, self.name, winners, sweep.folder / "winners.yaml")
         on_end(sweep)
         return sweep
 
@@ -108,6 +114,7 @@ class Runner:
             space=space.to_document(),
             seeds=space.seeds,
             minimize=space.tune.minimize if space.tune else None,
+            maximize=(space.tune and space.tune.maximize) or [],
             set_aside=self.plan.sets_aside,
             notes=self._notes(),
             varied_keys=self.plan.varied_keys,
@@ -146,59 +153,65 @@ class Runner:
         label = f"{self.plan.label(self._grid[grid_cell])} {variant}".strip()
         return PlannedCell(grid_cell=grid_cell, variant=variant, label=label)
 
-    def _train_cell(self, grid_cell: str, cell: Cell, variant: str) -> None:
-        self.schedule.require(cell, self._seeds, partial(self._end_cell, grid_cell, cell, variant))
+    def _train_cell(self, grid_cell: str, cell: Cell, variant: str, trial: int | None = None) -> None:
+        self.schedule.require(cell, self._seeds, partial(self._end_cell, grid_cell, cell, variant, trial))
 
-    def _end_cell(self, grid_cell: str, cell: Cell, variant: str, results: list[SeedResult]) -> None:
+    def _end_cell(self, grid_cell: str, cell: Cell, variant: str, trial: int | None, results: list[SeedResult]) -> None:
         planned = self._planned(grid_cell, variant)
+        if trial is not None:
+            planned.label = f"{self.plan.label(cell)} frontier trial {trial}"
         fits = [(seed, hashed, fit) for seed, hashed, fit in results if isinstance(fit, StoredFit)]
         record = CellRecord(
             **dict(planned),
             cell=self._cell_id(cell, variant),
-            keys=cell.keys | {"split": cell.split.kind_for(self.schedule.datasets[cell.data].graph)},
+            keys=self._keys(cell),
+            trial=trial,
             splits=self._record_splits(cell, self._seeds),
-            rows=[result_row(rule, *fit) for rule in cell.rules for fit in fits],
+            rows=[result_row(rule, cell.config.objective.kind, *fit) for rule in cell.rules for fit in fits],
             missing=[MissingFit(planned.label, seed, why) for seed, _, why in results if isinstance(why, str)],
         )
         self._manifest.append(record)
         if not record.missing:
             self._on_cell(CellResult.from_record(record, self.store))
 
+    def _keys(self, cell: Cell) -> Keys:
+        return cell.keys | {"split": cell.split.kind_for(self.schedule.datasets[cell.data].graph)}
+
+    def _end_trial(self, grid_cell: str, trial: "Trial") -> None:
+        cell = self._grid[grid_cell]
+        self._on_trial(
+            TrialResult(
+                search=grid_cell,
+                search_label=self.plan.label(cell, without=trial.params),
+                search_keys=self._keys(cell),
+                identity=digest(grid_cell, trial.row(), trial.hashes)[:12],
+                curves={seed: fit.curve for seed, hashed in trial.hashes.items() if (fit := self.store.load(hashed))},
+                number=trial.number,
+                state=str(trial.state),
+                params=trial.params,
+                value=trial.value,
+                metrics=trial.metrics,
+                seconds=trial.seconds,
+                epochs=trial.epochs,
+            )
+        )
+
     def _end_search(self, grid_cell: str, search: "Search") -> None:
-        label = self.plan.label(search.cell)
+        label, tuning, winners = self.plan.label(search.cell), search.tuning, search.winners()
         record = SearchRecord(
             grid_cell=grid_cell,
-            trials=[
-                {"number": number, "state": trial.state, "value": trial.value, **trial.params}
-                for number, trial in enumerate(search.trials)
-            ],
-            splits=self._record_splits(search.cell, range(search.tuning.seeds)),
-            seeds_tried=[len(trial.values) for trial in search.trials],
+            trials=[trial.row() for trial in search.trials],
+            splits=self._record_splits(search.cell, range(tuning.seeds)),
+            seeds_tried=[trial.seeds for trial in search.trials],
             importance=[{"param": key, "importance": share} for key, share in search.importance().items()],
             missing=[MissingFit(f"{label} trial {number}", seed, why) for number, seed, why in search.missing],
         )
         self._manifest.append(record)
-        self.schedule.expect(min(len(self._seeds), search.tuning.seeds))  # the plan counted these once
-        if search.winner:
-            self._winners[grid_cell] = search.winner.params
-            self._train_cell(grid_cell, search.cell.with_keys(search.winner.params), "tuned")
-        else:
-            self.schedule.expect(-len(self._seeds))
+        self._winners[grid_cell] = {trial.number: trial.params for trial in winners}
+        self.schedule.expect(len(winners) * len(self._seeds) - tuning.winners_fits(len(self._seeds)))
+        for trial in winners:
+            variant, number = ("frontier", trial.number) if tuning.is_frontier else ("tuned", None)
+            self._train_cell(grid_cell, trial.cell, variant, number)
+        if not winners and not tuning.is_frontier:
             none = [SeedResult(seed, "", "every trial of its search diverged or failed") for seed in self._seeds]
-            self._end_cell(grid_cell, search.cell, "tuned", none)
-
-    def _write_winners(self, path: Path) -> None:
-        """The same space with no search in it, and a case that gives each cell its best setting."""
-        if not self._winners:
-            path.unlink(missing_ok=True)
-            return
-        document = self.plan.space.to_document()
-        del document["tune"]
-        calibrated = any(cell.needs_calibration for cell in self.plan.cells)
-        document["set_aside"] = "test and calibration" if calibrated else "test"
-        document["about"] = f"The settings that won on validation nodes in the sweep {self.name}."
-        for grid_cell, cell in self._grid.items():
-            if grid_cell in self._winners:
-                when = {key: cell.written[key] for key in self.plan.varied_keys if key in cell.written}
-                document["cases"].append({"when": {"data": cell.data} | when, "base": self._winners[grid_cell]})
-        write_document(document, path)
+            self._end_cell(grid_cell, search.cell, "tuned", None, none)

@@ -9,21 +9,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from math import inf, isnan, nan
+from math import isnan, nan
 from statistics import fmean
 from typing import Any
 
-import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
+from nodecwr.experiment.figures import measure
+from nodecwr.experiment.fit_store import StoredFit
 from nodecwr.experiment.keys import is_integer
 from nodecwr.experiment.plan import Cell
+from nodecwr.experiment.pruning import Rung
 from nodecwr.experiment.schedule import Schedule, SeedResult
 from nodecwr.experiment.sections import Keys, Range, Tuning, tidy
-from nodecwr.experiment.trial import Outcome
-from nodecwr.rules.protocol import evaluate
 
 RANDOM_TRIALS = 10
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
@@ -43,39 +44,66 @@ def _quiet() -> Iterator[None]:
 
 @dataclass
 class Trial:
-    """The other seeds are trained only if the first reaches `bar`: the best quarter of earlier first seeds."""
+    """Its stages are the rungs, at each of which seed 0 trains for that many epochs, and then all its seeds in full."""
 
     asked: optuna.Trial
     params: Keys
-    bar: float
-    values: list[float] = field(default_factory=list)
+    cell: Cell
+    stages: int = 0  # that have ended
+    fits: int = 0
+    seconds: float = 0
     state: str | None = None
+    # Of its latest stage:
+    seeds: int = 0
+    epochs: int = 0
+    value: float = nan
+    metrics: dict[str, float] = field(default_factory=dict)
+    hashes: dict[int, str] = field(default_factory=dict)
 
     @property
-    def value(self) -> float:
-        return fmean(self.values)
+    def number(self) -> int:
+        return self.asked.number
+
+    def row(self) -> Keys:
+        """The same in every run, so without its time."""
+        facts = {name: getattr(self, name) for name in ("number", "state", "value", "fits", "epochs")}
+        return facts | self.params | self.metrics
 
 
 class Search:
-    def __init__(self, cell: Cell, tuning: Tuning, schedule: Schedule, then: Callable[["Search"], None]) -> None:
+    """`on_trial` hears of each trial that has ended, in their order, and `then` of the whole search."""
+
+    def __init__(
+        self,
+        cell: Cell,
+        tuning: Tuning,
+        schedule: Schedule,
+        on_trial: Callable[[Trial], None],
+        then: Callable[["Search"], None],
+    ) -> None:
         self.cell, self.trials = cell, list[Trial]()
         self.missing: list[tuple[int, int, str]] = []  # trial, seed, reason
-        self.tuning, self._schedule, self._then = tuning, schedule, then
+        self.tuning, self._schedule, self._on_trial, self._then = tuning, schedule, on_trial, then
         self._distributions = {key: _distribution(key, values) for key, values in cell.searched(tuning).items()}
+        self._rungs = [Rung(epochs) for epochs in cell.rungs(tuning)]
+        self._sign = -1 if tuning.maximize else 1
         self._told = 0
         known_first = max(1, RANDOM_TRIALS - tuning.parallel + 1)
         with _quiet():
-            self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=known_first))
+            sampler = optuna.samplers.TPESampler(seed=tuning.sampler_seed, n_startup_trials=known_first)
+            directions = [StudyDirection.MAXIMIZE if tuning.maximize else StudyDirection.MINIMIZE] * len(tuning.goals)
+            self._study = optuna.create_study(sampler=sampler, directions=directions)
         self._advance()
 
-    @property
-    def winner(self) -> Trial | None:
-        return min((t for t in self.trials if t.state == "complete"), key=lambda t: t.value, default=None)
+    def winners(self) -> list[Trial]:
+        """The best trial, or those that no other beats in both accuracy and coverage. Of equals, the first."""
+        distinct = {tuple(best.values): self.trials[best.number] for best in reversed(self._study.best_trials)}
+        return sorted(distinct.values(), key=lambda trial: trial.metrics["val_coverage"])
 
     @_quiet()
     def importance(self) -> dict[str, float]:
         """Each parameter's share in what sets the best trials apart. Empty while all did equally well."""
-        if len({trial.value for trial in self.trials if trial.state == "complete"}) < 2:
+        if self.tuning.is_frontier or len({trial.value for trial in self.trials if trial.state == "complete"}) < 2:
             return {}
         return optuna.importance.get_param_importances(self._study)
 
@@ -88,13 +116,16 @@ class Search:
         if self._tell(len(self.trials)):
             self._then(self)
 
-    @_quiet()
     def _tell(self, count: int) -> bool:
         while self._told < count and (trial := self.trials[self._told]).state:
-            if trial.state == "pruned":
-                trial.asked.report(trial.value, step=1)
-            self._study.tell(trial.asked, trial.value if trial.state == "complete" else None, STATES[trial.state])
+            # To answer no node is to have no accuracy, which every other point of a frontier beats.
+            values = [0 if isnan(value := trial.metrics.get(goal, nan)) else value for goal in self.tuning.goals]
+            with _quiet():
+                if trial.state == "pruned":
+                    trial.asked.report(trial.value, step=trial.stages)
+                self._study.tell(trial.asked, values if trial.state == "complete" else None, STATES[trial.state])
             self._told += 1
+            self._on_trial(trial)
         return self._told >= count
 
     @_quiet()
@@ -104,31 +135,62 @@ class Search:
             key: tidy(value) if isinstance(self._distributions[key], FloatDistribution) else value
             for key, value in asked.params.items()
         }
-        firsts = [trial.values[0] for trial in self.trials[: self._told] if trial.state != "failed"]
-        trial = Trial(asked, params, float(np.quantile(firsts, 0.25)) if self.tuning.prune and firsts else inf)
-        self.trials.append(trial)
-        self._train(trial, range(self.tuning.seeds if trial.bar == inf else 1))
+        self.trials.append(Trial(asked, params, self.cell.with_keys(params)))
+        self._train(self.trials[-1])
 
-    def _train(self, trial: Trial, seeds: range) -> None:
-        self._schedule.require(self.cell.with_keys(trial.params), seeds, partial(self._judge, trial))
+    def _train(self, trial: Trial) -> None:
+        """A rung is a fit with fewer `max_epochs`, and is stored as just that."""
+        cell, seeds = trial.cell, range(self.tuning.seeds)
+        if trial.stages < len(self._rungs):
+            epochs = min(self._rungs[trial.stages].epochs, cell.config.max_epochs)
+            cell, seeds = cell.with_keys({"max_epochs": epochs}), range(1)
+        self._schedule.require(cell, seeds, partial(self._end_stage, trial))
 
-    def _judge(self, trial: Trial, results: list[SeedResult]) -> None:
-        trial.values += [self._value(result.outcome) for result in results]
-        self.missing += [(trial.asked.number, seed, why) for seed, _, why in results if isinstance(why, str)]
-        left = range(len(trial.values), self.tuning.seeds)
-        if left and trial.value <= trial.bar:
-            self._train(trial, left)
-            return
-        trial.state = "failed" if isnan(trial.value) else "pruned" if left else "complete"
-        self._schedule.expect(-len(left))
+    def _end_stage(self, trial: Trial, results: list[SeedResult]) -> None:
+        fits = [fit for *_, fit in results if isinstance(fit, StoredFit)]
+        self.missing += [(trial.number, seed, why) for seed, _, why in results if isinstance(why, str)]
+        trial.stages += 1
+        trial.fits += len(results)
+        trial.seconds += sum(fit.seconds for fit in fits)
+        trial.seeds, trial.epochs = len(results), max((fit.epochs for fit in fits), default=0)
+        trial.hashes = {seed: hashed for seed, hashed, _ in results}
+        sound = sum(fit.status == "ok" for fit in fits) == len(results)
+        trial.metrics = _mean_figures(trial.cell, fits) if sound else {}
+        trial.value = nan if self.tuning.is_frontier else trial.metrics.get(self.tuning.goals[0], nan)
+        if not sound or (isnan(trial.value) and not self.tuning.is_frontier):
+            self._end(trial, "failed")
+        elif trial.stages > len(self._rungs):
+            self._end(trial, "complete")
+        self._judge_rungs()
         self._advance()
 
-    def _value(self, outcome: Outcome) -> float:
-        if isinstance(outcome, str) or outcome.status != "ok":
-            return nan
-        untested = {part: own for part, own in outcome.held_out.items() if part != "test"}
-        figures = evaluate(outcome.scores, untested, self.cell.rules[0])[1]["val"].metrics()
-        return (figures | {"selective_error": 1 - figures["accuracy"]})[self.tuning.minimize.removeprefix("val_")]
+    def _judge_rungs(self) -> None:
+        """Each rung takes the trials in their order, so one may have to wait for an earlier one."""
+        for stage, rung in enumerate(self._rungs):
+            for trial in self.trials[rung.judged :]:
+                if not trial.state and trial.stages <= stage:
+                    break
+                rung.judged += 1
+                if trial.state:
+                    continue
+                if rung.passes(self._sign * trial.value):
+                    self._train(trial)
+                else:
+                    self._end(trial, "pruned")
+
+    def _end(self, trial: Trial, state: str) -> None:
+        trial.state = state
+        self._schedule.expect(trial.fits - len(self._rungs) - self.tuning.seeds)
+
+
+def _mean_figures(cell: Cell, fits: list[StoredFit]) -> dict[str, float]:
+    """Validation figures under the first rule, over the seeds for which each is defined."""
+    seeds = []
+    for fit in fits:
+        untested = {part: own for part, own in fit.held_out.items() if part != "test"}
+        figures = measure(fit.scores, untested, cell.rules[0], cell.config.objective.kind)[1]
+        seeds.append(figures | {"val_selective_error": 1 - figures["val_accuracy"]})
+    return {name: fmean([own[name] for own in seeds if not isnan(own[name])] or [nan]) for name in seeds[0]}
 
 
 def _distribution(key: str, values: Range | list[Any]) -> BaseDistribution:

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.keys import KNOWN_KEYS, TUNABLE_KEYS, canonical_name, is_integer
+from nodecwr.experiment.keys import AIM_KEYS, KNOWN_KEYS, TUNABLE_KEYS, canonical_name, is_integer
 from nodecwr.rules import RULE_KEYS
 
 NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+LOWER_IS_BETTER = ["val_risk", "val_selective_error", "val_error", "val_aurc", "val_augrc", "val_ece", "val_brier"]
+HIGHER_IS_BETTER = ["val_macro_f1", "val_ap"]
+FRONTIER = ["val_accuracy", "val_coverage"]
 Keys = dict[str, Any]
 
 
@@ -41,12 +44,38 @@ class Range(Settings):
 class Tuning(Settings):
     """One Optuna study per cell, of `trials` settings with `seeds` fits each, `parallel` at a time."""
 
-    minimize: Literal["val_risk", "val_selective_error", "val_error", "val_aurc", "val_augrc"]
+    minimize: str | None = None
+    maximize: list[str] | None = None
     params: dict[str, Range | list[Any]]
     trials: int = Field(30, ge=1, le=10_000)
     seeds: int = Field(3, ge=1, le=1000)
     parallel: int = Field(4, ge=1)
     prune: bool = True
+    sampler_seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _check_goal(self) -> Self:
+        if self.maximize is None and self.minimize in LOWER_IS_BETTER:
+            return self
+        if self.minimize is None and (self.is_frontier or self.maximize in [[name] for name in HIGHER_IS_BETTER]):
+            return self
+        given = " and ".join(f"tune.{way}={goal}" for way in ("minimize", "maximize") if (goal := getattr(self, way)))
+        raise ValueError(
+            f"A search needs one goal, and has {given or 'none'}. tune.minimize takes {', '.join(LOWER_IS_BETTER)}; "
+            f"tune.maximize takes {', '.join(HIGHER_IS_BETTER)}, or for a frontier [{', '.join(FRONTIER)}]."
+        )
+
+    @property
+    def goals(self) -> list[str]:
+        return self.maximize or [str(self.minimize)]
+
+    @property
+    def is_frontier(self) -> bool:
+        return sorted(self.maximize or ()) == FRONTIER
+
+    def winners_fits(self, seeds: int) -> int:
+        """The most fits that it takes to give the winners `seeds` seeds, of which they have some already."""
+        return (self.trials if self.is_frontier else 1) * max(0, seeds - self.seeds)
 
 
 class Layer(Settings):
@@ -125,14 +154,19 @@ def read_case(section: Any) -> Case:
 
 def read_tuning(section: Any) -> Tuning:
     fields = known_fields(Tuning, section, "tune")
-    params: dict[str, Range | list[Any]] = {}
-    for key, written in _keys(fields.get("params"), "tune.params").items():
-        if key not in TUNABLE_KEYS:
-            raise InputError(
-                f"{key} cannot be tuned: it states the problem, and a tuner would just pick the easiest one. "
-                "Put it in grid, as a list or a sampled range."
-            )
-        params[key] = _range(key, written) if isinstance(written, dict) else _values(key, written)
+    if "maximize" in fields:
+        fields["maximize"] = _values("tune.maximize", fields["maximize"])
+    params = {
+        key: _range(key, written) if isinstance(written, dict) else _values(key, written)
+        for key, written in _keys(fields.get("params"), "tune.params").items()
+    }
     if not params:
         raise InputError("tune.params has nothing to search. A key given on the command line is fixed.")
-    return Tuning._validated(fields | {"params": params}, prefix="tune.")
+    tuning = Tuning._validated(fields | {"params": params}, prefix="tune.")
+    for key in params:
+        if key not in TUNABLE_KEYS and not (key in AIM_KEYS and tuning.is_frontier):
+            raise InputError(
+                f"{key} cannot be tuned: it states the problem, and a tuner would just pick the easiest one. "
+                f"Put it in grid, as a list or a sampled range{', or search for a frontier' * (key in AIM_KEYS)}."
+            )
+    return tuning

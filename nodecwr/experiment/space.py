@@ -65,6 +65,8 @@ class Space(Layer):
         """Each override is a value, a list or a range, and replaces its key everywhere."""
         tune_keys = [f"tune.{name}" for name in Tuning.model_fields if name != "params"]
         document = self.without(overrides).to_document()
+        if self.tune and overrides.keys() & {"tune.minimize", "tune.maximize"}:
+            document["tune"].pop("maximize" if self.tune.maximize else "minimize")
         axes = {}
         for key, value in overrides.items():
             if key in ("seeds", "rules"):

@@ -7,10 +7,14 @@ import optuna
 import pandas as pd
 import pytest
 
+from nodecwr.errors import InputError
 from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.space_files import read_document
 from nodecwr.experiment.trial import run_job
 from tests.experiment.support import SEARCH, assert_same_results, run, runner_for, tiny_graph
+
+FRONTIER = read_document(Path(__file__).parents[2] / "search_spaces" / "tune_frontier.yaml")
+PRUNED = SEARCH | {"seeds": 2, "base": SEARCH["base"] | {"max_epochs": 45}, "tune": SEARCH["tune"] | {"prune": True}}
 
 
 def test_the_winner_has_the_best_validation_value_and_is_reported_beside_the_untuned_cell():
@@ -33,19 +37,77 @@ def test_the_winners_are_a_space_whose_fits_are_already_stored():
     assert list(winners.results["fit"]) == list(sweep.results.query("variant == 'tuned'")["fit"])
 
 
-def test_more_trials_extend_a_search():
-    short, _ = run(SEARCH, seeds=2, **{"tune.trials": 11})
-    extended, trained = run(SEARCH, seeds=2)
-    assert trained == 2 * 2
-    pd.testing.assert_frame_equal(extended.trials[:11], short.trials)
-    assert run(SEARCH, seeds=2)[1] == 0
+@pytest.mark.parametrize("first", [4, 11])
+def test_more_trials_extend_a_search(first):
+    short, _ = run(PRUNED, **{"tune.trials": first})
+    extended, trained = run(PRUNED)
+    assert trained == extended.trials["fits"][first:].sum()
+    pd.testing.assert_frame_equal(extended.trials[:first], short.trials)
+    assert run(PRUNED)[1] == 0
+
+
+def test_a_trial_stops_at_a_rung_unless_it_is_in_the_best_third_so_far():
+    heard, shown = [], []
+    runner = runner_for(PRUNED, progress=lambda done, total: shown.append((done, total)))
+    sweep = runner.run(Resources(inline=True), lambda cell: None, on_trial=heard.append)
+    trials = pd.read_csv("runs/tiny/trials.csv")
+    grid = {"seeds": 1, "set_aside": "test", "base": {"objective": "cost", "objective.cost": 0.3, "data": "tiny.npz"}}
+    for epochs in 5, 15:
+        values = []
+        for trial in trials[trials["epochs"] >= epochs].itertuples():
+            short, trained = run(grid, lr=trial.lr, smoothing=trial.smoothing, max_epochs=epochs)
+            assert trained == 0, "a stopped fit is stored as one of that many epochs"
+            values.append(short.results["val_aurc"].item())
+            stopped = values[-1] > sorted(values)[(len(values) - 1) // 3]
+            assert stopped == (trial.epochs == epochs)
+            assert not stopped or (trial.state, trial.value) == ("pruned", pytest.approx(values[-1]))
+    pruned = trials.query("state == 'pruned'").iloc[0]
+    assert run(grid, lr=pruned["lr"], smoothing=pruned["smoothing"], max_epochs=45)[1] == 1
+    assert shown[-1] == (runner.schedule.trained,) * 2 and runner.schedule.trained == trials["fits"].sum() + 2
+    assert [(one.number, one.state, len(one.curves[0])) for one in heard] == list(
+        sweep.trials[["number", "state", "epochs"]].itertuples(index=False, name=None)
+    )
+    assert not [column for column in trials if column.startswith("test")]
+
+
+def test_a_frontier_is_the_trials_that_none_beats_on_validation_nodes():
+    keys = {"tune.trials": 12, "tune.seeds": 2, "max_epochs": 15}
+    sweep, _ = run(FRONTIER, data="tiny.npz", **keys)
+    assert set(sweep.trials["state"]) == {"complete"} and set(sweep.results["variant"]) == {"untuned"}
+    for objective, points in sweep.frontier.groupby("objective"):
+        tried = sweep.trials[sweep.trials["cell"] == points["grid_cell"].iloc[0]].set_index("number")
+        pairs = tried[["val_accuracy", "val_coverage"]].fillna(0).drop_duplicates()
+        best = [number for number, own in pairs.iterrows() if (pairs >= own).all(axis=1).sum() == 1]
+        assert list(points["number"]) == list(pairs.loc[best].sort_values("val_coverage").index)
+        aims = list(tried.loc[points["number"], f"objective.{objective}"])
+        assert list(points[f"objective.{objective}"]) == aims == list(points[f"rule.{objective}"])
+    assert set(sweep.frontier["objective"]) == {"cost", "coverage"} and set(sweep.frontier["seeds"]) == {3}
+    written = pd.read_csv("runs/tiny/frontier.csv")
+    winners, trained = run(read_document(Path("runs/tiny/winners.yaml")))
+    assert trained == 0
+    assert list(winners.summary["test_coverage_mean"]) == pytest.approx(list(written["test_coverage_mean"]))
+    assert not Path("runs/tiny/frontier.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"tune.minimize": "val_risk"}, "objective.cost cannot be tuned"),
+        ({"tune.maximize": "val_accuracy"}, "needs one goal"),
+        ({"tune.minimize": "val_macro_f1"}, "tune.maximize takes val_macro_f1"),
+        ({"tune.maximize": ["test_accuracy", "test_coverage"]}, "needs one goal"),
+    ],
+)
+def test_only_a_frontier_may_move_the_aim(keys, message):
+    with pytest.raises(InputError, match=message):
+        runner_for(FRONTIER, **keys)
 
 
 @pytest.mark.parametrize("prune", [False, True])
 def test_the_order_in_which_trials_end_changes_nothing(prune):
-    keys = {"tune.trials": 18, "tune.prune": prune}
-    in_order, trained = run(SEARCH, **keys)
-    assert ("pruned" in set(in_order.trials["state"])) == prune == (trained < 18 * 2 + 3 + 1)
+    keys = {"tune.trials": 18, "tune.prune": prune, "max_epochs": 45 if prune else 5}
+    in_order, _ = run(SEARCH, **keys)
+    assert ("pruned" in set(in_order.trials["state"])) == prune
 
     runner, most_queued = runner_for(SEARCH, out="shuffled", **keys), []
 
