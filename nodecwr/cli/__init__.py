@@ -5,12 +5,13 @@ import gc
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
 from nodecwr.cli import demo, export, fit, predict, register, report, spaces, sweep, ui
-from nodecwr.cli.terminal import say
+from nodecwr.cli.terminal import Outlasting, say
 from nodecwr.errors import InputError, NodecwrError
 
 INTERRUPTED, TERMINATED = 130, 143
@@ -45,6 +46,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # on Windows a file or pipe has no ε
     before = signal.signal(signal.SIGTERM, _terminate)
     try:
+        with redirect_stdout(Outlasting(sys.stdout)), redirect_stderr(Outlasting(sys.stderr)):
+            try:
+                _run(arguments)
+            finally:
+                sys.stdout.flush()
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    try:
         app(arguments, exit_on_error=False, result_action="return_value")
     except CycloptsError:
         sys.exit(InputError.exit_code)
@@ -53,5 +65,3 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(error.exit_code)
     except KeyboardInterrupt as stop:
         sys.exit(TERMINATED if isinstance(stop, Terminated) else INTERRUPTED)
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -1,9 +1,36 @@
 """Printing text that may hold names from a user's files."""
 
-from typing import TextIO
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
 
 
 def say(*lines: str, file: TextIO | None = None) -> None:
     """Print lines with their control characters spelled out."""
     for line in lines:
         print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), file=file, flush=True)
+
+
+class Outlasting:
+    """A stream whose reader may leave, as `head` does. The command still writes its files, and the text is dropped."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._send(lambda: self._stream.write(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._send(self._stream.flush)
+
+    def _send(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except BrokenPipeError:
+            with Path(os.devnull).open("w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())

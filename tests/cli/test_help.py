@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+from benchmarks.generated_sweeps import generate_sweep
 
 
 def test_help_describes_every_command_and_imports_nothing_heavy():
@@ -9,3 +12,17 @@ def test_help_describes_every_command_and_imports_nothing_heavy():
     described = {words[1] for words in map(str.split, lines) if len(words) > 5}
     assert {"fit", "predict", "register", "sweep", "spaces", "report", "ui", "export"} <= described
     assert not {"numpy", "pandas", "torch", "pydantic"} & set(modules.split())
+
+
+def test_a_command_finishes_its_work_quietly_when_its_reader_has_left(tmp_path):
+    generate_sweep(tmp_path, "small", {"seeds": 1, "grid": {"data": ["digits"]}}, test_nodes=20)
+    reader, writer = os.pipe()
+    os.close(reader)  # as `head` does once it has its lines
+    for arguments in ["--help"], ["report", "small", "--out", tmp_path, "--export", tmp_path]:
+        command = [sys.executable, "-u", "-m", "nodecwr", *arguments]
+        done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+        assert (done.returncode, done.stderr) == (0, b"")
+    buffered = subprocess.run([sys.executable, "-m", "nodecwr", "--version"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (buffered.returncode, buffered.stderr) == (0, b"")
+    assert (tmp_path / "results.csv").exists()
