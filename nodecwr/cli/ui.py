@@ -6,6 +6,8 @@ from nodecwr.cli.arguments import DEFAULT_OUT
 from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError
 
+MOST_SEARCHES = 6
+
 
 def ui(*, out: Path = DEFAULT_OUT, port: int | None = None) -> None:
     """Serve the MLflow UI on a folder's runs, to this machine only.
@@ -17,12 +19,25 @@ def ui(*, out: Path = DEFAULT_OUT, port: int | None = None) -> None:
     port
         By default 5000, or the next that is free.
     """
-    from nodecwr.tracking.local_server import become_server, chart_links, free_port, home_link
+    from nodecwr.tracking.landing import RUNS_LOADED
+    from nodecwr.tracking.local_server import become_server, find_charts, home_link, listen
     from nodecwr.tracking.store import DATABASE, Store
 
     if not (out / DATABASE).is_file():
         raise InputError(f"{out} holds no {DATABASE}. Run a sweep first, or name its folder with --out.")
-    store, port = Store(out.resolve()), free_port(port)
-    say(f"The MLflow UI will be at {home_link(port)} in a few seconds. Ctrl-C stops it.")
-    say(*(f"Charts of {graph}: {link}" for graph, link in chart_links(store, port).items()))
-    become_server(store, port)
+    store, listener = Store(out.resolve()), listen(port)
+
+    def announce() -> None:
+        home = home_link(listener)
+        for charts in find_charts(store, home):
+            say(f"Charts of {charts.graph}: {charts.link}")
+            if charts.runs > RUNS_LOADED:
+                say(f'  They show the newest {RUNS_LOADED} of {charts.runs:,} runs. "Load more" ends the list of runs.')
+            say(*(f"  Trials of {name}: {link}" for name, link in charts.searches[:MOST_SEARCHES]))
+            if charts.searches[MOST_SEARCHES:]:
+                say(f'  All {len(charts.searches)} searches are under "Views", at the top right.')
+        say(f"The MLflow UI is at {home} until Ctrl-C.")
+
+    say("Starting MLflow...")
+    with listener:
+        become_server(store, listener, announce)

@@ -7,6 +7,7 @@ from mlflow.exceptions import MlflowException
 
 from nodecwr.tracking import migration
 from nodecwr.tracking.store import URI_ADVICE, Failure, Store
+from nodecwr.tracking.view import View
 
 LOGIN_ADVICE = "the user name or password was refused. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
 NEWER_ADVICE = "a newer MLflow wrote it. Upgrade MLflow, or move the file away to start a new one."
@@ -39,6 +40,12 @@ def find_experiment(client: MlflowClient, store: Store, name: str, tags: dict[st
             return experiment.experiment_id
         candidate = f"{name} ({next(numbers)})"
     return client.create_experiment(candidate, store.artifacts, tags)
+
+
+def save_view(client: MlflowClient, experiment: str, view: View) -> None:
+    """Add the view, or replace what an earlier nodecwr wrote under its key."""
+    if not view.is_among(client.get_experiment(experiment).tags):
+        client.set_experiment_tag(experiment, view.tag, view.to_json())
 
 
 def explain(error: Exception, store: Store) -> Failure:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodecwr.core.types import FloatArray
+from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.tracking.view import run_colour
+from nodecwr.tracking.view import CURVES, run_colour
 
 CURVE_POINTS = 50
 LONGEST_NAME = 250
@@ -33,17 +33,21 @@ def experiment_name(cell: CellResult) -> str:
 
 @dataclass(frozen=True)
 class Run:
+    """`seconds` is how long its fits trained, and `curves` has points (epoch, value) for each of its names."""
+
     identity: str
     name: str
     status: str
     colour: str
     params: dict[str, str]
     metrics: dict[str, float]
+    seconds: float
+    curves: dict[str, list[tuple[int, float]]]
     files: dict[str, str]
 
 
 def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
-    curves = _curves_csv(cell.curves)
+    mean_curves, curves = _mean_curves(cell.curves, CURVE_POINTS), _curves_csv(cell.curves)
     for identity, rows in cell.results.groupby(np.array(_identity_of_each_row(sweep, cell)), sort=False):
         first = rows.iloc[0]
         keys = {key: value for key, value in (cell.keys | first[RULE_COLUMNS].to_dict()).items() if pd.notna(value)}
@@ -56,13 +60,18 @@ def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
             colour=run_colour(params),
             params=params,
             metrics=_metrics(rows, keys),
+            seconds=float(rows["seconds"].sum()),
+            curves=mean_curves,
             files={"seeds.csv": rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False), "curves.csv": curves},
         )
 
 
 def _identity_of_each_row(sweep: str, cell: CellResult) -> list[str]:
-    rules = zip(*(cell.results[column].tolist() for column in RULE_COLUMNS), strict=True)
-    return [hashlib.sha256(json.dumps([sweep, cell.cell, *rule]).encode()).hexdigest()[:24] for rule in rules]
+    rules = (
+        {key: value for key, value in row.items() if pd.notna(value)}
+        for row in cell.results[RULE_COLUMNS].to_dict("records")
+    )
+    return [hashlib.sha256(json.dumps([sweep, cell.cell, rule]).encode()).hexdigest()[:24] for rule in rules]
 
 
 def _name(cell: CellResult, keys: Mapping[str, Any]) -> str:
@@ -74,7 +83,8 @@ def _name(cell: CellResult, keys: Mapping[str, Any]) -> str:
         for aim, symbol in SYMBOLS.items()
         if (value := keys.get(f"rule.{aim}")) not in (None, keys.get(f"objective.{aim}"))
     ]
-    return " ".join([objective, *words, "·", keys["rule"], *aims])[:LONGEST_NAME]
+    score = [keys["rule.score"]] if "rule.score" in keys else []
+    return " ".join([objective, *words, "·", keys["rule"], *score, *aims])[:LONGEST_NAME]
 
 
 def _metrics(rows: pd.DataFrame, keys: Mapping[str, Any]) -> dict[str, float]:
@@ -96,9 +106,25 @@ def _metrics(rows: pd.DataFrame, keys: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(value) for name, value in metrics.items() if value is not None}
 
 
+def _mean_curves(curves: Mapping[int, FloatArray], points: int) -> dict[str, list[tuple[int, float]]]:
+    """A seed that has stopped keeps its last value, or the mean would jump there. One that diverged is left out."""
+    whole = [curve[:, : len(CURVES)] for curve in curves.values() if len(curve) and np.isfinite(curve).all()]
+    if not whole:
+        return {}
+    rows = _evenly(max(map(len, whole)), points)
+    means = np.mean([curve.take(rows, axis=0, mode="clip") for curve in whole], axis=0, dtype=float)
+    epochs = (rows + 1).tolist()
+    return {name: list(zip(epochs, own, strict=True)) for name, own in zip(CURVES, means.T.tolist(), strict=True)}
+
+
 def _curves_csv(curves: Mapping[int, FloatArray]) -> str:
-    lines = ["seed,epoch,train_objective,val_monitor"]
+    lines = [",".join(["seed", "epoch", *CURVES])]
     for seed, curve in curves.items():
-        for epoch in np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int):
-            lines.append(f"{seed},{epoch + 1},{curve[epoch, 0]:.5g},{curve[epoch, 1]:.5g}")
+        lines += [
+            f"{seed},{row + 1},{curve[row, 0]:.5g},{curve[row, 1]:.5g}" for row in _evenly(len(curve), CURVE_POINTS)
+        ]
     return "\n".join(lines) + "\n"
+
+
+def _evenly(count: int, most: int) -> IntArray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -4,6 +4,7 @@ import getpass
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -15,12 +16,13 @@ from mlflow.entities import Metric, Param, RunInfo
 
 from nodecwr.child import Channel
 from nodecwr.experiment.results import CellResult
-from nodecwr.tracking.client import connect, explain, find_experiment
+from nodecwr.tracking.client import connect, explain, find_experiment, save_view
 from nodecwr.tracking.runs import Run, describe_runs, experiment_name
 from nodecwr.tracking.store import RUN_TAG, Store
-from nodecwr.tracking.view import experiment_tags
+from nodecwr.tracking.view import CELLS
 
 CELL_TAG = "nodecwr.cell"
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 
 class Writer:
@@ -46,21 +48,32 @@ class Writer:
                     tags = {RUN_TAG: run.identity, CELL_TAG: cell.cell, "sweep": self.sweep}
                     tags |= {"mlflow.user": self.user, "mlflow.runColor": run.colour}
                     with _uninterrupted():
-                        self._complete(info or client.create_run(experiment, tags=tags, run_name=run.name).info, run)
+                        self._complete(info or self._begin(experiment, run, tags), run)
+
+    def _begin(self, experiment: str, run: Run, tags: dict[str, str]) -> RunInfo:
+        started = _milliseconds(time.time() - run.seconds)
+        return self.client.create_run(experiment, started, tags, run.name).info
 
     def _complete(self, info: RunInfo, run: Run) -> None:
-        # Stamped with the run's start, a metric that is logged twice is stored once.
+        # Stamped from the run's start, a metric that is logged twice is stored once.
         metrics = [Metric(name, value, info.start_time, 0) for name, value in run.metrics.items()]
+        for name, points in run.curves.items():
+            each_epoch = run.seconds / points[-1][0]
+            metrics += [
+                Metric(name, value, info.start_time + _milliseconds(epoch * each_epoch), epoch)
+                for epoch, value in points
+            ]
         self.client.log_batch(info.run_id, metrics, [Param(*pair) for pair in run.params.items()], synchronous=True)
         with TemporaryDirectory() as folder:
             for name, text in run.files.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
             self.client.log_artifacts(info.run_id, folder)
-        self.client.set_terminated(info.run_id, run.status)
+        self.client.set_terminated(info.run_id, run.status, info.start_time + _milliseconds(run.seconds))
 
     def _experiment(self, name: str) -> str:
         if name not in self._experiments:
-            experiment = find_experiment(self.client, self.store, name, experiment_tags())
+            experiment = find_experiment(self.client, self.store, name, EXPERIMENT_TAGS)
+            save_view(self.client, experiment, CELLS)
             self._close_leftovers(experiment)
             self._experiments[name] = experiment
         return self._experiments[name]
@@ -87,6 +100,10 @@ def serve(parent: Channel) -> None:
     answer(lambda: writer.client)
     while True:
         answer(partial(writer.write, parent.receive()))
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(1000 * seconds)
 
 
 def _login_name() -> str:

@@ -13,7 +13,7 @@ import requests
 from ruamel.yaml import YAML
 
 from nodecwr.errors import InputError
-from nodecwr.tracking.view import chart_path
+from nodecwr.tracking.view import VIEW_KEY, chart_path
 from tests.tracking.helpers import made_up_cell, make_older, serving, track, unused_port
 
 FOLDER = Path(__file__).parents[2] / "mlflow_server"
@@ -80,7 +80,8 @@ def test_the_ui_lists_runs_in_a_browser_that_knows_the_server_by_its_name(folder
         assert track_as(ADMIN, monkeypatch, tmp_path, port, [made_up_cell(0.2)]) is None
         browser = run.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP *.example 127.0.0.1"])
         page = browser.new_page(http_credentials={"username": ADMIN[0], "password": ADMIN[1]})
-        page.goto(f"http://team.example:{port}{chart_path('1')}", timeout=120_000)
+        page.goto(f"http://team.example:{port}{chart_path(1)}&viewStateShareKey={VIEW_KEY}", timeout=120_000)
+        assert page.locator(".js-plotly-plot .nsewdrag").first.bounding_box(timeout=120_000)["width"] > 500
         playwright.expect(page.get_by_role("link", name="cost d=0.2 · chow")).to_be_visible(timeout=120_000)
         assert page.goto(f"http://other.example:{port}").status == 403
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import requests
 
-from nodecwr.experiment.results import METRICS, RULE_VALUES, CellResult
+from nodecwr.experiment.results import METRICS, RULE_COLUMNS, CellResult
 from nodecwr.tracking.store import QUIET
 from nodecwr.tracking.tracker import Tracker
 
@@ -23,7 +23,7 @@ def made_up_cell(aim=0.5, objective="cost", data="cora", rules=("native", "chow"
     keys = {"data": data, "objective": objective, f"objective.{objective}": aim, "smoothing": 0.0, "monitor": None}
     rows = [
         dict.fromkeys(METRICS, aim * (0.8 + seed / 10))
-        | dict.fromkeys(RULE_VALUES, np.nan)
+        | dict.fromkeys(RULE_COLUMNS, np.nan)
         | {"rule": rule, f"rule.{objective}": aim, "variant": "", "fit": f"fit{seed}"}
         | {"seed": seed, "status": "ok", "epochs": 300, "seconds": 1.0, "device": "cpu"}
         for rule in rules

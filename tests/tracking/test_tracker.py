@@ -72,6 +72,23 @@ def test_a_run_holds_the_keys_the_means_the_seeds_and_the_curves(raced):
     assert pd.read_csv(files / "curves.csv").iloc[[0, -1]].to_numpy().tolist() == [[0, 1, 2, 3], [2, 300, 1, 1]]
 
 
+def test_curves_are_metrics_by_epoch_and_a_run_lasts_as_long_as_its_training(raced):
+    client = connect(Store(raced))
+    run = all_runs(client)[0].info
+    assert run.end_time - run.start_time == 3000
+    for name, first in ("train_objective", 2), ("val_monitor", 3):
+        points = sorted(client.get_metric_history(run.run_id, name), key=lambda point: point.step)
+        steps = [point.step for point in points]
+        assert (len(steps), steps[0], steps[-1], points[-1].timestamp) == (50, 1, 300, run.end_time)
+        assert [point.value for point in points] == pytest.approx(np.interp(steps, [1, 300], [first, 1]))
+
+
+def test_the_mean_curve_holds_a_seed_that_stopped_and_leaves_out_one_that_diverged():
+    curves = [[[4, 4], [2, 2]], [[2, 2], [1, 1], [0, 0]], [[9, 9], [np.nan, np.inf]]]
+    run, _ = describe_runs("grid", replace(made_up_cell(), curves=dict(enumerate(map(np.array, curves)))))
+    assert run.curves["val_monitor"] == [(1, 3), (2, 1.5), (3, 1)]
+
+
 def test_seeds_without_a_figure_are_counted_and_not_averaged():
     cell = made_up_cell(1.0, rules=["chow"])
     cell.results.loc[0, ["status", "test_accuracy"]] = "diverged", np.nan
@@ -153,6 +170,7 @@ def test_runs_left_open_are_completed_or_closed_and_deleted_ones_come_back(out):
     assert list(statuses.values()) == ["FINISHED"] * 6
     assert halfway.info.run_id in statuses
     assert len(client.get_metric_history(halfway.info.run_id, "test_accuracy")) == 1
+    assert len(client.get_metric_history(halfway.info.run_id, "val_monitor")) == 50
 
 
 def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):

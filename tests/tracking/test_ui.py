@@ -1,39 +1,107 @@
 import re
 import shutil
+import signal
 import socket
+import subprocess
 import sys
 
 import psutil
 import pytest
+import requests
+from playwright.sync_api import expect, sync_playwright
 
 from nodecwr.cli import main
-from tests.tracking.helpers import made_up_cell, serving, track, unused_port
+from nodecwr.tracking.store import Store
+from nodecwr.tracking.writer import Writer
+from tests.tracking.helpers import made_up_cell, unused_port
+
+LAPTOP = {"width": 1280, "height": 800}
+RUNS = 104  # MLflow loads 100 unless it is told otherwise
+PATIENCE = 120_000
 
 
-def test_the_printed_link_shows_cost_and_coverage_runs_on_one_chart(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
+@pytest.fixture(scope="module")
+def links(tmp_path_factory):
+    """What `nodecwr ui` prints, by name, while it serves. It must end cleanly on Ctrl-C."""
+    out, port = tmp_path_factory.mktemp("ui"), unused_port()
+    writer = Writer(Store(out), "grid")
+    for step in range(1, RUNS // 4 + 1):
+        for objective in ("cost", "coverage"):
+            writer.write(made_up_cell(step / 40, objective))
+    command = [sys.executable, "-m", "nodecwr", "ui", "--out", out, "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            printed = {}
+            while "Ctrl-C" not in (line := server.stdout.readline()):
+                assert line, "the server ended"
+                if named := re.match(r" *(.*): (http\S+)", line):
+                    assert requests.get(named[2], timeout=20).ok
+                    printed[named[1]] = named[2]
+            process = psutil.Process(server.pid)
+            listening = {tuple(held.laddr) for held in process.net_connections() if held.status == "LISTEN"}
+            assert listening == {("127.0.0.1", port)} and not process.children()
+            yield printed
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert "Traceback" not in server.communicate(timeout=60)[0]
+
+
+@pytest.fixture
+def page(links):
+    """A browser that has never seen MLflow, and asks no other server for anything."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
-    aims = [0.2, 0.4, 0.6]
-    track(tmp_path, [made_up_cell(aim, objective) for objective in ("cost", "coverage") for aim in aims])
-    port, log = unused_port(), tmp_path / "ui.log"
-    home = f"http://127.0.0.1:{port}"
-    command = [sys.executable, "-m", "nodecwr", "ui", "--out", tmp_path, "--port", str(port)]
-    with serving(command, f"{home}/health", log) as server, playwright.sync_playwright() as browsers:
-        family = psutil.Process(server.pid).children(recursive=True)
-        sockets = [held for process in family for held in process.net_connections() if held.status == "LISTEN"]
-        assert {tuple(held.laddr) for held in sockets} == {("127.0.0.1", port)}
-
-        page = browsers.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1600, "height": 900})
-        requested = []
+    with sync_playwright() as playwright:
+        page, requested = playwright.chromium.launch(executable_path=chromium).new_page(viewport=LAPTOP), []
+        page.set_default_timeout(PATIENCE)
         page.on("request", lambda request: requested.append(request.url))
-        page.goto(re.search(r"Charts of cora: (\S+)", log.read_text())[1], timeout=120_000)
-        chart = page.locator(".js-plotly-plot", has_text="test_coverage").first
-        playwright.expect(chart.locator(".scatterlayer .point")).to_have_count(12, timeout=120_000)
-        playwright.expect(page.get_by_role("link", name="cost d=0.4 · chow")).to_be_visible()
-        assert not [url for url in requested if url.startswith("http") and not url.startswith(home)]
-    assert not psutil.wait_procs(family, timeout=30)[1]
-    assert "Traceback" not in log.read_text()
+        yield page
+    home = links["Charts of cora"].partition("/charts")[0]
+    assert not [url for url in requested if url.startswith("http") and not url.startswith(home)]
+
+
+def assert_every_run_is_on_a_readable_chart(page):
+    chart = page.locator(".js-plotly-plot", has_text="test_coverage").first
+    expect(chart.locator(".scatterlayer .point")).to_have_count(RUNS, timeout=PATIENCE)
+    plot = chart.locator(".nsewdrag").bounding_box()
+    assert plot["width"] > 500 and plot["height"] > 250
+    expect(chart.locator(".xtitle")).to_be_in_viewport(ratio=1)
+
+
+def test_the_printed_link_shows_every_run_on_a_chart_that_survives_back_and_reload(links, page):
+    page.goto(links["Charts of cora"])
+    assert_every_run_is_on_a_readable_chart(page)
+    page.get_by_role("link", name="c=0.65 · native").click()
+    page.wait_for_url(re.compile(r"/runs/\w+"))
+    page.go_back()
+    assert_every_run_is_on_a_readable_chart(page)
+    page.reload()
+    assert_every_run_is_on_a_readable_chart(page)
+
+
+def test_the_link_keeps_the_charts_that_the_user_added(links, page):
+    page.route("**/static-files/**", lambda route: route.abort())  # the storage is the subject, not the UI
+    stored = "Object.keys(localStorage).find(key => key.includes('ExperimentPage'))"
+    mine = {"uuid": "mine", "type": "BAR", "metricSectionId": "a section that is gone"}
+    for _ in range(3):
+        page.goto(links["Charts of cora"], wait_until="commit")
+        page.wait_for_url(re.compile("compareRunsMode"))
+        view = page.evaluate(f"JSON.parse(localStorage[{stored}])")
+        if not (kept := [chart for chart in view["compareRunCharts"] if chart["uuid"] == "mine"]):
+            first = view["compareRunCharts"].copy()
+            view["compareRunCharts"].append(mine)
+            page.evaluate(f"view => localStorage[{stored}] = JSON.stringify(view)", view)
+    assert view["compareRunCharts"] == [*first, *kept]
+    assert kept == [mine | {"metricSectionId": first[0]["metricSectionId"]}]
+
+
+def test_the_server_serves_artifacts_and_refuses_other_sites(links):
+    home = links["Charts of cora"].partition("/charts")[0]
+    search = f"{home}/ajax-api/2.0/mlflow/runs/search", None, {"experiment_ids": ["1"], "max_results": 1}
+    run = requests.post(*search).json()["runs"][0]["info"]["run_id"]
+    assert requests.get(f"{home}/get-artifact", {"run_uuid": run, "path": "seeds.csv"}).text.startswith("seed,")
+    assert requests.post(*search, headers={"Origin": "http://other.example"}).status_code == 403
+    assert requests.get(links["Charts of cora"], headers={"Host": "other.example"}).status_code == 403
 
 
 def test_a_folder_without_runs_or_a_port_in_use_is_refused(tmp_path, capsys):
