@@ -6,9 +6,9 @@ from typing import Any
 _HOMES = {
     "Graph": "nodecwr.data.load",
     "InputError": "nodecwr.errors",
-    "fit": "nodecwr.classifier",
+    "fit": "nodecwr.model",
     "load_graph": "nodecwr.data.load",
-    "load_model": "nodecwr.classifier",
+    "load_model": "nodecwr.model",
     "register_model": "nodecwr.tracking.registry",
     "sweep": "nodecwr.api",
 }

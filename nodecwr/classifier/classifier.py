@@ -1,34 +1,40 @@
 """A fitted classifier: its decisions on any graph."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.folder import model_folder
+from nodecwr.classifier.ledger import Ledger
+from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
+from nodecwr.classifier.summary import MOST_CLASSES, figure_lines, first_warnings, tally_line
+from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.probe import choose_device
-from nodecwr.core.types import BoolArray
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 from nodecwr.rules import RULE_KEYS
-from nodecwr.rules.rule import Decisions
+
+MOST_CHANGES = 10
 
 
 class ChangedGraphWarning(UserWarning):
-    """A graph differs from the fit's in a way that matters: it voids a certificate, or has edges that go unused."""
+    """A graph differs from the fit's in a way that matters: a column has drifted, or edges go unused."""
+
+
+class VoidGuaranteeWarning(ChangedGraphWarning):
+    """The input is not the one that was certified."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Classifier(StoredModel):
     predictions: pd.DataFrame | None = None
     """The decisions on that graph; None once saved and loaded."""
-    unlabelled: BoolArray | None = None
-    """Which rows of `predictions` had no label."""
 
     def __repr__(self) -> str:
         return f"<Classifier: {self.model.describe()}; {self.rule.describe(self.threshold)}>"
@@ -37,31 +43,85 @@ class Classifier(StoredModel):
     def class_names(self) -> tuple[str, ...]:
         return self.evaluation.class_names
 
-    def promise(self) -> str | None:
-        """The risk guarantee with its limits, or why there is none. None unless one was asked for."""
-        if (certificate := self.threshold.certificate) is None:
-            return None
-        limits = (
-            " That holds on this graph, for nodes like the labelled ones and against labels of their quality:"
-            " it reaches unlabelled nodes only if the labelled ones were a random sample."
+    @property
+    def certified(self) -> bool | None:
+        """Whether all that was asked for is certified for the unlabelled nodes. None if the aim has no guarantee."""
+        certificates = self.threshold.certificates
+        return (
+            all(one.certified for one in certificates) and not self.evaluation.sampling.void if certificates else None
         )
-        way_out = " The aims --cost and --coverage answer without a guarantee."
-        return certificate.describe() + (limits if certificate.certified else way_out)
 
-    def predict(self, graph: Graph, device: str | None = None) -> pd.DataFrame:
-        """A row a node: node_id, prediction (missing if rejected), best_guess, confidence and accepted.
+    def promise(self) -> str | None:
+        """The guarantees with their limits, or why there is none. None unless one was asked for."""
+        if not (certificates := self.threshold.certificates):
+            return None
+        said = " ".join(one.describe() for one in certificates)
+        if not any(one.certified for one in certificates):
+            return f"{said} The aims --cost and --coverage answer without a guarantee."
+        if void := self.evaluation.sampling.void:
+            return f"{void} For nodes like the calibration nodes only: {said[0].lower()}{said[1:]}"
+        sample = "positives" if self.rule.base_rate else "ones"
+        extra = " Extra nodes count among the unlabelled ones." * bool(self.evaluation.sizes.get("extra"))
+        return (
+            f"{said} That holds on this graph, for nodes like the labelled ones and against labels of their quality:"
+            f" it reaches unlabelled nodes only if the labelled {sample} were a random sample.{extra}"
+        )
+
+    def summary(self) -> list[str]:
+        """The result, as `fit` prints it."""
+        evaluation = self.evaluation
+        tallied = None if self.predictions is None else tally_line(self.predictions, evaluation.positive)
+        neglected = [] if evaluation.uneven else evaluation.neglected[:MOST_CLASSES]
+        lines = [
+            *(f"Warning: {warning}" for warning in first_warnings(evaluation)),
+            *figure_lines(evaluation),
+            self.promise(),
+            f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
+            f"Labels: {evaluation.describe_sizes()}",
+            *(f'Warning: class "{one.name}" is seldom found. {one.describe()}' for one in neglected),
+            *(f"Warning: {caution}" for caution in evaluation.cautions),
+            tallied,
+        ]
+        return [line for line in lines if line]
+
+    def predict(self, graph: Graph, device: str | None = None, *, allow_drift: bool = False) -> pd.DataFrame:
+        """A row a node, with the columns of `predictions.csv`. `prediction` is missing where it is rejected.
 
         By default it runs on the kind of device that trained it, if this machine has one that works.
+        Input that is plainly broken raises `InputError`, unless `allow_drift`; milder change is a warning.
         """
-        self._require_as_fitted(graph)
-        arrays = self.encoding.apply(graph)
-        certificate = self.threshold.certificate
-        if certificate and certificate.certified and arrays.digest != self.fingerprint:
-            message = "This graph differs from the certified one, so the risk guarantee does not hold on it."
-            warnings.warn(message, ChangedGraphWarning, stacklevel=2)
-        scores = self.model.scores(arrays, None, choose_device(device or ("cpu" if self.device == "cpu" else None)))
+        arrays, device = self._checked(graph, allow_drift), self._device(device)
+        if self.guaranteed and arrays.digest != self.fingerprint:
+            message = "This graph differs from the certified one, so the guarantee does not hold on it."
+            warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)
+        scores = self.model.scores(arrays, None, device)
         decisions = self.rule.decide(scores[: graph.num_nodes], self.threshold)  # shared keys have the other rows
-        return decision_table(graph.node_ids, self.class_names, decisions)
+        parts = (self.ledger or Ledger({})).parts(graph)
+        return decision_table(graph, self.class_names, decisions, self.rule.positive, parts)
+
+    @property
+    def guaranteed(self) -> bool:
+        """Whether any part of the aim is certified."""
+        return any(one.certified for one in self.threshold.certificates) and not self.evaluation.sampling.void
+
+    def _device(self, device: str | None) -> str:
+        return choose_device(device or ("cpu" if self.device == "cpu" else None))
+
+    def _checked(self, graph: Graph, allow_drift: bool) -> GraphArrays:
+        self._require_as_fitted(graph)
+        arrays, profile = self.encoding.apply(graph), self.profile
+        profile = profile or Profile.guessed(self.encoding, self.evaluation.understood)
+        changes = profile.changes(
+            graph, self.encoding, self.reads, self.model.reads_edges() or self.encoding.reads_edges
+        )
+        if (broken := [change.text for change in changes if change.broken]) and not allow_drift:
+            advice = "Mend the input, fit again, or pass --allow-drift (allow_drift=True in Python or a request)."
+            raise InputError("\n".join([*broken[:MOST_CHANGES], advice]))
+        for change in sorted(changes, key=lambda change: not change.broken)[:MOST_CHANGES]:
+            warnings.warn(change.text, ChangedGraphWarning, stacklevel=3)
+        if changes[MOST_CHANGES:]:
+            warnings.warn(f"{len(changes) - MOST_CHANGES:,} more columns have changed.", ChangedGraphWarning, 3)
+        return arrays
 
     def _require_as_fitted(self, graph: Graph) -> None:
         as_fitted = "expected=model.reads"
@@ -74,7 +134,7 @@ class Classifier(StoredModel):
             if graph.num_edges:
                 joined = "nodes with the same key" if self.encoding.keys_only else "nearest neighbours"
                 message = f"The model was fitted without edges, so these are not used: {joined} are joined."
-                warnings.warn(message, ChangedGraphWarning, stacklevel=3)
+                warnings.warn(message, ChangedGraphWarning, stacklevel=4)
         elif not graph.edges_given and (self.model.reads_edges() or self.encoding.reads_edges):
             raise InputError("The model was fitted with edges, but the graph has none. Give them, even if empty.")
         for table in self.encoding.edge_tables:
@@ -83,7 +143,7 @@ class Classifier(StoredModel):
                     f'The model uses the direction of "{table.table}", but here they are listed both ways or in the '
                     "nodes' order. List each edge from its source to its target, as for the fit."
                 )
-                warnings.warn(message, ChangedGraphWarning, stacklevel=3)
+                warnings.warn(message, ChangedGraphWarning, stacklevel=4)
         if not graph.schema:
             return
         if graph.num_edges and self.reads.has_edges and graph.schema.directed != self.reads.directed:
@@ -98,20 +158,31 @@ class Classifier(StoredModel):
 
     def metrics(self) -> dict[str, Any]:
         """The content of `metrics.json`."""
+        positive, void = self.evaluation.positive, self.evaluation.sampling.void
+        found = self.threshold.model_dump(include={"certificate", "recall", "precision"})
+        tests = {name: own and own | {"certified": own["certified"] and not void} for name, own in found.items()}
         return {
             "format_version": FORMAT_VERSION,
             "data": self.name,
             "model": self.model.describe(),
             "device": self.device,
-            "rule": dict.fromkeys(["name", *RULE_KEYS.values()]) | self.rule.model_dump(),
-            "certificate": self.threshold.model_dump()["certificate"],
+            "rule": dict.fromkeys(["name", *RULE_KEYS.values()]) | self.rule.model_dump() | {"positive": positive},
+            "certified": self.certified,
+            "certificate": tests["certificate"],
+            "recall_certificate": tests["recall"],
+            "precision_certificate": tests["precision"],
             **self.evaluation.to_json(),
+            "warnings": first_warnings(self.evaluation),
+            "importance": self.importance,
         }
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write the model into the folder `path`, whole or not at all."""
         with model_folder(path, overwrite) as folder:
-            self.write(folder, self.metrics())
+            self._write_all(folder)
+
+    def _write_all(self, folder: Path) -> None:
+        self.write(folder, self.metrics())
 
 
 def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
@@ -123,16 +194,3 @@ def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
             "If you trust it, pass --trust-code (trust_code=True in Python)."
         )
     return classifier
-
-
-def decision_table(node_ids: Any, class_names: Sequence[str], decisions: Decisions) -> pd.DataFrame:
-    best_guess = pd.Series(pd.array(class_names, dtype="str").take(decisions.best_guess))
-    return pd.DataFrame(
-        {
-            "node_id": pd.Series(node_ids).array,
-            "prediction": best_guess.where(decisions.accepted),
-            "best_guess": best_guess,
-            "confidence": decisions.confidence,
-            "accepted": decisions.accepted,
-        }
-    )

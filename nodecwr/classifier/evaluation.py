@@ -7,19 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from nodecwr.classifier.sampling import Sampling, class_weights
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.metrics import LEVEL, Interval, mean_interval, proportion_interval
 from nodecwr.rules.protocol import Graded
+from nodecwr.rules.rule import Decisions, Rule
+
+UNEVEN = 2  # times as many nodes in one class as in another
 
 
 @dataclass(frozen=True)
 class ClassFigures:
-    """One true class: the share of its test nodes answered, and the share of those answered wrongly."""
+    """One true class: the share of its test nodes answered, and the share of those answered wrongly.
+
+    A node is found if it is answered rightly, missed if wrongly, and otherwise left for review.
+    """
 
     name: str
-    nodes: int
-    coverage: Interval
-    error: Interval
+    found: int
+    review: int
+    missed: int
+
+    @property
+    def nodes(self) -> int:
+        return self.found + self.review + self.missed
+
+    @property
+    def coverage(self) -> Interval:
+        return proportion_interval(self.found + self.missed, self.nodes)
+
+    @property
+    def error(self) -> Interval:
+        return proportion_interval(self.missed, self.found + self.missed)
 
     def describe(self) -> str:
         wrongly = "" if isnan(self.error.estimate) else f", and {self.error.estimate:.0%} of those wrongly"
@@ -38,38 +57,79 @@ class Evaluation(Graded):
     """What was read and which columns were used, a line each."""
     cautions: tuple[str, ...]
     """What the user should know before trusting the figures, such as a column that gives the label away."""
+    rule: Rule
+    sampling: Sampling
+
+    @property
+    def positive(self) -> str | None:
+        return None if self.rule.positive is None else self.class_names[self.rule.positive]
+
+    @property
+    def representative(self) -> bool:
+        """Whether figures over all classes stand for the unlabelled nodes, as far as is known."""
+        return not (self.sampling.warning or self.rule.base_rate)
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        """Of the test nodes, to give the positives any base rate."""
+        return class_weights(self.labels == self.rule.positive, self.rule.base_rate)
+
+    @cached_property
+    def likeliest_is_right(self) -> BoolArray:
+        chances = self.decisions.probabilities
+        return self.correct if chances is None or self.rule.positive is None else chances.argmax(axis=1) == self.labels
+
+    @property
+    def flagged(self) -> BoolArray:
+        return self.decisions.accepted & (self.decisions.best_guess == self.rule.positive)
+
+    @property
+    def commonest(self) -> int:
+        return int(np.bincount(self.labels, self.weights, minlength=1).argmax())
+
+    def prices_of_answering(self, guess: int) -> FloatArray | None:
+        """Had every test node been given that class."""
+        sure = np.ones(len(self.labels))
+        return self.rule.prices(Decisions(np.full(len(sure), guess), sure, sure, sure > 0), self.labels)
+
+    @property
+    def uneven(self) -> bool:
+        sizes = [one.nodes for one in self.classes]
+        return self.rule.positive is not None or max(sizes) > UNEVEN * min(sizes)
 
     @cached_property
     def figures(self) -> dict[str, Interval]:
-        """Coverage, accuracy among answers, accuracy if all were answered and, given a cost, 0-d-1 risk."""
+        """Coverage, accuracy among answers, accuracy if all were answered and, given a cost, the mean price.
+
+        A positive class adds its recall (the share not cleared) and the precision of its flags.
+        """
         accepted = self.decisions.accepted
         figures = {
             "coverage": _share(accepted),
             "accuracy": _share(self.correct[accepted]),
-            "accuracy_answering_all": _share(self.correct),
+            "accuracy_answering_all": _share(self.likeliest_is_right),
         }
-        if self.cost is not None:
-            figures["risk"] = _mean_price(np.where(accepted, ~self.correct, self.cost))
+        if (prices := self.rule.prices(self.decisions, self.labels)) is not None:
+            figures["risk"] = _mean_price(prices, self.rule.dearest_mistake)
+        if self.rule.positive is not None:
+            members = self.labels == self.rule.positive
+            figures |= {
+                "recall": _share((self.correct | ~accepted)[members]),
+                "precision": _share(members[self.flagged]),
+            }
         return figures
 
     @cached_property
     def classes(self) -> list[ClassFigures]:
-        accepted, wrong = self.decisions.accepted, ~self.correct
-        members = (self.labels == label for label in range(len(self.class_names)))
-        return [
-            ClassFigures(name, int(rows.sum()), _share(accepted[rows]), _share(wrong[rows & accepted]))
-            for name, rows in zip(self.class_names, members, strict=True)
-        ]
+        outcomes = np.where(self.decisions.accepted, np.where(self.correct, 0, 2), 1)
+        counts = np.bincount(3 * self.labels + outcomes, minlength=3 * len(self.class_names)).reshape(-1, 3)
+        return [ClassFigures(name, *own) for name, own in zip(self.class_names, counts.tolist(), strict=True)]
 
     @property
     def neglected(self) -> list[ClassFigures]:
         """Classes that are answered rightly less than a quarter as often as the test nodes as a whole."""
-        right = self.correct & self.decisions.accepted
-        return [
-            figures
-            for label, figures in enumerate(self.classes)
-            if figures.nodes and right[self.labels == label].mean() < right.mean() / 4
-        ]
+        found = sum(one.found for one in self.classes) / max(len(self.labels), 1)
+        return [one for one in self.classes if one.found < one.nodes * found / 4]
 
     def describe_sizes(self) -> str:
         return ", ".join(f"{count:,} {part}" for part, count in self.sizes.items() if count)
@@ -79,14 +139,25 @@ class Evaluation(Graded):
         areas, figures = self.metrics(), {"risk": Interval(nan, nan, nan)} | self.figures
         return {
             **_estimates({f"test_{name}": figure for name, figure in figures.items()}),
-            **{f"test_{name}": _number(areas[name]) for name in ("aurc", "augrc")},
+            **{f"test_{name}": _number(areas[name]) for name in ("aurc", "augrc", "ap") if name in areas},
+            "test_nodes": len(self.labels),
             "interval_level": LEVEL,
             "nodes": self.sizes,
             "classes": [
-                {"name": one.name, "nodes": one.nodes, **_estimates({"coverage": one.coverage, "error": one.error})}
+                {**vars(one), "nodes": one.nodes, **_estimates({"coverage": one.coverage, "error": one.error})}
                 for one in self.classes
             ],
+            "commonest_class": self._baseline() if len(self.labels) else None,
+            "representative": self.representative,
             "cautions": list(self.cautions),
+        }
+
+    def _baseline(self) -> dict[str, Any]:
+        prices = self.prices_of_answering(self.commonest)
+        return {
+            "name": self.class_names[self.commonest],
+            "accuracy": float(np.mean(self.labels == self.commonest)),
+            "risk": None if prices is None else float(prices.mean()),
         }
 
 
@@ -94,12 +165,12 @@ def _share(flags: BoolArray) -> Interval:
     return proportion_interval(int(flags.sum()), len(flags))
 
 
-def _mean_price(prices: FloatArray) -> Interval:
+def _mean_price(prices: FloatArray, dearest: float) -> Interval:
     """One more right and one more wrong answer keep the interval from closing where no error was seen."""
     if not len(prices):
         return Interval(nan, nan, nan)
-    _, low, high = mean_interval([*prices, 0, 1])
-    return Interval(float(prices.mean()), max(low, 0), min(high, 1))
+    _, low, high = mean_interval(np.append(prices, [0, dearest]))
+    return Interval(float(prices.mean()), max(low, 0), min(high, dearest))
 
 
 def _estimates(figures: dict[str, Interval]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from nodecwr.classifier.leaks import telling_columns, telling_words
 from nodecwr.data.encoding import Encoding, listing
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
-from nodecwr.rules.rule import Decisions
+from nodecwr.rules.rule import Decisions, Rule
 
 
 def understood(graph: Graph, encoding: Encoding) -> tuple[str, ...]:
@@ -62,7 +62,7 @@ def cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[str, ...]:
     ]
     if split.in_time:
         found.append(
-            "The test figures, and any guarantee, describe the latest labelled nodes, which all come after the "
+            "The test figures describe the latest labelled nodes, which all come after the "
             "training nodes. Nodes that come later still may differ again."
         )
     if several := _several_classes(graph.class_names):
@@ -78,10 +78,10 @@ def cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[str, ...]:
     return tuple(found)
 
 
-def unanswered(graph: Graph, decisions: Decisions) -> tuple[str, ...]:
+def unanswered(graph: Graph, decisions: Decisions, rule: Rule) -> tuple[str, ...]:
     """A caution about classes that no node is given, which a rare class's few test nodes may not show."""
     absent = np.setdiff1d(graph.y[graph.y >= 0], decisions.best_guess[decisions.accepted])
-    if not (len(absent) and decisions.accepted.any()):
+    if not (len(absent) and decisions.accepted.any()) or rule.name == "certified":  # which says so itself
         return ()
     return (f"No node is answered with these classes: {listing([graph.class_names[label] for label in absent])}.",)
 

@@ -1,6 +1,7 @@
 """A classifier's files: JSON and safetensors, under a format version.
 
-Version 2 adds the device, the whole of how tables were read, and a checksum of the description itself.
+Version 2 adds the device, the whole of how tables were read, a profile of them, which nodes had a label,
+and a checksum of the description itself.
 Its networks' `rescale` says what was done, where version 1 said what was allowed.
 """
 
@@ -8,7 +9,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from math import isclose, log
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +18,11 @@ import numpy as np
 import safetensors.numpy
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError, with_config
 
+from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS, read_description
+from nodecwr.classifier.ledger import Ledger
+from nodecwr.classifier.sampling import Sampling
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.schema import NO_TABLES, Schema
 from nodecwr.errors import InputError
@@ -49,9 +53,12 @@ class _Facts:
     encoding: Encoding
     fingerprint: str
     """Of the graph that it was fitted on."""
+    profile: Profile | None = None
+    importance: dict[str, float] | None = None
+    """How far each column moves a node's log-odds, on average."""
 
     def _facts(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(_Facts)}
+        return {own.name: getattr(self, own.name) for own in fields(_Facts)}
 
 
 @with_config(extra="forbid")
@@ -64,6 +71,8 @@ class Description(_Facts):
     sizes: dict[str, NonNegativeInt]
     understood: tuple[str, ...]
     cautions: tuple[str, ...]
+    rare: NonNegativeInt | None = None
+    sampling: Sampling = field(default_factory=Sampling)
     weights_sha256: str
     model: StoredScorer
 
@@ -77,17 +86,21 @@ class StoredModel(_Facts):
 
     model: Scorer
     evaluation: Evaluation
+    ledger: Ledger | None = None
 
     def write(self, folder: Path, metrics: Mapping[str, object]) -> None:
         model, weights = StoredScorer.of(self.model)
         tested = {"labels": self.evaluation.labels, **self.evaluation.decisions.arrays}
-        content = safetensors.numpy.save(_prefixed("model/", weights) | _prefixed("test/", tested))
+        labelled = _prefixed("labelled/", self.ledger.hashes if self.ledger else {})
+        content = safetensors.numpy.save(_prefixed("model/", weights) | _prefixed("test/", tested) | labelled)
         description = Description(
             **self._facts(),
             class_names=self.evaluation.class_names,
             sizes=self.evaluation.sizes,
             understood=self.evaluation.understood,
             cautions=self.evaluation.cautions,
+            rare=self.evaluation.rare,
+            sampling=self.evaluation.sampling,
             weights_sha256=hashlib.sha256(content).hexdigest(),
             model=model,
         )
@@ -136,8 +149,12 @@ class StoredModel(_Facts):
             sizes=description.sizes,
             understood=description.understood,
             cautions=description.cautions,
+            rule=description.rule,
+            rare=description.rare,
+            sampling=description.sampling,
         )
-        return cls(**description._facts(), model=scorer, evaluation=evaluation)
+        ledger = Ledger(hashes) if (hashes := _under("labelled/", arrays)) else None
+        return cls(**description._facts(), model=scorer, evaluation=evaluation, ledger=ledger)
 
 
 def _checksum(description: dict[str, Any]) -> str:

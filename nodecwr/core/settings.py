@@ -99,7 +99,7 @@ class Settings(BaseModel):
             key = f"{prefix}{error['loc'][0]}".removesuffix(".kind")
             if error["type"] == "missing":
                 raise InputError(f"{key} needs a value.") from None
-            written = f"--{error['loc'][0]} " if error["loc"][0] in flags else f"{key}="
+            written = f"--{error['loc'][0]} ".replace("_", "-") if error["loc"][0] in flags else f"{key}="
             raise InputError(f"{written}{error['input']}: {reason}.") from None
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from nodecwr.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassFigures, Evaluation
-from nodecwr.core.types import BoolArray
 from nodecwr.learners import learner_from_keys
 from nodecwr.metrics import Interval, proportion_interval, risk_coverage_curve
 from nodecwr.reporting.charts import COVERAGE, ERROR, GUIDE, Axis, Chart, Line, Style
@@ -42,10 +41,11 @@ NO_GUARANTEE = Finding(
 )
 
 
-def render_model_report(classifier: Classifier, predictions: pd.DataFrame, unlabelled: BoolArray | None = None) -> str:
-    """`predictions` are for the graph that it was fitted on. If some are `unlabelled`, only those need a person."""
-    noun = "node"
-    if unlabelled is not None and unlabelled.any():
+def render_model_report(classifier: Classifier) -> str:
+    predictions, noun = classifier.predictions, "node"
+    if predictions is None:
+        predictions = pd.DataFrame({"node_id": [], "best_guess": [], "confidence": [], "accepted": np.zeros(0, bool)})
+    elif (unlabelled := predictions["label"].isna()).any():
         predictions, noun = predictions[unlabelled], "unlabelled node"
     evaluation, tested = classifier.evaluation, len(classifier.evaluation.labels)
     charts = [_risk_coverage(evaluation), _calibration(evaluation)] if tested else []

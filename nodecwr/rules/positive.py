@@ -38,6 +38,10 @@ class CostsRule(PositiveRule):
     cost: Share
     miss_cost: float = Field(gt=0)
 
+    @property
+    def dearest_mistake(self) -> float:
+        return max(self.miss_cost, 1)
+
     def actions(self, logits: FloatArray, other: IntArray, threshold: Threshold) -> tuple[BoolArray, BoolArray]:
         p, p_other = (scipy.special.expit(log_odds(logits, classes)) for classes in (self.positive, other))
         flagging, clearing = 1 - p, self.miss_cost * p + (1 - p - p_other)

@@ -124,6 +124,10 @@ class Rule(Settings):
     def ranks_by_confidence(self) -> bool:
         return self.score in (None, "confidence")
 
+    @property
+    def dearest_mistake(self) -> float:
+        return 1
+
     def calibrate(self, evidence: Evidence) -> Threshold:
         """By default, the probabilities alone."""
         scores, labels = evidence.val

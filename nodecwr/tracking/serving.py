@@ -22,12 +22,16 @@ class ServedModel:
 
     def predict(self, model_input: Any) -> pd.DataFrame:
         """Decide on one whole graph, given as a `Graph`, a table of nodes, or a mapping of `TABLES` or `ARRAYS`."""
+        allowed = False
+        if isinstance(model_input, Mapping):
+            model_input = dict(model_input)
+            allowed = np.asarray(model_input.pop("allow_drift", False)).tolist() is True
         try:
-            predictions = self.classifier.predict(self._graph(model_input))
+            predictions = self.classifier.predict(self._graph(model_input), allow_drift=allowed)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        answers = predictions["prediction"].astype(object).where(predictions["accepted"], None)  # null in JSON
-        return predictions.assign(prediction=answers)
+        gapped = predictions[["prediction", "label", "part", "priority"]]
+        return predictions.assign(**gapped.astype(object).where(gapped.notna(), None))  # null in JSON
 
     def _graph(self, request: Any) -> Graph:
         if isinstance(request, Graph):

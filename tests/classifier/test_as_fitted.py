@@ -92,7 +92,8 @@ def test_a_version_1_model_reads_what_a_new_fit_would_refuse(tmp_path):
     edges.assign(c=edges["a"][::-1].array).to_csv(data / "edges.csv", index=False)
     with (data / "nodes.csv").open("a") as file:
         file.write("Total,,,,,\n")
-    pd.testing.assert_frame_equal(model.predict(load_graph(data, expected=model.reads))[:-1], wanted, atol=1e-5)
+    found = model.predict(load_graph(data, expected=model.reads))[:-1]
+    pd.testing.assert_frame_equal(found.drop(columns="priority"), wanted.drop(columns="priority"), atol=1e-5)
     with pytest.raises(InputError, match="--ends"):
         load_graph(data, unlabelled="")
 
@@ -110,8 +111,8 @@ def test_predict_needs_a_graph_with_the_edges_that_the_model_uses():
     assert len(model.predict(Graph(x=x, edge_index=[]))) == 90
 
     alone = fit(Graph(x=x, edge_index=ring, y=y), cost=0.3, **QUICK | {"backbone": "mlp"})
-    pd.testing.assert_frame_equal(alone.predict(Graph(x=x)), alone.predictions)
+    pd.testing.assert_frame_equal(alone.predict(Graph(x=x, y=y)), alone.predictions)
 
     joined = fit(Graph(x=x, y=y), cost=0.3, **QUICK)
     with pytest.warns(ChangedGraphWarning, match="fitted without edges"):
-        pd.testing.assert_frame_equal(joined.predict(Graph(x=x, edge_index=ring)), joined.predictions)
+        pd.testing.assert_frame_equal(joined.predict(Graph(x=x, edge_index=ring, y=y)), joined.predictions)

@@ -31,7 +31,7 @@ def with_masks(y):
 def test_a_cost_is_met_by_chows_rule_and_figures_come_from_test_nodes():
     classifier = fit(GRAPH, cost=0.1, **QUICK)
     predictions = classifier.predictions
-    assert list(predictions) == ["node_id", "prediction", "best_guess", "confidence", "accepted"]
+    assert list(predictions)[:5] == ["node_id", "prediction", "best_guess", "confidence", "accepted"]
     assert predictions["node_id"].equals(NODES["id"]) and classifier.class_names == CLASSES
     assert predictions["accepted"].equals(predictions["confidence"] >= 0.9)
     assert predictions["prediction"].isna().equals(~predictions["accepted"])
@@ -76,7 +76,8 @@ def test_a_risk_that_cannot_be_certified_rejects_every_node():
 
 def test_test_labels_choose_nothing_and_may_be_missing(tmp_path):
     true, wrong, blank = (fit(with_masks(y), risk=0.2, **QUICK) for y in (GRAPH.y, 0, -1))
-    assert true.predictions.equals(wrong.predictions) and true.predictions.equals(blank.predictions)
+    decided = [one.predictions.drop(columns=["label", "part", "priority"]) for one in (true, wrong, blank)]
+    assert decided[0].equals(decided[1]) and decided[0].equals(decided[2])
     blank.save(tmp_path / "model")
     assert load_model(tmp_path / "model").metrics()["test_coverage"] is None
 
@@ -91,7 +92,7 @@ def test_another_graph_is_read_as_the_first_was(certified):
     nodes, edges = accounts(400, seed=5)
     shuffled = nodes.drop(columns="label").sample(frac=1, random_state=0).iloc[:, ::-1]
     predictions = certified.predict(Graph.from_pandas(shuffled, edges, expected=certified.reads))
-    both = predictions.merge(nodes.dropna(subset="label"), left_on="node_id", right_on="id")
+    both = predictions.drop(columns="label").merge(nodes.dropna(subset="label"), left_on="node_id", right_on="id")
     assert (both["best_guess"] == both["label"]).mean() > 0.8
     with pytest.raises(InputError, match="fitted on undirected"):
         certified.predict(Graph.from_pandas(nodes, edges, directed=True))

@@ -51,7 +51,7 @@ def test_a_committed_model_gives_its_predictions_and_again_once_saved(version, t
     folder = FIXTURES / VERSIONS[version]
     assert json.loads((folder / "model.json").read_text())["format_version"] == version
     stored = pd.read_csv(folder / "predictions.csv", dtype={"node_id": str}, keep_default_na=False)
-    pd.testing.assert_frame_equal(answers(folder).fillna(""), stored, atol=1e-4)
+    pd.testing.assert_frame_equal(answers(folder)[stored.columns].fillna(""), stored, atol=1e-4)
     assert load_model(folder).device == "cpu"
     replace(load_model(folder), device="cuda").save(tmp_path / "again")
     pd.testing.assert_frame_equal(answers(tmp_path / "again"), answers(folder))

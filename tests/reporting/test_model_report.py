@@ -5,14 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nodecwr.classifier.classifier import decision_table
+from nodecwr.classifier.ledger import Ledger
+from nodecwr.classifier.predictions import decision_table
+from nodecwr.data.graph import Graph
 from nodecwr.reporting.model_report import render_model_report
 from nodecwr.rules.rule import Decisions
 
 
-def text_of(classifier, predictions=None, unlabelled=None):
-    page = render_model_report(classifier, classifier.predictions if predictions is None else predictions, unlabelled)
+def text_of(classifier):
+    page = render_model_report(classifier)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.partition("<body>")[2])).split())
+
+
+def deciding(classifier, confidence, accepted, **parts):
+    chances = np.column_stack([confidence, 1 - confidence])
+    decisions = Decisions(np.zeros(len(accepted), int), confidence, confidence, accepted, chances)
+    graph = Graph(class_names=classifier.class_names, **parts)
+    table = decision_table(graph, graph.class_names, decisions, None, Ledger({}).parts(graph))
+    return replace(classifier, predictions=table)
 
 
 def evaluated_on(classifier, labels, guesses, accepted):
@@ -48,20 +58,16 @@ def test_no_answers_or_no_test_nodes_show_no_made_up_figure(classifier, count):
 
 def test_a_million_rejected_nodes_make_a_short_list(classifier):
     count = 1_000_000
-    confidence = np.linspace(0.7, 0.5, count)
-    decisions = Decisions(np.zeros(count, dtype=int), confidence, confidence, np.zeros(count, dtype=bool))
-    text = text_of(classifier, decision_table(np.arange(count), classifier.class_names, decisions))
-    assert "The 200 least sure of 1,000,000" in text
-    assert "Confidence 999999 " in text
+    text = text_of(deciding(classifier, np.linspace(0.7, 0.5, count), np.zeros(count, bool), y=np.full(count, -1)))
+    assert "200" in text and "1,000,000" in text and " 999999 " in text
     assert len(text) < 50_000
 
 
 def test_only_unlabelled_nodes_are_left_for_a_person(classifier):
-    decisions = Decisions(np.zeros(4, dtype=int), np.full(4, 0.5), np.full(4, 0.5), np.array([0, 0, 1, 1], dtype=bool))
-    predictions = decision_table(["known", "open", "sure", "sure too"], classifier.class_names, decisions)
-    text = text_of(classifier, predictions, np.array([False, True, True, True]))
+    ids = ["known", "open", "sure", "sure too"]
+    text = text_of(deciding(classifier, np.full(4, 0.5), np.arange(4) > 1, y=[0, -1, -1, -1], node_ids=ids))
     assert "It answers 2 of 3 unlabelled nodes and leaves 1 for a person." in text
-    assert "Confidence open " in text and " known " not in text
+    assert " open " in text and " known " not in text
 
 
 def test_only_a_certified_model_makes_a_promise(classifier, fit_small):

@@ -68,11 +68,11 @@ class Nodes:
     def _read_known(self, cells: Mapping[int, pa.ChunkedArray], label: int | None) -> None:
         """For a model: any labels, and which of them are extra. `cells` has the columns that are no features."""
         table, split = self.table, self.table.named("split")
-        if label in cells:
+        if label is not None and label in cells:
             self.label_name = table.names[label]
             with self.optional_labels(asked=self.options.label is not None):
                 self.labelling = read_labels(table, label, cells[label], self.label_options)
-        if split in cells:
+        if split is not None and split in cells:
             self.labelling |= extra_rows(read_column(table, split, cells[split], ColumnType("category"), None)[0])
 
     @property
