@@ -11,6 +11,7 @@ _HOMES = {
     "load_model": "nodecwr.model",
     "register_model": "nodecwr.tracking.registry",
     "sweep": "nodecwr.api",
+    "trainable": "nodecwr.experiment.trainable",
 }
 __all__ = sorted(_HOMES)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from nodecwr.errors import NodecwrError
-from nodecwr.experiment.datasets import find_sources
 from nodecwr.experiment.manifest import check_name
 from nodecwr.experiment.plan import Plan, make_plan
 from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.results import Sweep
 from nodecwr.experiment.runner import Runner
 from nodecwr.experiment.schedule import SweepProgress
+from nodecwr.experiment.sources import find_sources, name_graphs
 from nodecwr.experiment.space_files import find_space, read_document
 from nodecwr.tracking.tracker import Tracker
 
@@ -62,14 +62,18 @@ def sweep(
     """Train the fits that `out` lacks, log the cells to MLflow, and write the tables and the report.
 
     `keys` replace those of the space: `sweep("cost_grid", data="cora", **{"objective.cost": [0.2, 0.5]})`.
+    `data` may also be a `Graph` or a PyG `Data`, or a list with some.
     `tables` holds the table options of `load_graph`. `progress` gets the number of fits trained and the
     number to train. Raises `IncompleteSweep`, after writing what there is, if any fit failed.
     """
+    graphs: dict[str, Any] = {}
+    if "data" in keys:
+        keys["data"], graphs = name_graphs(keys["data"])
     plan = plan_sweep(space, **keys)
     name = check_name(name or (Path(space).stem if isinstance(space, str | Path) else "sweep"))
     resources = Resources(inline, address, cpus_per_trial, gpus_per_trial)
     resources.check()
-    runner = Runner(plan, find_sources(plan.data, dict(tables or {})), Path(out), name, progress)
+    runner = Runner(plan, find_sources(plan.data, dict(tables or {}), graphs), Path(out), name, progress, graphs)
     with Tracker(Path(out), name, tracking_uri) as tracker:
         result = runner.run(resources, tracker.log_cell, _report)
     if tracker.unsynced:

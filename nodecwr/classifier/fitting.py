@@ -16,6 +16,7 @@ from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.sampling import check_sampling
 from nodecwr.core.devices import usable_cores
+from nodecwr.core.settings import is_plugins_key
 from nodecwr.core.types import Progress
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
@@ -86,7 +87,8 @@ class Recipe:
         """From the arguments of `fit`."""
         if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
             raise InputError(f"--seed {seed}: it should be a whole number from 0 to {MAX_SEED:,}.")
-        groups = learner_keys(), SplitConfig.known_keys(), RULE_KEYS
+        plugins_keys = [key for key in keys if is_plugins_key(key, keys)]
+        groups = [*learner_keys(), *plugins_keys], SplitConfig.known_keys(), RULE_KEYS
         train_keys, split_keys, rule_keys = ({key: keys[key] for key in group if key in keys} for group in groups)
         rule = rule_for(aims, rule_keys)
         known = [key for group in groups for key in group]

@@ -65,7 +65,7 @@ def sweep(
         An MLflow server. By default MLFLOW_TRACKING_URI, or else OUT/mlflow.db.
     """
     from nodecwr import api
-    from nodecwr.experiment.datasets import find_sources
+    from nodecwr.experiment.sources import find_sources
     from nodecwr.experiment.space import DEFAULT_DATA
     from nodecwr.experiment.space_files import parse_overrides
 

@@ -6,10 +6,11 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones import AnyBackbone, Gat
-from nodecwr.core.losses import AnyLoss, CrossEntropy, PluginLoss
-from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain
-from nodecwr.core.plugins import load_plugin
+from nodecwr.core.losses import AnyLoss, CrossEntropy
+from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain, PluginObjective
+from nodecwr.core.plugin_part import Plugin
 from nodecwr.core.settings import Part, Settings
+from nodecwr.errors import InputError
 
 
 class SharedKeys(Settings):
@@ -28,15 +29,22 @@ class SharedKeys(Settings):
     ensemble: int = Field(1, ge=1, le=100)
     rescale: bool = False
 
+    def plugin_parts(self) -> list[Plugin]:
+        return [part for part in (self.backbone, self.loss, self.objective) if isinstance(part, Plugin)]
+
     def plugins(self) -> list[str]:
         """The import paths of the user's own code that this config would run."""
-        return [part.kind for part in (self.backbone, self.loss) if part.is_plugin()]
+        return [part.kind for part in self.plugin_parts()]
 
     def check_plugins(self) -> None:
-        for path in self.plugins():
-            load_plugin(path)
-        if isinstance(self.loss, PluginLoss):
-            self.loss.check_signature()
+        for part in self.plugin_parts():
+            part.check()
+        if isinstance(self.objective, PluginObjective):
+            name = self.objective.kind
+            if self.monitor == "objective":
+                raise InputError(f"monitor=objective: {name} sees training nodes only. Use calibrated, loss or error.")
+            if (self.smoothing or self.loss.kind != "ce") and "losses" not in self.objective.asks_for():
+                raise InputError(f"loss and smoothing mean nothing for {name}, whose loss method takes no losses.")
 
 
 class TrainConfig(SharedKeys):
@@ -49,6 +57,11 @@ class TrainConfig(SharedKeys):
         if self.consistency and isinstance(self.objective, Cost):
             raise ValueError("consistency sharpens class probabilities, which objective=cost's reject output distorts.")
         return self
+
+    @property
+    def recordable(self) -> bool:
+        """Whether a GPU may replay its epochs. Unless written on our ops, a user's code may do what cannot be."""
+        return self.backbone.batches_replicas and not (self.loss.is_plugin() or self.objective.is_plugin())
 
     def view(self, graph: GraphArrays) -> GraphArrays:
         """The graph as this network reads it."""

@@ -5,15 +5,14 @@ and prices are (replicas, outputs, nodes). To add a loss, write its class and na
 """
 
 from abc import abstractmethod
-from contextlib import suppress
-from inspect import signature
 from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from nodecwr.core.plugins import ImportPath, alike, load_plugin, reseed, set_apart
+from nodecwr.core.plugin_part import Plugin
+from nodecwr.core.plugins import alike, load_plugin, reseed, set_apart
 from nodecwr.core.settings import Part
 from nodecwr.errors import InputError
 
@@ -93,22 +92,21 @@ class GeneralisedCrossEntropy(Loss):
         return (1 - (self.power * logits.log_softmax(1)).exp()) / self.power
 
 
-class PluginLoss(Loss):
+class PluginLoss(Plugin, Loss):
     """A user's function from logits (nodes, outputs) to prices of the same shape."""
 
-    kind: ImportPath
+    role: ClassVar[str] = "loss"
+    given: ClassVar[tuple[str, ...]] = ("logits",)
 
-    def check_signature(self) -> None:
-        """Refuse the usual `loss(logits, labels)` before any training."""
-        function = load_plugin(self.kind)
-        try:
-            with suppress(ValueError):  # a compiled function shows no signature
-                signature(function).bind("logits")
-        except TypeError as error:
+    def check(self) -> None:
+        """Refuse the usual `loss(logits, labels)` with advice, since its labels would look like a missing key."""
+        if lacking := self.lacking():
             raise InputError(
-                f"Cannot call {self.kind}(logits): {error}. A loss takes no labels: from logits (nodes, outputs) it "
-                "gives each node's price if each label were the true one, as in -logits.log_softmax(1)."
-            ) from None
+                f"Cannot call {self.kind}(logits): it needs a value for loss.{lacking[0]}. A loss takes no labels: "
+                "from logits (nodes, outputs) it gives each node's price if each label were the true one, as in "
+                "-logits.log_softmax(1)."
+            )
+        super().check()
 
     def prices(self, logits: Tensor) -> Tensor:
         return self.pricer().prices(logits, torch.arange(len(logits)))
@@ -126,6 +124,7 @@ class PluginPricer(Pricer):
     def __init__(self, loss: PluginLoss) -> None:
         super().__init__(loss)
         self._function = load_plugin(loss.kind)
+        self._with_keys = loss.with_keys(self._function)
         self._first_call: tuple[Tensor, int, Tensor] | None = None
 
     def prices(self, logits: Tensor, keys: Tensor) -> Tensor:
@@ -147,7 +146,7 @@ class PluginPricer(Pricer):
 
     def _call(self, rows: Tensor, key: int) -> Tensor:
         reseed(key)
-        prices = self._function(rows.clone(memory_format=torch.contiguous_format))
+        prices = self._with_keys(rows.clone(memory_format=torch.contiguous_format))
         if not isinstance(prices, Tensor) or prices.shape != rows.shape:
             got = f"shape {tuple(prices.shape)}" if isinstance(prices, Tensor) else type(prices).__name__
             raise InputError(f"{self.loss.kind} returned {got}; a loss gives a price per label: {tuple(rows.shape)}.")

@@ -46,7 +46,7 @@ def replicas_that_fit(graph: GraphArrays, config: TrainConfig, task: Task, nodes
 
 
 def _graph_bytes(graph: GraphArrays, config: TrainConfig, feature_copies: int) -> int:
-    dense = isinstance(graph.x, np.ndarray) or config.backbone.is_plugin()
+    dense = isinstance(graph.x, np.ndarray) or not config.backbone.batches_replicas
     floats = graph.num_nodes * graph.x.shape[1] if dense else 2 * graph.x.size
     return feature_copies * FLOAT_BYTES * floats + EDGE_BYTES * graph.edge_index.shape[1]
 

@@ -3,19 +3,25 @@
 Logits and label weights are (replicas, outputs, nodes).
 """
 
-from typing import ClassVar, Literal
+from inspect import signature
+from itertools import compress
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Generator, Tensor
-from torch.nn import Parameter, functional
+from torch.nn import Module, Parameter, functional
 
 from nodecwr.core.ops import project
+from nodecwr.core.plugin_part import Plugin
+from nodecwr.core.plugins import load_plugin, reseed, set_apart
 from nodecwr.core.settings import Part
 from nodecwr.core.types import Aim
 from nodecwr.core.weights import Weights, bias, uniform
+from nodecwr.errors import InputError
 
 Monitor = Literal["objective", "loss", "error", "calibrated"]
+EXTRAS = {"epoch", "losses"}
 SELECTOR_WIDTH = 512
 NORM_MOMENTUM, NORM_EPSILON = 0.1, 1e-5  # torch's BatchNorm1d
 
@@ -49,6 +55,24 @@ class Objective(Part):
     def selection(self, logits: Tensor, weights: Weights, training: bool = False) -> Tensor | None:
         """The objective's own score for answering each node, on a logit scale, if it has one."""
         return None
+
+    def valuer(self, labels: Tensor) -> "Valuer":
+        """What the training loop calls for one pass, whose replicas have these training labels."""
+        return Valuer(self)
+
+
+class Valuer:
+    """An objective in training."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+
+    def value(self, losses: Tensor, logits: Tensor, weights: Weights, keys: Tensor) -> Tensor:
+        """`keys` seeds each replica's epoch, for an objective that draws random numbers."""
+        return self.objective.value(losses, logits, weights, training=True)
+
+    def keep(self, running: Tensor) -> None:
+        """Hears which replicas go on."""
 
 
 class Plain(Objective):
@@ -134,4 +158,91 @@ def _batch_statistics(
     return mean, variance
 
 
-AnyObjective = Plain | Cost | Coverage
+class PluginObjective(Plugin, Objective):
+    """A user's class, with `loss(logits, labels)` and perhaps `extra_outputs` and `selection(logits)`."""
+
+    role: ClassVar[str] = "objective"
+    default_monitor: ClassVar[Monitor] = "calibrated"
+
+    def new(self) -> Any:
+        with set_apart(seed=0):
+            try:
+                return self.with_keys(load_plugin(self.kind))()
+            except (TypeError, ValueError) as error:
+                raise InputError(f"Cannot build {self.kind}: {error}") from error
+
+    def asks_for(self) -> set[str]:
+        """Which of `EXTRAS` its `loss` takes."""
+        return signature(self.new().loss).parameters.keys() & EXTRAS
+
+    def check(self) -> None:
+        super().check()
+        own = self.new()
+        try:
+            signature(own.loss).bind("logits", "labels", **dict.fromkeys(self.asks_for()))
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                f"{self.kind} needs a method loss(logits, labels), which may also take epoch and losses: {error}."
+            ) from None
+        if isinstance(own, Module) and list(own.parameters()):
+            raise InputError(f"{self.kind} has parameters, which nothing would train. Ask for extra_outputs instead.")
+        if type(self.extra_outputs) is not int or self.extra_outputs < 0:
+            raise InputError(f"{self.kind}.extra_outputs should be 0 or more, not {self.extra_outputs!r}.")
+
+    @property
+    def extra_outputs(self) -> int:  # type: ignore[override]
+        return getattr(self.new(), "extra_outputs", 0)
+
+    def aim(self) -> Aim:
+        keys = self.defaults() | self.own_keys()
+        return Aim(keys.get("cost"), keys.get("coverage"), ranks=hasattr(load_plugin(self.kind), "selection"))
+
+    def selection(self, logits: Tensor, weights: Weights, training: bool = False) -> Tensor | None:
+        """Asks a new instance, since a model saves nothing of the one that trained it."""
+        if not hasattr(own := self.new(), "selection"):
+            return None
+        with set_apart(seed=0):
+            scores = [own.selection(_rows(one)) for one in logits]
+        return self.stacked("selection", scores, (logits.shape[2],))
+
+    def valuer(self, labels: Tensor) -> "PluginValuer":
+        return PluginValuer(self, labels)
+
+    def stacked(self, method: str, results: list[Any], shape: tuple[int, ...]) -> Tensor:
+        if not isinstance(first := results[0], Tensor) or first.shape != shape:
+            got = f"shape {tuple(first.shape)}" if isinstance(first, Tensor) else type(first).__name__
+            wanted = f"a score for each node, of shape {shape}" if shape else "one number, such as the nodes' mean"
+            raise InputError(f"{self.kind}.{method} returned {got}; it must return a tensor with {wanted}.")
+        return torch.stack(results).float()
+
+
+class PluginValuer(Valuer):
+    """Each replica has an instance of its own, which is called once an epoch and so may keep state."""
+
+    objective: PluginObjective
+
+    def __init__(self, objective: PluginObjective, labels: Tensor) -> None:
+        super().__init__(objective)
+        self._replicas = [(objective.new(), own.long()) for own in labels]
+        self._asked, self._epoch = objective.asks_for(), 0
+
+    def value(self, losses: Tensor, logits: Tensor, weights: Weights, keys: Tensor) -> Tensor:
+        self._epoch += 1
+        values = []
+        with set_apart(seed=0):
+            for (own, labels), own_losses, rows, key in zip(self._replicas, losses, logits, keys.tolist(), strict=True):
+                reseed(key)
+                extras = {"epoch": self._epoch, "losses": own_losses}
+                values.append(own.loss(_rows(rows), labels.clone(), **{name: extras[name] for name in self._asked}))
+        return self.objective.stacked("loss", values, ())
+
+    def keep(self, running: Tensor) -> None:
+        self._replicas = list(compress(self._replicas, running.tolist()))
+
+
+def _rows(logits: Tensor) -> Tensor:
+    """One replica's logits as (nodes, outputs), in a copy that a user's code may change."""
+    return logits.T.clone(memory_format=torch.contiguous_format)
+
+
+AnyObjective = Plain | Cost | Coverage | PluginObjective

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from nodecwr.errors import InputError, unknown
 
+OPEN_PARTS = ("backbone", "loss", "objective")
+
 
 class Settings(BaseModel):
     """A field whose type is a `Part` is written `backbone: gat`, and its own fields `backbone.heads: 8`."""
@@ -25,16 +27,12 @@ class Settings(BaseModel):
         """Validate flat keys. Raises `InputError`, naming the key and its value. `known` may list others' keys too."""
         known = known or cls.known_keys()
         for key in keys:
-            if key not in known:
+            if key not in known and not is_plugins_key(key, keys):
                 raise unknown("key", key, known)
         nested = {key: value for key, value in keys.items() if "." not in key}
         for name in cls._part_fields():
-            part = cls._part_class(name, keys)
-            own = {key.partition(".")[2]: value for key, value in keys.items() if key.startswith(f"{name}.")}
             kind = keys.get(name, cls.model_fields[name].default.kind)
-            if stray := sorted(own.keys() - part.model_fields.keys()):
-                raise InputError(f"{name}.{stray[0]} means nothing for {name} {kind}.")
-            nested[name] = part._validated({"kind": kind, **own}, prefix=f"{name}.")
+            nested[name] = cls._part_class(name, keys).from_own_keys(name, kind, _under(name, keys))
         return cls._validated(nested)
 
     def to_keys(self) -> dict[str, Any]:
@@ -43,18 +41,19 @@ class Settings(BaseModel):
         for name, value in self:
             if isinstance(value, Part):
                 keys[name] = value.kind
-                keys.update({f"{name}.{field}": own for field, own in value if field != "kind"})
+                keys.update({f"{name}.{field}": own for field, own in value.own_keys().items()})
             else:
                 keys[name] = value
         return keys
 
     @classmethod
     def known_keys(cls, chosen: Mapping[str, Any] | None = None) -> list[str]:
-        """All keys, or only those that the parts named in `chosen` have."""
+        """All keys, or only those that the parts named in `chosen` have, for which plug-ins are imported."""
         keys = list(cls.model_fields)
         for name, parts in cls._part_fields().items():
             for part in parts if chosen is None else [cls._part_class(name, chosen)]:
-                keys += [f"{name}.{field}" for field in part.model_fields if field != "kind"]
+                own = part.key_names((chosen or {}).get(name), _under(name, chosen or {}))
+                keys += [f"{name}.{field}" for field in own]
         return list(dict.fromkeys(keys))
 
     @classmethod
@@ -103,6 +102,16 @@ class Settings(BaseModel):
             raise InputError(f"{written}{error['input']}: {reason}.") from None
 
 
+def is_plugins_key(key: str, keys: Mapping[str, Any]) -> bool:
+    """Whether it is `PART.NAME`, where `keys` name a plug-in for that part, whose signature says what NAME may be."""
+    part, _, name = key.partition(".")
+    return part in OPEN_PARTS and name.isidentifier() and ":" in str(keys.get(part))
+
+
+def _under(name: str, keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.partition(".")[2]: value for key, value in keys.items() if key.startswith(f"{name}.")}
+
+
 def _mentions_int(annotation: Any) -> bool:
     return annotation is int or any(map(_mentions_int, get_args(annotation)))
 
@@ -115,3 +124,18 @@ class Part(Settings):
     @classmethod
     def is_plugin(cls) -> bool:
         return cls.model_fields["kind"].is_required()
+
+    @classmethod
+    def key_names(cls, kind: str | None, offered: Collection[str]) -> list[str]:
+        """The names of its keys. Those of a plug-in depend on the arguments."""
+        return [field for field in cls.model_fields if field != "kind"]
+
+    @classmethod
+    def from_own_keys(cls, name: str, kind: str, own: Mapping[str, Any]) -> Self:
+        """From the keys under `name`, without that prefix. `own_keys` reverses it."""
+        if stray := sorted(own.keys() - cls.model_fields.keys()):
+            raise InputError(f"{name}.{stray[0]} means nothing for {name} {kind}.")
+        return cls._validated({"kind": kind, **own}, prefix=f"{name}.")
+
+    def own_keys(self) -> dict[str, Any]:
+        return {field: value for field, value in self if field != "kind"}

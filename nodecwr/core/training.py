@@ -20,7 +20,7 @@ from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropouts
 from nodecwr.core.replay import Replay
 from nodecwr.core.stopping import Stopping
 from nodecwr.core.subgraph import Subgraph
-from nodecwr.core.types import FloatArray, Task
+from nodecwr.core.types import FloatArray, Scores, Task
 from nodecwr.core.weights import Weights
 
 
@@ -71,7 +71,7 @@ def train(
 ) -> list[Trained]:
     """Train until each replica stops. `on_epochs` hears how many of all the replicas' epochs have been settled."""
     batch = Batch(config, subgraphs, replicas)
-    replayed = subgraphs.device.type == "cuda" and not config.plugins()  # a user's code may do what cannot be recorded
+    replayed = subgraphs.device.type == "cuda" and config.recordable
     results: dict[int, Trained] = {}
     places = list(range(len(replicas)))
     while places:
@@ -81,6 +81,8 @@ def train(
         while (left := sum(running := batch.stopping.running.tolist())) > most_left:
             on_epochs((len(replicas) - left) * config.max_epochs + left * int(batch.step))
             run_epochs()
+            if (watch := replicas[0].task.watch) and batch.stopping.running.all():
+                watch(int(batch.step), batch.val_scores)
         results |= {place: batch.result(row) for row, place in enumerate(places) if not running[row]}
         places = [place for place in places if place not in results]
         batch.drop_stopped()
@@ -120,7 +122,7 @@ class Batch:
         self.step = torch.zeros((), device=device)
         self.stopping = Stopping(config, count, device)
         self.trainee = config.backbone.trainee(self.weights, subgraphs.train, config.lr, config.weight_decay)
-        self.pricer = config.loss.pricer()
+        self.pricer, self.valuer = config.loss.pricer(), config.objective.valuer(train_labels)
         self._bind()
 
     def _bind(self) -> None:
@@ -147,7 +149,7 @@ class Batch:
         logits = self._logits(self.subgraphs.train, Dropouts(self.keys.add_(EPOCH_STRIDE)))
         labelled = logits[..., self.subgraphs.train_rows] if config.consistency else logits
         losses = (self.pricer.prices(labelled, self.keys) * self.train_weights).sum(1)
-        objective = config.objective.value(losses, labelled, self.weights, training=True)
+        objective = self.valuer.value(losses, labelled, self.weights, self.keys)
         if config.consistency:
             objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.step)
         # A sum, since a mean would shrink each replica's gradient against its weight decay.
@@ -159,6 +161,7 @@ class Batch:
         if self.config.consistency:
             self.targets.copy_(consistency_targets(logits.softmax(1), self.train_weights.mean(2, keepdim=True)))
             logits = logits[..., self.subgraphs.val_rows]
+        self.val_logits = logits
         if self.monitor == "error":
             top, guesses = logits[:, : self.classes].max(1)
             return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
@@ -168,6 +171,13 @@ class Batch:
         if self.monitor == "loss":
             return losses.mean(1)
         return self.config.objective.value(losses, logits, self.weights, training=False)
+
+    @torch.inference_mode()
+    def val_scores(self) -> Scores:
+        """The first replica's, in the latest epoch."""
+        selection = self.config.objective.selection(self.val_logits, self.weights)
+        logits = self.val_logits[0, : self.classes].T.numpy(force=True)
+        return Scores(logits, None if selection is None else selection[0].numpy(force=True))
 
     def result(self, row: int) -> Trained:
         curve = self.stopping.curve(row)
@@ -186,6 +196,7 @@ class Batch:
             weights.update({name: rows(value) for name, value in weights.items()})
         self.keys, self.val_labels, self.targets = map(rows, (self.keys, self.val_labels, self.targets))
         self.train_weights, self.val_weights = rows(self.train_weights), rows(self.val_weights)
+        self.valuer.keep(running)
         self.stopping.drop_stopped()
         self._bind()
 

@@ -1,7 +1,7 @@
 """Array aliases, and the plain records that go into and come out of training."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ class Aim(NamedTuple):
 
     cost: float | None = None
     coverage: float | None = None
+    ranks: bool = False  # a plug-in's selection score may meet any coverage that a rule asks for
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Task:
     classes: int
     train: Labelled
     val: Labelled
+    watch: Callable[[int, Callable[[], "Scores"]], None] | None = field(default=None, kw_only=True)
+    """For a network that trains alone: hears each epoch's number, and may ask for its validation scores."""
 
 
 @dataclass(frozen=True)

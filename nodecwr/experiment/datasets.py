@@ -1,14 +1,9 @@
 """A sweep's graphs and their splits, each read and hashed once."""
 
 from collections.abc import Collection
-from functools import cache
-from pathlib import Path
-from typing import Any
 
-from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.load import load_graph
 from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
 from nodecwr.experiment.fit_store import digest
 from nodecwr.experiment.parcel import Parcel
@@ -23,22 +18,18 @@ class Dataset:
         self.graph, self.set_aside = graph, set_aside
         self.inputs = Inputs(Encoding.fit(graph).apply(graph), problems={}, parcel=Parcel(plugins))
         self.splits: dict[str, Split] = {}
-        self.problem = cache(self._problem)
+        self._names: dict[tuple[SplitConfig, int, bool], str] = {}
 
-    def _problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
+    def problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
         """The hash of the graph and of one seed's nodes and labels, after the split and the noise."""
+        if (asked := (config, seed, calibration)) not in self._names:
+            self._names[asked] = self._new_problem(*asked)
+        return self._names[asked]
+
+    def _new_problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
         split = make_split(self.graph, config, seed, calibrated=calibration, set_aside=self.set_aside)
         task, arrays = split.task, self.inputs.graph
         nodes, labels = [task.train.nodes, *split.scored.values()], [own.labels for own in split.held_out.values()]
         name = digest(arrays.digest, arrays.x.shape, seed, task.classes, *nodes, task.train.labels, *labels)
         self.splits[name], self.inputs.problems[name] = split, Problem(task, split.scored)
         return name
-
-
-def find_sources(data: Collection[str], table_options: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The arguments of `load_graph` for each DATA. Table options go to the tables among them."""
-    for name in data:
-        if name not in NAMES and not Path(name).exists():
-            load_graph(name)  # says what is wrong with the name
-    tables = [name for name in data if name not in NAMES and Path(name).suffix.lower() != ".npz"]
-    return {name: {"data": name, **(table_options if name in tables or not tables else {})} for name in data}

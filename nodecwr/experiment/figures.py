@@ -26,3 +26,11 @@ def measure(
         if objective == "coverage" and len(own.labels):
             figures[f"{part}_soft_coverage"] = float(scipy.special.expit(scores[part].selection).mean())
     return threshold, figures
+
+
+def val_figures(
+    scores: Mapping[str, Scores], held_out: Mapping[str, Labelled], rule: Rule, objective: str
+) -> dict[str, float]:
+    """All that a tuner may see."""
+    figures = measure(scores, {part: own for part, own in held_out.items() if part != "test"}, rule, objective)[1]
+    return figures | {"val_selective_error": 1 - figures["val_accuracy"]}

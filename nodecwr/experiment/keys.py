@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from nodecwr.core.settings import OPEN_PARTS
 from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
@@ -16,13 +17,22 @@ TRAIN_KEYS = learner_keys()
 # `method` is only a name: cases say what it stands for.
 KNOWN_KEYS = ["data", "method", *SPLIT_KEYS, *TRAIN_KEYS, *RULE_KEYS]
 AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
-TUNABLE_KEYS = [key for key in TRAIN_KEYS if key not in ("objective", *AIM_KEYS)]
 
 SELF_EXPLAINING = ("data", "method", "backbone", "loss", "objective")
 
 
 def among(keys: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if key in wanted}
+
+
+def is_training_key(key: object) -> bool:
+    """One of ours, or one that a plug-in might take."""
+    part, _, name = str(key).partition(".")
+    return key in TRAIN_KEYS or (part in OPEN_PARTS and name.isidentifier())
+
+
+def training_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if is_training_key(key)}
 
 
 def is_integer(key: str) -> bool:

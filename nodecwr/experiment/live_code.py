@@ -20,6 +20,7 @@ import numpy as np
 import torch
 
 from nodecwr.core.plugins import INSTALLED, import_apart, users_home
+from nodecwr.core.settings import Part
 
 GENERATORS = random.Random, np.random.RandomState, np.random.Generator, torch.Generator
 # PyG adds these to a MessagePassing class when its first instance is built.
@@ -87,7 +88,8 @@ class LiveCode:
             if (isinstance(own, FunctionType) or not re.fullmatch(r"__\w+__|_abc_impl", name))
             and not (PYG_METHODS.fullmatch(name) or PYG_MODULES.fullmatch(str(getattr(own, "__module__", ""))))
         }
-        return [value.__bases__, members]
+        keys = {name: own.default for name, own in value.model_fields.items()} if issubclass(value, Part) else None
+        return [value.__bases__, members, keys]
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
         scope, code = function.__globals__, function.__code__

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from nodecwr.core.plugin_part import Plugin
 from nodecwr.data.splits import SplitConfig
-from nodecwr.errors import InputError
+from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.fit_store import digest
-from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, label
+from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, is_integer, is_training_key, label, training_keys
 from nodecwr.experiment.pruning import rung_epochs
 from nodecwr.experiment.sections import Keys, Range, Tuning
 from nodecwr.experiment.space import Space
@@ -30,8 +31,11 @@ class Cell:
     @classmethod
     def build(cls, point: Keys, rule_names: list[str]) -> "Cell":
         applicable = learner_keys(point)
-        written = {key: value for key, value in point.items() if key in applicable or key not in TRAIN_KEYS}
-        config = learner_from_keys(among(written, TRAIN_KEYS))
+        written = {key: value for key, value in point.items() if key in applicable or not is_training_key(key)}
+        config = learner_from_keys(training_keys(written))
+        if parts := config.plugin_parts():
+            defaults = {f"{part.role}.{name}": value for part in parts for name, value in part.defaults().items()}
+            config = learner_from_keys(defaults | training_keys(written))
         rules = expand_rules(rule_names, among(written, RULE_KEYS), config.objective.aim())
         return cls(written, config, SplitConfig.from_keys(among(written, SPLIT_KEYS)), rules)
 
@@ -54,7 +58,15 @@ class Cell:
 
     def searched(self, tuning: Tuning) -> dict[str, Range | list[Any]]:
         """The parameters of the search that mean something for this cell."""
-        return among(tuning.params, learner_keys(self.written))
+        return among(tuning.params, learner_keys(self.written | {key: None for key in tuning.params if "." in key}))
+
+    def counts(self, key: str, values: Range) -> bool:
+        """Whether a search of this range takes whole numbers. Where a plug-in does not say, the ends do."""
+        role, _, name = key.partition(".")
+        if not (name and isinstance(part := getattr(self.config, role), Plugin)):
+            return is_integer(key)
+        declared = part.counts(name)
+        return values.low.is_integer() and values.high.is_integer() if declared is None else declared
 
     def rungs(self, tuning: Tuning) -> list[int]:
         """The epochs at which its search may stop a trial."""
@@ -96,7 +108,7 @@ class Plan:
         return [
             cell.with_keys({key: value})
             for key, values in (cell.searched(self.space.tune) if self.space.tune else {}).items()
-            for value in ((values.low, values.high) if isinstance(values, Range) else values)
+            for value in (values.ends(cell.counts(key, values)) if isinstance(values, Range) else values)
         ]
 
     def label(self, cell: Cell, without: Collection[str] = ()) -> str:
@@ -104,19 +116,21 @@ class Plan:
 
 
 def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
-    space = Space.from_document(document).overridden(overrides)
+    written = Space.from_document(document)
+    space = written.overridden(overrides)
     points = list(space.points())
     cells = [Cell.build(point, rules) for point, rules in points]
 
     # A key that no cell can use is a mistake, unless the command line replaced the part that it belongs to.
     given = {key for point, _ in points for key in point} | set(space.tune.params if space.tune else ())
     used = {key for cell in cells for key in learner_keys(cell.written)}
-    idle = [key for key in TRAIN_KEYS if key in given and key not in used]
+    used |= {key for cell in cells if space.tune for key in cell.searched(space.tune)}
+    idle = sorted(filter(is_training_key, given - used))
     for key in idle:
         part = key.partition(".")[0]
-        if key in overrides or not overrides.keys() & {part, "method"}:
-            kinds = " or ".join(dict.fromkeys(cell.keys[part] for cell in cells))
-            raise InputError(f"{key} means nothing for {part} {kinds}.")
+        replaced = key not in overrides and overrides.keys() & {part, "method"}
+        if not (replaced and (key in TRAIN_KEYS or written.names_a_plugin(part))):
+            raise _idle(key, cells)
     space = space.without(idle)
 
     distinct = {digest(cell.keys): cell for cell in reversed(cells)}
@@ -134,9 +148,19 @@ def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
     if space.tune:
         for cell in cells:
             _check_search(cell, space.tune, plan)
-    for config in {tuple(cell.config.plugins()): cell.config for cell in cells}.values():
-        config.check_plugins()
+    for cell in cells:
+        cell.config.check_plugins()
     return plan
+
+
+def _idle(key: str, cells: list[Cell]) -> InputError:
+    role, _, name = key.partition(".")
+    parts = [getattr(cell.config, role) for cell in cells]
+    if plugin := next((part for part in parts if isinstance(part, Plugin)), None):
+        return plugin.unknown_key(name)
+    if key not in TRAIN_KEYS:
+        return unknown("key", key, TRAIN_KEYS)
+    return InputError(f"{key} means nothing for {role} {' or '.join(dict.fromkeys(part.kind for part in parts))}.")
 
 
 def _check_search(cell: Cell, tuning: Tuning, plan: Plan) -> None:
@@ -144,6 +168,10 @@ def _check_search(cell: Cell, tuning: Tuning, plan: Plan) -> None:
         raise InputError(f"None of tune.params means anything for the cell {plan.label(cell)}.")
     for key in cell.searched(tuning).keys() & plan.varied_keys:
         raise InputError(f"{key} is in both grid and tune.params; keep one.")
+    for part in cell.config.plugin_parts():
+        for name in part.lacking():
+            if (key := f"{part.role}.{name}") in tuning.params:
+                raise InputError(f"{key} has no default, so give it a value in base, for the untuned cell.")
     for extreme in plan.extremes(cell):
         extreme.config.check_plugins()
     first = cell.rules[0]

@@ -15,8 +15,9 @@ from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.code_hash import training_code_hash
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.fit_store import fit_hash
-from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, canonical_name
+from nodecwr.experiment.keys import SPLIT_KEYS, among, canonical_name, training_keys
 from nodecwr.experiment.results import RULE_COLUMNS, RULE_VALUES, Sweep, rule_of
+from nodecwr.experiment.sources import IN_MEMORY, is_function, read_source
 from nodecwr.learners import learner_from_keys
 from nodecwr.rules import RULES
 
@@ -50,12 +51,14 @@ def retrain(
 ) -> tuple[Classifier, bool]:
     """The classifier, and whether the data and the training code are still those of the sweep."""
     cell = sweep.cell(row["cell"])
-    config = learner_from_keys(among(cell.keys, TRAIN_KEYS))
+    config = learner_from_keys(training_keys(cell.keys))
     device = None if row["device"] == "cuda" else "cpu"  # the card may be far away
     recipe = Recipe(config, SplitConfig.from_keys(among(cell.keys, SPLIT_KEYS)), rule_of(row), int(row["seed"]), device)
     directory = Path(sweep.plan.directory)  # the sweep's paths start here
     with chdir(directory if directory.is_dir() else "."):
-        graph = load_again(sweep.plan.sources[cell.keys["data"]], tables)
+        source = sweep.plan.sources[cell.keys["data"]]
+        made = source.get(IN_MEMORY) or is_function(source["data"])
+        graph = read_source({**source, **tables}) if made else load_again(source, tables)
     dataset = Dataset(graph, set_aside=sweep.plan.set_aside)
     calibrated = any(RULES[name].needs_calibration for name in cell.results["rule"])
     problem = dataset.problem(recipe.split, recipe.seed, calibrated)

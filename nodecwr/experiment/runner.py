@@ -1,13 +1,12 @@
 """Running a plan: train what the store lacks, and record each cell as it ends."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nodecwr.data.load import load_graph
 from nodecwr.data.split_strategies import published_splits
 from nodecwr.errors import InputError
 from nodecwr.experiment.cluster import connected
@@ -30,6 +29,7 @@ from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.results import CellResult, Sweep, TrialResult, result_row
 from nodecwr.experiment.schedule import Schedule, SeedResult, SweepProgress
 from nodecwr.experiment.sections import Keys
+from nodecwr.experiment.sources import Sources, read_source
 from nodecwr.experiment.trial import run_job
 from nodecwr.experiment.tuner import run_on_tune
 from nodecwr.experiment.winners import write_winners
@@ -42,12 +42,19 @@ class Runner:
     """Building one reads the data and makes every split, so that bad input is refused before any training."""
 
     def __init__(
-        self, plan: Plan, sources: dict[str, dict[str, Any]], out: Path, name: str, progress: SweepProgress
+        self,
+        plan: Plan,
+        sources: Sources,
+        out: Path,
+        name: str,
+        progress: SweepProgress,
+        graphs: Mapping[str, Any] = {},
     ) -> None:
         self.plan, self.sources, self.out, self.name = plan, sources, out, name
         self.store = FitStore(out)
         datasets = {
-            data: Dataset(load_graph(**source), plan.plugins, plan.sets_aside) for data, source in sources.items()
+            data: Dataset(read_source(source, graphs.get(data)), plan.plugins, plan.sets_aside)
+            for data, source in sources.items()
         }
         self.schedule = Schedule(datasets, self.store, plan.fits, progress)
         self._seeds, tuning = range(plan.space.seeds), plan.space.tune

@@ -18,9 +18,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from nodecwr.experiment.figures import measure
+from nodecwr.experiment.figures import val_figures
 from nodecwr.experiment.fit_store import StoredFit
-from nodecwr.experiment.keys import is_integer
 from nodecwr.experiment.plan import Cell
 from nodecwr.experiment.pruning import Rung
 from nodecwr.experiment.schedule import Schedule, SeedResult
@@ -84,7 +83,7 @@ class Search:
         self.cell, self.trials = cell, list[Trial]()
         self.missing: list[tuple[int, int, str]] = []  # trial, seed, reason
         self.tuning, self._schedule, self._on_trial, self._then = tuning, schedule, on_trial, then
-        self._distributions = {key: _distribution(key, values) for key, values in cell.searched(tuning).items()}
+        self._distributions = {key: _distribution(cell, key, values) for key, values in cell.searched(tuning).items()}
         self._rungs = [Rung(epochs) for epochs in cell.rungs(tuning)]
         self._sign = -1 if tuning.maximize else 1
         self._told = 0
@@ -185,17 +184,14 @@ class Search:
 
 def _mean_figures(cell: Cell, fits: list[StoredFit]) -> dict[str, float]:
     """Validation figures under the first rule, over the seeds for which each is defined."""
-    seeds = []
-    for fit in fits:
-        untested = {part: own for part, own in fit.held_out.items() if part != "test"}
-        figures = measure(fit.scores, untested, cell.rules[0], cell.config.objective.kind)[1]
-        seeds.append(figures | {"val_selective_error": 1 - figures["val_accuracy"]})
+    seeds = [val_figures(fit.scores, fit.held_out, cell.rules[0], cell.config.objective.kind) for fit in fits]
     return {name: fmean([own[name] for own in seeds if not isnan(own[name])] or [nan]) for name in seeds[0]}
 
 
-def _distribution(key: str, values: Range | list[Any]) -> BaseDistribution:
+def _distribution(cell: Cell, key: str, values: Range | list[Any]) -> BaseDistribution:
     if not isinstance(values, Range):
         return CategoricalDistribution(values)
-    if is_integer(key):
-        return IntDistribution(int(values.low), int(values.high), log=values.log)
+    if cell.counts(key, values):
+        low, high = values.ends(whole=True)
+        return IntDistribution(int(low), int(high), log=values.log)
     return FloatDistribution(values.low, values.high, log=values.log)

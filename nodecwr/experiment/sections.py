@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from math import ceil, floor
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.keys import AIM_KEYS, KNOWN_KEYS, TUNABLE_KEYS, canonical_name, is_integer
+from nodecwr.experiment.keys import AIM_KEYS, KNOWN_KEYS, canonical_name, is_integer, is_training_key
 from nodecwr.rules import RULE_KEYS
 
 NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -34,11 +35,15 @@ class Range(Settings):
             raise ValueError(f"A range needs {wanted}, but has low {self.low:g} and high {self.high:g}.")
         return self
 
+    def ends(self, whole: bool) -> tuple[float, float]:
+        return (ceil(self.low), floor(self.high)) if whole else (self.low, self.high)
+
     def sampled(self, key: str) -> list[float]:
         if self.samples is None:
             raise InputError(f"{key}: a range outside tune.params needs a count, such as samples: 9.")
         points = (np.geomspace if self.log else np.linspace)(self.low, self.high, self.samples)
-        return list(dict.fromkeys(round(point) if is_integer(key) else tidy(point) for point in points))
+        whole = is_integer(key) or (key not in KNOWN_KEYS and np.allclose(points, points.round(), atol=0))
+        return list(dict.fromkeys(round(point) if whole else tidy(point) for point in points))
 
 
 class Tuning(Settings):
@@ -111,7 +116,10 @@ def known_fields(model: type[Settings], section: Any, title: str) -> dict[str, A
 
 
 def _keys(section: Any, title: str) -> Keys:
-    return _mapping({} if section is None else section, title, KNOWN_KEYS, "key")
+    """Whether a plug-in takes a key is known only once the cells are."""
+    section = {} if section is None else section
+    offered = filter(is_training_key, section) if isinstance(section, dict) else ()
+    return _mapping(section, title, [*KNOWN_KEYS, *offered], "key")
 
 
 def _range(key: str, section: Any) -> Range:
@@ -164,7 +172,7 @@ def read_tuning(section: Any) -> Tuning:
         raise InputError("tune.params has nothing to search. A key given on the command line is fixed.")
     tuning = Tuning._validated(fields | {"params": params}, prefix="tune.")
     for key in params:
-        if key not in TUNABLE_KEYS and not (key in AIM_KEYS and tuning.is_frontier):
+        if key == "objective" or not is_training_key(key) or (key in AIM_KEYS and not tuning.is_frontier):
             raise InputError(
                 f"{key} cannot be tuned: it states the problem, and a tuner would just pick the easiest one. "
                 f"Put it in grid, as a list or a sampled range{', or search for a frontier' * (key in AIM_KEYS)}."

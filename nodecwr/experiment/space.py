@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.keys import KNOWN_KEYS
+from nodecwr.experiment.keys import KNOWN_KEYS, is_training_key
 from nodecwr.experiment.sections import Case, Keys, Layer, Tuning, known_fields, read_case, read_choices, read_tuning
 from nodecwr.rules import RULE_KEYS
 
@@ -47,6 +47,10 @@ class Space(Layer):
     def axes(self) -> list[str]:
         return list(dict.fromkeys(key for layer in (self, *self.cases) for key in layer.grid))
 
+    def names_a_plugin(self, part: str) -> bool:
+        layers = self, *self.cases
+        return any(":" in str(own.get(part)) for layer in layers for own in (layer.base, layer.grid))
+
     def without(self, keys: Collection[str]) -> "Space":
         """The space as if it had never given these keys a value, nor searched over them."""
 
@@ -75,7 +79,7 @@ class Space(Layer):
                 document["tune"][key.removeprefix("tune.")] = value
             elif key in tune_keys:
                 raise InputError(f"{key} means nothing here: this space has no tune section.")
-            elif key in KNOWN_KEYS:
+            elif key in KNOWN_KEYS or is_training_key(key):
                 axes[key] = value
             else:
                 raise unknown("key", key, [*KNOWN_KEYS, "seeds", "rules", *tune_keys])

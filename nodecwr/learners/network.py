@@ -43,7 +43,7 @@ class Network(TrainConfig, Learner):
     @arithmetic()
     def restore(self, arrays: Arrays, features: int, classes: int) -> "Ensemble":
         """The kernels take shapes on trust. A plug-in's go unchecked: that would run code that is not trusted yet."""
-        if not self.backbone.is_plugin():
+        if not (self.backbone.is_plugin() or self.objective.is_plugin()):
             could_fit = features <= max(array.size for array in arrays.values())  # more might take any memory
             wanted = initial_weights(self, features, classes, seed=0) if could_fit else {}
             shapes = {name: (self.ensemble, *value.shape) for name, value in wanted.items()}

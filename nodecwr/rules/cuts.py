@@ -19,7 +19,7 @@ class NativeRule(Rule):
 
     @classmethod
     def fields_for(cls, aim: Aim) -> list[str]:
-        return ["cost", "coverage"] if aim.coverage else ["cost"] if aim.cost else ["cost", "score"]
+        return ["cost", "coverage"] if aim.coverage or aim.ranks else ["cost"] if aim.cost else ["cost", "score"]
 
     def calibrate(self, evidence: Evidence) -> Threshold:
         threshold = super().calibrate(evidence)

@@ -67,3 +67,25 @@ def _worker():
 class Linear(torch.nn.Linear):
     def forward(self, x, edge_index):
         return super().forward(x)
+
+
+def focal(logits, gamma=2.0):
+    log_p = logits.log_softmax(1)
+    return -((1 - log_p.exp()) ** gamma) * log_p
+
+
+class Wide(torch.nn.Sequential):
+    def __init__(self, features, outputs, width=4, depth: int = 1, bias=True):
+        layers = [torch.nn.Linear(width, width) for _ in range(depth)]
+        super().__init__(torch.nn.Linear(features, width, bias), *layers, torch.nn.Linear(width, outputs))
+
+    def forward(self, x, edge_index):
+        return super().forward(x)
+
+
+def not_a_graph():
+    return []
+
+
+def cubed(logits):
+    return (1 - logits.softmax(1)) ** 3

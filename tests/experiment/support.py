@@ -13,10 +13,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from nodecwr.experiment.datasets import find_sources
 from nodecwr.experiment.plan import make_plan
 from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.runner import Runner
+from nodecwr.experiment.sources import find_sources
 from nodecwr.experiment.space_files import write_document
 
 HANG_SECONDS = 240

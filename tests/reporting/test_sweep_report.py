@@ -9,10 +9,10 @@ from rich.console import Console
 from benchmarks.generated_sweeps import generate_sweep
 from nodecwr.api import plan_sweep
 from nodecwr.cli import main
-from nodecwr.experiment.datasets import find_sources
 from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.results import load_sweep
 from nodecwr.experiment.runner import Runner
+from nodecwr.experiment.sources import find_sources
 from nodecwr.reporting.sweep_report import sweep_page
 from nodecwr.reporting.terminal_table import summary_table
 from tests.reporting.conftest import HOSTILE, blocks
