@@ -27,7 +27,9 @@ def search(space: str, keys: dict[str, Any]) -> dict[str, float]:
         sweep = runner.run(Resources(inline=True, gpus_per_trial=0), lambda cell: None)
         seconds = time.process_time() - started
     results = sweep.results.assign(test_selective_error=1 - sweep.results["test_accuracy"])
-    tested = results[results["rule"] == results["rule"][0]].groupby("variant")[sweep.plan.minimize.replace("val", "test")]
+    tested = results[results["rule"] == results["rule"][0]].groupby("variant")[
+        sweep.plan.minimize.replace("val", "test")
+    ]
     return {"seconds": seconds, "val": sweep.trials.query("state == 'complete'")["value"].min(), **tested.mean()}
 
 

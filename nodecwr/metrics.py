@@ -74,6 +74,7 @@ def probability_metrics(probabilities: FloatArray, labels: IntArray, positive: i
     if not len(labels):
         return dict.fromkeys(PROBABILITY_METRICS, nan)
     guesses, positive = probabilities.argmax(1), 1 if positive is None else positive
+    probabilities = probabilities.astype(float)
     return {
         "ece": calibration_error(probabilities.max(1), guesses == labels),
         "brier": brier_score(probabilities, labels),
@@ -84,7 +85,7 @@ def probability_metrics(probabilities: FloatArray, labels: IntArray, positive: i
 
 def calibration_error(confidence: FloatArray, correct: BoolArray) -> float:
     """The gap between confidence and accuracy, averaged over bins of equal width by their nodes (Guo et al., 2017)."""
-    bins = np.ceil(confidence * CALIBRATION_BINS).astype(int)
+    bins = np.ceil(confidence * CALIBRATION_BINS).astype(int).clip(1, CALIBRATION_BINS)
     return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(correct))
 
 

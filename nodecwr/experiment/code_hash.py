@@ -38,6 +38,10 @@ def training_code_hash(learner: Learner) -> str:
     return _hash(_live_code(learner))
 
 
+def plugin_hash(path: str) -> str:
+    return _hash(LiveCode({path: load_plugin(path)}))
+
+
 @contextmanager
 def running(learner: Learner, code_hash: str) -> Iterator[None]:
     """Raise unless the code has this hash before the block, and is not redefined in it."""

@@ -47,11 +47,13 @@ class CellResult:
 
 @dataclass(frozen=True)
 class TrialResult:
-    """A trial that has ended. `search` is its `cell` in `Sweep.trials`, and `identity` changes whenever it does."""
+    """A trial that has ended. `identity` changes whenever it does, and `search` with all but the number of trials."""
 
     search: str
     search_label: str
     search_keys: dict[str, Any]
+    goals: list[str]
+    maximize: bool
     identity: str
     number: int
     state: str
@@ -102,12 +104,17 @@ class Sweep:
         return _summary(self.results, self.key_columns)
 
     @cached_property
-    def frontier(self) -> pd.DataFrame:
-        """As `summary`, for the trials that no other beat on validation nodes, with each one's `number`."""
+    def frontier_results(self) -> pd.DataFrame:
+        """As `results`, for the trials that no other beat on validation nodes."""
         order = {cell.grid_cell: place for place, cell in enumerate(self.plan.cells)}
         points = sorted(self._points, key=lambda one: (order[one.grid_cell], self._val_coverage(one)))
-        table = _summary(_table(points, self.key_columns), self.key_columns)
-        return table.assign(number=table["cell"].map({point.cell: point.trial for point in points}))
+        return _table(points, self.key_columns)
+
+    @cached_property
+    def frontier(self) -> pd.DataFrame:
+        """Their `summary`, with each one's `number`."""
+        table = _summary(self.frontier_results, self.key_columns)
+        return table.assign(number=table["cell"].map({point.cell: point.trial for point in self._points}))
 
     def _val_coverage(self, point: CellRecord) -> float:
         return self._searches[point.grid_cell].trials[point.trial or 0]["val_coverage"]
@@ -221,7 +228,8 @@ def _table(records: list[CellRecord], key_columns: list[str]) -> pd.DataFrame:
         for row in record.rows
     ]
     columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *METRICS, *ID_COLUMNS]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys([*RULE_VALUES, *METRICS], float))
+    types = dict.fromkeys([*RULE_VALUES, *METRICS], "float") | {"rule.score": "str"}
+    return pd.DataFrame(rows, columns=columns).astype(types)
 
 
 def _summary(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFrame:

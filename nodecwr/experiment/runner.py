@@ -7,10 +7,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from nodecwr.data.split_strategies import published_splits
 from nodecwr.errors import InputError
 from nodecwr.experiment.cluster import connected
-from nodecwr.experiment.code_hash import modules_used
+from nodecwr.experiment.code_hash import modules_used, plugin_hash
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.fit_store import FitStore, StoredFit, digest
 from nodecwr.experiment.manifest import (
@@ -33,6 +35,7 @@ from nodecwr.experiment.sources import Sources, read_source
 from nodecwr.experiment.trial import run_job
 from nodecwr.experiment.tuner import run_on_tune
 from nodecwr.experiment.winners import write_winners
+from nodecwr.rules.sureness import sureness
 
 if TYPE_CHECKING:
     from nodecwr.experiment.search import Search, Trial
@@ -59,6 +62,7 @@ class Runner:
         self.schedule = Schedule(datasets, self.store, plan.fits, progress)
         self._seeds, tuning = range(plan.space.seeds), plan.space.tune
         self._variants = [""] if not tuning else ["untuned"] if tuning.is_frontier else ["untuned", "tuned"]
+        self._scores = self._tried_scores()
         self._grid = {self._cell_id(cell, self._variants[0]): cell for cell in plan.cells}
         if tuning:
             for cell in plan.cells:
@@ -154,7 +158,19 @@ class Runner:
         return [known[problem] for problem in problems]
 
     def _cell_id(self, cell: Cell, variant: str) -> str:
-        return digest(cell.keys, variant, list(self.schedule.job_for(cell, self._seeds).fits))[:12]
+        """A user's score trains nothing, so its code is in no fit's hash. It changes the cell's figures, though."""
+        scores = [self._scores[path] for rule in cell.rules for path in rule.plugins()]
+        return digest(cell.keys, variant, list(self.schedule.job_for(cell, self._seeds).fits), *scores)[:12]
+
+    def _tried_scores(self) -> dict[str, str]:
+        """The code hash of each of the user's scores, once it has ranked some made-up logits."""
+        classes = {data: dataset.graph.num_classes for data, dataset in self.schedule.datasets.items()}
+        uses = {
+            (path, classes[cell.data]) for cell in self.plan.cells for rule in cell.rules for path in rule.plugins()
+        }
+        for path, count in uses:
+            sureness(path, np.random.default_rng(0).normal(size=(count + 1, count)))
+        return {path: plugin_hash(path) for path, _ in uses}
 
     def _planned(self, grid_cell: str, variant: str) -> PlannedCell:
         label = f"{self.plan.label(self._grid[grid_cell])} {variant}".strip()
@@ -185,13 +201,17 @@ class Runner:
         return cell.keys | {"split": cell.split.kind_for(self.schedule.datasets[cell.data].graph)}
 
     def _end_trial(self, grid_cell: str, trial: "Trial") -> None:
-        cell = self._grid[grid_cell]
+        cell, tuning = self._grid[grid_cell], self.plan.space.tune
+        assert tuning
+        search = digest(grid_cell, tuning.model_dump(exclude={"trials"}), cell.rules[0].to_keys())[:12]
         self._on_trial(
             TrialResult(
-                search=grid_cell,
+                search=search,
+                goals=tuning.goals,
+                maximize=bool(tuning.maximize),
                 search_label=self.plan.label(cell, without=trial.params),
                 search_keys=self._keys(cell),
-                identity=digest(grid_cell, trial.row(), trial.hashes)[:12],
+                identity=digest(search, trial.row(), trial.hashes)[:12],
                 curves={seed: fit.curve for seed, hashed in trial.hashes.items() if (fit := self.store.load(hashed))},
                 number=trial.number,
                 state=str(trial.state),

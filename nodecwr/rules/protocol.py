@@ -7,7 +7,7 @@ from math import nan
 import numpy as np
 
 from nodecwr.core.types import BoolArray, IntArray, Labelled, Scores
-from nodecwr.metrics import selective_metrics
+from nodecwr.metrics import probability_metrics, selective_metrics
 from nodecwr.rules.rule import Decisions, Evidence, Rule, Threshold
 
 
@@ -29,6 +29,8 @@ class Graded:
         """`error` is that of answering every node."""
         correct = self.correct
         figures = selective_metrics(correct, self.decisions.accepted, self.decisions.score, self.cost)
+        if self.decisions.probabilities is not None:
+            figures |= probability_metrics(self.decisions.probabilities, self.labels, self.rare)
         return figures | {"error": float((~correct).mean()) if len(correct) else nan}
 
 
@@ -43,7 +45,7 @@ def evaluate(
     threshold = rule.calibrate(Evidence(known["val"], known.get("calibration"), scores.get("covered")))
     graded = [part for part in ("val", "test") if part in split]
     counts = np.bincount(split["val"].labels, minlength=scores["val"].logits.shape[1])
-    rare = int(counts.argmin()) if rule.positive is None else rule.positive
+    rare = len(counts) - 1 - int(counts[::-1].argmin()) if rule.positive is None else rule.positive
     return threshold, {
         part: Graded(split[part].labels, rule.decide(scores[part], threshold), rule.cost, rare=rare) for part in graded
     }

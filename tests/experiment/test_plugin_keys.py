@@ -78,6 +78,11 @@ class Learning(torch.nn.Linear, Mean):
         super().__init__(1, 1)
 
 
+def gap(logits):
+    second, best = logits.softmax(1).sort(1).values[:, -2:].T
+    return best - second
+
+
 def graph():
     from torch_geometric.data import Data
     import numpy
@@ -244,3 +249,20 @@ def test_a_graph_may_come_from_a_function_or_from_memory(monkeypatch):
     assert fits == {name: list(from_file.results["fit"]) for name in ("graph", "graph_2")}
     with pytest.raises(InputError, match="in memory"):
         retrain(in_memory, in_memory.results.iloc[0])
+
+
+def test_a_score_of_ones_own_trains_nothing_and_its_code_names_the_cell():
+    keys = {"rules": "coverage", "rule.coverage": 0.5, "rule.score": ["margin", "own:gap"]}
+    sweep, trained = run(PLAIN, **keys)
+    figures = sweep.summary.set_index("rule.score")[["test_aurc_mean", "test_accuracy_mean"]]
+    assert trained == 2 and figures.loc["margin"].equals(figures.loc["own:gap"])
+    assert sweep.decisions(sweep.results.iloc[-1]).accepted.mean() == sweep.results["test_coverage"].iloc[-1]
+
+    Path("own.py").write_text(OWN.replace("best - second", "second - best + 0"))
+    del sys.modules["own"]
+    edited, trained = run(PLAIN, **keys)
+    assert trained == 0 and edited.summary["cell"][1] != sweep.summary["cell"][1]
+    assert edited.summary["test_aurc_mean"][1] != sweep.summary["test_aurc_mean"][1]
+    with pytest.raises(InputError, match="a number for each"):
+        run(PLAIN, out="untrained", **keys | {"rule.score": "sweep_plugins:plain"})
+    assert not Path("untrained").exists()

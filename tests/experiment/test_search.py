@@ -6,6 +6,7 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
 from nodecwr.errors import InputError
 from nodecwr.experiment.resources import Resources
@@ -155,3 +156,19 @@ def test_a_search_is_quiet_and_leaves_optunas_logging_as_it_was(caplog):
         logger.removeHandler(caplog.handler)
         assert optuna.logging.get_verbosity() == logging.DEBUG
     assert not [record for record in caplog.records if record.name.startswith("optuna")]
+
+
+def test_a_search_may_maximise_and_prunes_the_low_values_then():
+    keys = {"tune.maximize": "val_ap", "tune.trials": 5}
+    with pytest.raises(InputError, match="needs two classes"):
+        run(PRUNED, **keys)
+    np.savez("tiny.npz", **tiny_graph(classes=2))
+    sweep, _ = run(PRUNED, **keys, **{"tune.prune": False})
+    tuned = sweep.summary.query("variant == 'tuned'").iloc[0]
+    assert tuned["val_ap_mean"] == pytest.approx(sweep.trials["value"].max()) and sweep.trials["value"].nunique() > 1
+    fit = sweep.stored_fit((row := sweep.results.iloc[0])["fit"])
+    lead = fit.scores["test"].logits @ [-1, 1]
+    assert row["test_ap"] == pytest.approx(average_precision_score(fit.test.labels, lead))
+
+    trials = run(PRUNED, **keys | {"tune.trials": 13})[0].trials
+    assert trials.query("epochs == 5")["value"].mean() < trials.query("epochs == 15")["value"].mean()
