@@ -75,7 +75,7 @@ def sweep(
     resources.check()
     runner = Runner(plan, find_sources(plan.data, dict(tables or {}), graphs), Path(out), name, progress, graphs)
     with Tracker(Path(out), name, tracking_uri) as tracker:
-        result = runner.run(resources, tracker.log_cell, _report)
+        result = runner.run(resources, tracker.log, _report, tracker.log)
     if tracker.unsynced:
         logging.getLogger(__name__).warning(
             f"MLflow lacks some of this sweep ({tracker.problem}). The results are safe in {result.folder}; "

@@ -1,9 +1,10 @@
-"""What MLflow is told about a cell: one run for each of its rules."""
+"""What MLflow is told: a run for each rule of a cell, for each search, and under that for each of its trials."""
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import isfinite
 from pathlib import PurePath
 from typing import Any
 
@@ -11,24 +12,14 @@ import numpy as np
 import pandas as pd
 
 from nodecwr.core.types import FloatArray, IntArray
-from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult
+from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult, TrialResult
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.tracking.view import CURVES, run_colour
 
-CURVE_POINTS = 50
+CURVE_POINTS, TRIAL_CURVE_POINTS = 50, 12
 LONGEST_NAME = 250
 SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"}
 AXES = ("smoothing", "noise", "labels_per_class")
-
-
-def run_identities(sweep: str, cell: CellResult) -> list[str]:
-    """Names that are the same whenever the same sweep reaches the same cell and rule."""
-    return list(dict.fromkeys(_identity_of_each_row(sweep, cell)))
-
-
-def experiment_name(cell: CellResult) -> str:
-    """Runs are grouped by graph, since those are the runs that belong on one chart."""
-    return PurePath(str(cell.keys.get("data", "nodecwr"))).name or "nodecwr"
 
 
 @dataclass(frozen=True)
@@ -37,27 +28,39 @@ class Run:
 
     identity: str
     name: str
-    status: str
-    colour: str
     params: dict[str, str]
-    metrics: dict[str, float]
-    seconds: float
-    curves: dict[str, list[tuple[int, float]]]
-    files: dict[str, str]
+    status: str = "FINISHED"
+    tags: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    seconds: float = 0
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+
+
+def run_identities(sweep: str, result: CellResult | TrialResult) -> list[str]:
+    """Names that are the same whenever the same sweep reaches the same trial, or the same cell and rule."""
+    if isinstance(result, TrialResult):
+        return [_identity(_search_identity(sweep, result), result.identity)]
+    return list(dict.fromkeys(_identity_of_each_row(sweep, result)))
+
+
+def experiment_name(keys: Mapping[str, Any]) -> str:
+    """Runs are grouped by graph, since those are the runs that belong on one chart."""
+    return PurePath(str(keys.get("data", "nodecwr"))).name or "nodecwr"
 
 
 def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
     mean_curves, curves = _mean_curves(cell.curves, CURVE_POINTS), _curves_csv(cell.curves)
     for identity, rows in cell.results.groupby(np.array(_identity_of_each_row(sweep, cell)), sort=False):
         first = rows.iloc[0]
-        keys = {key: value for key, value in (cell.keys | first[RULE_COLUMNS].to_dict()).items() if pd.notna(value)}
+        keys = _given(cell.keys | first[RULE_COLUMNS].to_dict())
         keys |= {"variant": first["variant"]} if first["variant"] else {}
-        params = {key: str(value) for key, value in keys.items()} | {"seeds": str(len(rows))}
+        params = _as_params(keys | {"seeds": len(rows)})
         yield Run(
             identity=identity,
             name=_name(cell, keys),
             status="FAILED" if (rows["status"] == "diverged").all() else "FINISHED",
-            colour=run_colour(params),
+            tags={"mlflow.runColor": run_colour(params)},
             params=params,
             metrics=_metrics(rows, keys),
             seconds=float(rows["seconds"].sum()),
@@ -66,25 +69,63 @@ def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
         )
 
 
-def _identity_of_each_row(sweep: str, cell: CellResult) -> list[str]:
-    rules = (
-        {key: value for key, value in row.items() if pd.notna(value)}
-        for row in cell.results[RULE_COLUMNS].to_dict("records")
+def describe_search(sweep: str, trial: TrialResult) -> Run:
+    """The run above a trial. It holds the keys that all its trials share."""
+    fixed = {key: value for key, value in trial.search_keys.items() if key not in trial.params}
+    goal = {"maximize" if trial.maximize else "minimize": ", ".join(trial.goals)}
+    name = " ".join([*_label_words(trial.search_label, trial.search_keys), "in", sweep])[:LONGEST_NAME]
+    return Run(_search_identity(sweep, trial), name, _as_params(fixed | goal))
+
+
+def describe_trial(sweep: str, trial: TrialResult) -> Run:
+    metrics = {name: value for name, value in trial.metrics.items() if isfinite(value)}
+    return Run(
+        identity=run_identities(sweep, trial)[0],
+        name=f"trial {trial.number}" + ("" if trial.state == "complete" else f" · {trial.state}"),
+        status="FAILED" if trial.state == "failed" else "FINISHED",
+        tags={"search": _search_identity(sweep, trial)},
+        params=_as_params(trial.params | {"state": trial.state}),
+        metrics=metrics | {"trial": trial.number, "epochs": trial.epochs},
+        seconds=trial.seconds,
+        curves=_mean_curves(trial.curves, TRIAL_CURVE_POINTS),
     )
-    return [hashlib.sha256(json.dumps([sweep, cell.cell, rule]).encode()).hexdigest()[:24] for rule in rules]
+
+
+def _identity(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+
+
+def _search_identity(sweep: str, trial: TrialResult) -> str:
+    return _identity(sweep, trial.search)[:12]
+
+
+def _identity_of_each_row(sweep: str, cell: CellResult) -> list[str]:
+    return [_identity(sweep, cell.cell, _given(rule)) for rule in cell.results[RULE_COLUMNS].to_dict("records")]
+
+
+def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None and value == value}
+
+
+def _as_params(keys: Mapping[str, Any]) -> dict[str, str]:
+    return {key: str(value) for key, value in _given(keys).items()}
+
+
+def _label_words(label: str, keys: Mapping[str, Any]) -> list[str]:
+    """Its objective first, and not its graph, which names the experiment."""
+    words = label.removeprefix(experiment_name(keys)).split()
+    return [keys["objective"], *(word for word in words if word != keys["objective"])]
 
 
 def _name(cell: CellResult, keys: Mapping[str, Any]) -> str:
     """For instance "cost ε=0 d=0.5 · chow". A rule's aim is spelled out where it is not the objective's own."""
-    objective = keys["objective"]
-    words = [word for word in cell.label.removeprefix(experiment_name(cell)).split() if word != objective]
     aims = [
         f"{symbol}={value:g}"
         for aim, symbol in SYMBOLS.items()
         if (value := keys.get(f"rule.{aim}")) not in (None, keys.get(f"objective.{aim}"))
     ]
     score = [keys["rule.score"]] if "rule.score" in keys else []
-    return " ".join([objective, *words, "·", keys["rule"], *score, *aims])[:LONGEST_NAME]
+    return " ".join([*_label_words(cell.label, keys), "·", keys["rule"], *score, *aims])[:LONGEST_NAME]
 
 
 def _metrics(rows: pd.DataFrame, keys: Mapping[str, Any]) -> dict[str, float]:

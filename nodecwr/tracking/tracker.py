@@ -1,4 +1,4 @@
-"""The sweep's side of tracking: it hands cells to a writer process and never waits for MLflow mid-sweep.
+"""The sweep's side of tracking: it hands results to a writer process and never waits for MLflow mid-sweep.
 
 A process of its own lets MLflow's import and the store's creation overlap training, can be abandoned when
 a server hangs, and finishes the run in hand when the sweep is killed.
@@ -12,7 +12,7 @@ from threading import Event, Thread, Timer
 from typing import Any, Self
 
 from nodecwr.child import Child
-from nodecwr.experiment.results import CellResult
+from nodecwr.experiment.results import CellResult, TrialResult
 from nodecwr.tracking.runs import run_identities
 from nodecwr.tracking.store import IMPATIENT, Failure, Store, quiet_environment
 
@@ -23,10 +23,10 @@ FAREWELL_SECONDS = 2
 
 
 class Tracker:
-    """Logs one MLflow run per cell and rule, once, however often a sweep is run.
+    """Logs one MLflow run per trial and per cell and rule, once, however often a sweep is run.
 
     Runs go to `tracking_uri`, else to MLFLOW_TRACKING_URI, else to a SQLite file in `out`. After the
-    `with` block, `unsynced` counts the cells that MLflow lacks and `problem` says why.
+    `with` block, `unsynced` counts the cells and trials that MLflow lacks and `problem` says why.
     """
 
     def __init__(self, out: Path, sweep_name: str, tracking_uri: str | None = None) -> None:
@@ -34,8 +34,8 @@ class Tracker:
         self.sweep_name = sweep_name
         self.problem: str | None = None
         self._finished = self.store.finished_runs()
-        self._arrivals: SimpleQueue[CellResult | None] = SimpleQueue()
-        self._backlog: deque[CellResult] = deque()
+        self._arrivals: SimpleQueue[CellResult | TrialResult | None] = SimpleQueue()
+        self._backlog: deque[CellResult | TrialResult] = deque()
         self._retry_at = 0.0
         self._sent = self._synced = 0
         self._abandoned = Event()
@@ -56,10 +56,10 @@ class Tracker:
         self._feeder.start()
         return self
 
-    def log_cell(self, cell: CellResult) -> None:
-        if not self._finished.issuperset(run_identities(self.sweep_name, cell)):
+    def log(self, result: CellResult | TrialResult) -> None:
+        if not self._finished.issuperset(run_identities(self.sweep_name, result)):
             self._sent += 1
-            self._arrivals.put(cell)
+            self._arrivals.put(result)
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._arrivals.put(None)
@@ -79,15 +79,15 @@ class Tracker:
     def _feed(self) -> None:
         if self.store.file:
             self._connect(ANSWER_SECONDS)
-        while (cell := self._arrivals.get()) is not None:
-            self._backlog.append(cell)
+        while (result := self._arrivals.get()) is not None:
+            self._backlog.append(result)
             self._send_backlog()
         self._send_backlog()
 
     def _send_backlog(self) -> None:
         while self._backlog and time.monotonic() >= self._retry_at and not self._abandoned.is_set():
             if self._ask(self._backlog[0], ANSWER_SECONDS):
-                self._backlog.rotate(-1)  # a cell that MLflow will not take must not hold up the rest
+                self._backlog.rotate(-1)  # one that MLflow will not take must not hold up the rest
             else:
                 self._backlog.popleft()
                 self._synced += 1

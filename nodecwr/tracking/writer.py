@@ -7,21 +7,19 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunInfo
 
 from nodecwr.child import Channel
-from nodecwr.experiment.results import CellResult
+from nodecwr.experiment.results import CellResult, TrialResult
 from nodecwr.tracking.client import connect, explain, find_experiment, save_view
-from nodecwr.tracking.runs import Run, describe_runs, experiment_name
+from nodecwr.tracking.runs import Run, describe_runs, describe_search, describe_trial, experiment_name
 from nodecwr.tracking.store import RUN_TAG, Store
-from nodecwr.tracking.view import CELLS
+from nodecwr.tracking.view import CELLS, search_view
 
-CELL_TAG = "nodecwr.cell"
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 
@@ -30,29 +28,51 @@ class Writer:
         self.store, self.sweep = store, sweep
         self.user = os.environ.get("MLFLOW_TRACKING_USERNAME") or _login_name()
         self._experiments: dict[str, str] = {}
+        self._searches: dict[str, tuple[str, int]] = {}  # each one's run, and when it ends
 
     @cached_property
     def client(self) -> MlflowClient:
         return connect(self.store)
 
-    def write(self, cell: CellResult) -> None:
-        """Add the cell's runs that are missing, and complete any that an earlier attempt left halfway."""
-        client = self.client
+    def write(self, result: CellResult | TrialResult) -> None:
+        """Add its runs that are missing, and complete any that an earlier attempt left halfway."""
+        _ = self.client  # before the lock, which connecting takes too
         with self.store.lock():
-            experiment = self._experiment(experiment_name(cell))
-            found = client.search_runs([experiment], f"tags.`{CELL_TAG}` = '{cell.cell}'", max_results=50_000)
-            begun = {run.data.tags.get(RUN_TAG): run.info for run in found}
-            for run in describe_runs(self.sweep, cell):
-                info = begun.get(run.identity)
-                if info is None or info.status not in ("FINISHED", "FAILED"):
-                    tags = {RUN_TAG: run.identity, CELL_TAG: cell.cell, "sweep": self.sweep}
-                    tags |= {"mlflow.user": self.user, "mlflow.runColor": run.colour}
-                    with _uninterrupted():
-                        self._complete(info or self._begin(experiment, run, tags), run)
+            if isinstance(result, TrialResult):
+                self._write_trial(self._experiment(experiment_name(result.search_keys)), result)
+                return
+            experiment = self._experiment(experiment_name(result.keys))
+            for run in describe_runs(self.sweep, result):
+                self._put(experiment, run)
 
-    def _begin(self, experiment: str, run: Run, tags: dict[str, str]) -> RunInfo:
+    def _write_trial(self, experiment: str, trial: TrialResult) -> None:
+        search, run = describe_search(self.sweep, trial), describe_trial(self.sweep, trial)
+        if search.identity not in self._searches:
+            view = search_view(search.identity, search.name, list(trial.params), trial.goals, trial.maximize)
+            save_view(self.client, experiment, view)
+            self._put(experiment, search)
+            [info] = self._find(experiment, search)
+            self._searches[search.identity] = info.run_id, info.end_time
+        parent, end = self._searches[search.identity]
+        if self._put(experiment, replace(run, tags=run.tags | {"mlflow.parentRunId": parent})):
+            end += _milliseconds(run.seconds)  # a search lasts as long as all its trials
+            self.client.set_terminated(parent, end_time=end)
+            self._searches[search.identity] = parent, end
+
+    def _find(self, experiment: str, run: Run) -> list[RunInfo]:
+        found = self.client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{run.identity}'", max_results=1)
+        return [one.info for one in found]
+
+    def _put(self, experiment: str, run: Run) -> bool:
+        """Whether it had to be written."""
+        begun = self._find(experiment, run)
+        if begun and begun[0].status in ("FINISHED", "FAILED"):
+            return False
+        tags = run.tags | {RUN_TAG: run.identity, "sweep": self.sweep, "mlflow.user": self.user}
         started = _milliseconds(time.time() - run.seconds)
-        return self.client.create_run(experiment, started, tags, run.name).info
+        with _uninterrupted():
+            self._complete(begun[0] if begun else self.client.create_run(experiment, started, tags, run.name).info, run)
+        return True
 
     def _complete(self, info: RunInfo, run: Run) -> None:
         # Stamped from the run's start, a metric that is logged twice is stored once.
@@ -64,10 +84,8 @@ class Writer:
                 for epoch, value in points
             ]
         self.client.log_batch(info.run_id, metrics, [Param(*pair) for pair in run.params.items()], synchronous=True)
-        with TemporaryDirectory() as folder:
-            for name, text in run.files.items():
-                Path(folder, name).write_text(text, encoding="utf-8")
-            self.client.log_artifacts(info.run_id, folder)
+        for name, text in run.files.items():
+            self.client.log_text(info.run_id, text, name)
         self.client.set_terminated(info.run_id, run.status, info.start_time + _milliseconds(run.seconds))
 
     def _experiment(self, name: str) -> str:

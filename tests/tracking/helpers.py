@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import requests
 
-from nodecwr.experiment.results import METRICS, RULE_COLUMNS, CellResult
+from nodecwr.experiment.results import METRICS, RULE_COLUMNS, CellResult, TrialResult
 from nodecwr.tracking.store import QUIET
 from nodecwr.tracking.tracker import Tracker
 
@@ -34,10 +34,32 @@ def made_up_cell(aim=0.5, objective="cost", data="cora", rules=("native", "chow"
     return CellResult(identity, keys, f"{data} {AIMS[objective]}={aim}", pd.DataFrame(rows), curves)
 
 
+def made_up_trial(number, state="complete", search="cell"):
+    """The higher its number, the higher its lr and the lower its risk."""
+    params, risk = {"lr": (number + 1) / 100, "loss": ["ce", "mse"][number % 2]}, 0.5 / (number + 1)
+    failed = state == "failed"
+    return TrialResult(
+        search=search,
+        search_label="cora d=0.5",
+        search_keys=made_up_cell().keys | {"lr": 0.005},
+        goals=["val_risk"],
+        maximize=False,
+        identity=f"{search}{number}",
+        number=number,
+        state=state,
+        params=params,
+        value=np.nan if failed else risk,
+        metrics={} if failed else {"val_risk": risk, "val_accuracy": np.nan},
+        seconds=2.0,
+        epochs=90,
+        curves={} if failed else {0: np.linspace([2, 3], [1, risk], 90)},
+    )
+
+
 def track(out, cells, name="grid", uri=None):
     with Tracker(out, name, uri) as tracker:
         for cell in cells:
-            tracker.log_cell(cell)
+            tracker.log(cell)
     return tracker
 
 

@@ -18,11 +18,11 @@ import pytest
 from nodecwr.errors import InputError
 from nodecwr.tracking import migration
 from nodecwr.tracking.client import connect
-from nodecwr.tracking.runs import describe_runs
+from nodecwr.tracking.runs import describe_runs, describe_search, run_identities
 from nodecwr.tracking.store import RUN_TAG, Store
 from nodecwr.tracking.tracker import Tracker
 from nodecwr.tracking.writer import Writer
-from tests.tracking.helpers import all_runs, made_up_cell, make_older, track, unused_port
+from tests.tracking.helpers import all_runs, made_up_cell, made_up_trial, make_older, track, unused_port
 
 CELLS = [made_up_cell(0.5), made_up_cell(0.7, "coverage"), made_up_cell(0.5, data="/graphs/my 'own'.npz")]
 
@@ -147,6 +147,35 @@ def test_a_rule_with_its_own_aim_is_named_for_it():
     assert (run.name, run.metrics["d"]) == ("cost d=0.5 · chow d=0.2", 0.2)
 
 
+def test_each_trial_is_one_run_under_its_search_however_often_it_is_run_or_extended(out):
+    trials = [made_up_trial(number, state) for number, state in enumerate(["complete", "pruned", "failed"])]
+    assert track(out, trials[:2], "tune").problem is None
+    again = Writer(Store(out), "tune")  # as for a server, whose runs the tracker cannot look up
+    for trial in [*trials, made_up_trial(0, search="another")]:
+        again.write(trial)
+    runs = [run for run in all_runs(again.client) if run.data.tags["sweep"] == "tune"]
+    searches = {run.info.run_id: run for run in runs if run.info.run_name == "cost d=0.5 in tune"}
+    first, pruned, failed = sorted(
+        (run for run in runs if run.data.tags.get("search") == describe_search("tune", trials[0]).identity),
+        key=lambda run: run.data.metrics["trial"],
+    )
+    assert (len(runs), len(searches)) == (6, 2)
+    [search] = {searches[run.data.tags["mlflow.parentRunId"]].info.run_id for run in (first, pruned, failed)}
+    search = searches[search]
+    assert search.info.end_time - search.info.start_time == 3 * 2000
+    assert search.data.params["minimize"] == "val_risk" and "lr" not in search.data.params
+    assert pruned.data.params == {"lr": "0.02", "loss": "mse", "state": "pruned"}
+    assert pruned.data.metrics == {
+        "val_risk": 0.25,
+        "trial": 1,
+        "epochs": 90,
+        "train_objective": 1,
+        "val_monitor": 0.25,
+    }
+    assert [run.info.status for run in (search, first, pruned, failed)] == [*["FINISHED"] * 3, "FAILED"]
+    assert Store(out).finished_runs() >= {identity for one in trials for identity in run_identities("tune", one)}
+
+
 def test_a_rerun_changes_nothing(out):
     before = (out / "mlflow.db").read_bytes()
     assert track(out, CELLS).unsynced == 0
@@ -192,7 +221,7 @@ def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):
 def test_an_interrupt_does_not_wait_for_the_backlog(out):
     with pytest.raises(KeyboardInterrupt), Tracker(out, "long") as tracker:
         for step in range(1, 50):
-            tracker.log_cell(made_up_cell(step / 50))
+            tracker.log(made_up_cell(step / 50))
         raise KeyboardInterrupt
     assert tracker.unsynced > 0
     assert not writers()

@@ -13,10 +13,11 @@ from playwright.sync_api import expect, sync_playwright
 from nodecwr.cli import main
 from nodecwr.tracking.store import Store
 from nodecwr.tracking.writer import Writer
-from tests.tracking.helpers import made_up_cell, unused_port
+from tests.tracking.helpers import made_up_cell, made_up_trial, unused_port
 
 LAPTOP = {"width": 1280, "height": 800}
 RUNS = 104  # MLflow loads 100 unless it is told otherwise
+TRIALS = 5
 PATIENCE = 120_000
 
 
@@ -28,6 +29,8 @@ def links(tmp_path_factory):
     for step in range(1, RUNS // 4 + 1):
         for objective in ("cost", "coverage"):
             writer.write(made_up_cell(step / 40, objective))
+    for number in range(TRIALS):
+        writer.write(made_up_trial(number))
     command = [sys.executable, "-m", "nodecwr", "ui", "--out", out, "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
         try:
@@ -79,6 +82,15 @@ def test_the_printed_link_shows_every_run_on_a_chart_that_survives_back_and_relo
     assert_every_run_is_on_a_readable_chart(page)
 
 
+def test_a_search_has_a_link_to_its_trials_in_parallel_coordinates_the_best_first(links, page):
+    page.goto(links["Trials of cost d=0.5 in grid"])
+    expect(page.locator(".parcoords .dimension .label")).to_have_text(
+        ["lr", "loss", "epochs", "val_risk"], timeout=PATIENCE
+    )
+    names = [f"trial {number}" for number in reversed(range(TRIALS))]
+    expect(page.get_by_role("link", name=re.compile("^(trial|cost|coverage) "))).to_have_text(names)
+
+
 def test_the_link_keeps_the_charts_that_the_user_added(links, page):
     page.route("**/static-files/**", lambda route: route.abort())  # the storage is the subject, not the UI
     stored = "Object.keys(localStorage).find(key => key.includes('ExperimentPage'))"
@@ -97,7 +109,8 @@ def test_the_link_keeps_the_charts_that_the_user_added(links, page):
 
 def test_the_server_serves_artifacts_and_refuses_other_sites(links):
     home = links["Charts of cora"].partition("/charts")[0]
-    search = f"{home}/ajax-api/2.0/mlflow/runs/search", None, {"experiment_ids": ["1"], "max_results": 1}
+    query = {"experiment_ids": ["1"], "filter": "params.rule = 'chow'", "max_results": 1}
+    search = f"{home}/ajax-api/2.0/mlflow/runs/search", None, query
     run = requests.post(*search).json()["runs"][0]["info"]["run_id"]
     assert requests.get(f"{home}/get-artifact", {"run_uuid": run, "path": "seeds.csv"}).text.startswith("seed,")
     assert requests.post(*search, headers={"Origin": "http://other.example"}).status_code == 403
