@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from io import BytesIO
 from itertools import islice
 from math import ceil
@@ -18,6 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from nodecwr.core.types import FloatArray
 from nodecwr.files import atomic_write
 
 # Okabe and Ito's palette, less its yellow, then two of Paul Tol's. Every colour has its own marker too.
@@ -105,7 +106,10 @@ ERROR = Axis("Error on answered nodes (%)", percent=True)
 
 @dataclass(frozen=True)
 class Chart:
-    """`name` is its file name when exported, and `panels` are keyed by title."""
+    """`name` is its file name when exported, and `panels` are keyed by title.
+
+    All panels have the same axes, which also hold the lines of the charts that stand `beside` this one.
+    """
 
     name: str
     title: str
@@ -113,6 +117,7 @@ class Chart:
     x: Axis
     y: Axis
     panels: dict[str, list[Line]] = field(default_factory=dict)
+    beside: Sequence["Chart"] = ()
 
     def __bool__(self) -> bool:
         return bool(self.panels)
@@ -132,7 +137,6 @@ class Chart:
             for title, lines in islice(self.panels.items(), most):
                 for drawn in list(axes.lines):
                     drawn.remove()
-                axes.relim()
                 _draw(axes, lines)
                 pictures[title] = _svg(figure)
         return pictures
@@ -158,8 +162,16 @@ class Chart:
             with atomic_write(path) as temporary:
                 figure.savefig(temporary, format=path.suffix[1:], dpi=150)
 
+    @cached_property
+    def _points(self) -> FloatArray:
+        """(x, y) of all that the axes must hold."""
+        lines = [line for chart in (self, *self.beside) for own in chart.panels.values() for line in own]
+        ends = [(line.x, y) for line in lines if not line.guide for y in (line.y, *(line.spread or ()))]
+        return np.hstack([np.empty((2, 0)), *(np.array(end, dtype=float) for end in ends)]).T
+
     def _label(self, axes: Axes) -> None:
         axes.set(xscale="log" if self.x.log else "linear", yscale="log" if self.y.log else "linear")
+        axes.update_datalim(self._points)
         if not self.x.label:
             axes.set_axis_off()
         for drawn, axis in ((axes.xaxis, self.x), (axes.yaxis, self.y)):

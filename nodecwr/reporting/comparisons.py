@@ -81,8 +81,14 @@ def compare(results: GroupedResults) -> Comparisons:
                     found.points.extend(points)
                     if verdict.seeds:
                         found.verdicts.append(verdict)
-    found.verdicts.sort(key=lambda one: FIRST_FACTORS.index(one.factor) if one.factor in FIRST_FACTORS else inf)
+    found.verdicts.sort(key=_place)
     return found
+
+
+def _place(verdict: Comparison) -> float:
+    if verdict.arms[0].on_frontier and verdict.others[0].on_frontier:
+        return -1  # what such a search is run for
+    return FIRST_FACTORS.index(verdict.factor) if verdict.factor in FIRST_FACTORS else inf
 
 
 def _pairs(results: GroupedResults, methods: list[Method]) -> Iterator[tuple[str, Method, Method]]:

@@ -8,19 +8,31 @@ from nodecwr.flat_keys import TRAINED_COST
 from nodecwr.reporting.comparisons import BETTER, HIGH_COST, PLAIN, UNCLEAR, UNTESTED, WORSE, Comparison, has_high_cost
 from nodecwr.reporting.grouping import Arm, GroupedResults, best_at_middle_aim, grouped, priced, split_by
 from nodecwr.reporting.page import Finding
+from nodecwr.reporting.price_list import choice_finding
+from nodecwr.reporting.prices import Choice
 from nodecwr.reporting.published import published
 from nodecwr.reporting.sweep_tables import loses_to_trivial
 from nodecwr.reporting.tables import Row, Table
-from nodecwr.reporting.wording import counted, describe, figure, interval, key_name, value_name
+from nodecwr.reporting.wording import counted, describe, figure, interval, key_name, listed, value_name
 
 MOST_GRAPHS = 5
 MOST_CONTESTS = 6
+OUTCOMES = {
+    "risk": {BETTER: "costs less", WORSE: "costs more", UNCLEAR: "is not clearly cheaper or dearer"},
+    "accuracy": {
+        BETTER: "is more accurate",
+        WORSE: "is less accurate",
+        UNCLEAR: "is not clearly more or less accurate",
+    },
+}
 
 
-def findings(results: GroupedResults, verdicts: list[Comparison]) -> list[Finding]:
+def findings(results: GroupedResults, verdicts: list[Comparison], choices: list[list[Choice]]) -> list[Finding]:
     arms = [arm for arm in results.arms if not isnan(arm.mean("coverage"))]
-    best = [_best(results, same) for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
-    overall = [*_areas(results), *_contests(verdicts)[:MOST_CONTESTS], *_trivial(arms)]
+    firsts = [split_by(same, results.problem_keys)[0] for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
+    chosen = {own[0].problem: choice_finding(own) for own in choices}
+    best = [chosen.get(results.problem(first[0])) or _best(results, first) for first in firsts]
+    overall = [*_areas(results), *_contests(verdicts)[:MOST_CONTESTS], *_trivial(results, arms)]
     # With several graphs, what holds across them says more than each one's winner.
     return [*(overall + best if best[1:] else best + overall), *_beside_papers(arms)]
 
@@ -34,8 +46,7 @@ def warnings(results: GroupedResults) -> list[Finding]:
 
 
 def _best(results: GroupedResults, arms: list[Arm]) -> Finding:
-    """The best method for a graph's first problem, at its middle d or c."""
-    arms = split_by(arms, results.problem_keys)[0]
+    """The best method for a problem, at its middle d or c."""
     arm = best_at_middle_aim(arms)
     rivals = [other for other in arms if other.values(results.aim_keys) == arm.values(results.aim_keys)]
     chosen = results.method(arm) + (" is best on validation. It" if len(rivals) > 1 else "")
@@ -45,7 +56,7 @@ def _best(results: GroupedResults, arms: list[Arm]) -> Finding:
         text = f"{chosen} answers {arm.mean('coverage'):.1%} of test nodes{right}."
     if arm.cost:
         text += (
-            f" Its risk is {arm.shown('risk')}, against {figure('risk', arm.mean('error'))} for answering all"
+            f" Its risk is {arm.shown('risk')}, against {figure('risk', results.answer_all(arm))} for answering all"
             f" and {figure('risk', arm.cost)} for rejecting all."
         )
     return Finding(f"{describe(arm.keys, [*results.problem_keys, *results.point_keys])}:", text)
@@ -56,19 +67,20 @@ def _areas(results: GroupedResults) -> list[Finding]:
         return []
     return [
         Finding(
-            f"AURC on {results.problem(arms[0])}, lower being better:",
+            f"Error among answers, averaged over every coverage (AURC), on {results.problem(arms[0])}:",
             "; ".join(f"{arm.keys.get('method') or results.method(arm)} {arm.shown('aurc')}" for arm in arms) + ".",
         )
         for arms in split_by(results.best_rankers(), results.problem_keys)[:MOST_GRAPHS]
     ]
 
 
-def _trivial(arms: list[Arm]) -> list[Finding]:
+def _trivial(results: GroupedResults, arms: list[Arm]) -> list[Finding]:
     counts = [
-        f"{sum(map(loses_to_trivial, same))} of {counted(len(same), 'setting')} for {_family(same[0])}"
+        f"{sum(loses_to_trivial(results, arm) for arm in same)} of {counted(len(same), 'setting')} "
+        f"of {_family(same[0])}"
         for same in split_by(priced(arms), ["objective", "rule"])
     ]
-    return [Finding("A trivial policy has lower risk in", f"{'; '.join(counts)}.")] if counts else []
+    return [Finding("Answering all nodes, or rejecting all, costs less than", f"{listed(counts)}.")] if counts else []
 
 
 def scoreboard(verdicts: list[Comparison]) -> Table:
@@ -97,44 +109,62 @@ def _contests(verdicts: list[Comparison]) -> list[Finding]:
 
 
 def _contest(verdict: Comparison) -> str:
+    """Who meets whom, and under which rules."""
     factor, arm, other = verdict.factor, verdict.arms[0], verdict.others[0]
     if factor == PLAIN:
         return f"{_family(arm)} against a threshold on a plain model"
-    contest = f"{describe(arm.keys, [factor])} against {describe(other.keys, [factor])}"
+    if factor == "objective":
+        names = " against ".join(value_name(factor, one.keys[factor]) for one in (arm, other))
+        variant = {"frontier": ", both on their tuned frontiers", "tuned": ", both tuned", "untuned": ", both untuned"}
+        return f"{names}{variant.get(arm.keys.get('variant', ''), '')}, under {_rules([arm, other])}"
+    contest = f"{_side(arm, factor)} against {_side(other, factor)}"
     if factor in ("rule", "variant"):
-        contest = contest.capitalize()
-    if factor in ("objective", "method", "rule") or not arm.rejects:
+        contest = contest[0].upper() + contest[1:]
+    if factor == "rule":
+        return f"{contest}, on {value_name('objective', arm.keys['objective'])} models"
+    if factor == "method" or not arm.rejects:
         return contest
     costs = f" at d {'≥' if has_high_cost(arm) else '<'} {HIGH_COST}" if TRAINED_COST in arm.keys else ""
     return f"{contest}, for {_family(arm)}{costs if factor == 'smoothing' else ''}"
+
+
+def _side(arm: Arm, factor: str) -> str:
+    """Never a bare "coverage", which names an objective, a rule and a figure."""
+    if factor == "rule":
+        return _rules([arm])
+    return describe(arm.keys, [factor]) + (f" under {_rules([arm])}" if factor == "method" and arm.rejects else "")
 
 
 def _tally(verdicts: list[Comparison]) -> str:
     sentences = []
     for same in grouped(verdicts, lambda verdict: verdict.metric):
         first, count = same[0], Counter(verdict.verdict for verdict in same)
+        words = OUTCOMES[first.metric]
         if len(same) == 1:
             difference, low, high = first.over_seeds_and_nodes
             size = figure(first.metric, difference, "+") + (" points" if first.metric == "accuracy" else "")
-            outcome = f"{first.verdict}, {size} (95% interval {interval(first.metric, low, high, '+')})"
+            outcome = f"{words[first.verdict]}: {size} (95% interval {interval(first.metric, low, high, '+')})"
         else:
-            clear = [f"{verdict} in {count[verdict]}" for verdict in (BETTER, WORSE) if count[verdict]]
-            outcome = f"{' and '.join(clear) or f'{UNCLEAR} in {len(same)}'} of {len(same)} comparisons"
-        sentences.append(f"{first.measure.capitalize()}: {outcome}.")
+            clear = [f"{words[verdict]} in {count[verdict]}" for verdict in (BETTER, WORSE) if count[verdict]]
+            outcome = f"{listed(clear) or f'{words[UNCLEAR]} in {len(same)}'} of {len(same)} comparisons"
+        matched = "Answering as many nodes, the" if first.arms[0].rejects else "The"
+        sentences.append(f"{'At the same d, the' if first.metric == 'risk' else matched} first {outcome}.")
     return " ".join(sentences)
 
 
 def _league(factor: str, verdicts: list[Comparison]) -> Finding:
     wins, losses = Counter[str](), Counter[str]()
     for verdict in verdicts:
-        one, other = (value_name(factor, arms[0].keys[factor]) for arms in (verdict.arms, verdict.others))
+        one, other = (_side(arms[0], factor) for arms in (verdict.arms, verdict.others))
         for name, won, lost in ((one, BETTER, WORSE), (other, WORSE, BETTER)):
             wins[name] += verdict.verdict == won
             losses[name] += verdict.verdict == lost
     ranked = sorted(wins, key=lambda name: losses[name] - wins[name])
-    records = "; ".join(f"{name} wins {wins[name]} and loses {losses[name]}" for name in ranked)
-    clear = f"{wins.total()} of {len(verdicts)} comparisons"
-    text = f"{records}. Chance alone would make up to 5% look clear." if wins.total() else ""
+    records = "; ".join(f"{name} is better in {wins[name]} and worse in {losses[name]}" for name in ranked)
+    rejecting = [arm for one in verdicts for arm in (one.arms[0], one.others[0]) if arm.rejects]
+    under = f" under {_rules(rejecting)}" if rejecting and factor not in ("rule", "method") else ""
+    clear = f"{wins.total()} of {len(verdicts)} comparisons{under}"
+    text = f"Of those, {records}. Chance alone would make up to 5% look clear." if wins.total() else ""
     return Finding(f"The choice of {key_name(factor)} makes a clear difference in {clear}.", text)
 
 
@@ -150,4 +180,9 @@ def _beside_papers(arms: list[Arm]) -> list[Finding]:
 
 
 def _family(arm: Arm) -> str:
-    return f"{value_name('objective', arm.keys['objective'])} ({arm.keys['rule']} rule)"
+    return f"{value_name('objective', arm.keys['objective'])} under {_rules([arm])}"
+
+
+def _rules(arms: list[Arm]) -> str:
+    names = list(dict.fromkeys(arm.keys["rule"] for arm in arms))
+    return f"the {listed(names)} rule{'s' if names[1:] else ''}"

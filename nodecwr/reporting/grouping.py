@@ -18,6 +18,8 @@ AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK]
 LESSER_AIM_KEYS = [RULE_DELTA, TRAINED_COST, TRAINED_COVERAGE]
 NAMING_KEYS = ["objective", "backbone", "loss", "rule"]
 MOST_LEVELS = 4  # a number that takes more values than this is an axis, not a choice between methods
+RUN_COLUMNS = ["seed", "status", "epochs", "seconds", "fit", "threshold"]
+RUN_COLUMNS += ["val_coverage", "val_accuracy", "test_coverage", "test_accuracy"]
 
 Item = TypeVar("Item")
 
@@ -26,7 +28,8 @@ Item = TypeVar("Item")
 class Arm:
     """One cell under one rule, with all its seeds.
 
-    `keys` holds only the keys that have a value, and not those that a search chose, which are in `tuned`.
+    `keys` holds only the keys that have a value, and not those that a search chose, which are in `tuned`. The
+    exceptions are d and c, which place a frontier's points as they do a grid's.
     `summary` is the arm's row of `Sweep.summary`, and `runs` are its rows of `Sweep.results`.
     """
 
@@ -42,12 +45,17 @@ class Arm:
 
     @property
     def cost(self) -> float | None:
-        return self.keys.get(RULE_COST)
+        """The price of a rejection. On a frontier d is none, but a setting that the search moved."""
+        return None if self.on_frontier else self.keys.get(RULE_COST)
 
     @property
     def aims_at_cost(self) -> bool:
         """Other rules may have a d too, but only to put a price on what they decide."""
         return bool(self.rejects and self.cost and not any(self.values(AIM_KEYS[1:])))
+
+    @property
+    def on_frontier(self) -> bool:
+        return self.keys.get("variant") == "frontier"
 
     @property
     def finished(self) -> list[dict[str, Any]]:
@@ -93,6 +101,10 @@ class GroupedResults:
         levels = self._varying(LEVELS)
         self.problem_keys = ["data", *levels, *self._needed(PROBLEM_KEYS[3:], ["data", *levels])]
         self.arms = [arm for problem in split_by(self.arms, self.problem_keys) for arm in problem]
+        self._most_accurate = {
+            problem[0].values(self.problem_keys): best_on_validation(problem, "error")
+            for problem in split_by(self.arms, self.problem_keys)
+        }
         named = self._varying(["method"])
         naming = [key for key in self._varying(NAMING_KEYS) if self._needed([key], named)]
         naming = [*named, *naming, *self._varying(["variant"])]
@@ -118,6 +130,23 @@ class GroupedResults:
 
     def problem(self, arm: Arm) -> str:
         return describe(arm.keys, self.problem_keys)
+
+    def model(self, arm: Arm) -> str:
+        """Its name without the rule, which is all that matters when no node is rejected."""
+        keys = dict.fromkeys(["objective", *self.method_keys, TRAINED_COST, TRAINED_COVERAGE, *self.swept_keys])
+        return describe(arm.keys, [key for key in keys if key not in RULE_COLUMNS])
+
+    def most_accurate(self, arm: Arm) -> Arm:
+        """The model behind "answer all": of those with this arm's problem, that with the lowest validation error."""
+        return self._most_accurate[arm.values(self.problem_keys)]
+
+    def answer_all(self, arm: Arm, part: str = "test") -> float:
+        return self.most_accurate(arm).mean("error", part)
+
+    def of_frontier_searches(self) -> list[Arm]:
+        """Their points, and the untuned cells that they started from."""
+        searched = {arm.summary["grid_cell"] for arm in self.arms if arm.on_frontier}
+        return [arm for arm in self.arms if arm.summary["grid_cell"] in searched]
 
     def best_rankers(self) -> list[Arm]:
         """For each problem and way of ranking nodes, the arm with the lowest validation AURC."""
@@ -183,15 +212,14 @@ def priced(arms: Sequence[Arm]) -> list[Arm]:
 
 
 def _arms(sweep: Sweep, name: str) -> Iterable[Arm]:
-    identity = ["cell", *RULE_COLUMNS]
-    runs = sweep.results[[*identity, "seed", "status", "epochs", "seconds", "fit", "threshold"]]
-    by_arm = defaultdict(list)
-    for run in runs.to_dict("records"):
-        by_arm[tuple(_given(run, identity).items())].append(run)
-    for summary in sweep.summary.to_dict("records"):
+    identity, by_arm = ["cell", *RULE_COLUMNS], defaultdict(list)
+    for table in sweep.results, sweep.frontier_results:
+        for run in table[[*identity, *RUN_COLUMNS]].to_dict("records"):
+            by_arm[tuple(_given(run, identity).items())].append(run)
+    searched = [key for key in sweep.key_columns if key in sweep.trials and key not in LESSER_AIM_KEYS]
+    for summary in (row for table in (sweep.summary, sweep.frontier) for row in table.to_dict("records")):
         keys = {**_given(summary, [*sweep.key_columns, "variant", *RULE_COLUMNS]), "sweep": name}
-        searched = [key for key in sweep.key_columns if summary["variant"] == "tuned" and key in sweep.trials]
-        tuned = {key: keys.pop(key) for key in searched if key in keys}
+        tuned = {key: keys.pop(key) for key in searched if key in keys and summary["variant"] != "untuned"}
         yield Arm(sweep, keys, tuned, summary, by_arm[tuple(_given(summary, identity).items())])
 
 

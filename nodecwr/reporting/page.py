@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nodecwr.files import atomic_write, write_csv
 from nodecwr.reporting.charts import Chart, swatch_svg
 from nodecwr.reporting.tables import Table
+from nodecwr.reporting.wording import counted
 
 MOST_ROWS = 1000
 MOST_PANELS = 18
@@ -55,7 +56,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters.update(swatch=swatch_svg, svg_uri=_svg_uri)
+        environment.filters.update(swatch=swatch_svg, svg_uri=_svg_uri, counted=counted)
         environment.tests.update(
             chart=lambda block: isinstance(block, Chart), table=lambda block: isinstance(block, Table)
         )

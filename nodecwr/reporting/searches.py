@@ -1,27 +1,89 @@
 """What the sweeps' Optuna searches did: progress, what mattered, and tuned beside untuned."""
 
+from collections.abc import Mapping, Sequence
 from math import nan
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nodecwr.experiment.results import Sweep
+from nodecwr.flat_keys import SYMBOLS
 from nodecwr.metrics import METRICS
 from nodecwr.reporting.charts import ANSWER_ALL, GUIDE, Axis, Chart, Line, Style
 from nodecwr.reporting.grouping import Arm, GroupedResults, grouped
-from nodecwr.reporting.sweep_tables import exact_figures, headline_figures, identity
+from nodecwr.reporting.sweep_tables import FOLDED_ABOVE, exact_figures, headline_figures, identity
 from nodecwr.reporting.tables import Row, Table
-from nodecwr.reporting.wording import describe, key_name, value_name
+from nodecwr.reporting.wording import describe, figure, key_name, value_name
 
 TRIAL_STYLES = {
     "complete": Style.nth(0).unjoined(),
     "pruned": Style("#888888", "x", "none"),
+}
+GOAL_NAMES = {
+    "aurc": "AURC",
+    "augrc": "AUGRC",
+    "ece": "ECE",
+    "ap": "AP",
+    "macro_f1": "macro F1",
+    "brier": "Brier score",
 }
 BEST = Style(Style.nth(1).colour)
 
 
 def search_blocks(results: GroupedResults) -> list[Chart | Table]:
     searches = [arms[0] for arms in _searched_cells(results)]
-    return [_winners(results), _progress(results, searches), _importance(searches)]
+    for_one_figure = [arm for arm in searches if len(_goals(arm.sweep)) == 1]
+    return [_winners(results), _progress(results, for_one_figure), _importance(searches), _trials(results)]
+
+
+def trials_made(sweeps: Sequence[Sweep]) -> tuple[int, int]:
+    """How many trials, and how many fits they took."""
+    fits = [_fits(sweep, trial) for sweep in sweeps for trial in sweep.trials.to_dict("records")]
+    return len(fits), sum(fits)
+
+
+def _fits(sweep: Sweep, trial: Mapping[str, Any]) -> int:
+    if "fits" in trial:
+        return trial["fits"]
+    return 1 if trial["state"] == "pruned" else sweep.plan.space["tune"]["seeds"]  # as format 1 pruned
+
+
+def _goals(sweep: Sweep) -> list[str]:
+    return [sweep.plan.minimize] if sweep.plan.minimize else sweep.plan.maximize
+
+
+def _goal_name(goal: str) -> str:
+    name = goal.removeprefix("val_")
+    return f"Validation {GOAL_NAMES.get(name, name.replace('_', ' '))}"
+
+
+def _search_name(results: GroupedResults, arm: Arm) -> str:
+    """By the keys that it did not move."""
+    moved = {key for key in arm.keys if key in arm.sweep.trials}
+    moved |= {key.replace("objective.", "rule.") for key in moved}
+    return describe(arm.keys, [key for key in results.keys if key not in {"rule", "variant", *moved}])
+
+
+def _trials(results: GroupedResults) -> Table:
+    rows, searches = [], _searched_cells(results)
+    for arms in searches:
+        sweep, name, goals = arms[0].sweep, _search_name(results, arms[0]), _goals(arms[0].sweep)
+        tried = _own_rows(sweep.trials, arms[0])
+        searched = [key for key in sweep.key_columns if key in tried and tried[key].notna().any()]
+        chosen = {arm.summary["number"] for arm in arms if arm.on_frontier}
+        if len(goals) == 1 and len(values := tried["value"][tried["state"] == "complete"]):
+            chosen = {tried["number"][values.idxmin() if sweep.plan.minimize else values.idxmax()]}
+        for trial in tried.to_dict("records"):
+            won = trial["number"] in chosen
+            shown = {"Search": name if searches[1:] else "", "Trial": str(trial["number"])}
+            shown["Outcome"] = ("on the frontier" if goals[1:] else "chosen") if won else trial["state"]
+            shown |= {_goal_name(goal): figure("aurc", trial.get(goal, trial["value"])) for goal in goals}
+            shown |= {"Fits": str(_fits(sweep, trial)), "Epochs": str(trial.get("epochs", ""))}
+            shown |= {SYMBOLS.get(key, key_name(key)): value_name(key, trial[key]) for key in searched}
+            rows.append(Row(shown, {"search": name, **trial, "chosen": won}, "good" if won else ""))
+    note = "Means over each trial's seeds. A pruned trial shows its first seed, at the epoch at which it was stopped."
+    return Table("trials", "Every trial", note, rows, len(rows) > FOLDED_ABOVE, leading=("Search", "Trial", "Outcome"))
 
 
 def _own_rows(table: pd.DataFrame, arm: Arm) -> pd.DataFrame:
@@ -42,7 +104,7 @@ def _winners(results: GroupedResults) -> Table:
             values = {key: (arm.keys | arm.tuned).get(key) for key in searched}
             shown |= {key_name(key): value_name(key, value) for key, value in values.items()}
             shown |= {"Seeds": str(len(arm.finished))} | headline_figures(results, arm)
-            exact |= values | exact_figures(arm, METRICS)
+            exact |= values | exact_figures(results, arm, METRICS)
             rows.append(Row(shown, exact))
     note = "Test figures, under the rule that the search used. Validation nodes alone chose the tuned values."
     notes = dict.fromkeys(own for sweep in results.sweeps for own in sweep.notes)
@@ -50,7 +112,7 @@ def _winners(results: GroupedResults) -> Table:
 
 
 def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
-    panels, keys = {}, [key for key in results.keys if key not in ("rule", "variant")]
+    panels = {}
     for arm in searches:
         tried = _own_rows(arm.sweep.trials, arm)
         by_state = {state: tried[tried["state"] == state] for state in TRIAL_STYLES}
@@ -61,16 +123,17 @@ def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
         ]
         if len(complete := by_state["complete"]):
             steps = np.append(np.repeat(complete["number"], 2)[1:], tried["number"].max())
-            lines.append(Line("Best so far", steps, np.repeat(complete["value"].cummin(), 2), BEST))
+            best = complete["value"].cummin() if arm.sweep.plan.minimize else complete["value"].cummax()
+            lines.append(Line("Best so far", steps, np.repeat(best, 2), BEST))
         if arm.sweep.plan.minimize == "val_risk":
             ends = [0, len(tried) - 1]
-            lines.append(Line("Answer all, untuned", ends, [arm.mean("error", "val")] * 2, ANSWER_ALL))
+            lines.append(Line("Answer all", ends, [results.answer_all(arm, "val")] * 2, ANSWER_ALL))
             lines.append(Line("Reject all", ends, [arm.cost or nan] * 2, GUIDE, guide=True))
         failed = (tried["state"] == "failed").sum()
-        panels[describe(arm.keys, keys) + (f" ({failed} failed)" if failed else "")] = lines
-    note = "Lower is better. A pruned trial shows its first seed only."
-    metric = " or ".join(dict.fromkeys(sweep.plan.minimize or "" for sweep in results.sweeps if len(sweep.trials)))
-    y = Axis(metric.replace("val_", "validation ").replace("_", " ").capitalize().replace("aurc", "AURC"))
+        panels[_search_name(results, arm) + (f" ({failed} failed)" if failed else "")] = lines
+    better = " or ".join(dict.fromkeys("lower" if arm.sweep.plan.minimize else "higher" for arm in searches))
+    note = f"{better.capitalize()} is better. A pruned trial shows its first seed only, when it was stopped."
+    y = Axis(" or ".join(dict.fromkeys(_goal_name(_goals(arm.sweep)[0]) for arm in searches)))
     return Chart("search_progress", "Search progress", note, Axis("Trial", whole=True), y, panels)
 
 

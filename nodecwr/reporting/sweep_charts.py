@@ -1,6 +1,7 @@
 """The charts of a sweep's report. Each has no panels when the results hold nothing for it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import isnan
 
 import numpy as np
@@ -8,18 +9,21 @@ import numpy as np
 from nodecwr.flat_keys import RULE_COST
 from nodecwr.metrics import risk_coverage_curve
 from nodecwr.reporting.charts import ANSWER_ALL, COLOURS, COVERAGE, DASHES, ERROR, GUIDE, Axis, Chart, Line, Style
-from nodecwr.reporting.grouping import MOST_LEVELS, Arm, GroupedResults, best_on_validation, grouped, priced, split_by
+from nodecwr.reporting.grouping import MOST_LEVELS, Arm, GroupedResults, grouped, priced, split_by
+from nodecwr.reporting.prices import Choice
 from nodecwr.reporting.published import published
-from nodecwr.reporting.wording import METRIC_NAMES, axis_name, describe, key_name
+from nodecwr.reporting.wording import ANSWER_ALL_MEANS, METRIC_NAMES, axis_name, describe, key_name
 
 ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
 RISK = Axis("0-d-1 risk")
+COST = Axis(axis_name(RULE_COST))
 UNSEEN = Style("none")
 MOST_LINES = 6
 COVERAGES = np.linspace(0.02, 1, 99)
 BARS = "Bars span one standard deviation over seeds."
 
 Draw = Callable[[str, list[Arm], Style], Line]
+Trivial = Callable[[list[Arm]], list[Line]]
 
 
 def accuracy_against_coverage(results: GroupedResults) -> list[Chart]:
@@ -32,7 +36,7 @@ def accuracy_against_coverage(results: GroupedResults) -> list[Chart]:
         plain = [arm for arm in thresholds if arm.keys["objective"] == "plain"]
         parts = {("", ": native rules"): [*native, *plain], ("_thresholds", ": thresholds on confidence"): thresholds}
     note = f"Each point is one d or c. Higher and further right is better. {BARS}"
-    return [
+    charts = [
         Chart(
             f"accuracy_coverage{suffix}",
             f"Accuracy against coverage{subject}",
@@ -43,17 +47,49 @@ def accuracy_against_coverage(results: GroupedResults) -> list[Chart]:
         )
         for (suffix, subject), part in parts.items()
     ]
+    return [replace(chart, beside=charts) for chart in charts]
+
+
+def frontiers(results: GroupedResults) -> Chart:
+    arms = results.of_frontier_searches()
+    panels = _panels(results, arms, results.problem_keys, results.method_keys, _accuracy_coverage_line(results))
+    note = (
+        "Each point of a frontier is a trial that no other beat in both accuracy and coverage on validation nodes. "
+        f"On test nodes, as here, it may fall behind. Higher and further right is better. {BARS}"
+    )
+    return Chart("frontier", "The tuned frontiers, on test nodes", note, COVERAGE, ACCURACY, panels)
 
 
 def risk_against_cost(results: GroupedResults) -> Chart:
     arms = _along(results, priced(results.arms), [RULE_COST])
     line = _metric_line(RULE_COST, "risk")
-    panels = _panels(results, arms, results.problem_keys, results.method_keys, line, trivial_along=RULE_COST)
+    panels = _panels(results, arms, results.problem_keys, results.method_keys, line, _trivial(results, RULE_COST))
     note = (
-        "A wrong answer costs 1 and a rejection d, so lower is better. A method is worth having only below "
-        f"both trivial policies. Answer all is the model best on validation, a plain one if there is any. {BARS}"
+        "Each method at the d that it was trained or set for. A wrong answer costs 1 and a rejection d, so lower is "
+        f"better. A method is worth having only below both trivial policies. {ANSWER_ALL_MEANS} {BARS}"
     )
-    return Chart("risk_cost", "Risk against the cost of rejection", note, Axis(axis_name(RULE_COST)), RISK, panels)
+    return Chart("risk_cost", "Risk against the cost of rejection", note, COST, RISK, panels)
+
+
+def price_against_cost(results: GroupedResults, choices: Sequence[Choice]) -> Chart:
+    def line(label: str, arms: list[Arm], style: Style) -> Line:
+        own = prices[results.problem(arms[0]), results.method(arms[0])]
+        costs, risk, deviation = np.array([(price.cost, price.risk, price.deviation) for price in own]).T
+        return Line(label, costs, risk, style, ((risk - deviation).clip(0, 1), risk + deviation))
+
+    def trivial(arms: list[Arm]) -> list[Line]:
+        costs = [choice.cost for choice in choices if choice.problem == results.problem(arms[0])]
+        return _trivial_along_cost(costs, results.answer_all(arms[0]))
+
+    every = [(choice.problem, price) for choice in choices for price in choice.prices]
+    prices = {
+        (same[0][0], same[0][1].method): [price for _, price in same]
+        for same in grouped(every, lambda pair: (pair[0], pair[1].method))
+    }
+    arms = list(dict.fromkeys(price.arm for _, price in every if price.arm))
+    panels = _panels(results, arms, results.problem_keys, results.method_keys, line, trivial)
+    note = f"Each method at the setting that validation chooses for each d. Lower is better. {ANSWER_ALL_MEANS} {BARS}"
+    return Chart("price_cost", "The price of each method", note, COST, RISK, panels)
 
 
 def noise_and_rejection(results: GroupedResults) -> Chart:
@@ -75,11 +111,12 @@ def metric_against(results: GroupedResults, key: str) -> Chart:
     arms = [arm for same in split_by(arms, [*problem, *aims]) if len(split_by(same, [key])) > 1 for arm in same]
     by_risk = all(arm.cost and arm.rejects for arm in arms)
     y = RISK if by_risk else ACCURACY if any(arm.rejects for arm in arms) else Axis("Accuracy (%)", percent=True)
-    name, trivial_along = ("risk", key) if by_risk else ("accuracy", None)
-    panels = _panels(results, arms, [*problem, *aims], results.method_keys, _metric_line(key, name), trivial_along)
+    name, trivial = ("risk", _trivial(results, key)) if by_risk else ("accuracy", None)
+    panels = _panels(results, arms, [*problem, *aims], results.method_keys, _metric_line(key, name), trivial)
     values = [arm.keys[key] for arm in arms] or [0]
     x = Axis(axis_name(key), log=0 < 30 * min(values) < max(values))
-    return Chart(f"{name}_{key}", f"{name.capitalize()} against {key_name(key)}", BARS, x, y, panels)
+    note = f"{ANSWER_ALL_MEANS} {BARS}" if by_risk else BARS
+    return Chart(f"{name}_{key}", f"{name.capitalize()} against {key_name(key)}", note, x, y, panels)
 
 
 def risk_coverage_curves(results: GroupedResults) -> Chart:
@@ -91,10 +128,7 @@ def risk_coverage_curves(results: GroupedResults) -> Chart:
             errors.append(curve.error[np.searchsorted(curve.coverage, COVERAGES)])
         return Line(label, COVERAGES, np.mean(errors, axis=0), style)
 
-    note = (
-        "The error among answers as the threshold moves, averaged over seeds; lower is better. The two ends "
-        "are the trivial policies: reject all on the left, answer all on the right."
-    )
+    note = "The error among answers as the threshold moves, averaged over seeds; lower is better."
     panels = _panels(results, results.best_rankers(), results.problem_keys, results.method_keys, line)
     return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE, ERROR, panels)
 
@@ -127,7 +161,7 @@ def _panels(
     facets: Sequence[str],
     series: Sequence[str],
     draw: Draw,
-    trivial_along: str | None = None,
+    trivial: Trivial | None = None,
 ) -> dict[str, list[Line]]:
     """A line for each value of the `series` keys. Those that colours and dashes cannot hold become panels."""
     coloured, dashed = _channels(results, series)
@@ -145,8 +179,7 @@ def _panels(
             draw(describe(members[0].keys, series) or results.method(members[0]), members, Style.nth(*place(members)))
             for members in sorted(split_by(panel, series), key=place)
         ]
-        trivial = _trivial_lines(panel, trivial_along) if trivial_along else []
-        panels[describe(panel[0].keys, facets)] = lines + trivial
+        panels[describe(panel[0].keys, facets)] = lines + (trivial(panel) if trivial else [])
     return panels
 
 
@@ -187,20 +220,25 @@ def _line(label: str, x: list[float], arms: list[Arm], metric: str, style: Style
     return Line(label, x, y, style, ((y - deviation).clip(0, 1), (y + deviation).clip(0, 1)))
 
 
-def _trivial_lines(arms: list[Arm], key: str) -> list[Line]:
-    if key == RULE_COST:
-        plain = [arm for arm in arms if arm.keys["objective"] == "plain"]
-        costs, error = [arm.keys[key] for arm in arms], best_on_validation(plain or arms, "error").mean("error")
-        # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
-        start = min(*costs, error)
+def _trivial(results: GroupedResults, key: str) -> Trivial:
+    def draw(arms: list[Arm]) -> list[Line]:
+        arms = sorted((same[0] for same in split_by(arms, [key])), key=lambda arm: arm.keys[key])
+        x = [arm.keys[key] for arm in arms]
+        if key == RULE_COST:
+            return _trivial_along_cost(x, results.answer_all(arms[0]))
         return [
-            Line("Answer all", [start, max(*costs, error)], [error, error], ANSWER_ALL),
-            Line("Reject all", [0, 1], [0, 1], GUIDE, guide=True),
-            Line("", [start], [start], UNSEEN),
+            Line("Answer all", x, list(map(results.answer_all, arms)), ANSWER_ALL),
+            Line("Reject all", x, [arm.keys[RULE_COST] for arm in arms], GUIDE),
         ]
-    best = sorted((best_on_validation(same, "error") for same in split_by(arms, [key])), key=lambda arm: arm.keys[key])
-    x = [arm.keys[key] for arm in best]
+
+    return draw
+
+
+def _trivial_along_cost(costs: Sequence[float], error: float) -> list[Line]:
+    # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
+    start = min(*costs, error)
     return [
-        Line("Answer all", x, [arm.mean("error") for arm in best], ANSWER_ALL),
-        Line("Reject all", x, [arm.keys[RULE_COST] for arm in best], GUIDE),
+        Line("Answer all", [start, max(*costs, error)], [error, error], ANSWER_ALL),
+        Line("Reject all", [0, 1], [0, 1], GUIDE, guide=True),
+        Line("", [start], [start], UNSEEN),
     ]

@@ -12,11 +12,13 @@ from nodecwr.reporting.embedding import rejection_map
 from nodecwr.reporting.findings import findings, scoreboard, warnings
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.page import Finding, Page, Section
-from nodecwr.reporting.searches import search_blocks
+from nodecwr.reporting.price_list import price_blocks
+from nodecwr.reporting.prices import choices
+from nodecwr.reporting.searches import search_blocks, trials_made
 from nodecwr.reporting.tables import Table
 from nodecwr.reporting.wording import counted
 
-CURVES = "Every threshold"
+CURVES, PRICES = "Every threshold", "Which method for my d?"
 HOW_TO_READ = Finding(
     "How to read these.",
     "Both methods see the same seeds, splits and test nodes. Risk is compared at equal d. For accuracy, the other "
@@ -40,15 +42,18 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
         comparisons, curves, scatter = Comparisons([], []), [], []
         notices.append(Finding("Paired comparisons and curves are left out.", str(error)))
 
+    grids = [*sweep_charts.accuracy_against_coverage(results), sweep_charts.risk_against_cost(results)]
+    chosen = choices(results)
     verdicts = sweep_tables.verdict_tables(results, comparisons)
     sections: dict[str, Sequence[Chart | Table | Finding]] = {
         "Results": [
-            *sweep_charts.accuracy_against_coverage(results),
-            sweep_charts.risk_against_cost(results),
+            sweep_charts.frontiers(results),
+            *(grids if results.of_frontier_searches() != results.arms else []),
             sweep_charts.noise_and_rejection(results),
             *(sweep_charts.metric_against(results, key) for key in results.axis_keys),
             sweep_tables.results_table(results),
         ],
+        PRICES: price_blocks(results, chosen),
         "Search": search_blocks(results),
         "Paired comparisons": [HOW_TO_READ, scoreboard(comparisons.verdicts), *verdicts] if verdicts else [],
         "Beside the papers": [
@@ -61,10 +66,12 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
     }
     if "method" in results.method_keys:  # unlike methods share no d or c, so their curves are the main result
         sections = {CURVES: sections[CURVES]} | sections
+    if len(sweeps) > 1:
+        sections = {PRICES: sections[PRICES]} | sections
     return Page(
         title=" + ".join(results.names),
         subtitle=_size(results),
-        findings=findings(results, comparisons.verdicts),
+        findings=findings(results, comparisons.verdicts, chosen),
         warnings=notices,
         sections=[Section(title, blocks) for title, blocks in sections.items()],
         footer="Made by nodecwr. For these tables as CSV and LaTeX and these figures as PDF, run: "
@@ -79,4 +86,6 @@ def _size(results: GroupedResults) -> str:
     time = counted(round(seconds), "second") if seconds < 120 else counted(round(seconds / 60), "minute")
     graphs = f" on {', '.join(results.graphs)}" if results.graphs else ""
     size = f"{counted(len(cells), 'cell')} and {counted(len(runs), 'fit')}{graphs}"
-    return f"{size}; {time} of training. Figures are means over seeds, on test nodes."
+    trials, fits = trials_made(results.sweeps)
+    searched = f" Searching took {counted(trials, 'trial')} and {counted(fits, 'fit')}." if trials else ""
+    return f"{size}; {time} of training.{searched} Figures are means over seeds, on test nodes."

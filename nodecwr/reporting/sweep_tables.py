@@ -1,7 +1,6 @@
 """The tables of a sweep's report."""
 
-from collections.abc import Sequence
-from math import nan
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nodecwr.flat_keys import RULE_COST
@@ -11,6 +10,7 @@ from nodecwr.reporting.grouping import LESSER_AIM_KEYS, Arm, GroupedResults, gro
 from nodecwr.reporting.published import published
 from nodecwr.reporting.tables import Row, Table
 from nodecwr.reporting.wording import (
+    ANSWER_ALL_MEANS,
     METRIC_NAMES,
     describe,
     figure,
@@ -37,30 +37,32 @@ def results_table(results: GroupedResults) -> Table:
     for arm in results.arms:
         shown, exact = identity(results, [arm])
         shown |= {"Seeds": str(len(arm.finished))} | headline_figures(results, arm)
-        exact |= exact_figures(arm, METRICS)
-        rows.append(Row(shown, exact, tone="bad" if loses_to_trivial(arm) else ""))
+        exact |= exact_figures(results, arm, METRICS)
+        rows.append(Row(shown, exact, tone="bad" if loses_to_trivial(results, arm) else ""))
     note = "Mean ± standard deviation over seeds, on test nodes."
     if results.rejects:
         note += " Accuracy counts answered nodes only; (n=…) marks a mean over the seeds that answered any."
     if any(arm.cost for arm in results.arms):
-        note += " Tinted rows have a higher risk than answering all nodes or rejecting them all."
-    return Table("results", "All results", note, rows)
+        note += f" Tinted rows have a higher risk than answering all nodes or rejecting them all. {ANSWER_ALL_MEANS}"
+    return Table("results", "All results", note, rows, folded=len(rows) > FOLDED_ABOVE)
 
 
 def headline_figures(results: GroupedResults, arm: Arm) -> dict[str, str]:
     metrics = ["accuracy", "coverage"] if results.rejects else ["accuracy"]
     shown = {METRIC_NAMES[metric]: arm.shown(metric) for metric in metrics}
-    return shown | {METRIC_NAMES["risk"]: arm.shown("risk") if arm.cost else ""} | trivial_risks(arm)
+    return shown | {METRIC_NAMES["risk"]: arm.shown("risk") if arm.cost else ""} | trivial_risks(results, arm)
 
 
-def trivial_risks(arm: Arm) -> dict[str, str]:
-    risks = {"Answer all": arm.mean("error"), "Reject all": arm.cost or nan}
-    return {policy: figure("risk", risk) if arm.cost else "" for policy, risk in risks.items()}
+def trivial_risks(results: GroupedResults, arm: Arm) -> dict[str, str]:
+    return {
+        "Answer all": figure("risk", results.answer_all(arm)) if arm.cost else "",
+        "Reject all": figure("risk", arm.cost) if arm.cost else "",
+    }
 
 
-def loses_to_trivial(arm: Arm) -> bool:
+def loses_to_trivial(results: GroupedResults, arm: Arm) -> bool:
     """By enough to show in the table."""
-    return bool(arm.cost and round(arm.mean("risk"), 3) > round(min(arm.mean("error"), arm.cost), 3))
+    return bool(arm.cost and round(arm.mean("risk"), 3) > round(min(results.answer_all(arm), arm.cost), 3))
 
 
 def areas_table(results: GroupedResults) -> Table:
@@ -68,8 +70,8 @@ def areas_table(results: GroupedResults) -> Table:
     for arm in results.best_rankers():
         shown, exact = identity(results, [arm])
         shown |= {"Seeds": str(len(arm.finished)), "AURC": arm.shown("aurc"), "AUGRC": arm.shown("augrc")}
-        shown |= {"Error, answering all (%)": figure("accuracy", arm.mean("error"))}
-        rows.append(Row(shown, exact | exact_figures(arm, ["aurc", "augrc", "error"])))
+        shown |= {"Error at full coverage (%)": figure("accuracy", arm.mean("error"))}
+        rows.append(Row(shown, exact | exact_figures(results, arm, ["aurc", "augrc", "error"])))
     note = (
         "Lower is better. AURC is the area under the curve; AUGRC counts wrong answers as a share of all nodes. "
         "Each method is shown at the d or c with the lowest validation AURC."
@@ -77,12 +79,16 @@ def areas_table(results: GroupedResults) -> Table:
     return Table("areas", "Areas under the curves", note, rows)
 
 
-def exact_figures(arm: Arm, metrics: Sequence[str]) -> dict[str, float]:
+def exact_figures(results: GroupedResults, arm: Arm, metrics: Sequence[str]) -> dict[str, float]:
     figures = {
         f"{metric}_{part}": arm.summary[f"test_{metric}_{part}"] for metric in metrics for part in ("mean", "std", "n")
     }
     if arm.cost and "risk" in metrics:
-        figures |= {"risk_answer_all": arm.mean("error"), "risk_reject_all": arm.cost}
+        figures |= {
+            "error_mean": arm.mean("error"),
+            "risk_answer_all": results.answer_all(arm),
+            "risk_reject_all": arm.cost,
+        }
     return figures
 
 
@@ -96,14 +102,14 @@ def published_table(results: GroupedResults) -> Table:
         for metric in ["accuracy", "coverage", "risk"] if arm.rejects else ["accuracy"]:
             if metric != "risk" or arm.cost:
                 shown[METRIC_NAMES[metric]] = arm.shown(metric)
-                exact |= exact_figures(arm, [metric])
+                exact |= exact_figures(results, arm, [metric])
             if paper := figures.get(metric):
                 shown[f"Paper's {metric}"] = mean_and_deviation(metric, paper.mean, paper.deviation)
                 exact |= {f"paper_{metric}": paper.mean, f"paper_{metric}_std": paper.deviation}
         source = next(iter(figures.values())).source
-        rows.append(Row(shown | trivial_risks(arm) | {"Source": source}, exact | {"source": source}))
+        rows.append(Row(shown | trivial_risks(results, arm) | {"Source": source}, exact | {"source": source}))
     note = "Only cells whose every setting is the paper's are listed, so an overridden key removes a row."
-    return Table("published", "Ours beside the published figures", note, rows)
+    return Table("published", "Ours beside the published figures", note, rows, folded=len(rows) > FOLDED_ABOVE)
 
 
 def verdict_tables(results: GroupedResults, comparisons: Comparisons) -> list[Table]:
@@ -139,12 +145,15 @@ def failures_table(results: GroupedResults) -> Table:
 
 def identity(results: GroupedResults, arms: Sequence[Arm]) -> tuple[dict[str, str], dict[str, Any]]:
     """The columns that say which arm a row is about. For several arms, each key's range."""
-    shown = {_heading(key): _span(key, arms) for key in results.problem_keys if key != "data" or results.graphs[1:]}
-    shown |= {"Method": results.method(arms[0])} | {_heading(key): _span(key, arms) for key in results.point_keys}
-    exact = {
-        key: arms[0].keys.get(key) if len(split_by(arms, [key])) == 1 else _span(key, arms) for key in results.keys
-    }
+    each = [arm.keys for arm in arms]
+    shown = problem_columns(results, each) | {"Method": results.method(arms[0])}
+    shown |= {_heading(key): _span(key, each) for key in results.point_keys}
+    exact = {key: each[0].get(key) if len(split_by(arms, [key])) == 1 else _span(key, each) for key in results.keys}
     return shown, exact
+
+
+def problem_columns(results: GroupedResults, each: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    return {_heading(key): _span(key, each) for key in results.problem_keys if key != "data" or results.graphs[1:]}
 
 
 def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
@@ -152,7 +161,8 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
     shown, exact = identity(results, comparison.arms)
     arm, other = comparison.arms[0], comparison.others[0]
     differing = [key for key in results.method_keys if arm.keys.get(key) != other.keys.get(key)]
-    aims = {key: _span(key, comparison.others) for key in results.aim_keys if key not in LESSER_AIM_KEYS}
+    rivals = [rival.keys for rival in comparison.others]
+    aims = {key: _span(key, rivals) for key in results.aim_keys if key not in LESSER_AIM_KEYS}
     shown |= {
         "Against": describe(other.keys, differing),
         "Measure": comparison.measure + (" (%)" if metric == "accuracy" else ""),
@@ -176,9 +186,10 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
     }
     if metric == "risk":
         count = len(comparison.arms)
-        answer_all = sum(arm.mean("error") for arm in comparison.arms) / count
+        answer_all = sum(map(results.answer_all, comparison.arms)) / count
         reject_all = sum(arm.keys[RULE_COST] for arm in comparison.arms) / count
         shown |= {"Answer all": figure("risk", answer_all), "Reject all": figure("risk", reject_all)}
+        exact |= {"error_mean": sum(arm.mean("error") for arm in comparison.arms) / count}
         exact |= {"risk_answer_all": answer_all, "risk_reject_all": reject_all}
     return Row(shown, exact, tone={BETTER: "good", WORSE: "bad"}.get(comparison.verdict, ""))
 
@@ -187,6 +198,6 @@ def _heading(key: str) -> str:
     return key_name(key).capitalize() if key in ("data", "noise", "split", "labels_per_class") else key_name(key)
 
 
-def _span(key: str, arms: Sequence[Arm]) -> str:
-    values = sorted({arm.keys[key] for arm in arms if key in arm.keys})
+def _span(key: str, each: Sequence[Mapping[str, Any]]) -> str:
+    values = sorted({keys[key] for keys in each if keys.get(key) is not None})
     return " to ".join(value_name(key, value) for value in values[:1] + values[1:][-1:])

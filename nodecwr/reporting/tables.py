@@ -1,5 +1,6 @@
 """A table, with exact figures for CSV and readable ones for HTML and LaTeX."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,13 +32,17 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is its file name when exported. A `folded` table opens on a click."""
+    """`name` is its file name when exported. A `folded` table opens on a click.
+
+    On a phone, each row of a wide table is a block that starts with its `leading` columns, or else with its first.
+    """
 
     name: str
     title: str
     note: str
     rows: list[Row]
     folded: bool = False
+    leading: Sequence[str] = ("Method", "Against", "Verdict")
 
     def __bool__(self) -> bool:
         return bool(self.rows)
@@ -55,6 +60,11 @@ class Table:
             for heading in self.headings
             if all(row.shown.get(heading, "")[:1] in "0123456789+-–" for row in self.rows)
         }
+
+    @property
+    def leading_headings(self) -> list[str]:
+        headings = self.headings
+        return [heading for heading in headings if heading in self.leading] or headings[:1]
 
     def to_latex(self) -> str:
         """A tabular for the booktabs package."""

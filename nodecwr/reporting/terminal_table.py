@@ -63,7 +63,9 @@ def _figures(results: GroupedResults, arms: list[Arm]) -> dict[str, list[str]]:
         if heading
     }
     return columns | (
-        {"answer\nall": [figure("risk", arm.mean("error") if arm.cost else nan) for arm in arms]} if priced else {}
+        {"answer\nall": [figure("risk", results.answer_all(arm) if arm.cost else nan) for arm in arms]}
+        if priced
+        else {}
     )
 
 
@@ -72,7 +74,7 @@ def _caption(results: GroupedResults, rows: int, choice: str) -> str:
     fewest = f"{min(seeds)} to " if min(seeds) < max(seeds) else ""
     sentences = [f"Test mean ± deviation over {fewest}{counted(max(seeds), 'seed')}."]
     if any(arm.cost for arm in results.arms):
-        sentences.append("Rejecting all has risk d.")
+        sentences.append("Answer all is the most accurate model on validation. Rejecting all has risk d.")
     if rows < len(results.arms):
         sentences.append(f"{rows} of {len(results.arms):,} rows: {choice}.")
     if results.diverged:

@@ -1,12 +1,14 @@
 """How keys, values and figures read to people."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
 from typing import Any
 
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, RULE_DELTA, RULE_RISK, SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
 
 UNDEFINED = "–"
+ROUNDING_ERROR = 1e-12
+ANSWER_ALL_MEANS = "Answer all is the model with the lowest validation error, rejecting no node."
 
 KEY_NAMES = SYMBOLS | {
     RULE_COST: "d",
@@ -61,12 +63,15 @@ def describe(values: Mapping[str, Any], keys: Iterable[str] | None = None) -> st
 
 
 def figure(metric: str, value: float, sign: str = "") -> str:
-    """A metric in the unit that `METRIC_NAMES` gives it."""
+    """A metric in the unit that `METRIC_NAMES` gives it. With a `sign`, it takes the digits that show its side of 0."""
     if isnan(value):
         return UNDEFINED
-    if metric in ("accuracy", "coverage"):
-        return f"{100 * value:{sign}z.1f}"
-    return f"{value:{sign}z.{3 if metric == 'risk' else 4}f}"
+    value, digits = (100 * value, 1) if metric in ("accuracy", "coverage") else (value, 3 if metric == "risk" else 4)
+    if not sign or abs(value) < ROUNDING_ERROR:
+        return f"{value:z.{digits}f}"
+    while not round(value, digits):
+        digits += 1
+    return f"{value:{sign}.{digits}f}"
 
 
 def mean_and_deviation(metric: str, mean: float, deviation: float) -> str:
@@ -79,6 +84,11 @@ def interval(metric: str, low: float, high: float, sign: str = "") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _phrase(key: str, value: Any) -> str:

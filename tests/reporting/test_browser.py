@@ -58,3 +58,20 @@ def test_a_model_report(browser, classifier, tmp_path):
     path = tmp_path / "report.html"
     path.write_text(render_model_report(replace(classifier, name=HOSTILE, predictions=predictions)), encoding="utf-8")
     check(browser, path, pictures=2)
+
+
+def test_no_row_hides_and_on_a_phone_each_keeps_its_name_and_verdict_in_view(browser, make_sweep, tmp_path):
+    costs = [step / 20 for step in range(1, 16)]
+    grid = {"objective": ["cost"], "objective.cost": costs, "smoothing": [0, 0.5]}
+    page = browser.new_page()
+    page.goto(write_report([make_sweep(grid, test_nodes=30)], tmp_path / "report.html").as_uri())
+    page.locator("details").evaluate_all("tables => tables.forEach(table => table.open = true)")
+    assert page.locator("#results td[data-label=Method]").count() == 30
+    for width in (DESKTOP, PHONE):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator(".scroll").evaluate_all("boxes => boxes.every(box => box.scrollHeight <= box.clientHeight)")
+    assert page.locator(".scroll").evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)")
+    row = page.locator("#verdicts_smoothing tr:has(td)").first
+    name, verdict = (row.locator(f"[data-label={label}]").bounding_box() for label in ("Method", "Verdict"))
+    assert all(box["x"] >= 0 and box["x"] + box["width"] <= PHONE for box in (name, verdict))
+    assert 0 < verdict["y"] - name["y"] < 60

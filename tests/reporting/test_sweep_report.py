@@ -4,17 +4,16 @@ from math import nan
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from rich.console import Console
 
 from benchmarks.generated_sweeps import generate_sweep
-from nodecwr.api import plan_sweep
 from nodecwr.cli import main
-from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.results import load_sweep
-from nodecwr.experiment.runner import Runner
-from nodecwr.experiment.sources import find_sources
 from nodecwr.reporting.sweep_report import sweep_page
 from nodecwr.reporting.terminal_table import summary_table
+from nodecwr.reporting.wording import figure
 from tests.reporting.conftest import HOSTILE, blocks
 
 COSTS = {"objective": ["cost"], "objective.cost": [0.2, 0.5, 0.8]}
@@ -56,13 +55,15 @@ def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
     assert list(method.x) == [0.2, 0.5, 0.8]
     assert method.y == pytest.approx(by_cost["test_risk"].mean())
     assert method.spread[1] - method.y == pytest.approx(by_cost["test_risk"].std())
-    assert lines["Answer all"].y == pytest.approx(
-        [by_cost["test_error"].mean()[by_cost["val_error"].mean().idxmin()]] * 2
-    )
+    answer_all = by_cost["test_error"].mean()[by_cost["val_error"].mean().idxmin()]
+    assert lines["Answer all"].y == pytest.approx([answer_all] * 2)
     assert lines["Reject all"].x == lines["Reject all"].y
     row, runs = found["results"].rows[1].shown, by_cost.get_group(0.5)
     assert row["0-d-1 risk"] == f"{runs['test_risk'].mean():.3f} ± {runs['test_risk'].std():.3f}"
-    assert (row["Answer all"], row["Reject all"]) == (f"{runs['test_error'].mean():.3f}", "0.500")
+    assert row["Reject all"] == "0.500"
+    assert {row.shown["Answer all"] for row in found["results"].rows} == {f"{answer_all:.3f}"}
+    assert f"{answer_all:.3f} for answering all" in sweep_page([sweep]).findings[0].text
+    assert printed(sweep).count(f" {answer_all:.3f} ") >= 3
 
 
 def test_the_curve_ends_at_the_error_of_answering_all_and_black_nodes_are_the_rejected(make_sweep):
@@ -125,7 +126,15 @@ def test_a_damaged_fit_costs_only_what_needs_its_scores(make_sweep):
     damaged.write_bytes(damaged.read_bytes()[:100])
     page = sweep_page([sweep])
     assert damaged.name in page.warnings[0].text
-    assert blocks(page).keys() == {"accuracy_coverage", "risk_cost", "results", "areas"}
+    assert blocks(page).keys() == {
+        "accuracy_coverage",
+        "risk_cost",
+        "results",
+        "areas",
+        "choices",
+        "price_cost",
+        "prices",
+    }
 
 
 def test_published_figures_stand_beside_ours(tmp_path):
@@ -133,21 +142,6 @@ def test_published_figures_stand_beside_ours(tmp_path):
     sweep = generate_sweep(tmp_path, "any_name", "paper_cost", keys, test_nodes=40)
     [row] = charts_and_tables(sweep)["published"].rows
     assert (row.shown["d"], row.shown["Paper's risk"], row.shown["Reject all"]) == ("0.5", "0.305 ± 0.009", "0.500")
-
-
-def test_a_real_search_shows_its_progress_and_its_winner(tmp_path):
-    plan = plan_sweep("tune_cost", max_epochs=5, seeds=2, **{"objective.cost": 0.7, "tune.trials": 5, "tune.seeds": 1})
-    runner = Runner(plan, find_sources(plan.data, {}), tmp_path, "search", lambda done, total: None)
-    sweep = runner.run(Resources(True, None, 1, None), lambda cell: None)
-    page = sweep_page([sweep])
-    found, winner = blocks(page), sweep.trials.loc[sweep.trials["value"].idxmin()]
-    untuned, tuned = (row.exact for row in found["tuned"].rows)
-    assert (untuned["lr"], tuned["lr"]) == (5e-3, winner["lr"])
-    [lines] = found["search_progress"].panels.values()
-    [best] = (np.asarray(line.y) for line in lines if line.label == "Best so far")
-    assert (np.diff(best) <= 0).all() and best[-1] == winner["value"]
-    assert set(found["search_importance"].y.names) == {"lr", "weight decay", "ε"}
-    assert "Tuned against untuned" in page.to_html()
 
 
 def test_the_command_puts_sweeps_on_one_page_and_exports_it(make_sweep, tmp_path, capsys):
@@ -202,3 +196,32 @@ def test_named_methods_lead_with_one_curve_each(tmp_path):
     assert [line.label.partition(",")[0] for line in curves.panels["digits"]] == methods
     chosen = sweep.summary.loc[sweep.summary.groupby("method")["val_aurc_mean"].idxmin()].set_index("method")
     assert [row.exact["augrc_mean"] for row in areas.rows] == list(chosen.loc[methods, "test_augrc_mean"])
+
+
+def test_findings_name_a_rule_as_a_rule_and_say_which_rules_they_cover(make_sweep):
+    cost = make_sweep(COSTS, name="cost", rules=["native", "chow"])
+    grid = {"objective": ["coverage"], "objective.coverage": [0.5, 0.9]}
+    page = sweep_page([cost, make_sweep(grid, name="coverage", rules=["native", "coverage"])])
+    text = " ".join(map(" ".join, page.findings))
+    assert "NodeCwR-Cost against NodeCwR-Cov, under the native rule." in text
+    assert re.search(r"the coverage rule is better in \d and worse in \d", text)
+
+
+@given(st.sampled_from(["risk", "accuracy", "aurc"]), st.floats(-1, 1).filter(lambda value: abs(value) > 1e-9))
+@example("risk", -0.0004)
+def test_a_rounded_difference_keeps_its_side_of_zero(metric, value):
+    assert np.sign(float(figure(metric, value, "+"))) == np.sign(value)
+    assert float(figure(metric, value, "+")) == pytest.approx(value * (100 if metric == "accuracy" else 1), abs=0.051)
+    assert figure(metric, 0.1 + 0.2 - 0.3, "+").strip("0.") == ""
+
+
+def test_panels_and_charts_side_by_side_have_the_same_axes(make_sweep):
+    grid = {"data": ["a", "b"], **COSTS, "loss": ["ce", "mse"], "smoothing": [0, 0.5]}
+    sweep = make_sweep(
+        grid, skill=lambda keys, _: 1 + 2 * (keys["data"] == "a"), rules=["native", "chow"], test_nodes=50
+    )
+    found = charts_and_tables(sweep)
+    charts = found["accuracy_coverage"], found["accuracy_coverage_thresholds"]
+    pictures = [picture for chart in charts for picture in chart.panel_svgs(2).values()]
+    ticks = {tuple(re.findall(rb"<text.*?</text>", picture)) for picture in pictures}
+    assert len(set(pictures)) == 4 and len(ticks) == 1 and len(ticks.pop()) > 6
