@@ -34,7 +34,11 @@ class VoidGuaranteeWarning(ChangedGraphWarning):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Classifier(StoredModel):
     predictions: pd.DataFrame | None = None
-    """The decisions on that graph; None once saved and loaded."""
+    """The decisions on that graph; None once saved and loaded, as are the next two."""
+    reasons: pd.Series | None = None
+    """For the rows of `predictions` that the report lists."""
+    doubtful: pd.DataFrame | None = None
+    """Labels that are probably wrong, the least likely first: node_id, label, probability and best_guess."""
 
     def __repr__(self) -> str:
         return f"<Classifier: {self.model.describe()}; {self.rule.describe(self.threshold)}>"

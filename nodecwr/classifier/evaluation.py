@@ -147,12 +147,13 @@ class Evaluation(Graded):
                 {**vars(one), "nodes": one.nodes, **_estimates({"coverage": one.coverage, "error": one.error})}
                 for one in self.classes
             ],
-            "commonest_class": self._baseline() if len(self.labels) else None,
+            "commonest_class": self.baseline() if len(self.labels) else None,
             "representative": self.representative,
             "cautions": list(self.cautions),
         }
 
-    def _baseline(self) -> dict[str, Any]:
+    def baseline(self) -> dict[str, Any]:
+        """Of always answering the commonest class."""
         prices = self.prices_of_answering(self.commonest)
         return {
             "name": self.class_names[self.commonest],

@@ -10,6 +10,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.rules.rule import Decisions
 
 MOST_CLASSES = 100  # that get a column of probabilities
+MOST_LISTED = 200
 
 
 def decision_table(
@@ -47,6 +48,13 @@ def tally(predictions: pd.DataFrame, positive: str | None) -> dict[str, int | No
     flagged = None if positive is None else int((open_["prediction"] == positive).sum())
     cleared = None if flagged is None else answered - flagged
     return {"nodes": len(open_), "flagged": flagged, "review": len(open_) - answered, "cleared": cleared}
+
+
+def listed(predictions: pd.DataFrame, positive: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The head of the review queue, and the surest flags among the nodes without a label."""
+    queue = predictions[(predictions["priority"] <= MOST_LISTED).fillna(False)].sort_values("priority")
+    flagged = predictions["label"].isna() & (predictions["prediction"] == positive)
+    return queue, predictions.loc[predictions["confidence"][flagged].nlargest(MOST_LISTED).index]
 
 
 def _ranks(urgency: FloatArray, waiting: BoolArray) -> pd.arrays.IntegerArray:

@@ -72,7 +72,7 @@ def figure_lines(evaluation: Evaluation) -> Iterator[str]:
         return
     if evaluation.flagged.any():
         rows["precision of the flags"] = _shown(figures["precision"])
-    baseline = evaluation.to_json()["commonest_class"]
+    baseline = evaluation.baseline()
     always = f'always answering "{baseline["name"]}"'
     rows["coverage"] = _shown(figures["coverage"])
     rows["accuracy of the answers"] = _shown(figures["accuracy"])

@@ -3,65 +3,69 @@
 from math import isnan
 
 import numpy as np
-import pandas as pd
 
 from nodecwr.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassFigures, Evaluation
+from nodecwr.classifier.predictions import tally
+from nodecwr.classifier.summary import at_base_rate, first_warnings, outcomes
 from nodecwr.learners import learner_from_keys
 from nodecwr.metrics import Interval, proportion_interval, risk_coverage_curve
+from nodecwr.reporting import model_review as review
 from nodecwr.reporting.charts import COVERAGE, ERROR, GUIDE, Axis, Chart, Line, Style
+from nodecwr.reporting.model_review import CHOSEN, CURVE_POINTS
 from nodecwr.reporting.page import Finding, Page, Section, Tile
-from nodecwr.reporting.tables import Row, Table
+from nodecwr.reporting.tables import Table
 from nodecwr.reporting.wording import UNDEFINED, counted, figure, interval
 
-MOST_REJECTED = 200
 MOST_NAMED = 8
-CURVE_POINTS = 300
 MOST_BINS, FEWEST_PER_BIN = 10, 15
-CHOSEN = Style(Style.nth(1).colour, "D", "none", size=8)
 
 NOT_PROMISED = [
     Finding(
-        "It is about all the answers together.",
-        "It says nothing about one node, one class or one group, which may be wrong much more often.",
+        "It is about a share, over the whole graph.",
+        "It says nothing about one node or one group, which may fare much worse.",
     ),
     Finding(
         "It can fail.",
         "The confidence is the share of draws of calibration nodes for which the promise holds. "
-        "The error on a finite test set may also exceed the target by chance.",
+        "A finite test set may also miss the target by chance.",
     ),
     Finding(
         "It does not travel.",
-        "New nodes, edges or features void it, and so does fitting several times and keeping the best.",
+        "New nodes, edges, features or labels void it, and so does fitting several times and keeping the best.",
     ),
 ]
 NO_GUARANTEE = Finding(
     "There is no guarantee.",
-    "The figures above are estimates, for nodes like the labelled ones. To certify an error rate, fit with --risk.",
+    "The figures above are estimates, for nodes like the labelled ones. --risk, --recall and --precision certify.",
 )
 
 
 def render_model_report(classifier: Classifier) -> str:
-    predictions, noun = classifier.predictions, "node"
-    if predictions is None:
-        predictions = pd.DataFrame({"node_id": [], "best_guess": [], "confidence": [], "accepted": np.zeros(0, bool)})
-    elif (unlabelled := predictions["label"].isna()).any():
-        predictions, noun = predictions[unlabelled], "unlabelled node"
     evaluation, tested = classifier.evaluation, len(classifier.evaluation.labels)
-    charts = [_risk_coverage(evaluation), _calibration(evaluation)] if tested else []
+    label, (queue, flags) = review.focus(evaluation), review.queue_and_flags(classifier)
+    trade: list[Table | Chart] = (
+        [] if label is None else [review.threshold_table(classifier, label), review.precision_recall(evaluation, label)]
+    )
+    overall = tested and not evaluation.rule.base_rate  # these charts depend on the classes' shares
     sections = [
-        Section("How good the answers are", charts),
-        Section("Class by class", [_classes(evaluation)] if tested else []),
-        Section("Left for a person", [_rejected(predictions, noun)]),
+        Section("Outcomes", [review.outcome_table(evaluation, {one.name for one in _dropped(evaluation)})]),
+        Section("Left for a person", queue),
+        Section("Flags", flags),
+        Section("Thresholds", trade),
+        Section("What it uses", [review.important_columns(classifier)]),
+        Section("Labels to check", review.doubtful_labels(classifier)),
+        Section("How good the answers are", [_risk_coverage(evaluation), _calibration(evaluation)] if overall else []),
         Section("What is promised", _promises(classifier)),
         Section("How it was made", _account(classifier)),
     ]
+    column = classifier.reads.label or "the class"
     return Page(
-        title=f"Classifier for {classifier.name or 'a graph'}",
-        subtitle=f"Labelled nodes: {evaluation.describe_sizes()}. "
-        "Figures are from test nodes, whose labels took no part in any choice.",
+        title=f"Predicting {column}" + ("" if evaluation.positive is None else f' = "{evaluation.positive}"'),
+        subtitle=f"In {classifier.name or 'a graph'}. Labels: {evaluation.describe_sizes()}. "
+        "Figures are from test nodes, whose labels took no part in their scores.",
         tiles=_tiles(evaluation) if tested else [],
-        findings=_findings(classifier, predictions, noun),
+        findings=_findings(classifier),
         warnings=_warnings(classifier),
         sections=sections,
         footer="Made by nodecwr. metrics.json holds these figures, and predictions.csv every node's decision.",
@@ -69,16 +73,25 @@ def render_model_report(classifier: Classifier) -> str:
 
 
 def _tiles(evaluation: Evaluation) -> list[Tile]:
-    labels = {"coverage": "Answered", "accuracy": "Right, of those", "accuracy_answering_all": "Right, answering all"}
-    figures = evaluation.figures
-    tiles = [_share_tile(label, figures[name]) for name, label in labels.items()]
+    figures, tiles = evaluation.figures, []
+    if evaluation.uneven:
+        one = outcomes(evaluation)[0]
+        counts = {"found": one.found, "left for review": one.review, "missed": one.missed}
+        tiles += [_share_tile(f'"{one.name}" {how}', proportion_interval(n, one.nodes)) for how, n in counts.items()]
+    if evaluation.rule.base_rate:
+        return tiles
+    if evaluation.positive is None:
+        tiles += [_share_tile("Answered", figures["coverage"]), _share_tile("Right, of those", figures["accuracy"])]
+    elif evaluation.flagged.any():
+        tiles.append(_share_tile("Flags that are right", figures["precision"]))
+    if not evaluation.uneven:
+        tiles.append(_share_tile("Right, answering all", figures["accuracy_answering_all"]))
     if evaluation.cost is not None:
-        risk, low, high = figures["risk"]
-        detail = (
-            f"95% interval {interval('risk', low, high)}. Answer all: {figure('risk', 1 - evaluation.correct.mean())}."
-            f" Reject all: {figure('risk', evaluation.cost)}."
-        )
-        tiles.append(Tile("0-d-1 risk", figure("risk", risk), detail))
+        (risk, low, high), priced = figures["risk"], evaluation.rule.name == "costs"
+        detail = f"95% interval {interval('risk', low, high)}."
+        detail += "" if priced else f" Answer all: {figure('risk', 1 - evaluation.correct.mean())}."
+        detail += f" Reject all: {figure('risk', evaluation.cost)}."
+        tiles.append(Tile("Cost a node" if priced else "0-d-1 risk", figure("risk", risk), detail))
     return tiles
 
 
@@ -86,24 +99,40 @@ def _share_tile(label: str, share: Interval) -> Tile:
     return Tile(label, _percent(share), "No answers" if isnan(share.low) else f"95% interval {_range(share)}")
 
 
-def _findings(classifier: Classifier, predictions: pd.DataFrame, noun: str) -> list[Finding]:
-    answered, evaluation = int(predictions["accepted"].sum()), classifier.evaluation
-    left = len(predictions) - answered
-    lead = f"It answers {answered:,} of {counted(len(predictions), noun)} and leaves {left:,} for a person."
-    found = [Finding(lead, f"It {classifier.rule.describe(classifier.threshold)}." if answered else "")]
+def _findings(classifier: Classifier) -> list[Finding]:
+    evaluation = classifier.evaluation
+    found = [Finding(_workload(classifier), f"It {classifier.rule.describe(classifier.threshold)}.")]
     wrong, rejected = ~evaluation.correct, ~evaluation.decisions.accepted
-    if wrong.any() and 0 < rejected.mean() < 1:
+    if evaluation.rule.base_rate and len(wrong):
+        found.append(Finding("", at_base_rate(evaluation)))
+    elif len(wrong):
+        baseline = evaluation.baseline()
+        cost = "" if baseline["risk"] is None else f", and cost {figure('risk', baseline['risk'])} a node"
+        text = f"would be right for {baseline['accuracy']:.1%} of the test nodes{cost}."
+        found.append(Finding(f'Always answering "{baseline["name"]}"', text))
+    if evaluation.positive is None and wrong.any() and 0 < rejected.mean() < 1:
         lead = f"Rejecting {rejected.mean():.1%} of the test nodes avoids {rejected[wrong].mean():.0%} of the mistakes:"
         found.append(Finding(lead, f"{(wrong & rejected).sum():,} of {wrong.sum():,}."))
-    if (certificate := classifier.threshold.certificate) and certificate.certified:
-        found.append(Finding("The error rate is certified.", certificate.describe()))
-    return found
+    certificates = classifier.threshold.certificates if classifier.guaranteed else []
+    return found + [Finding("Certified.", one.describe()) for one in certificates if one.certified]
+
+
+def _workload(classifier: Classifier) -> str:
+    if classifier.predictions is None:
+        return ""
+    nodes, flagged, left, cleared = tally(classifier.predictions, classifier.evaluation.positive).values()
+    if not nodes:
+        return "Every node has a label, so none is left for a person."
+    done = f"answers {nodes - (left or 0):,}" if flagged is None else f"flags {flagged:,} and clears {cleared:,}"
+    return f"It {done} of {counted(nodes, 'unlabelled node')} and leaves {left:,} for a person."
 
 
 def _warnings(classifier: Classifier) -> list[Finding]:
-    evaluation, found = classifier.evaluation, []
-    if (certificate := classifier.threshold.certificate) and not certificate.certified:
-        found.append(Finding("No guarantee could be given.", classifier.promise() or ""))
+    evaluation = classifier.evaluation
+    found = [Finding("Read this first.", warning) for warning in first_warnings(evaluation)]
+    if classifier.certified is False:
+        lead = "Only part of the aim is certified." if classifier.guaranteed else "No guarantee could be given."
+        found.append(Finding(lead, classifier.promise() or ""))
     if not len(evaluation.labels):
         found.append(Finding("Nothing was tested.", "No test node has a label, so accuracy is unknown."))
     dropped = _dropped(evaluation)
@@ -117,6 +146,8 @@ def _warnings(classifier: Classifier) -> list[Finding]:
 
 def _dropped(evaluation: Evaluation) -> list[ClassFigures]:
     """Classes that are seldom answered rightly, or answered less than half as often as the test nodes are."""
+    if evaluation.positive is not None:  # sending that class to a person is the aim
+        return []
     overall, neglected = evaluation.figures["coverage"].estimate, {one.name for one in evaluation.neglected}
     return [one for one in evaluation.classes if one.name in neglected or one.coverage.estimate < overall / 2]
 
@@ -154,47 +185,16 @@ def _calibration(evaluation: Evaluation) -> Chart:
     return Chart("calibration", "Calibration", note, *axes, {"": lines})
 
 
-def _classes(evaluation: Evaluation) -> Table:
-    dropped = {one.name for one in _dropped(evaluation)}
-    classes = sorted(evaluation.classes, key=lambda one: one.coverage.estimate if one.nodes else 2)
-    rows = [
-        Row(
-            {
-                "True class": one.name,
-                "Test nodes": f"{one.nodes:,}",
-                "Answered": _percent(one.coverage),
-                "Answered, 95%": _range(one.coverage),
-                "Wrong, of those": _percent(one.error),
-                "Wrong, 95%": _range(one.error),
-            },
-            tone="bad" if one.name in dropped else "",
-        )
-        for one in classes
-    ]
-    note = "Least answered first. Good overall figures can hide a class that is mostly rejected or mistaken."
-    return Table("classes", "Coverage and error for each class", note, rows)
-
-
-def _rejected(predictions: pd.DataFrame, noun: str) -> Table:
-    rejected = predictions[~predictions["accepted"]]
-    listed = rejected.nsmallest(MOST_REJECTED, "confidence")
-    rows = [
-        Row({"Node": str(node), "Best guess": str(guess), "Confidence": f"{confidence:.1%}"})
-        for node, guess, confidence in zip(listed["node_id"], listed["best_guess"], listed["confidence"], strict=True)
-    ]
-    which = f"The {len(rows)} least sure of {len(rejected):,}" if len(rows) < len(rejected) else "Least sure first"
-    return Table("rejected", f"Rejected {noun}s", f"{which}. predictions.csv has them all.", rows)
-
-
 def _promises(classifier: Classifier) -> list[Finding]:
-    certificate, promise = classifier.threshold.certificate, classifier.promise()
-    if certificate and certificate.certified and promise:
-        return [Finding("The promise.", promise), *NOT_PROMISED]
-    return [] if certificate else [NO_GUARANTEE]
+    if classifier.guaranteed:
+        return [Finding("The promise.", classifier.promise() or ""), *NOT_PROMISED]
+    return [NO_GUARANTEE] if classifier.certified is None else []
 
 
 def _account(classifier: Classifier) -> list[Finding]:
-    settings = classifier.keys | classifier.rule.to_keys() | {"seed": classifier.seed}
+    settings = (
+        classifier.keys | classifier.rule.to_keys() | {"base_rate": classifier.rule.base_rate, "seed": classifier.seed}
+    )
     unused = learner_from_keys(classifier.keys).sets_itself
     keys = " ".join(f"{key}={value}" for key, value in settings.items() if value is not None and key not in unused)
     return [

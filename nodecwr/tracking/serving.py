@@ -12,8 +12,8 @@ from nodecwr.data.load import Graph
 from nodecwr.data.npz import CSR_PARTS, EDGE_ARRAYS, array_parts
 from nodecwr.errors import InputError, unknown
 
-TABLES = ("nodes", "edges", "features", "link_table")
-ARRAYS = ("x", "edge_index", *CSR_PARTS, *EDGE_ARRAYS)
+TABLES = ("nodes", "edges", "features", "link_table", "labels")
+ARRAYS = ("x", "edge_index", "y", *CSR_PARTS, *EDGE_ARRAYS)
 
 
 class ServedModel:
@@ -49,15 +49,15 @@ class ServedModel:
             return Graph(**array_parts(request))
         # MLflow's server has wrapped each JSON value in an array.
         given = {name: part.tolist() if isinstance(part, np.ndarray) else part for name, part in request.items()}
-        nodes, edges, features, link_table = map(given.get, TABLES)
+        nodes, edges, features, link_table, labels = map(given.get, TABLES)
         features = features if isinstance(features, Mapping) else _frame("features", features)
         reads = self.classifier.reads
         if len(reads.edge_tables) > 1 and isinstance(edges, Mapping):
             edges = {name: _frame(name, table) for name, table in edges.items()}
         else:
             edges = _frame("edges", edges)
-        keys = _frame("link_table", link_table)
-        return Graph.from_pandas(_frame("nodes", nodes), edges, features, link_table=keys, expected=reads)
+        others = {"link_table": _frame("link_table", link_table), "labels": _frame("labels", labels)}
+        return Graph.from_pandas(_frame("nodes", nodes), edges, features, expected=reads, **others)
 
 
 def _frame(name: str, table: Any) -> pd.DataFrame | None:

@@ -161,12 +161,15 @@ def test_a_broken_vector_is_named_and_a_model_refuses_it(cell, problem):
         Graph.from_pandas(broken, expected=model.reads)
 
 
+@pytest.mark.filterwarnings("ignore:Column .embedding. is blank")
 def test_a_model_needs_vectors_of_its_own_length_and_takes_blank_ones():
     model = nodecwr.fit(Graph.from_pandas(table(embedding=list(vectors()))), cost=0.3, backbone="mlp", max_epochs=1)
     with pytest.raises(InputError, match="vectors of 6 numbers"):
         model.predict(Graph.from_pandas(table(embedding=list(vectors()[:, :5])), expected=model.reads))
     assert (
-        model.predict(Graph.from_pandas(table(embedding=[None] * ROWS), expected=model.reads))["confidence"].nunique()
+        model.predict(Graph.from_pandas(table(embedding=[None] * ROWS), expected=model.reads), allow_drift=True)[
+            "confidence"
+        ].nunique()
         == 1
     )
 

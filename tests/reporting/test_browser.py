@@ -54,7 +54,7 @@ def test_the_legend_stays_in_view_on_a_phone(browser, make_sweep, tmp_path):
 
 
 def test_a_model_report(browser, classifier, tmp_path):
-    predictions = classifier.predictions.assign(node_id=HOSTILE, accepted=False)
+    predictions = classifier.predictions.assign(node_id=HOSTILE, accepted=False, priority=1)
     path = tmp_path / "report.html"
     path.write_text(render_model_report(replace(classifier, name=HOSTILE, predictions=predictions)), encoding="utf-8")
     check(browser, path, pictures=2)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score
 
 from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
@@ -35,6 +36,8 @@ def evaluated_on(classifier, labels, guesses, accepted):
 def test_the_headline_figures_and_a_dropped_class(classifier):
     labels = [0] * 90 + [1] * 10
     text = text_of(evaluated_on(classifier, labels, [0] * 95 + [1] * 5, [True] * 91 + [False] * 8 + [True]))
+    assert "left for review 80.0%" in text and "1 (10%) 8 (80%) 1 (10%)" in text
+    assert 'Always answering "common" would be right for 90.0% of the test nodes' in text
     assert "Answered 92.0%" in text
     assert f"Right, of those {91 / 92:.1%}" in text
     assert "0-d-1 risk 0.034" in text and "Answer all: 0.050. Reject all: 0.300." in text
@@ -59,7 +62,7 @@ def test_no_answers_or_no_test_nodes_show_no_made_up_figure(classifier, count):
 def test_a_million_rejected_nodes_make_a_short_list(classifier):
     count = 1_000_000
     text = text_of(deciding(classifier, np.linspace(0.7, 0.5, count), np.zeros(count, bool), y=np.full(count, -1)))
-    assert "200" in text and "1,000,000" in text and " 999999 " in text
+    assert "leaves 1,000,000 for a person" in text and "Probability 1 999999 " in text and " 200 999800 " in text
     assert len(text) < 50_000
 
 
@@ -77,3 +80,12 @@ def test_only_a_certified_model_makes_a_promise(classifier, fit_small):
     assert "random sample" in certified and "It does not travel." in certified
     refused = text_of(fit_small(risk=0.0001))
     assert "No guarantee could be given." in refused and "The promise." not in refused
+
+
+def test_thresholds_count_the_reviews_finds_and_misses(fit_small):
+    model = fit_small(cost=0.3, miss_cost=2, positive="common")
+    chances, members = model.evaluation.decisions.probabilities[:, 0], model.evaluation.labels == 0
+    taken, text = chances >= 0.3, text_of(model)
+    assert text.startswith('Predicting the class = "common"')
+    assert f" 30% {taken.sum()} {(taken & members).sum()} {(~taken & members).sum()} " in text
+    assert f"The average precision is {average_precision_score(members, chances):.2f}." in text

@@ -49,9 +49,13 @@ def test_the_printed_command_serves_the_predictions_of_fit(classifier, tmp_path,
         def ask(**inputs):
             return requests.post(f"http://127.0.0.1:{port}/invocations", json={"inputs": inputs}, timeout=240)
 
-        answer = ask(nodes=records(NODES.drop(columns="label")), edges=records(EDGES))
+        answer = ask(nodes=records(NODES), edges=records(EDGES))
         as_pairs = ask(nodes=records(NODES), edges=EDGES.to_numpy().tolist())
         refusal = ask(nodes=records(NODES), edges=[["0000", "nobody"]])
+        in_cents = {"nodes": records(NODES.assign(balance=100 * NODES["balance"])), "edges": records(EDGES)}
+        drifted, allowed = ask(**in_cents), ask(**in_cents, allow_drift=True)
+    assert drifted.status_code == 400 and '"balance" seems to be in other units' in drifted.json()["message"]
+    assert allowed.ok
     served = pd.DataFrame(answer.json(parse_constant=pytest.fail)["predictions"])
     assert_same(served, classifier.predictions)
     assert 0 < served["accepted"].mean() < 1
@@ -62,7 +66,8 @@ def test_the_printed_command_serves_the_predictions_of_fit(classifier, tmp_path,
 def test_a_model_of_arrays_takes_arrays():
     rng = np.random.default_rng(0)
     arrays = {"x": rng.normal(size=(200, 5)), "edge_index": rng.integers(200, size=(2, 300))}
-    classifier = fit(Graph(**arrays, y=(arrays["x"][:, 0] > 0)), coverage=0.5, **QUICK)
+    arrays["y"] = (arrays["x"][:, 0] > 0).astype(int)
+    classifier = fit(Graph(**arrays), coverage=0.5, **QUICK)
     assert_same(ServedModel(classifier).predict(arrays), classifier.predictions)
 
 
