@@ -1,14 +1,19 @@
 """A graph as learners see it: features and edges, as plain arrays."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from nodecwr.core.types import Features, IntArray
+from nodecwr.core.types import Features, FloatArray, IntArray
+
+Weighting = Literal["symmetric", "mean"]
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,23 @@ class GraphArrays:
         x = csr_array(self.x)
         lengths = np.sqrt(x.power(2).sum(1)).clip(1e-12).repeat(np.diff(x.indptr))
         return GraphArrays(csr_array((x.data / lengths, x.indices, x.indptr), x.shape), self.edge_index)
+
+    def with_x(self, x: Features) -> "GraphArrays":
+        """The same edges, with what has been worked out from them."""
+        other = GraphArrays(x, self.edge_index)
+        vars(other).update({name: own for name, own in vars(self).items() if name in ("neighbours", "symmetric", "mean")})
+        return other
+
+    def remembered(self, name: str, source: object, make: Callable[[], Value]) -> Value:
+        """`make()`, unless the last call under this name had the very same `source`: folds and members ask alike."""
+        memory: dict[str, tuple[object, Any]] = vars(self).setdefault("_memory", {})
+        if (last := memory.get(name)) is None or last[0] is not source:
+            last = memory[name] = source, make()
+        return last[1]
+
+    def spread(self, values: FloatArray, weighting: Weighting = "mean") -> FloatArray:
+        """For each node, the weighted sum of its neighbours' rows of `values`."""
+        return getattr(self, weighting) @ values
 
     def by_degree(self, nodes: IntArray) -> IntArray:
         """Runs of equal degree keep the CPU's branch guesses right."""

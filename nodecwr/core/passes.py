@@ -1,9 +1,7 @@
 """Which replicas train in one pass, and on which threads or device."""
 
 import logging
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import ceil
 
@@ -14,11 +12,12 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, GPU, Hardware, arithmetic, is_out_of_gpu_memory
 from nodecwr.core.memory import passes_that_fit, replica_bytes, replicas_that_fit
-from nodecwr.core.training import Replica, Subgraphs, Trained, train
+from nodecwr.core.threads import Job, as_threads_come_free
+from nodecwr.core.training import Replica, Trained, train
 from nodecwr.core.types import Progress, Task
+from nodecwr.core.views import Subgraphs
 from nodecwr.errors import NodecwrError
 
-Pass = Callable[[], list[Trained]]
 CPU_PASS_BYTES = 30 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
 GPU_PASS_REPLICAS = 128
 
@@ -26,7 +25,7 @@ GPU_PASS_REPLICAS = 128
 def train_in_passes(
     graph: GraphArrays, configs: Sequence[TrainConfig], tasks: Sequence[Task], hardware: Hardware, progress: Progress
 ) -> list[Trained]:
-    """Each config's ensemble for each task. The tasks share their nodes. On a CPU, the passes change no bit."""
+    """Each config's ensemble for each task. The tasks have equal sizes. On a CPU, the passes change no bit."""
     work = [(one, [Replica(task, member) for task in tasks for member in range(one.ensemble)]) for one in configs]
     if hardware.device == "cpu":
         return _on_cpu(graph, work, hardware.threads, progress)
@@ -63,7 +62,7 @@ def _on_gpu(
     while size and (left := replicas[len(trained) :]):
         try:
             if subgraphs is None:
-                subgraphs = Subgraphs.of(graph, config, task, GPU)
+                subgraphs = Subgraphs.of(graph, config, [one.task for one in replicas], GPU)
                 size = min(size, replicas_that_fit(graph, config, task, len(subgraphs.train.nodes), room))
             size = ceil(len(left) / ceil(len(left) / size))  # passes of even size
             trained += train(config, subgraphs, left[:size], on_epochs)
@@ -81,44 +80,19 @@ def _on_cpu(
     room = min(passes_that_fit(graph, config, task) for config, _ in work)
     threaded = all(config.backbone.batches_replicas for config, _ in work)
     workers = min(threads, sum(len(replicas) for _, replicas in work), room) if threaded else 1
-    settled: dict[tuple[int, int], int] = {}
-    epochs_in_all = sum(len(replicas) * config.max_epochs for config, replicas in work)
-    abandoned = threading.Event()
+    count = sum(len(replicas) for _, replicas in work)
 
-    def run(name: tuple[int, int], config: TrainConfig, subgraphs: Subgraphs, batch: list[Replica]) -> list[Trained]:
-        def on_epochs(epochs: int) -> None:
-            if abandoned.is_set():
-                raise InterruptedError
-            settled[name] = epochs
-            progress(sum(list(settled.values())) / epochs_in_all)
+    def run(config: TrainConfig, subgraphs: Subgraphs, batch: list[Replica], cores: int, hear: Progress) -> list[Trained]:
+        with arithmetic(cores):
+            return train(config, subgraphs, batch, lambda epochs: hear(epochs / config.max_epochs / len(batch)))
 
-        with arithmetic(threads // workers):
-            return train(config, subgraphs, batch, on_epochs)
-
-    def passes() -> Iterator[Pass]:
-        for number, (config, replicas) in enumerate(work):
-            subgraphs = Subgraphs.of(graph, config, task, CPU)
+    def passes() -> Iterator[tuple[float, Job[list[Trained]]]]:
+        for config, replicas in work:
+            subgraphs = Subgraphs.of(graph, config, [one.task for one in replicas], CPU)
             bytes_each = replica_bytes(graph, config, task, len(subgraphs.train.nodes))
             size = max(1, CPU_PASS_BYTES // bytes_each) if config.backbone.batches_replicas else 1
-            count = max(ceil(workers / len(work)), ceil(len(replicas) / size))
-            for places in np.array_split(range(len(replicas)), count):
-                yield partial(run, (number, places[0]), config, subgraphs, [replicas[place] for place in places])
+            for places in np.array_split(range(len(replicas)), max(ceil(workers / len(work)), ceil(len(replicas) / size))):
+                yield len(places) / count, partial(run, config, subgraphs, [replicas[place] for place in places])
 
-    if workers == 1:
-        with arithmetic(threads):
-            return [trained for one in passes() for trained in one()]
-    with arithmetic(1), ThreadPoolExecutor(workers) as pool:  # the kernels release the GIL
-        try:
-            return _as_threads_come_free(passes(), pool, workers)
-        finally:
-            abandoned.set()
-
-
-def _as_threads_come_free(passes: Iterator[Pass], pool: ThreadPoolExecutor, workers: int) -> list[Trained]:
-    """Drawing a pass may build its subgraphs, so none is drawn before it can start."""
-    futures: list[Future[list[Trained]]] = []
-    for one in passes:
-        futures.append(pool.submit(one))
-        if len(busy := [future for future in futures if not future.done()]) == workers:
-            wait(busy, return_when=FIRST_COMPLETED)
-    return [trained for future in futures for trained in future.result()]
+    with arithmetic(threads if workers == 1 else 1):  # the kernels release the GIL
+        return [trained for one in as_threads_come_free(passes(), workers, threads, progress) for trained in one]

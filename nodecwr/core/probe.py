@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, GPU, Device, arithmetic
-from nodecwr.core.training import Replica, Subgraphs, train
+from nodecwr.core.training import Replica, train
 from nodecwr.core.types import FloatArray, Labelled, Task
+from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError, unknown
 
 NODES, FEATURES, CLASSES, EPOCHS = 48, 32, 3, 4
@@ -59,4 +60,4 @@ def _learning_curve(device: torch.device) -> FloatArray:
     x = csr_array(random.standard_normal((NODES, FEATURES), np.float32).clip(0))
     graph = GraphArrays(x, random.integers(NODES, size=(2, 4 * NODES)))
     task = Task(0, CLASSES, *(Labelled(nodes, nodes % CLASSES) for nodes in np.split(np.arange(NODES), 2)))
-    return train(config, Subgraphs.of(graph, config, task, device), [Replica(task, 0)], lambda epochs: None)[0].curve
+    return train(config, Subgraphs.of(graph, config, [task], device), [Replica(task, 0)], lambda epochs: None)[0].curve

@@ -1,19 +1,17 @@
 """The exact receptive field of some nodes, on the device that trains."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.arrays import GraphArrays, Weighting
 from nodecwr.core.ops.sparse import SparseRows
-from nodecwr.core.types import Features, IntArray
-
-Weighting = Literal["symmetric", "mean"]
+from nodecwr.core.types import Features, IntArray, Labelled
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,17 @@ class Subgraph:
     x: Tensor | SparseRows
     hops: tuple[SparseRows, ...]
     targets: Tensor | None = None  # their rows, where they do not come first
+    labels: Tensor | None = None  # (replicas, nodes): 1 + the class where it is an input, and 0 elsewhere
+
+    def showing(self, known: Sequence[Labelled]) -> "Subgraph":
+        """With each replica's `known` labels as inputs."""
+        if not known:
+            return self
+        size = 1 + max(int(self.nodes.max()), *(own.nodes.max(initial=0) for own in known))
+        labels = np.zeros((len(known), size), np.int32)
+        for row, own in zip(labels, known, strict=True):
+            row[own.nodes] = 1 + own.labels
+        return replace(self, labels=torch.tensor(labels, device=self.nodes.device)[:, self.nodes])
 
     @cached_property
     @torch.inference_mode(False)

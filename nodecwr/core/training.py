@@ -1,15 +1,13 @@
 """The training loop. Replicas share nodes and nothing else: weights, dropout and stopping are their own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_targets, inconsistency
 from nodecwr.core.losses import calibrated_log_loss
@@ -21,6 +19,7 @@ from nodecwr.core.replay import Replay
 from nodecwr.core.stopping import Stopping
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.types import FloatArray, Scores, Task
+from nodecwr.core.views import Subgraphs, View
 from nodecwr.core.weights import Weights
 
 
@@ -30,30 +29,6 @@ class Replica:
 
     task: Task
     member: int
-
-
-@dataclass(frozen=True)
-class Subgraphs:
-    """The backbone's view of the graph in the training and validation passes.
-
-    Consistency needs every node in both, and then the slices say which rows are the labelled ones.
-    """
-
-    train: Subgraph
-    val: Subgraph
-    train_rows: slice
-    val_rows: slice
-    features: int
-    device: torch.device
-
-    @classmethod
-    def of(cls, graph: GraphArrays, config: TrainConfig, task: Task, device: torch.device) -> Self:
-        graph, train, val = config.view(graph), task.train.nodes, task.val.nodes
-        if config.consistency:
-            first = second = config.backbone.subgraph(graph, graph.all_nodes(np.concatenate([train, val])), device)
-        else:
-            first, second = (config.backbone.subgraph(graph, nodes, device) for nodes in (train, val))
-        return cls(first, second, slice(len(train)), slice(len(train), len(train) + len(val)), graph.x.shape[1], device)
 
 
 @dataclass(frozen=True)
@@ -107,8 +82,12 @@ class Batch:
         self.momenta = {name: torch.zeros_like(self.weights[name].requires_grad_()) for name in trained}
         self.variances = {name: torch.zeros_like(self.weights[name]) for name in trained}
 
-        train_labels = torch.tensor(np.stack([one.task.train.labels for one in replicas]), device=device)
-        self.val_labels = torch.tensor(np.stack([one.task.val.labels for one in replicas]), device=device)
+        train, val = [one.task.train for one in replicas], [one.task.val for one in replicas]
+        known = train if config.backbone.shown_labels else []
+        self.train = View.of(subgraphs.train, subgraphs.train_targets, train, known)
+        self.val = subgraphs.val and View.of(subgraphs.val, subgraphs.val_targets, val, known)
+        train_labels = torch.tensor(np.stack([own.labels for own in train]), device=device)
+        self.val_labels = torch.tensor(np.stack([own.labels for own in val]), device=device)
         self.train_weights = config.objective.label_weights(train_labels, self.classes, config.smoothing)
         self.val_weights = (
             config.objective.label_weights(self.val_labels, self.classes, config.smoothing)
@@ -137,8 +116,17 @@ class Batch:
         with torch.inference_mode():
             improved = self.stopping.record(objective, self._validate())
             best, current = self.best_and_current
-            copy_replicas(best, current, improved)
+            if self.val_labels.shape[1]:
+                copy_replicas(best, current, improved)
+            else:
+                self._average()
             self.trainee.keep_best(improved)
+
+    def _average(self) -> None:
+        """With nothing to pick a good epoch by, keep a running mean over about the last tenth of them."""
+        for name, value in self.weights.items():
+            if value.is_floating_point():
+                self.best_weights[name].lerp_(value, min(1, 10 / self.config.max_epochs))
 
     def _logits(self, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
         # With nodes innermost, a softmax over a handful of classes vectorises.
@@ -146,9 +134,11 @@ class Batch:
 
     def _learn(self) -> Tensor:
         config = self.config
-        logits = self._logits(self.subgraphs.train, Dropouts(self.keys.add_(EPOCH_STRIDE)))
-        labelled = logits[..., self.subgraphs.train_rows] if config.consistency else logits
-        losses = (self.pricer.prices(labelled, self.keys) * self.train_weights).sum(1)
+        dropouts = Dropouts(self.keys.add_(EPOCH_STRIDE))
+        subgraph, label_weights = self._hide_targets(dropouts)
+        logits = self._logits(subgraph, dropouts)
+        labelled = self.train.own(logits)
+        losses = (self.pricer.prices(labelled, self.keys) * label_weights).sum(1)
         objective = self.valuer.value(losses, labelled, self.weights, self.keys)
         if config.consistency:
             objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.step)
@@ -156,12 +146,26 @@ class Batch:
         adam_step(self.adam, torch.autograd.grad(objective.sum(), self.adam.weights, materialize_grads=True))
         return objective
 
+    def _hide_targets(self, dropouts: Dropouts) -> tuple[Subgraph, Tensor]:
+        """In one epoch a label is an input or a target, never both, since it would come back to its own node."""
+        subgraph = self.train.subgraph
+        if subgraph.labels is None or not (hiding := dropouts.next(1 - self.config.backbone.shown_labels)):
+            return subgraph, self.train_weights
+        shown = hiding.mask(subgraph.nodes) > 0
+        hidden = self.train.own(~shown[:, None, : len(self.subgraphs.train_targets)]).float()
+        label_weights = self.train_weights * hidden / hidden.mean(2, keepdim=True).clamp(min=1e-6)
+        return replace(subgraph, labels=subgraph.labels * shown), label_weights
+
     def _validate(self) -> Tensor:
-        logits = self._logits(self.subgraphs.val, Dropouts())
+        """Without validation nodes each epoch counts as the best, so training runs to `max_epochs`."""
+        if self.val is None:
+            return -self.step.expand(len(self.keys))
+        logits = self._logits(self.val.subgraph, Dropouts())
         if self.config.consistency:
             self.targets.copy_(consistency_targets(logits.softmax(1), self.train_weights.mean(2, keepdim=True)))
-            logits = logits[..., self.subgraphs.val_rows]
-        self.val_logits = logits
+        self.val_logits = logits = self.val.own(logits)
+        if not logits.shape[2]:
+            return -self.step.expand(len(self.keys))
         if self.monitor == "error":
             top, guesses = logits[:, : self.classes].max(1)
             return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
@@ -197,6 +201,7 @@ class Batch:
         self.keys, self.val_labels, self.targets = map(rows, (self.keys, self.val_labels, self.targets))
         self.train_weights, self.val_weights = rows(self.train_weights), rows(self.val_weights)
         self.valuer.keep(running)
+        self.train, self.val = self.train[running], self.val and self.val[running]
         self.stopping.drop_stopped()
         self._bind()
 

@@ -1,6 +1,6 @@
 """Array aliases, and the plain records that go into and come out of training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,10 +30,19 @@ class Labelled:
     nodes: IntArray
     labels: IntArray
 
+    def __getitem__(self, rows: IntArray | BoolArray) -> "Labelled":
+        return Labelled(self.nodes[rows], self.labels[rows])
+
+    def without(self, nodes: IntArray) -> "Labelled":
+        return self[~np.isin(self.nodes, nodes)]
+
+
+NO_LABELS = Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
 
 @dataclass(frozen=True)
 class Task:
-    """All that one seed may learn from. Test labels have no place here."""
+    """All that one seed may learn from. Test labels have no place here. Without `val`, it runs for `max_epochs`."""
 
     seed: int
     classes: int
@@ -57,3 +66,8 @@ class Scores:
 
     def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Scores":
         return Scores(self.logits[rows], None if self.selection is None else self.selection[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Scores"]) -> "Scores":
+        selections = [part.selection for part in parts if part.selection is not None]
+        return Scores(np.vstack([part.logits for part in parts]), np.hstack(selections) if selections else None)

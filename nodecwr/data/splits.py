@@ -1,11 +1,12 @@
 """Which labelled nodes train, validate and test. The seed alone decides, so methods compare in pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nodecwr.core.types import IntArray, Labelled, Task
 from nodecwr.data.encoding import listing
+from nodecwr.data.folds import draw_folds
 from nodecwr.data.graph import Graph
 from nodecwr.data.noise import corrupt, transition_matrix
 from nodecwr.data.split_strategies import NOISE_STREAM, SplitConfig, draw, drawn_again, title
@@ -20,12 +21,15 @@ class Split:
     """`held_out` has the test, any calibration and the validation nodes. Test labels are always true.
 
     A coverage is met on the nodes `covered` or, without them, on the validation nodes, as in the papers.
+    With `folds`, `task` is the first of them. All their nodes validate, and those after the `pilots` are tests too.
     """
 
     task: Task
     held_out: dict[str, Labelled]
     covered: IntArray | None = None
     in_time: bool = False
+    folds: tuple[Task, ...] = ()
+    pilots: int = 0
 
     @property
     def test(self) -> Labelled:
@@ -39,8 +43,9 @@ class Split:
 
     @property
     def sizes(self) -> dict[str, int]:
-        parts = {"training": self.task.train, "validation": self.task.val, "calibration": None} | self.held_out
-        return {name: len(part.nodes) if part else 0 for name, part in parts.items() if name != "val"}
+        sizes, last = {part: len(own.nodes) for part, own in self.held_out.items()}, (self.task, *self.folds)[-1]
+        training = len(last.train.nodes) + len(last.val.nodes) * bool(self.folds)
+        return {"training": training, "validation": sizes.pop("val"), "calibration": 0} | sizes
 
 
 def make_split(
@@ -71,6 +76,23 @@ def make_split(
         _awaiting_answers(graph, nodes["train"]) if as_fit else None,
         config.follows_time(graph),
     )
+
+
+def in_folds(graph: Graph, config: SplitConfig, split: Split) -> Split:
+    """The same labels in folds, if `fit` drew the split and they pay."""
+    parts = {"train": split.task.train.nodes} | {part: own.nodes for part, own in split.held_out.items()}
+    folds, pilots = draw_folds(graph, config, split.task.seed, parts)
+    if not folds:
+        return split
+
+    def labelled(*groups: IntArray) -> Labelled:
+        return Labelled(nodes := np.concatenate(groups), graph.y[nodes])
+
+    seeds, left_out = split.task.seed * len(folds) + np.arange(len(folds)), [val for _, val in folds]
+    tasks = [Task(int(seed), graph.num_classes, *map(labelled, fold)) for seed, fold in zip(seeds, folds, strict=True)]
+    held_out = split.held_out | {"val": labelled(*left_out), "test": labelled(*left_out[pilots:])}
+    covered = _awaiting_answers(graph, np.setdiff1d(folds[-1][0], held_out["val"].nodes))
+    return replace(split, task=tasks[0], held_out=held_out, covered=covered, folds=tuple(tasks), pilots=pilots)
 
 
 def require_labels(graph: Graph) -> None:

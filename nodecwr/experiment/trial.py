@@ -74,7 +74,7 @@ def _scored(fit: Fit, problem: Problem, graph: GraphArrays) -> StoredFit:
     arrays = {"curve": fit.curve}
     if fit.model:
         nodes = np.unique(np.concatenate(list(problem.scored.values())))
-        scores = fit.model.scores(graph, nodes, device=fit.device)
+        scores = fit.model.scores(graph, nodes, fit.device, problem.task.train)
         for part, own in problem.scored.items():
             found = vars(scores[np.searchsorted(nodes, own)])
             arrays |= {f"{part}.{name}": array for name, array in found.items() if array is not None}

@@ -7,9 +7,11 @@ from nodecwr.errors import InputError, unknown
 from nodecwr.learners.auto import Auto
 from nodecwr.learners.learner import Learner
 from nodecwr.learners.network import Network
+from nodecwr.learners.propagation import Propagation
+from nodecwr.learners.sign import Sign
 from nodecwr.learners.trees import Trees
 
-LEARNERS: tuple[type[Learner], ...] = (Network, Trees, Auto)
+LEARNERS: tuple[type[Learner], ...] = (Network, Trees, Sign, Propagation, Auto)
 FIT_DEFAULTS = {"lr": 0.02, "max_epochs": 300, "patience": 100, "monitor": "calibrated", "ensemble": 2, "rescale": True}
 
 

@@ -1,34 +1,65 @@
-"""`backbone=auto`: a blend of a few unlike networks."""
+"""`backbone=auto`: a blend of unlike learners, chosen for the graph's size and its number of labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.devices import Hardware
+from nodecwr.core.devices import Hardware, arithmetic
 from nodecwr.core.settings import Part
 from nodecwr.core.types import Progress, Task
-from nodecwr.learners.blend import fit_blend
+from nodecwr.learners.blend import blended, fit_members
 from nodecwr.learners.learner import Fit, Learner
 from nodecwr.learners.network import Network
+from nodecwr.learners.propagation import Propagation
+from nodecwr.learners.sign import Sign
+from nodecwr.learners.trees import Trees
+
+SMALL_NODES, SMALL_EDGES = 50_000, 2_000_000  # up to here, a network may read the whole graph in every epoch
+SCARCE = 50  # labels a class
+PLENTY = 1_000  # labels
+MOST_TREE_CLASSES = 50  # each has a tree in every round
 
 
 class Candidate(NamedTuple):
+    learner: type[Learner]
     keys: dict[str, Any]
-    prior: float  # weight decay times the number of labels: a prior weighs less against more data
+    suits: Callable[[GraphArrays, Task], bool] = lambda graph, task: True
+    prior: float = 0  # weight decay times the number of labels: a prior weighs less against more data
     pace: float = 1  # multiplies lr
+    patience: float = 0.3  # multiplies patience
 
 
-DEEP = {"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5, "consistency": 3}
+def _small(graph: GraphArrays) -> bool:
+    return graph.num_nodes <= SMALL_NODES and graph.edge_index.shape[1] <= SMALL_EDGES
+
+
+def _scarce_labels(graph: GraphArrays, task: Task) -> bool:
+    return _small(graph) and len(task.train.nodes) < SCARCE * task.classes
+
+
+def _plenty_of_labels(graph: GraphArrays, task: Task) -> bool:
+    return _small(graph) and len(task.train.nodes) >= PLENTY
+
+
+def _few_classes(graph: GraphArrays, task: Task) -> bool:
+    return task.classes <= MOST_TREE_CLASSES
+
+
+TREES = {"backbone": "trees", "backbone.leaves": 10, "backbone.rate": 0.08}
+SMOOTH = {"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5, "consistency": 3}
+DEEP = {"backbone": "sage", "backbone.layers": 6, "backbone.residual": True, "backbone.norm": "batch"}
+DEEP |= {"backbone.hidden": 16, "backbone.dropout": 0, "backbone.labels": 0.7}
 CANDIDATES = [
-    Candidate(DEEP, prior=0.4, pace=3),  # few labels, and neighbours that agree
-    Candidate({**DEEP, "loss": "gce"}, prior=0.2),  # wrong labels
-    Candidate({"backbone": "gat", "backbone.dropout": 0.4}, prior=0.05),  # many neighbours, of uneven worth
-    Candidate({"backbone": "sage", "backbone.dropout": 0.1}, prior=0.02),  # neighbours that differ; few columns
-    Candidate({"backbone": "mlp"}, prior=1),  # edges that do not help
+    Candidate(Propagation, {"backbone": "propagation"}),
+    Candidate(Trees, TREES | {"backbone.reads_labels": True}, _few_classes, patience=0.2),
+    Candidate(Trees, TREES | {"backbone.rate": 0.12, "backbone.random_cuts": True}, _few_classes, patience=0.2),
+    Candidate(Sign, {"backbone": "sign"}, prior=5, pace=0.5, patience=0.2),
+    Candidate(Network, DEEP, _plenty_of_labels, prior=0.5, pace=2),
+    Candidate(Network, SMOOTH, _scarce_labels, prior=0.4, pace=3, patience=1),
+    Candidate(Network, SMOOTH | {"loss": "gce"}, _scarce_labels, prior=0.2, patience=1),
+    Candidate(Network, {"backbone": "mlp", "backbone.hidden": 32}, prior=1),
 ]
-# Ten steps and consistency each visit the whole graph in every epoch, which takes hours on a large one.
-SHALLOW = {"backbone.steps": 2, "consistency": 0}
-LARGE_NODES, LARGE_EDGES = 50_000, 2_000_000
 
 
 class AutoKeys(Part):
@@ -40,14 +71,17 @@ class Auto(Learner):
     sets_itself: ClassVar = ("loss", "objective", "weight_decay", "consistency", "rescale")
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
-        return fit_blend(self.members(graph, len(tasks[0].train.nodes)), graph, tasks, hardware, progress)
+        fits = fit_members(self.members(graph, tasks[0]), graph, tasks, hardware, progress)
+        with arithmetic(hardware.threads):
+            return [blended(graph, own, task) for task, *own in zip(tasks, *fits, strict=True)]
 
-    def members(self, graph: GraphArrays, labels: int) -> list[Learner]:
-        """Each candidate, on this learner's schedule."""
-        large = graph.num_nodes > LARGE_NODES or graph.edge_index.shape[1] > LARGE_EDGES
-        members: list[Learner] = []
-        for keys, prior, pace in CANDIDATES:
-            own = keys | SHALLOW if large and "consistency" in keys else keys
-            own = own | {"rescale": True, "weight_decay": prior / labels, "lr": pace * self.lr}
-            members.append(Network.from_keys(self.to_keys() | own))
+    def members(self, graph: GraphArrays, task: Task) -> list[Learner]:
+        """Each candidate that suits, on this learner's schedule. Only networks gain from an ensemble."""
+        members = []
+        for learner, keys, suits, prior, pace, patience in CANDIDATES:
+            own = self.to_keys() | {"weight_decay": prior / len(task.train.nodes), "lr": pace * self.lr}
+            own |= {"patience": ceil(patience * self.patience), "rescale": True}
+            own |= {} if learner is Network and not keys.get("backbone.residual") else {"ensemble": 1}
+            if suits(graph, task):
+                members.append(learner.from_keys({key: own[key] for key in own.keys() - learner.sets_itself} | keys))
         return members

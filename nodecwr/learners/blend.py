@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 import scipy  # loads scipy.optimize, which is slow to import, on first use
@@ -11,63 +12,147 @@ from scipy.special import log_softmax
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware, any_gpu, arithmetic
 from nodecwr.core.passes import part_of
-from nodecwr.core.types import FloatArray, IntArray, Progress, Scores, Task
+from nodecwr.core.settings import Settings
+from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.learners.learner import Fit, Learner, Scorer, StoredPart
 
-EVENNESS = 2.0  # how strongly shares are drawn together, in validation nodes' worth of log-loss
+# How strongly shares are drawn together, and offsets to 0, in validation nodes' worth of log-loss.
+EVENNESS, OFFSET_PRIOR = 2.0, 4.0
 MIN_SHARE = 0.03
+# As labels thin out from the second share of the fit's to the first, the blend gives way to one that reads none.
+TOO_FEW, ENOUGH = 0.1, 0.7
+
+
+class Mix(Settings):
+    """A weight for each member's logits, and an offset for each class."""
+
+    shares: tuple[float, ...]
+    offsets: tuple[float, ...] = (0,)
+
+    @classmethod
+    def fit(cls, logits: Sequence[FloatArray], labels: IntArray, among: Sequence[bool] | None = None) -> Self:
+        """The least log-loss with no negative share, and none outside `among`. Slight members get none either."""
+        shares, used = np.zeros(len(logits)), np.flatnonzero(among or [True] * len(logits))
+        found, offsets = _least_loss([logits[member] for member in used], labels)
+        if (slight := found < MIN_SHARE * found.sum()).any():
+            used = used[~slight]
+            found, offsets = _least_loss([logits[member] for member in used], labels)
+        shares[used] = found
+        return cls(shares=tuple(shares), offsets=tuple(offsets))
+
+    def of(self, logits: Sequence[FloatArray]) -> FloatArray:
+        total = sum(share * own for share, own in zip(self.shares, logits, strict=True))
+        return total + np.float32(self.offsets)
+
+    def only(self, members: Sequence[int]) -> "Mix":
+        return Mix(shares=tuple(self.shares[member] for member in members), offsets=self.offsets)
 
 
 @dataclass(frozen=True)
 class Blend(Scorer):
-    members: Sequence[tuple[float, Scorer]]
+    """Each member has a scorer for each fold. `mix` suits the `density` of labels of the fit, and `fallback` none."""
+
+    members: Sequence[Sequence[Scorer]]
+    mix: Mix
+    fallback: Mix | None = None
+    density: float = 0
+
+    @classmethod
+    def fit(
+        cls, members: Sequence[Sequence[Scorer]], logits: Sequence[FloatArray], labels: IntArray, density: float
+    ) -> Self:
+        """From each member's `logits` for some nodes that it did not train on."""
+        mix, blind = Mix.fit(logits, labels), [not member[0].reads_labels() for member in members]
+        leans = any(share and not own for share, own in zip(mix.shares, blind, strict=True))
+        return cls(members, mix, Mix.fit(logits, labels, blind) if leans and any(blind) else None, density)
+
+    def worth(self) -> FloatArray:
+        """Each member's part of the mix or of the fallback, whichever is more."""
+        shares = np.array([mix.shares for mix in (self.mix, self.fallback) if mix])
+        return (shares / shares.sum(1, keepdims=True)).max(0)
+
+    def trimmed(self) -> "Blend":
+        """Without idle members, and with the leading one first."""
+        kept = [int(member) for member in np.argsort(-np.array(self.mix.shares), kind="stable") if self.worth()[member]]
+        fallback = self.fallback and self.fallback.only(kept)
+        return Blend([self.members[member] for member in kept], self.mix.only(kept), fallback, self.density)
+
+    @property
+    def folds(self) -> int:
+        return len(self.members[0])
+
+    def fold(self, number: int) -> "Blend":
+        return replace(self, members=[[member[number]] for member in self.members])
 
     def reads_edges(self) -> bool:
-        return any(member.reads_edges() for _, member in self.members)
+        return any(member[0].reads_edges() for member in self.members)
 
-    def scores(self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu") -> Scores:
-        scored = [(share, member.scores(graph, nodes, device)) for share, member in self.members]
-        return Scores(np.sum([share * own.logits for share, own in scored], axis=0), scored[0][1].selection)
+    def reads_labels(self) -> bool:
+        return any(member[0].reads_labels() for member in self.members)
 
-    def describe(self, among_others: bool = False) -> str:
-        total, several = sum(share for share, _ in self.members), len(self.members) > 1
-        return " + ".join(f"{share / total:.0%} " * several + one.describe(several) for share, one in self.members)
+    def scores(
+        self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
+    ) -> Scores:
+        mix, logits, selections = self._mix_for(len(known.nodes) / graph.num_nodes), np.float32(0), []
+        for share, member in zip(mix.shares, self.members, strict=True):
+            for scorer in member if share else ():
+                own = scorer.scores(graph, nodes, device, known)
+                logits = logits + share / self.folds * own.logits
+                selections += [] if own.selection is None else [own.selection]
+        return Scores(logits + np.float32(mix.offsets), np.mean(selections, 0) if selections else None)
+
+    def _mix_for(self, density: float) -> Mix:
+        if self.fallback is None or density >= ENOUGH * self.density:
+            return self.mix
+        trust = max(0, density / self.density - TOO_FEW) / (ENOUGH - TOO_FEW)
+        ends = zip(self.mix, self.fallback, strict=True)
+        return Mix(**{name: tuple(trust * np.array(one) + (1 - trust) * np.array(two)) for (name, one), (_, two) in ends})
+
+    def describe(self) -> str:
+        used = [(share, member[0]) for share, member in zip(self.mix.shares, self.members, strict=True) if share]
+        total, several = sum(self.mix.shares), len(used) > 1
+        said = " + ".join(f"{share / total:.0%} " * several + one.describe() for share, one in used)
+        return said + f", in {self.folds} folds" * (self.folds > 1)
 
     def parts(self) -> list[StoredPart]:
-        return [replace(part, share=share * part.share) for share, member in self.members for part in member.parts()]
+        return [part for member in self.members for scorer in member for part in scorer.parts()]
 
 
-def fit_blend(
+def fit_members(
     members: Sequence[Learner], graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress
-) -> list[Fit]:
-    """Train every member, and weigh them for each task by its validation nodes alone."""
+) -> list[list[Fit]]:
+    """Each member's fit for each task."""
     groups, fits = [list(group) for _, group in groupby(members, type)], []
     for number, group in enumerate(groups):
-        fits += group[0].fit_each(group, graph, tasks, hardware, part_of(progress, number, len(groups)))
-    with arithmetic(hardware.threads):
-        return [_blended(graph, own, task) for task, *own in zip(tasks, *fits, strict=True)]
+        with arithmetic(hardware.threads):
+            fits += group[0].fit_each(group, graph, tasks, hardware, part_of(progress, number, len(groups)))
+    return fits
 
 
-def _blended(graph: GraphArrays, fits: Sequence[Fit], task: Task) -> Fit:
+def blended(graph: GraphArrays, fits: Sequence[Fit], task: Task) -> Fit:
+    """The members' fits for one task, weighed by its validation nodes alone."""
     sound = [(fit, fit.model) for fit in fits if fit.model]
     if not sound:
         return fits[0]
-    shares = _shares([model.scores(graph, task.val.nodes, fit.device).logits for fit, model in sound], task.val.labels)
-    order = [number for number in shares.argsort()[::-1] if shares[number]]
-    blend = Blend([(float(shares[number]), sound[number][1]) for number in order])
-    return replace(sound[order[0]][0], model=blend, device=any_gpu(fit.device for fit in fits))
+    logits = [model.scores(graph, task.val.nodes, fit.device, task.train).logits for fit, model in sound]
+    density = len(task.train.nodes) / graph.num_nodes
+    blend = Blend.fit([[model] for _, model in sound], logits, task.val.labels, density)
+    leader = sound[np.argmax(blend.mix.shares)][0]
+    return replace(leader, model=blend.trimmed(), device=any_gpu(fit.device for fit in fits))
 
 
-def _shares(logits: Sequence[FloatArray], labels: IntArray) -> FloatArray:
-    """Non-negative weights for the members' logits that minimise the log-loss of their sum."""
-    stacked, rows = np.stack(logits, -1).astype(np.float64), np.arange(len(labels))
-    even = np.full(len(logits), 1 / len(logits))
+def _least_loss(logits: Sequence[FloatArray], labels: IntArray) -> tuple[FloatArray, FloatArray]:
+    stacked, members = np.stack(logits).astype(np.float64), len(logits)
+    one_hot = labels[:, None] == np.arange(stacked.shape[2])
+    usual = np.concatenate([np.full(members, 1 / members), np.zeros(stacked.shape[2])])
+    pull = np.where(usual, EVENNESS, OFFSET_PRIOR)
 
-    def loss_and_gradient(shares: FloatArray) -> tuple[float, FloatArray]:
-        log_p = log_softmax(stacked @ shares, axis=1)
-        gradient = np.einsum("nk,nkm->m", np.exp(log_p), stacked) - stacked[rows, labels].sum(0)
-        gap = shares - even
-        return -log_p[rows, labels].sum() + EVENNESS * gap @ gap, gradient + 2 * EVENNESS * gap
+    def loss_and_gradient(values: FloatArray) -> tuple[float, FloatArray]:
+        log_p = log_softmax(np.einsum("m,mnk->nk", values[:members], stacked) + values[members:], axis=1)
+        errors, gap = np.exp(log_p) - one_hot, values - usual
+        gradient = np.concatenate([np.einsum("nk,mnk->m", errors, stacked), errors.sum(0)])
+        return -log_p[one_hot].sum() + pull @ gap**2, gradient + 2 * pull * gap
 
-    shares = scipy.optimize.minimize(loss_and_gradient, even, jac=True, bounds=[(0, None)] * len(even)).x
-    return np.where(shares > MIN_SHARE * shares.sum(), shares, 0) if shares.any() else even
+    bounds = [(0, None) if share else (None, None) for share in usual]
+    found = scipy.optimize.minimize(loss_and_gradient, usual, jac=True, bounds=bounds).x
+    return found[:members] if found[:members].any() else usual[:members] / 100, found[members:]

@@ -12,9 +12,10 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import SharedKeys
 from nodecwr.core.devices import Hardware
 from nodecwr.core.passes import part_of
-from nodecwr.core.types import FloatArray, IntArray, Progress, Scores, Task
+from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 
 Arrays = dict[str, np.ndarray]
+NETWORKS_ONLY = ("loss", "objective", "smoothing", "consistency", "lr", "weight_decay", "monitor", "rescale")
 
 
 class Scorer(ABC):
@@ -23,17 +24,28 @@ class Scorer(ABC):
     def reads_edges(self) -> bool:
         return True
 
+    def reads_labels(self) -> bool:
+        return False
+
+    @property
+    def folds(self) -> int:
+        """Its scores are the mean of this many models', each of which left out a fold of the labels."""
+        return 1
+
+    def fold(self, number: int) -> "Scorer":
+        return self
+
     def plugins(self) -> list[str]:
         """The import paths of the user's own code that it was trained with."""
         return list(dict.fromkeys(path for part in self.parts() for path in part.learner.plugins()))
 
     @abstractmethod
-    def scores(self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu") -> Scores:
-        """The scores of `nodes`, in their order, or of all nodes."""
+    def scores(self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS) -> Scores:
+        """The scores of `nodes`, in their order, or of all nodes. Those of a `known` node may echo its own label."""
 
     @abstractmethod
-    def describe(self, among_others: bool = False) -> str:
-        """A short name. `among_others`, it adds what may tell it from its fellows in a blend."""
+    def describe(self) -> str:
+        """A short name."""
 
     @abstractmethod
     def parts(self) -> list["StoredPart"]:
@@ -42,11 +54,10 @@ class Scorer(ABC):
 
 @dataclass(frozen=True)
 class StoredPart:
-    """`learner.restore(arrays, ...)` gives a scorer, whose logits count `share` times."""
+    """`learner.restore(arrays, ...)` gives a scorer."""
 
     learner: "Learner"
     arrays: Arrays
-    share: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,11 @@ class Learner(SharedKeys):
 
     @abstractmethod
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
-        """A fit for each task. They have the same nodes, and differ in seed and perhaps in labels."""
+        """A fit for each task. They have the same numbers of nodes."""
+
+    def members(self, graph: GraphArrays, task: Task) -> list["Learner"]:
+        """What to train and blend."""
+        return [self]
 
     @classmethod
     def fit_each(

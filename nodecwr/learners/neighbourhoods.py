@@ -1,5 +1,6 @@
 """A table with a row for each node, for learners that know nothing of graphs: its columns, and its neighbours'."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,12 +11,14 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops.compile import kernel
 from nodecwr.core.types import FloatArray, IntArray
 
-MOST_KEPT, COMPONENTS = 128, 48
-WELL_FILLED = 0.25  # the share of non-zeros from which a column is worth a split of its own
+MOST_KEPT, COMPONENTS = 64, 48
+# A column is worth a place of its own if it is this well filled, or varies this much. A word is neither.
+FILLED, VARIANCE = 0.6, 0.04
 SAMPLE_ROWS = 50_000
+CHUNK_ROWS = 100_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Neighbourhoods:
     """The features numbered in `kept` stay as they are. The rest, such as words, count through `projection`."""
 
@@ -24,36 +27,81 @@ class Neighbourhoods:
 
     @classmethod
     def of(cls, graph: GraphArrays) -> Self:
-        from sklearn.utils.extmath import randomized_svd  # slow to import
+        return graph.remembered("reader", None, lambda: cls._fitted(graph))
 
-        x, features = graph.x[:: -(-graph.num_nodes // SAMPLE_ROWS)], graph.x.shape[1]
+    @classmethod
+    def _fitted(cls, graph: GraphArrays) -> Self:
+        x, features = graph.x[sample_rows(graph)], graph.x.shape[1]
         if features <= MOST_KEPT + COMPONENTS:
             return cls(np.arange(features), np.zeros((features, 0), np.float32))
-        kept = np.flatnonzero((x != 0).sum(0) >= WELL_FILLED * x.shape[0])[:MOST_KEPT]
+        from sklearn.utils.extmath import randomized_svd  # slow to import
+
+        variances = (x * x).mean(0) - x.mean(0) ** 2
+        worthy = np.flatnonzero(((x != 0).mean(0) >= FILLED) | (variances >= VARIANCE))
+        kept = np.sort(worthy[np.argsort(-variances[worthy], kind="stable")[:MOST_KEPT]])
         rest = np.delete(np.arange(features), kept)
-        components = randomized_svd(x[:, rest], COMPONENTS, random_state=0)[2]
+        _, strengths, components = randomized_svd(x[:, rest], COMPONENTS, n_iter=3, random_state=0)
+        # Halfway to white, and then of about unit variance, as the kept columns are.
+        scales = (x.shape[0] / (strengths.mean() * strengths).clip(1e-6)) ** 0.5
         projection = np.zeros((features, len(components)), np.float32)
-        projection[rest] = components.T
+        projection[rest] = components.T * scales
         return cls(kept, projection)
+
+    @classmethod
+    def restore(cls, arrays: dict[str, ndarray], features: int) -> Self:
+        reader = cls(arrays["kept"], arrays["projection"])
+        if len(reader.projection) != features or not np.isin(reader.kept, range(features)).all():
+            raise ValueError(f"the table of neighbourhoods does not suit {features:,} features")
+        return reader
+
+    @property
+    def columns(self) -> int:
+        return len(self.kept) + self.projection.shape[1]
+
+    def hops(self, graph: GraphArrays, count: int) -> list[FloatArray]:
+        """Every node's own columns, their mean over its neighbours, and so on outwards."""
+        found = graph.remembered("hops", self.projection, lambda: [self._own(graph)])
+        while len(found) <= count:
+            found.append(graph.spread(found[-1]))
+        return found[: count + 1]
+
+    def _own(self, graph: GraphArrays) -> FloatArray:
+        kept = graph.x if len(self.kept) == graph.x.shape[1] else graph.x[:, self.kept]
+        kept = np.ascontiguousarray(kept if isinstance(kept, ndarray) else kept.toarray(), np.float32)
+        return np.hstack([kept, graph.x @ self.projection], dtype=np.float32) if self.projection.size else kept
 
     @property
     def width(self) -> int:
-        return 4 * (len(self.kept) + self.projection.shape[1]) + 1
+        return 3 * self.columns + 2 * len(self.kept) + 1
 
     def table(self, graph: GraphArrays, nodes: IntArray) -> FloatArray:
-        """The nodes' own columns; their mean and maximum over neighbours, and their mean at two hops; the degree."""
-        kept, links = graph.x[:, self.kept], graph.mean[nodes]
-        own = np.hstack([kept if isinstance(kept, ndarray) else kept.toarray(), graph.x @ self.projection])
-        near, degrees = graph.mean @ own, np.diff(links.indptr)[:, None]
-        highest = _row_maxima(links.indptr, links.indices, own)
-        return np.hstack([own[nodes], near[nodes], highest, links @ near, degrees], dtype=np.float32)
+        """The columns at up to two hops; the neighbours' lowest and highest of those kept; and the degree."""
+        hops, links = self.hops(graph, 2), graph.neighbours
+        extremes = _extremes(links.indptr, links.indices, nodes, hops[0], len(self.kept))
+        degrees = links.indptr[nodes + 1] - links.indptr[nodes]
+        return np.hstack([*(hop[nodes] for hop in hops), extremes, degrees[:, None]], dtype=np.float32)
+
+
+def sample_rows(graph: GraphArrays) -> IntArray:
+    return np.arange(0, graph.num_nodes, -(-graph.num_nodes // SAMPLE_ROWS))
+
+
+def in_chunks(logits: Callable[[IntArray], FloatArray], graph: GraphArrays, nodes: IntArray | None) -> FloatArray:
+    """`logits` of some or all nodes. A table of them all at once could be larger than the memory."""
+    nodes = np.arange(graph.num_nodes) if nodes is None else nodes
+    return np.concatenate([logits(own) for own in np.array_split(nodes, 1 + len(nodes) // CHUNK_ROWS)])
 
 
 @kernel
-def _row_maxima(pointers: ndarray, columns: ndarray, values: ndarray) -> ndarray:
-    """NaN, which trees take for missing, where a row has no entry."""
-    out = np.full((len(pointers) - 1, values.shape[1]), np.nan, np.float32)
-    for row in range(len(out)):
-        for column in columns[pointers[row] : pointers[row + 1]]:
-            np.fmax(out[row], values[column], out[row])
+def _extremes(pointers: ndarray, columns: ndarray, rows: ndarray, values: ndarray, width: int) -> ndarray:
+    """Of the first `width` values. NaN, which trees take for missing, where a row has no entry."""
+    out = np.full((len(rows), 2 * width), np.nan, np.float32)
+    for place, row in enumerate(rows):
+        if pointers[row] < pointers[row + 1]:
+            low, high = out[place, :width], out[place, width:]
+            low[:], high[:] = np.inf, -np.inf
+            for column in columns[pointers[row] : pointers[row + 1]]:
+                own = values[column]
+                for at in range(width):
+                    low[at], high[at] = min(low[at], own[at]), max(high[at], own[at])
     return out

@@ -15,7 +15,7 @@ from nodecwr.core.devices import CPU, Hardware, any_gpu, arithmetic, is_out_of_g
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.passes import train_in_passes
 from nodecwr.core.training import Trained, initial_weights
-from nodecwr.core.types import IntArray, Progress, Scores, Task
+from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.core.weights import Weights
 from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart
 
@@ -62,22 +62,28 @@ class Ensemble(Scorer):
     def reads_edges(self) -> bool:
         return self.network.backbone.depth > 0
 
-    def scores(self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu") -> Scores:
+    def reads_labels(self) -> bool:
+        return self.network.backbone.shown_labels > 0
+
+    def scores(
+        self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
+    ) -> Scores:
         """The CPU stands in for a GPU that runs out of memory, so that a trained model is never lost."""
         distinct, rows = (None, slice(None)) if nodes is None else np.unique(nodes, return_inverse=True)
         try:
-            return self._scores(graph, distinct, torch.device(device))[rows]
+            return self._scores(graph, distinct, torch.device(device), known)[rows]
         except RuntimeError as error:
             if device == "cpu" or not is_out_of_gpu_memory(error):
                 raise
         logging.getLogger(__name__).warning("The GPU has too little free memory to score the nodes, so the CPU does.")
-        return self._scores(graph, distinct, CPU)[rows]
+        return self._scores(graph, distinct, CPU, known)[rows]
 
     @arithmetic()
     @torch.no_grad()
-    def _scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device) -> Scores:
+    def _scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device, known: Labelled) -> Scores:
         backbone, objective = self.network.backbone, self.network.objective
         subgraph = backbone.subgraph(self.network.view(graph), nodes, device)
+        subgraph = subgraph.showing([known] if self.reads_labels() else [])
         logits, selections = [], []
         for replica in range(self.network.ensemble):  # one at a time, so that a large graph needs one replica's memory
             weights = {name: value[replica : replica + 1].to(device) for name, value in self.weights.items()}
@@ -88,11 +94,12 @@ class Ensemble(Scorer):
                 selections.append(torch.cat(own, 1))
         return Scores(_mean(logits), _mean(selections) if selections else None)
 
-    def describe(self, among_others: bool = False) -> str:
+    def describe(self) -> str:
         network = self.network
         notes = {
             f"{network.loss.kind} loss": network.loss.kind != "ce",
-            f"dropout {getattr(network.backbone, 'dropout', 0):g}": among_others,
+            f"{network.backbone.depth} layers": getattr(network.backbone, "layers", 2) != 2,
+            "known labels": self.reads_labels(),
             "consistency": network.consistency,
             f"{network.ensemble} networks": network.ensemble > 1,
         }

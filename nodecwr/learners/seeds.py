@@ -13,6 +13,11 @@ from nodecwr.core.types import Progress, Task
 from nodecwr.learners.learner import Fit, Learner
 
 
+def hardware_for(device: str | None, threads: int, gpu_share: float = 1) -> Hardware:
+    """With `device` None, a GPU trains what it can and the CPU the rest."""
+    return Hardware(choose_device(device), threads, gpu_share, gpu_required=device == "cuda")
+
+
 def fit_seeds(
     graph: GraphArrays,
     learner: Learner,
@@ -23,11 +28,8 @@ def fit_seeds(
     gpu_share: float = 1,
     progress: Progress | None = None,
 ) -> list[Fit]:
-    """A fit for each task. Tasks with the same nodes train together and share the time equally.
-
-    With `device` None, a GPU trains what it can and the CPU the rest.
-    """
-    hardware = Hardware(choose_device(device), threads, gpu_share, gpu_required=device == "cuda")
+    """A fit for each task. Tasks with the same nodes train together and share the time equally."""
+    hardware = hardware_for(device, threads, gpu_share)
     groups = defaultdict(list)
     for place, task in enumerate(tasks):
         groups[task.classes, task.train.nodes.tobytes(), task.val.nodes.tobytes()].append(place)

@@ -6,38 +6,42 @@ from pydantic import Field
 
 from nodecwr.core.settings import Settings
 from nodecwr.learners import learner_from_keys
-from nodecwr.learners.blend import Blend
+from nodecwr.learners.blend import Blend, Mix
 from nodecwr.learners.learner import Arrays, Scorer
 
 
-class StoredMember(Settings):
-    keys: dict[str, Any]
-    share: float = Field(gt=0)
-
-
 class StoredScorer(Settings):
-    """The names of a member's arrays begin with its place in `ensembles`."""
+    """`learners` has the keys of each member in each fold, and the names of their arrays begin with their place there.
 
-    ensembles: list[StoredMember] = Field(min_length=1)
+    An array that several share is stored once, and `aliases` leads to it.
+    """
+
+    learners: list[dict[str, Any]] = Field(min_length=1)
+    mix: Mix
+    fallback: Mix | None = None
+    density: float = Field(0, ge=0)
+    aliases: dict[str, str] = {}
 
     @classmethod
     def of(cls, scorer: Scorer) -> tuple["StoredScorer", Arrays]:
-        parts = scorer.parts()
+        blend, parts = scorer if isinstance(scorer, Blend) else Blend([[scorer]], Mix(shares=(1,))), scorer.parts()
         arrays = {f"{place}/{name}": array for place, part in enumerate(parts) for name, array in part.arrays.items()}
-        return cls(ensembles=[StoredMember(keys=part.learner.to_keys(), share=part.share) for part in parts]), arrays
+        holders = {id(array): name for name, array in reversed(arrays.items())}
+        aliases = {name: holders[id(array)] for name, array in arrays.items() if name != holders[id(array)]}
+        learners = [part.learner.to_keys() for part in parts]
+        stored = cls(learners=learners, mix=blend.mix, fallback=blend.fallback, density=blend.density, aliases=aliases)
+        return stored, {name: array for name, array in arrays.items() if name not in aliases}
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> Scorer:
         """Raises `ValueError` unless the arrays suit the members and these sizes."""
         grouped: dict[str, Arrays] = {}
-        for name, array in arrays.items():
+        for name, array in (arrays | {name: arrays[holder] for name, holder in self.aliases.items()}).items():
             place, _, own = name.partition("/")
             grouped.setdefault(place, {})[own] = array
-        members = {str(place): member for place, member in enumerate(self.ensembles)}
-        if members.keys() != grouped.keys():
-            raise ValueError(f"it describes {len(members)} networks, and has weights for {len(grouped)}")
-        return Blend(
-            [
-                (member.share, learner_from_keys(member.keys).restore(grouped[place], features, classes))
-                for place, member in members.items()
-            ]
-        )
+        learners = {str(place): learner_from_keys(keys) for place, keys in enumerate(self.learners)}
+        if learners.keys() != grouped.keys():
+            raise ValueError(f"it describes {len(learners)} networks, and has weights for {len(grouped)}")
+        scorers = [learner.restore(grouped[place], features, classes) for place, learner in learners.items()]
+        folds = len(scorers) // len(self.mix.shares)
+        members = [scorers[first : first + folds] for first in range(0, len(scorers), folds)]
+        return Blend(members, self.mix, self.fallback, self.density)

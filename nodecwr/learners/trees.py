@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -10,16 +12,18 @@ from pydantic import Field
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
-from nodecwr.core.passes import part_of
 from nodecwr.core.settings import Part
-from nodecwr.core.types import FloatArray, IntArray, Progress, Scores, Task
-from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart
-from nodecwr.learners.neighbourhoods import Neighbourhoods
+from nodecwr.core.threads import side_by_side
+from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
+from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart
+from nodecwr.learners.neighbourhoods import Neighbourhoods, in_chunks
+from nodecwr.learners.propagation import class_shares, label_columns
 
 if TYPE_CHECKING:
-    from lightgbm import Booster  # slow to import, and most fits never need it
+    from lightgbm import Booster  # slow to import
 
-NETWORKS_ONLY = ("loss", "objective", "smoothing", "consistency", "lr", "weight_decay", "monitor", "rescale")
+TURNS = 10  # a label comes back to its node after two hops, so a training row sees none of its own tenth
+FINE_BINS_UP_TO = 128  # columns
 
 
 class TreeKeys(Part):
@@ -27,6 +31,8 @@ class TreeKeys(Part):
     leaves: int = Field(15, ge=2, le=1024)
     rate: float = Field(0.06, gt=0, le=1)
     columns: float = Field(0.3, gt=0, le=1)
+    random_cuts: bool = False
+    reads_labels: bool = False
 
 
 class Trees(Learner):
@@ -36,74 +42,102 @@ class Trees(Learner):
     sets_itself: ClassVar = NETWORKS_ONLY
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
-        reader, fits = Neighbourhoods.of(graph), []
-        train, val = tasks[0].train.nodes, tasks[0].val.nodes
-        tables = np.split(reader.table(graph, np.concatenate([train, val])), [len(train)])
-        for place, task in enumerate(tasks):
-            own, members = part_of(progress, place, len(tasks)), range(self.ensemble)
-            boosted = [self._boost(tables, task, n, hardware.threads, part_of(own, n, self.ensemble)) for n in members]
-            (leader, curve), boosters = boosted[0], [booster for booster, _ in boosted]
-            fits.append(Fit(Forest(self, reader, boosters), leader.best_iteration, curve))
-        return fits
+        return self.fit_each([self], graph, tasks, hardware, progress)[0]
+
+    @classmethod
+    def fit_each(
+        cls, learners: Sequence[Self], graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress
+    ) -> list[list[Fit]]:
+        """Side by side, since LightGBM's own threads gain little on a small table."""
+        reader = Neighbourhoods.of(graph)
+        reader.hops(graph, 2)  # once, before the threads
+        jobs = [partial(one._boost, graph, reader, task, n) for one in learners for task in tasks for n in one._members]
+        boosted = iter(side_by_side(jobs, hardware.threads, progress))
+
+        def fit_of(one: Self, task: Task) -> Fit:
+            boosters, curves = zip(*islice(boosted, one.ensemble), strict=True)
+            forest = Forest(one, reader, class_shares(task), boosters)
+            return Fit(forest, boosters[0].best_iteration or len(curves[0]), curves[0])
+
+        return [[fit_of(one, task) for task in tasks] for one in learners]
+
+    @property
+    def _members(self) -> range:
+        return range(self.ensemble)
 
     def _boost(
-        self, tables: list[FloatArray], task: Task, member: int, threads: int, progress: Progress
+        self, graph: GraphArrays, reader: Neighbourhoods, task: Task, member: int, threads: int, progress: Progress
     ) -> tuple["Booster", FloatArray]:
         import lightgbm
 
+        random, keys, train = np.random.default_rng([task.seed, member]), self.backbone, task.train
+        table = partial(Forest(self, reader, class_shares(task), []).table, graph)
+        turns = np.array_split(random.permutation(len(train.nodes)), TURNS if keys.reads_labels else 1)
+        rows = np.vstack([table(train.nodes[own], train.without(train.nodes[own])) for own in turns])
         goal = {"objective": "binary"} if task.classes == 2 else {"objective": "multiclass", "num_class": task.classes}
         settings = goal | {
-            "num_leaves": self.backbone.leaves,
-            "learning_rate": self.backbone.rate,
-            "feature_fraction": self.backbone.columns,
-            "min_data_in_leaf": int(np.clip(len(task.train.nodes) // 30, 2, 20)),
+            "num_leaves": keys.leaves,
+            "learning_rate": keys.rate,
+            "feature_fraction": keys.columns,
+            "extra_trees": keys.random_cuts,
+            "min_data_in_leaf": int(np.clip(len(train.nodes) // 30, 2, 20)),
             "lambda_l2": 1,  # or a rare class's leaves, whose curvature is near 0, take huge steps
-            "max_bin": 63,
-            "seed": int(np.random.SeedSequence([task.seed, member]).generate_state(1)[0] // 2),
+            "max_bin": 255 if rows.shape[1] <= FINE_BINS_UP_TO else 63,
+            "seed": int(random.integers(2**31)),
             "num_threads": threads,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
         }
-        train, losses = lightgbm.Dataset(tables[0], task.train.labels), dict[str, dict[str, list[float]]]()
-        callbacks: list[Callable] = [
-            lightgbm.record_evaluation(losses),
-            lightgbm.early_stopping(self.patience, verbose=False),
-            lambda state: progress((state.iteration + 1) / self.max_epochs),
-        ]
-        watched = [train, train.create_valid(tables[1], task.val.labels)]
-        booster = lightgbm.train(settings, train, self.max_epochs, watched, callbacks=callbacks)
-        progress(1)
+        data, watched = lightgbm.Dataset(rows, train.labels[np.concatenate(turns)]), []
+        losses = dict[str, dict[str, list[float]]]()
+        callbacks: list[Callable] = [lambda state: progress((state.iteration + 1) / self.max_epochs)]
+        if len(task.val.nodes):
+            watched = [data, data.create_valid(table(task.val.nodes, train), task.val.labels)]
+            callbacks += [lightgbm.record_evaluation(losses), lightgbm.early_stopping(self.patience, verbose=False)]
+        booster = lightgbm.train(settings, data, self.max_epochs, watched, callbacks=callbacks)
         return booster, np.array([loss for own in losses.values() for loss in own.values()], np.float32).T
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> "Forest":
         from lightgbm import Booster
 
-        reader = Neighbourhoods(arrays["kept"], arrays["projection"])
-        boosters = [Booster(model_str=arrays[f"text{n}"].tobytes().decode()) for n in range(self.ensemble)]
-        sizes = {(len(reader.projection), one.num_feature(), max(one.num_model_per_iteration(), 2)) for one in boosters}
-        if sizes != {(features, reader.width, classes)}:
+        reader = Neighbourhoods.restore(arrays, features)
+        boosters = [Booster(model_str=arrays[f"text{n}"].tobytes().decode()) for n in self._members]
+        width = reader.width + self.backbone.reads_labels * 2 * (classes + 1)
+        if {(one.num_feature(), max(one.num_model_per_iteration(), 2)) for one in boosters} != {(width, classes)}:
             raise ValueError(f"the trees do not suit {features:,} features and {classes:,} classes")
-        return Forest(self, reader, boosters)
+        return Forest(self, reader, arrays["shares"].reshape(classes), boosters)
 
 
 @dataclass(frozen=True)
 class Forest(Scorer):
     trees: Trees
     reader: Neighbourhoods
-    boosters: list["Booster"]
+    shares: FloatArray
+    boosters: Sequence["Booster"]
 
-    def scores(self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu") -> Scores:
-        table = self.reader.table(graph, np.arange(graph.num_nodes) if nodes is None else nodes)
-        raw = [one.predict(table, raw_score=True, num_threads=torch.get_num_threads()) for one in self.boosters]
-        logits = np.array(raw, np.float32).mean(0)
-        return Scores(np.stack([-logits / 2, logits / 2], 1) if logits.ndim == 1 else logits)
+    def reads_labels(self) -> bool:
+        return self.trees.backbone.reads_labels
 
-    def describe(self, among_others: bool = False) -> str:
-        return f"trees ({sum(one.num_trees() for one in self.boosters):,})"
+    def table(self, graph: GraphArrays, nodes: IntArray, known: Labelled) -> FloatArray:
+        table = self.reader.table(graph, nodes)
+        return np.hstack([table, label_columns(graph, nodes, known, self.shares)]) if self.reads_labels() else table
+
+    def scores(
+        self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
+    ) -> Scores:
+        def logits(own: IntArray) -> FloatArray:
+            table, threads = self.table(graph, own, known), torch.get_num_threads() if len(own) > 2_000 else 1
+            raw = np.mean([one.predict(table, raw_score=True, num_threads=threads) for one in self.boosters], 0)
+            return (np.stack([-raw / 2, raw / 2], 1) if raw.ndim == 1 else raw).astype(np.float32)
+
+        return Scores(in_chunks(logits, graph, nodes))
+
+    def describe(self) -> str:
+        return "trees" + " (known labels)" * self.reads_labels()
 
     def parts(self) -> list[StoredPart]:
         """LightGBM's own text format, which holds no code."""
         texts = {f"text{n}": one.model_to_string().encode() for n, one in enumerate(self.boosters)}
         arrays = {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
-        return [StoredPart(self.trees, arrays | vars(self.reader))]
+        return [StoredPart(self.trees, arrays | vars(self.reader) | {"shares": self.shares})]

@@ -10,7 +10,8 @@ from triton.runtime import JITFunction, driver
 
 from nodecwr.core import ops
 from nodecwr.core.config import TrainConfig
-from nodecwr.core.training import Batch, Replica, Subgraphs
+from nodecwr.core.training import Batch, Replica
+from nodecwr.core.views import Subgraphs
 from tests.core.graphs import CPU, awkward_graph, task_for
 
 
@@ -25,4 +26,4 @@ if __name__ == "__main__":
     )
     config, task = TrainConfig(), task_for(np.arange(60) % 3)
     with patch.object(JITFunction, "__getitem__", compile_only), patch.object(ops, "_form", lambda _: ops.triton_form):
-        Batch(config, Subgraphs.of(awkward_graph(0), config, task, CPU), [Replica(task, 0)]).epoch()
+        Batch(config, Subgraphs.of(awkward_graph(0), config, [task], CPU), [Replica(task, 0)]).epoch()

@@ -15,7 +15,8 @@ from nodecwr.core.config import TrainConfig
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.sparse import LONG_ROW, SparseRows
-from nodecwr.core.training import Replica, Subgraphs, train
+from nodecwr.core.training import Replica, train
+from nodecwr.core.views import Subgraphs
 from tests.core.forms import GPU, HAS_GPU, gpu_kernels, needs_triton, plain_torch
 from tests.core.graphs import CPU, awkward_graph, task_for
 from tests.core.test_training import each_recipe
@@ -137,7 +138,7 @@ def test_a_network_learns_the_same_through_them(keys):
     config = TrainConfig.from_keys({**keys, "max_epochs": 2, "lr": 0.02})
 
     def curves(device):
-        subgraphs, replicas = Subgraphs.of(graph, config, task, device), [Replica(task, 0), Replica(task, 1)]
+        subgraphs, replicas = Subgraphs.of(graph, config, [task], device), [Replica(task, 0), Replica(task, 1)]
         return [one.curve for one in train(config, subgraphs, replicas, lambda epochs: None)]
 
     with gpu_kernels():

@@ -15,7 +15,8 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import Hardware
 from nodecwr.core.memory import replicas_that_fit
-from nodecwr.core.training import Batch, Replica, Subgraphs
+from nodecwr.core.training import Batch, Replica
+from nodecwr.core.views import Subgraphs
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.load import load_graph
 from nodecwr.data.splits import SplitConfig, make_split
@@ -45,7 +46,7 @@ class Peak(TorchDispatchMode):
 
 
 def batch_on_meta(graph, config, task, count):
-    return Batch(config, Subgraphs.of(graph, config, task, META), [Replica(task, member) for member in range(count)])
+    return Batch(config, Subgraphs.of(graph, config, [task], META), [Replica(task, member) for member in range(count)])
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_a_pass_keeps_to_the_bytes_that_it_was_sized_for(keys, degree, density, 
     x = sparse.random_array((nodes, 200), density=density, dtype=np.float32, rng=random).tocsr()
     graph = GraphArrays(x.toarray() if density == 1 else x, random.integers(nodes, size=(2, degree * nodes)))
     config, task = TrainConfig.from_keys(keys), task_for(np.arange(nodes) % 3, 0, slice(2_000), slice(2_000, None))
-    count = replicas_that_fit(graph, config, task, len(Subgraphs.of(graph, config, task, META).train.nodes), room)
+    count = replicas_that_fit(graph, config, task, len(Subgraphs.of(graph, config, [task], META).train.nodes), room)
     assert count > 1
     assert room / 20 < peak_bytes(graph, config, task, count) < room
 

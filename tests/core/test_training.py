@@ -11,8 +11,9 @@ from torch_geometric.nn import GCNConv
 from nodecwr.core import memory, passes
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops import spans
-from nodecwr.core.training import Batch, Replica, Subgraphs
+from nodecwr.core.training import Batch, Replica
 from nodecwr.core.types import Labelled
+from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError
 from nodecwr.learners import auto, learner_for_fit, learner_from_keys
 from nodecwr.learners.seeds import fit_seeds
@@ -103,7 +104,7 @@ def test_rescale_gives_length_one_to_rows_that_sum_to_one_and_leaves_other_featu
 def test_epochs_after_stopping_leave_no_trace():
     keys = {"backbone": "gcn", "max_epochs": 40, "patience": 2, "lr": 0.3}
     config, task = learner_from_keys(keys), task_for(Y)
-    batch = Batch(config, Subgraphs.of(GRAPH, config, task, CPU), [Replica(task, 0)])
+    batch = Batch(config, Subgraphs.of(GRAPH, config, [task], CPU), [Replica(task, 0)])
     for _ in range(70):
         batch.epoch()
     (expected,), result = fit(keys), batch.result(0)
@@ -115,7 +116,7 @@ def test_epochs_after_stopping_leave_no_trace():
 def test_the_loop_equals_pyg_with_torch_adam():
     keys = {"backbone": "gcn", "backbone.dropout": 0, "max_epochs": 15, "weight_decay": 0.01, "smoothing": 0.1}
     config, task = learner_from_keys({**keys, "lr": 0.02}), task_for(Y)
-    start = Batch(config, Subgraphs.of(GRAPH, config, task, CPU), [Replica(task, 0)]).weights
+    start = Batch(config, Subgraphs.of(GRAPH, config, [task], CPU), [Replica(task, 0)]).weights
     layers = torch.nn.ModuleList([GCNConv(12, 16), GCNConv(16, CLASSES)])
     for number, layer in enumerate(layers, 1):
         layer.lin.weight.data = start[f"weight{number}"].data[0].T.clone()

@@ -6,11 +6,11 @@ import torch
 from pydantic import Field
 from torch import Generator, Tensor
 
-from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.ops import NativeArray
+from nodecwr.core.arrays import GraphArrays, Weighting
+from nodecwr.core.ops import NativeArray, project
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.settings import Part
-from nodecwr.core.subgraph import Subgraph, Weighting, receptive_field
+from nodecwr.core.subgraph import Subgraph, receptive_field
 from nodecwr.core.types import IntArray
 from nodecwr.core.weights import Weights
 
@@ -40,6 +40,11 @@ class Backbone(Part):
         """How many layers of that width training keeps, for the same."""
         return 1
 
+    @property
+    def shown_labels(self) -> float:
+        """The share of the training labels that are inputs in each epoch. The others are its targets."""
+        return getattr(self, "labels", 0)
+
     def subgraph(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Subgraph:
         """Whatever `logits` needs of the graph, worked out once per fit."""
         return receptive_field(graph, targets, self.depth, self.weighting, device)
@@ -59,6 +64,14 @@ class Backbone(Part):
     def stack(self, members: Sequence[Weights]) -> Weights:
         """The weights of an ensemble, from those of its trained members."""
         return {name: torch.stack([own[name] for own in members]) for name in members[0]}
+
+
+def plus_labels(h: Tensor, weights: Weights, subgraph: Subgraph) -> Tensor:
+    """`h` plus, for each node whose label is an input, its class's learnt vector (Shi et al., 2021)."""
+    if subgraph.labels is None:
+        return h
+    classes = torch.arange(1, 1 + weights["classes"].shape[1], device=h.device)
+    return h + project((subgraph.labels[:, : h.shape[1], None] == classes).float(), weights["classes"])
 
 
 class Trainee:

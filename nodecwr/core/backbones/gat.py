@@ -37,7 +37,7 @@ class Gat(Stacked):
     def layer_weights(self, sizes: list[int], generator: Generator) -> Weights:
         weights: Weights = {}
         for n in range(1, len(sizes)):
-            channels, heads = (sizes[n], 1) if n == self.layers else (self.hidden, self.heads)
+            channels, heads = (sizes[n], 1) if n == self.layers and not self.residual else (self.hidden, self.heads)
             bounds = GAIN * xavier_bound(sizes[n - 1], channels), GAIN * xavier_bound(2 * channels, 1)
             weights[f"weight{n}"] = uniform((sizes[n - 1], sizes[n]), bounds[0], generator)
             weights[f"attention{n}"] = uniform((2, channels, heads), bounds[1], generator)

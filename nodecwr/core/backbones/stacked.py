@@ -10,26 +10,29 @@ from torch import Generator, Tensor
 from torch.nn import Parameter, functional
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.backbones.base import Backbone
+from nodecwr.core.backbones.base import Backbone, Rate, plus_labels
+from nodecwr.core.ops import project
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.types import IntArray
-from nodecwr.core.weights import Weights, bias
+from nodecwr.core.weights import Weights, bias, uniform, xavier
 
 Inputs = Tensor | SparseRows
 
 
 class Stacked(Backbone):
-    """Z ← norm(layer(activation(Z))), plus Z if `residual`.
+    """H ← activation(norm(layer(H))), where the last layer gives the logits and has neither.
 
-    The first layer reads the features as they are, and the last, which gives the logits, has no norm.
-    Neither has a residual, since they change the width.
+    With `residual`, H ← H + activation(norm(layer(H))) in every layer, between two linear ones that change the width
+    (Luo et al., 2024). Known `labels` join the first hidden H.
     """
 
     layers: int = Field(2, ge=1, le=32)
     residual: bool = False
     norm: Literal["none", "layer", "batch"] = "none"
+    labels: Rate = 0
+    dropout: Rate
     activation: ClassVar[str] = "relu"
 
     @abstractmethod
@@ -46,35 +49,53 @@ class Stacked(Backbone):
 
     @property
     def hidden_layers(self) -> int:
-        return max(self.layers - 1, 1) * (1 if self.norm == "none" else 2)
+        return max(self.layers - 1 + self.residual, 1) * (1 if self.norm == "none" else 2)
 
     def subgraph(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Subgraph:
         """Batch statistics are those of the whole graph, so then every node matters."""
         if self.norm != "batch" or targets is None:
             return super().subgraph(graph, targets, device)
         whole = super().subgraph(graph, graph.all_nodes(targets), device)
+        if self.residual:  # the last layer has a norm too
+            return replace(whole, targets=torch.arange(len(targets), device=device))
         return replace(whole, hops=(*whole.hops[:-1], whole.hops[-1].head(len(targets))))
 
     def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
-        weights = self.layer_weights([features, *[self.width] * (self.layers - 1), outputs], generator)
-        for n in range(1, self.layers):
+        width, hidden = self.width, self.layers - 1 + self.residual
+        sizes = [width] * (hidden + 1) if self.residual else [features, *[width] * hidden, outputs]
+        weights = self.layer_weights(sizes, generator)
+        for n in range(1, hidden + 1):
             if self.norm != "none":
-                weights |= {f"scale{n}": Parameter(torch.ones(1, self.width)), f"shift{n}": bias(self.width)}
+                weights |= {f"scale{n}": Parameter(torch.ones(1, width)), f"shift{n}": bias(width)}
             if self.norm == "batch":
-                weights |= {f"mean{n}": torch.zeros(self.width), f"variance{n}": torch.ones(self.width)}
+                weights |= {f"mean{n}": torch.zeros(width), f"variance{n}": torch.ones(width)}
                 if f"bias{n}" in weights:  # the norm cancels it, so Adam would train it on rounding alone
-                    weights[f"bias{n}"] = torch.zeros(1, self.width)
-        return weights
+                    weights[f"bias{n}"] = torch.zeros(1, width)
+        if self.residual:
+            weights |= {"weight_in": xavier(features, width, generator), "bias_in": bias(width)}
+            weights |= {"weight_out": xavier(width, outputs, generator), "bias_out": bias(outputs)}
+        return weights | ({"classes": uniform((outputs, width), 1, generator)} if self.labels else {})
 
     def logits(self, weights: Weights, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
-        h = z = self.layer(1, subgraph.x, "none", weights, subgraph, dropouts)
+        if self.residual:
+            return self._residual_logits(weights, subgraph, dropouts)
+        z = plus_labels(self.layer(1, subgraph.x, "none", weights, subgraph, dropouts), weights, subgraph)
         for n in range(1, self.layers):
-            normed = self._normed(n, z, weights, dropouts.training)
-            h = normed + h[:, : normed.shape[1]] if self.residual and n > 1 else normed
-            z = self.layer(n + 1, h, self.activation, weights, subgraph, dropouts)
+            z = self.layer(n + 1, self._normed(n, z, weights, dropouts), self.activation, weights, subgraph, dropouts)
         return z
 
-    def _normed(self, n: int, z: Tensor, weights: Weights, training: bool) -> Tensor:
+    def _residual_logits(self, weights: Weights, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
+        def linear(h: Inputs, end: str) -> Tensor:
+            weight, dropout = weights[f"weight_{end}"], dropouts.next(self.dropout)
+            return project(h, weight, subgraph.nodes, dropout).add_(weights[f"bias_{end}"])
+
+        h, activate = plus_labels(linear(subgraph.x, "in"), weights, subgraph), getattr(functional, self.activation)
+        for n in range(1, self.layers + 1):
+            z = self._normed(n, self.layer(n, h, "none", weights, subgraph, dropouts), weights, dropouts)
+            h = activate(z) + (h if h.shape == z.shape else h[:, : z.shape[1]])
+        return linear(h if subgraph.targets is None else h[:, : len(subgraph.targets)], "out")
+
+    def _normed(self, n: int, z: Tensor, weights: Weights, dropouts: Dropouts) -> Tensor:
         """A replica at a time, since torch's own kernels take one scale, and are quicker than their parts."""
         if self.norm == "none":
             return z
@@ -84,7 +105,7 @@ class Stacked(Backbone):
         else:
             own_and_running = zip(*own, weights[f"mean{n}"], weights[f"variance{n}"], strict=True)
             rows = [
-                functional.batch_norm(h, mean, variance, scale, shift, training)
+                functional.batch_norm(h, mean, variance, scale, shift, dropouts.training)
                 for h, scale, shift, mean, variance in own_and_running
             ]
         return torch.stack(rows) if len(rows) > 1 else rows[0][None]
