@@ -11,6 +11,7 @@ from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.folder import model_folder
 from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
+from nodecwr.classifier.scoring import Inputs
 from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
 from nodecwr.classifier.summary import MOST_CLASSES, figure_lines, first_warnings, tally_line
 from nodecwr.core.arrays import GraphArrays
@@ -95,13 +96,19 @@ class Classifier(StoredModel):
         Input that is plainly broken raises `InputError`, unless `allow_drift`; milder change is a warning.
         """
         arrays, device = self._checked(graph, allow_drift), self._device(device)
+        inputs = self.inputs(graph)
         if self.guaranteed and arrays.digest != self.fingerprint:
             message = "This graph differs from the certified one, so the guarantee does not hold on it."
             warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)
-        scores = self.model.scores(arrays, None, device)
-        decisions = self.rule.decide(scores[: graph.num_nodes], self.threshold)  # shared keys have the other rows
+        elif self.guaranteed and self.labels_fingerprint not in (None, inputs.digest):
+            message = "The model reads labels, and these differ from the certified ones, so the guarantee is void."
+            warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)
+        decisions = self.rule.decide(inputs.scores(self.model, arrays, device), self.threshold)
         parts = (self.ledger or Ledger({})).parts(graph)
         return decision_table(graph, self.class_names, decisions, self.rule.positive, parts)
+
+    def inputs(self, graph: Graph) -> Inputs:
+        return Inputs.of(graph, self.class_names, self.ledger, self.model.folds)
 
     @property
     def guaranteed(self) -> bool:

@@ -5,27 +5,22 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
-
 from nodecwr.classifier import inspection
 from nodecwr.classifier.aims import RULE_KEYS, for_class, rule_for
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
-from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.sampling import check_sampling
-from nodecwr.core.devices import usable_cores
+from nodecwr.classifier.training import train
 from nodecwr.core.settings import is_plugins_key
 from nodecwr.core.types import Progress
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
-from nodecwr.errors import InputError, NodecwrError, unknown
+from nodecwr.data.splits import Split, SplitConfig, in_folds, make_split, require_labels
+from nodecwr.errors import InputError, unknown
 from nodecwr.learners import Learner, learner_for_fit, learner_keys
-from nodecwr.learners.seeds import fit_seeds
 from nodecwr.rules import Rule
-from nodecwr.rules.protocol import evaluate
 
 MAX_SEED = 2**32 - 1
 
@@ -107,21 +102,17 @@ class Recipe:
         """Split, unless a sweep already has; `announce`; train; and calibrate."""
         require_labels(graph)
         learner, rule = self.learner, for_class(self.rule, self.positive, graph)
-        split = split or make_split(graph, self.split, self.seed, calibrated=rule.needs_calibration, as_fit=True)
+        if split is None:
+            drawn = make_split(graph, self.split, self.seed, calibrated=rule.needs_calibration, as_fit=True)
+            split = in_folds(graph, self.split, drawn)
         encoding = Encoding.fit(graph)
         understood, cautions = inspection.understood(graph, encoding), inspection.cautions(graph, encoding, split)
         if announce:
             announce(understood, cautions)
-        arrays, tasks = encoding.apply(graph), [split.task]
-        (trained,) = fit_seeds(arrays, learner, tasks, device=self.device, threads=usable_cores(), progress=progress)
-        scores = trained.model and trained.model.scores(arrays, None, trained.device)[: graph.num_nodes]
-        if not (trained.model and scores and np.isfinite(scores.logits).all()):
-            raise NodecwrError(f"Training diverged: the loss stopped being finite. Try an lr below {learner.lr:g}.")
-        threshold, graded = evaluate({part: scores[own] for part, own in split.scored.items()}, split.held_out, rule)
-        decisions = rule.decide(scores, threshold)
-        sampling = check_sampling(graph, encoding, arrays, split, graded["test"], decisions, rule)
-        held_out = {part: own.nodes for part, own in split.held_out.items() if part != "val"}
-        ledger = Ledger.of(graph, {"training": split.task.train.nodes, "validation": split.task.val.nodes} | held_out)
+        arrays = encoding.apply(graph)
+        trained = train(graph, arrays, split, learner, rule, self.device, progress)
+        decisions = rule.decide(trained.scores, trained.threshold)
+        sampling = check_sampling(graph, encoding, arrays, split, trained.tested, decisions, rule)
         return Classifier(
             name=graph.name,
             seed=self.seed,
@@ -132,11 +123,12 @@ class Recipe:
             reads=encoding.reads(graph.schema),
             profile=Profile.of(graph, encoding),
             rule=rule,
-            threshold=threshold,
+            threshold=trained.threshold,
             fingerprint=arrays.digest,
-            ledger=ledger,
+            labels_fingerprint=trained.inputs.digest if trained.model.reads_labels() else None,
+            ledger=trained.ledger,
             evaluation=Evaluation(
-                **vars(graded["test"]),
+                **vars(trained.tested),
                 class_names=graph.class_names,
                 sizes=split.sizes,
                 understood=understood,
@@ -144,5 +136,5 @@ class Recipe:
                 rule=rule,
                 sampling=sampling,
             ),
-            predictions=decision_table(graph, graph.class_names, decisions, rule.positive, ledger.parts(graph)),
+            predictions=decision_table(graph, graph.class_names, decisions, rule.positive, trained.ledger.parts(graph)),
         )

@@ -26,15 +26,13 @@ from nodecwr.classifier.sampling import Sampling
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.schema import NO_TABLES, Schema
 from nodecwr.errors import InputError
-from nodecwr.learners.learner import Scorer
+from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.stored import StoredScorer
 from nodecwr.rules import StoredRule
 from nodecwr.rules.rule import Decisions, Threshold
 
 FORMAT_VERSION = 2
 CHECKSUM = "description_sha256"
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,6 +51,8 @@ class _Facts:
     encoding: Encoding
     fingerprint: str
     """Of the graph that it was fitted on."""
+    labels_fingerprint: str | None = None
+    """Of the labels that were its inputs there, if it reads any."""
     profile: Profile | None = None
     importance: dict[str, float] | None = None
     """How far each column moves a node's log-odds, on average."""
@@ -90,7 +90,8 @@ class StoredModel(_Facts):
 
     def write(self, folder: Path, metrics: Mapping[str, object]) -> None:
         model, weights = StoredScorer.of(self.model)
-        tested = {"labels": self.evaluation.labels, **self.evaluation.decisions.arrays}
+        order = self.evaluation.decisions.score.argsort(kind="stable")  # the nodes' order would say whose they are
+        tested = {"labels": self.evaluation.labels[order], **self.evaluation.decisions[order].arrays}
         labelled = _prefixed("labelled/", self.ledger.hashes if self.ledger else {})
         content = safetensors.numpy.save(_prefixed("model/", weights) | _prefixed("test/", tested) | labelled)
         description = Description(
@@ -166,11 +167,14 @@ def _from_version_1(stored: dict[str, Any]) -> Description:
     json.dumps(stored, allow_nan=False)  # raises on a number that is not finite
     reads = NO_TABLES if (layout := stored.pop("layout")) is None else {**layout, "lenient": True}
     fingerprint = stored.pop("graph_sha256")
-    description = _JSON.validate_python(stored | {"device": "cpu", "reads": reads, "fingerprint": fingerprint})
+    members = stored["model"]["ensembles"]
+    model = {"learners": [one["keys"] for one in members], "mix": {"shares": [one["share"] for one in members]}}
+    renamed = {"device": "cpu", "reads": reads, "fingerprint": fingerprint, "model": model}
+    description = _JSON.validate_python(stored | renamed)
     # Of all that a fit could encode, rescaling changed only a matrix of counts.
     if [encoder.kind for encoder in description.encoding.encoders] != ["counts"]:
-        for ensemble in description.model.ensembles:
-            ensemble.keys["rescale"] = False
+        for keys in description.model.learners:
+            keys["rescale"] = False
     return replace(description, reads=description.encoding.reads(description.reads))
 
 

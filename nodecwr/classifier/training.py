@@ -76,7 +76,10 @@ def _ledger(graph: Graph, split: Split) -> Ledger:
 
 def _graded_in_folds(folds: CrossFit, scored: dict[str, Scores], split: Split, rule: Rule) -> tuple[Threshold, Graded]:
     """All the folds choose the threshold. Each is tested under the mix and the threshold that the others choose."""
-    val, numbers = split.held_out["val"], np.repeat(range(len(split.folds)), [len(one.val.nodes) for one in split.folds])
+    val, numbers = (
+        split.held_out["val"],
+        np.repeat(range(len(split.folds)), [len(one.val.nodes) for one in split.folds]),
+    )
     scored = scored | {"val": folds.scores(numbers >= 0)}
     threshold, graded = evaluate(scored, split.held_out, rule)
     decided = []

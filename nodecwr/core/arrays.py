@@ -54,7 +54,9 @@ class GraphArrays:
     def with_x(self, x: Features) -> "GraphArrays":
         """The same edges, with what has been worked out from them."""
         other = GraphArrays(x, self.edge_index)
-        vars(other).update({name: own for name, own in vars(self).items() if name in ("neighbours", "symmetric", "mean")})
+        vars(other).update(
+            {name: own for name, own in vars(self).items() if name in ("neighbours", "symmetric", "mean")}
+        )
         return other
 
     def remembered(self, name: str, source: object, make: Callable[[], Value]) -> Value:

@@ -82,7 +82,9 @@ def _on_cpu(
     workers = min(threads, sum(len(replicas) for _, replicas in work), room) if threaded else 1
     count = sum(len(replicas) for _, replicas in work)
 
-    def run(config: TrainConfig, subgraphs: Subgraphs, batch: list[Replica], cores: int, hear: Progress) -> list[Trained]:
+    def run(
+        config: TrainConfig, subgraphs: Subgraphs, batch: list[Replica], cores: int, hear: Progress
+    ) -> list[Trained]:
         with arithmetic(cores):
             return train(config, subgraphs, batch, lambda epochs: hear(epochs / config.max_epochs / len(batch)))
 
@@ -91,7 +93,9 @@ def _on_cpu(
             subgraphs = Subgraphs.of(graph, config, [one.task for one in replicas], CPU)
             bytes_each = replica_bytes(graph, config, task, len(subgraphs.train.nodes))
             size = max(1, CPU_PASS_BYTES // bytes_each) if config.backbone.batches_replicas else 1
-            for places in np.array_split(range(len(replicas)), max(ceil(workers / len(work)), ceil(len(replicas) / size))):
+            for places in np.array_split(
+                range(len(replicas)), max(ceil(workers / len(work)), ceil(len(replicas) / size))
+            ):
                 yield len(places) / count, partial(run, config, subgraphs, [replicas[place] for place in places])
 
     with arithmetic(threads if workers == 1 else 1):  # the kernels release the GIL

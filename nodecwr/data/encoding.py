@@ -113,14 +113,14 @@ class Encoding(BaseModel):
 
     @property
     def num_features(self) -> int:
-        means = sum(len(means.positions) for means in self.means)
+        means = sum(len(means.positions) * len(means.statistics) for means in self.means)
         return sum(encoder.num_features for encoder in self.encoders) + means + len(self.links)
 
     @property
     def feature_names(self) -> list[str]:
         """Of the columns of `apply(graph).x`. Each starts with the column or word that it was made from."""
         names = [name for encoder in self.encoders for name in encoder.feature_names]
-        means = [f"{names[at]}: mean of {means.over}" for means in self.means for at in means.positions]
+        means = [f"{names[at]}: {what}" for means in self.means for what in means.statistics for at in means.positions]
         return names + means + [f"{link.column}: is a key" for link in self.links]
 
     @property

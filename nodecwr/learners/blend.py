@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import scipy  # loads scipy.optimize, which is slow to import, on first use
+from pydantic import Field, NonNegativeFloat
 from scipy.special import log_softmax
 
 from nodecwr.core.arrays import GraphArrays
@@ -26,7 +27,7 @@ TOO_FEW, ENOUGH = 0.1, 0.7
 class Mix(Settings):
     """A weight for each member's logits, and an offset for each class."""
 
-    shares: tuple[float, ...]
+    shares: tuple[NonNegativeFloat, ...] = Field(min_length=1)
     offsets: tuple[float, ...] = (0,)
 
     @classmethod
@@ -106,7 +107,9 @@ class Blend(Scorer):
             return self.mix
         trust = max(0, density / self.density - TOO_FEW) / (ENOUGH - TOO_FEW)
         ends = zip(self.mix, self.fallback, strict=True)
-        return Mix(**{name: tuple(trust * np.array(one) + (1 - trust) * np.array(two)) for (name, one), (_, two) in ends})
+        return Mix(
+            **{name: tuple(trust * np.array(one) + (1 - trust) * np.array(two)) for (name, one), (_, two) in ends}
+        )
 
     def describe(self) -> str:
         used = [(share, member[0]) for share, member in zip(self.mix.shares, self.members, strict=True) if share]

@@ -53,7 +53,9 @@ def cross_fit(
     if not (first := _weighed(graph, fits, tasks[:pilots], left_out)):
         return None
     worth = iter(first.model.worth())
-    going_on = [(one, own) for one, own in zip(members, fits, strict=True) if _sound(own) and next(worth) >= GOES_ON_FROM]
+    going_on = [
+        (one, own) for one, own in zip(members, fits, strict=True) if _sound(own) and next(worth) >= GOES_ON_FROM
+    ]
     members, fits = [_lasting(one, own) for one, own in going_on], [own for _, own in going_on]
     alike = [list(group) for _, group in groupby(tasks[pilots:], lambda task: len(task.train.nodes))]
     for number, group in enumerate(alike):

@@ -40,7 +40,9 @@ class Scorer(ABC):
         return list(dict.fromkeys(path for part in self.parts() for path in part.learner.plugins()))
 
     @abstractmethod
-    def scores(self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS) -> Scores:
+    def scores(
+        self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
+    ) -> Scores:
         """The scores of `nodes`, in their order, or of all nodes. Those of a `known` node may echo its own label."""
 
     @abstractmethod

@@ -20,7 +20,7 @@ class StoredScorer(Settings):
     mix: Mix
     fallback: Mix | None = None
     density: float = Field(0, ge=0)
-    aliases: dict[str, str] = {}
+    aliases: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, scorer: Scorer) -> tuple["StoredScorer", Arrays]:

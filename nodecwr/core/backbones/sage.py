@@ -29,7 +29,13 @@ class Sage(Stacked):
 
     def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
         hop, dropout = on.hops[n - 1], dropouts.next(self.dropout)
-        targets = h.head(hop.shape[0]) if isinstance(h, SparseRows) else h[:, : hop.shape[0]] if hop.shape[0] < h.shape[1] else h
+        targets = (
+            h.head(hop.shape[0])
+            if isinstance(h, SparseRows)
+            else h[:, : hop.shape[0]]
+            if hop.shape[0] < h.shape[1]
+            else h
+        )
         own = project(targets, weights[f"weight{n}"], on.nodes, dropout, activation)
         sent = project(h, weights[f"neighbours{n}"], on.nodes, dropout, activation)
         return propagate(hop, sent).add_(own).add_(weights[f"bias{n}"])

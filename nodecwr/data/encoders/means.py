@@ -38,6 +38,11 @@ class Means(BaseModel):
     def over(self) -> str:
         raise NotImplementedError
 
+    @property
+    def statistics(self) -> list[str]:
+        """Each has a feature for every position."""
+        return [f"mean of {self.over}"]
+
     def encode(self, graph: Graph, own: Features) -> Features:
         raise NotImplementedError
 
@@ -112,7 +117,10 @@ class KindMeans(Means):
 
 
 class KeyMeans(Means):
-    """Over the other nodes that have a node's keys: each key's sum, less the node's own share."""
+    """Over the other nodes that have a node's keys: each key's sum, less the node's own share.
+
+    Also how far it lies from their extremes, which tells a card's first, last and largest payments.
+    """
 
     kind: Literal["key"] = "key"
     column: str
@@ -121,8 +129,23 @@ class KeyMeans(Means):
     def over(self) -> str:
         return f"others with the same {self.column}"
 
+    @property
+    def statistics(self) -> list[str]:
+        gaps = "below the highest", "above the lowest"
+        return [*super().statistics, *(f"{gap} with the same {self.column}" for gap in gaps)]
+
     def encode(self, graph: Graph, own: Features) -> Features:
         keys, x = keys_of(graph, self.column), own[:, self.positions]
         x = (x if isinstance(x, np.ndarray) else x.toarray()).astype(np.float64)
         sums = keys.members @ (keys.members.T @ x) - np.diff(keys.members.indptr)[:, None] * x
-        return (sums / (keys.members @ (keys.sizes - 1)).clip(1)[:, None]).astype(np.float32)
+        means = sums / (keys.members @ (keys.sizes - 1)).clip(1)[:, None]
+        return np.hstack([means, _below_highest(keys.members, x), _below_highest(keys.members, -x)], dtype=np.float32)
+
+
+def _below_highest(members: csr_array, x: FloatArray) -> FloatArray:
+    """Each node's distance from the highest value under its key, or the mean of those under its keys."""
+    nodes, keys = members.tocoo().coords
+    highest, counts = np.full((members.shape[1], x.shape[1]), -np.inf), np.diff(members.indptr)[:, None]
+    for column, values in zip(highest.T, x.T, strict=True):
+        np.maximum.at(column, keys, values[nodes])
+    return (members @ highest - counts * x) / counts.clip(1)
