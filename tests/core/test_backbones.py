@@ -14,6 +14,7 @@ from torch_geometric.utils import coalesce, remove_self_loops
 
 from nodecwr.core.backbones import AnyBackbone, Appnp, Gat, Gcn, Mlp, Sage, Sgc, sgc
 from nodecwr.core.ops.dropout import Dropouts
+from nodecwr.core.types import Labelled
 from tests.core.forms import plain_torch
 from tests.core.graphs import CLASSES, CPU, awkward_graph, graphs
 
@@ -29,7 +30,8 @@ BACKBONES = [
     Mlp(hidden=100),
     Gcn(layers=1),
     Gcn(layers=4, residual=True, norm="batch"),
-    Sage(layers=3, norm="layer"),
+    Sage(layers=3, norm="layer", labels=0.5),
+    Sage(hidden=16, residual=True, labels=0.5),
     Gat(layers=3, residual=True, norm="layer"),
 ]
 each_backbone = pytest.mark.parametrize("backbone", BACKBONES, ids=lambda one: f"{one.kind}{one.width}x{one.depth}")
@@ -55,7 +57,14 @@ def with_gradients(logits, weights):
 
 def our_logits(backbone, graph, weights, targets=None, training=False):
     dropouts = Dropouts(torch.tensor([7, -(2**31) + 5], dtype=torch.int32) if training else None)
-    return backbone.logits(weights, backbone.subgraph(graph, targets, CPU), dropouts)
+    known = Labelled(np.arange(graph.num_nodes), labels_of(graph) - 1)[labels_of(graph) > 0]
+    subgraph = backbone.subgraph(graph, targets, CPU).showing([known] * REPLICAS * bool(backbone.shown_labels))
+    return backbone.logits(weights, subgraph, dropouts)
+
+
+def labels_of(graph):
+    """1 + the class, or 0 where it is not known."""
+    return np.arange(graph.num_nodes) % (1 + CLASSES)
 
 
 def assert_same(actual, expected):
@@ -100,10 +109,15 @@ def pyg_logits(backbone, graph, w, training=False):
         return functional_call(SGConv(*w["weight"].shape, K=2), weights, (x, edges))
     layer = {"gat": gat, "gcn": gcn, "sage": sage, "mlp": linear, "appnp": linear}[backbone.kind]
     activation, layers = functional.elu if backbone.kind == "gat" else functional.relu, getattr(backbone, "layers", 2)
+    known = torch.cat([torch.zeros(1, backbone.width), w["classes"]])[labels_of(graph)] if "classes" in w else 0
+    if getattr(backbone, "residual", False):
+        x = linear(x, "_in") + known
+        for n in range(1, layers + 1):
+            x = x + activation(norm(layer(x, n), n))
+        return linear(x, "_out")
+    logits = layer(x, 1) + known
     for n in range(1, layers):
-        z = norm(layer(activation(x) if n > 1 else x, n), n)
-        x = z + x if getattr(backbone, "residual", False) and n > 1 else z
-    logits = layer(activation(x) if layers > 1 else x, layers)
+        logits = layer(activation(norm(logits, n)), n + 1)
     return APPNP(backbone.steps, backbone.teleport)(logits, edges) if backbone.kind == "appnp" else logits
 
 
