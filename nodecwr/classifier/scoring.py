@@ -48,7 +48,7 @@ class Inputs:
         nodes = np.arange(len(self.turns)) if nodes is None else nodes
         turns = self.turns[nodes]
         if not model.reads_labels():
-            turns = turns // TURNS * TURNS if model.folds > 1 else np.full(len(nodes), -1)
+            turns = np.where((turns >= 0) & (model.folds > 1), turns - turns % TURNS, -1)
         rows, parts = [np.flatnonzero(turns == turn) for turn in np.flatnonzero(np.bincount(turns + 1)) - 1], []
         for own in rows:
             if (turn := turns[own[0]]) >= 0:

@@ -13,7 +13,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
 from nodecwr.errors import NodecwrError
 from nodecwr.learners.folds import CrossFit, cross_fit
-from nodecwr.learners.learner import Learner, Scorer
+from nodecwr.learners.learner import Fit, Learner, Scorer
 from nodecwr.learners.seeds import fit_seeds, hardware_for
 from nodecwr.rules.protocol import Graded, evaluate
 from nodecwr.rules.rule import Decisions, Rule, Threshold
@@ -49,6 +49,7 @@ def train(
             return scorer.scores(arrays, task.val.nodes, device, task.train).logits
         return inputs.scores(scorer, arrays, device, task.val.nodes).logits
 
+    fit: CrossFit | Fit | None
     if split.folds:
         hardware = hardware_for(device, usable_cores())
         fit = folds = cross_fit(arrays, learner, split.folds, split.pilots, left_out, hardware, progress)

@@ -1,7 +1,7 @@
 """Jobs that release the GIL, side by side."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import TypeVar
@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 Job = Callable[[int, Progress], Result]  # takes the number of threads that it may use
 
 
-def side_by_side(jobs: list[Job[Result]], threads: int, progress: Progress) -> list[Result]:
+def side_by_side(jobs: Sequence[Job[Result]], threads: int, progress: Progress) -> list[Result]:
     """Jobs of equal weight, which share out the threads."""
     weighted = ((1 / len(jobs), job) for job in jobs)
     return as_threads_come_free(weighted, min(threads, len(jobs)), threads, progress)

@@ -85,7 +85,7 @@ class Batch:
         train, val = [one.task.train for one in replicas], [one.task.val for one in replicas]
         known = train if config.backbone.shown_labels else []
         self.train = View.of(subgraphs.train, subgraphs.train_targets, train, known)
-        self.val = subgraphs.val and View.of(subgraphs.val, subgraphs.val_targets, val, known)
+        self.val = View.of(subgraphs.val, subgraphs.val_targets, val, known) if subgraphs.val else None
         train_labels = torch.tensor(np.stack([own.labels for own in train]), device=device)
         self.val_labels = torch.tensor(np.stack([own.labels for own in val]), device=device)
         self.train_weights = config.objective.label_weights(train_labels, self.classes, config.smoothing)

@@ -34,16 +34,15 @@ class Mix(Settings):
     def fit(cls, logits: Sequence[FloatArray], labels: IntArray, among: Sequence[bool] | None = None) -> Self:
         """The least log-loss with no negative share, and none outside `among`. Slight members get none either."""
         shares, used = np.zeros(len(logits)), np.flatnonzero(among or [True] * len(logits))
-        found, offsets = _least_loss([logits[member] for member in used], labels)
+        found, offsets = _least_loss((stacked := np.stack(logits, dtype=np.float64))[used], labels)
         if (slight := found < MIN_SHARE * found.sum()).any():
-            used = used[~slight]
-            found, offsets = _least_loss([logits[member] for member in used], labels)
+            found, offsets = _least_loss(stacked[used := used[~slight]], labels)
         shares[used] = found
         return cls(shares=tuple(shares), offsets=tuple(offsets))
 
     def of(self, logits: Sequence[FloatArray]) -> FloatArray:
-        total = sum(share * own for share, own in zip(self.shares, logits, strict=True))
-        return total + np.float32(self.offsets)
+        weighted = (share * own for share, own in zip(self.shares, logits, strict=True))
+        return sum(weighted, np.array(self.offsets, np.float32))
 
     def only(self, members: Sequence[int]) -> "Mix":
         return Mix(shares=tuple(self.shares[member] for member in members), offsets=self.offsets)
@@ -94,13 +93,14 @@ class Blend(Scorer):
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
-        mix, logits, selections = self._mix_for(len(known.nodes) / graph.num_nodes), np.float32(0), []
+        mix = self._mix_for(len(known.nodes) / graph.num_nodes)
+        logits, selections = np.array(mix.offsets, np.float32), list[FloatArray]()
         for share, member in zip(mix.shares, self.members, strict=True):
             for scorer in member if share else ():
                 own = scorer.scores(graph, nodes, device, known)
                 logits = logits + share / self.folds * own.logits
                 selections += [] if own.selection is None else [own.selection]
-        return Scores(logits + np.float32(mix.offsets), np.mean(selections, 0) if selections else None)
+        return Scores(logits, np.mean(selections, 0) if selections else None)
 
     def _mix_for(self, density: float) -> Mix:
         if self.fallback is None or density >= ENOUGH * self.density:
@@ -144,9 +144,9 @@ def blended(graph: GraphArrays, fits: Sequence[Fit], task: Task) -> Fit:
     return replace(leader, model=blend.trimmed(), device=any_gpu(fit.device for fit in fits))
 
 
-def _least_loss(logits: Sequence[FloatArray], labels: IntArray) -> tuple[FloatArray, FloatArray]:
-    stacked, members = np.stack(logits).astype(np.float64), len(logits)
-    one_hot = labels[:, None] == np.arange(stacked.shape[2])
+def _least_loss(stacked: FloatArray, labels: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The shares and offsets, for logits of (members, nodes, classes)."""
+    members, one_hot = len(stacked), labels[:, None] == np.arange(stacked.shape[2])
     usual = np.concatenate([np.full(members, 1 / members), np.zeros(stacked.shape[2])])
     pull = np.where(usual, EVENNESS, OFFSET_PRIOR)
 

@@ -29,7 +29,7 @@ def with_masks(y):
 
 
 def test_a_cost_is_met_by_chows_rule_and_figures_come_from_test_nodes():
-    classifier = fit(GRAPH, cost=0.1, **QUICK)
+    classifier = fit(GRAPH, cost=0.1, split="fit", **QUICK)
     predictions = classifier.predictions
     assert list(predictions)[:5] == ["node_id", "prediction", "best_guess", "confidence", "accepted"]
     assert predictions["node_id"].equals(NODES["id"]) and classifier.class_names == CLASSES

@@ -40,7 +40,7 @@ def fit(keys, seeds=(0,), graph=GRAPH, **options):
 
 
 def accuracy(one, graph=GRAPH):
-    return (one.model.scores(graph, TEST).logits.argmax(1) == Y[TEST]).mean()
+    return (one.model.scores(graph, TEST, known=task_for(Y).train).logits.argmax(1) == Y[TEST]).mean()
 
 
 def assert_same_fits(first, second, graph=GRAPH, tolerance=1e-4):
@@ -80,15 +80,15 @@ def test_the_blend_is_the_same_on_any_number_of_threads():
     assert max(shares) == 1
 
 
-@pytest.mark.parametrize("limit", ["LARGE_NODES", "LARGE_EDGES"])
-def test_the_blend_for_a_large_graph_reads_only_two_hops_and_still_learns(limit, monkeypatch):
+@pytest.mark.parametrize("limit", ["SMALL_NODES", "SMALL_EDGES"])
+def test_no_network_reads_a_large_graph_in_every_epoch_and_the_blend_still_learns(limit, monkeypatch):
     def reach():
-        configs = learner_for_fit({}).members(GRAPH, labels=40)
-        return max(one.backbone.depth for one in configs), any(one.consistency for one in configs)
+        members = learner_for_fit({}).members(GRAPH, task_for(Y))
+        return max(one.backbone.depth for one in members if isinstance(one, Network))
 
-    assert reach() == (10, True)
+    assert reach() == 10
     monkeypatch.setattr(auto, limit, 100)
-    assert reach() == (2, False)
+    assert reach() == 0
     assert accuracy(*fit({"backbone": "auto", "max_epochs": 30})) > 0.9
 
 

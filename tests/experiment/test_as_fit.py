@@ -16,7 +16,8 @@ def write_graph(labelled, masks):
 @pytest.mark.parametrize(("labelled", "masks"), [(350, ()), (600, ()), (400, ("train_mask", "val_mask"))])
 @pytest.mark.parametrize(("rule", "aim"), [("chow", "cost"), ("coverage", "coverage"), ("risk", "risk")])
 def test_a_sweep_measures_exactly_what_fit_does(labelled, masks, rule, aim):
-    model = nodecwr.fit(write_graph(labelled, masks), **{aim: 0.45}, seed=1, device="cpu", backbone="gcn", max_epochs=9)
+    graph, keys = write_graph(labelled, masks), {"backbone": "gcn", "max_epochs": 9, "split": "fit"}
+    model = nodecwr.fit(graph, **{aim: 0.45}, seed=1, device="cpu", **keys)
     keys = model.keys | {"data": "own.npz", "split": "fit", f"rule.{aim}": 0.45}
     sweep, _ = run({"seeds": 2, "base": keys, "rules": [rule]})
     row, reported = sweep.results.iloc[1], model.metrics()

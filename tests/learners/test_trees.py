@@ -27,7 +27,8 @@ def test_the_table_equals_its_definition(graph):
         return np.array([how(values[own], 0) if own else np.full(x.shape[1], otherwise) for own in around])
 
     near = over(x, np.mean, 0)
-    expected = np.hstack([x, near, over(x, np.max, np.nan), over(near, np.mean, 0), [[len(own)] for own in around]])
+    extremes = over(x, np.min, np.nan), over(x, np.max, np.nan)
+    expected = np.hstack([x, near, over(near, np.mean, 0), *extremes, [[len(own)] for own in around]])
     np.testing.assert_allclose(Neighbourhoods.of(graph).table(graph, nodes[::-2]), expected[::-2], atol=1e-5)
 
 
