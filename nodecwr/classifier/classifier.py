@@ -82,7 +82,7 @@ class Classifier(StoredModel):
             *figure_lines(evaluation),
             self.promise(),
             f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
-            f"Labels: {evaluation.describe_sizes()}",
+            f"Labels: {evaluation.describe_sizes()}" + "; in folds, a label has several uses" * (self.model.folds > 1),
             *(f'Warning: class "{one.name}" is seldom found. {one.describe()}' for one in neglected),
             *(f"Warning: {caution}" for caution in evaluation.cautions),
             tallied,

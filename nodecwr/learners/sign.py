@@ -24,7 +24,7 @@ NO_EDGES = np.zeros((2, 0), np.int32)
 
 class SignKeys(Part):
     kind: Literal["sign"] = "sign"
-    hidden: Width = 64
+    hidden: Width = 32
     dropout: Rate = 0.3
 
 

@@ -121,7 +121,12 @@ class Forest(Scorer):
 
     def table(self, graph: GraphArrays, nodes: IntArray, known: Labelled) -> FloatArray:
         table = self.reader.table(graph, nodes)
-        return np.hstack([table, label_columns(graph, nodes, known, self.shares)]) if self.reads_labels() else table
+        if self.reads_labels():
+            table = np.hstack([table, label_columns(graph, nodes, known, self.shares)])
+        # Equal sums differ in their last bits with the order of the nodes, and a tree would cut between them.
+        sums = table[:, self.reader.columns :]
+        sums.round(4, out=sums)
+        return table
 
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS

@@ -61,7 +61,7 @@ def test_fit_predict_sweep_export_and_serving_agree(tmp_path, capsys, monkeypatc
     assert fitted["node_id"].tolist() == list(range(400))
     assert fitted["accepted"][tables["nodes"]["label"].isna()].mean() == pytest.approx(0.8, abs=0.01)
     model = load_model("model")
-    assert sum(model.evaluation.sizes.values()) == tables["nodes"]["label"].count()
+    assert model.evaluation.sizes["training"] == tables["nodes"]["label"].count()
 
     main(["predict", "model", data[0], *data[3:], *data[1:3], "--out", "again.csv"])  # the edges in another order
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), fitted)

@@ -16,6 +16,7 @@ from nodecwr.core.types import Labelled
 from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError
 from nodecwr.learners import auto, learner_for_fit, learner_from_keys
+from nodecwr.learners.network import Network
 from nodecwr.learners.seeds import fit_seeds
 from nodecwr.learners.stored import StoredScorer
 from tests.core.graphs import CLASSES, CPU, awkward_graph, learnable_graph, task_for

@@ -143,9 +143,9 @@ class KeyMeans(Means):
 
 
 def _below_highest(members: csr_array, x: FloatArray) -> FloatArray:
-    """Each node's distance from the highest value under its key, or the mean of those under its keys."""
+    """The root, which widens small gaps, of a node's mean distance from the highest value under each of its keys."""
     nodes, keys = members.tocoo().coords
     highest, counts = np.full((members.shape[1], x.shape[1]), -np.inf), np.diff(members.indptr)[:, None]
     for column, values in zip(highest.T, x.T, strict=True):
         np.maximum.at(column, keys, values[nodes])
-    return (members @ highest - counts * x) / counts.clip(1)
+    return np.sqrt((members @ highest - counts * x).clip(0) / counts.clip(1))
