@@ -33,7 +33,7 @@ class Inputs:
         nodes = np.arange(graph.num_nodes if ledger else 0) if folds > 1 else np.flatnonzero((y >= 0) & bool(ledger))
         hashes, lists = hashed(graph, nodes), ledger.hashes if ledger else {}
         usable = (y[nodes] >= 0) & ~np.isin(hashes, np.hstack([lists.get(part, hashes[:0]) for part in HELD_OUT]))
-        turns[nodes[usable]] = hashes[usable] % (folds * TURNS)
+        turns[nodes[usable]] = folds * TURNS + hashes[usable] % TURNS
         for fold in range(folds):
             own = np.isin(hashes, lists.get(fold_name(fold), hashes[:0]))
             turns[nodes[own]] = fold * TURNS + hashes[own] % TURNS
@@ -48,12 +48,16 @@ class Inputs:
         nodes = np.arange(len(self.turns)) if nodes is None else nodes
         turns = self.turns[nodes]
         if not model.reads_labels():
-            turns = np.where((turns >= 0) & (model.folds > 1), turns - turns % TURNS, -1)
+            turns = np.where(
+                (turns >= 0) & (turns < TURNS * model.folds) & (model.folds > 1), turns - turns % TURNS, -1
+            )
         rows, parts = [np.flatnonzero(turns == turn) for turn in np.flatnonzero(np.bincount(turns + 1)) - 1], []
         for own in rows:
             if (turn := turns[own[0]]) >= 0:
-                known = self.known[self.turns[self.known.nodes] != turn]
-                parts.append(model.fold(turn // TURNS).scores(arrays, nodes[own], device, known))
+                scorer = model.fold(turn // TURNS) if turn < TURNS * model.folds else model
+                parts.append(
+                    scorer.scores(arrays, nodes[own], device, self.known[self.turns[self.known.nodes] != turn])
+                )
             elif 2 * len(own) > arrays.num_nodes:  # their receptive field would be the graph, only slower to cut
                 parts.append(model.scores(arrays, None, device, self.known)[nodes[own]])
             else:

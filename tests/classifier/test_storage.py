@@ -63,7 +63,12 @@ def test_any_changed_value_is_refused_but_another_layout_is_not(tmp_path):
     folder = copied(2, tmp_path)
     original = (folder / "model.json").read_text()
     for path, value in entries(json.loads(original)):
-        edit(folder, original, path, value + 1 if isinstance(value, int | float) else "other")
+        edit(
+            folder,
+            original,
+            path,
+            value + max(1, -value) if isinstance(value, int | float) and value < 1e9 else "other",
+        )
         with pytest.raises(InputError):
             load_model(folder)
     (folder / "model.json").write_text("\ufeff" + json.dumps(json.loads(original), sort_keys=True), encoding="utf-8")
