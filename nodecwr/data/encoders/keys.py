@@ -33,7 +33,7 @@ class SharedKeys(Encoder):
 
     @property
     def feature_names(self) -> list[str]:
-        sizes = [f"{self.column}: {name}" for name in self.curves]
+        sizes = [f"{self.column}: {name}" for name in sorted(self.curves)]
         return sizes + [f"{self.column} = {key}" for key in self.known.names]
 
     @property
@@ -43,7 +43,7 @@ class SharedKeys(Encoder):
     def encode(self, graph: Graph) -> Features:
         keys = keys_of(graph, self.column)
         sizes, flags = _sizes(keys), self.known.matched(keys.members, hashed(keys.names))
-        curves = [curve.map(sizes[name])[:, None] for name, curve in self.curves.items()]
+        curves = [self.curves[name].map(sizes[name])[:, None] for name in sorted(self.curves)]
         return side_by_side([*curves, unit_rows(flags)])
 
 

@@ -77,10 +77,10 @@ class EdgeSummaries(Encoder):
         counts = [
             f"{self.prefix}{column} = {value}: count of {side}"
             for side in self.sides
-            for column, values in self.categories.items()
+            for column, values in sorted(self.categories.items())
             for value in values
         ]
-        return [*self.curves, *counts]
+        return [*sorted(self.curves), *counts]  # JSON does not promise to keep an order
 
     @property
     def num_features(self) -> int:
@@ -88,7 +88,7 @@ class EdgeSummaries(Encoder):
 
     def encode(self, graph: Graph) -> Features:
         """A node without edges has the usual value of each summary, and a count that says so."""
-        dense, places = np.zeros((graph.num_nodes, len(self.curves)), np.float32), list(self.curves)
+        dense, places = np.zeros((graph.num_nodes, len(self.curves)), np.float32), sorted(self.curves)
         for _, name, values in self.summaries(graph):
             if name in self.curves:
                 dense[:, places.index(name)] = np.nan_to_num(self.curves[name].map(values))
@@ -105,7 +105,7 @@ class EdgeSummaries(Encoder):
     def counts(self, graph: Graph) -> Iterator[tuple[str, csr_array]]:
         """For each side and categorical column, (nodes, categories)."""
         for _, nodes, columns in self._sides(graph) if self.categories else ():
-            for column, values in self.categories.items():
+            for column, values in sorted(self.categories.items()):
                 known = (positions := category_positions(columns[column], values)) >= 0
                 cells = np.ones(known.sum(), np.float32), (nodes[known], positions[known].astype(np.int32))
                 yield column, csr_array(cells, (graph.num_nodes, len(values)))
