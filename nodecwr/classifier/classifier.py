@@ -1,19 +1,23 @@
 """A fitted classifier: its decisions on any graph."""
 
 import warnings
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from nodecwr.classifier.drift import Profile
+from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import model_folder
 from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
+from nodecwr.classifier.review import Decided
+from nodecwr.classifier.sampling import check_sampling
 from nodecwr.classifier.scoring import Inputs
 from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
-from nodecwr.classifier.summary import MOST_CLASSES, figure_lines, first_warnings, tally_line
+from nodecwr.classifier.summary import MOST_CLASSES, figure_lines, first_warnings, labels_line, tally_line
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.probe import choose_device
 from nodecwr.data.graph import Graph
@@ -82,14 +86,17 @@ class Classifier(StoredModel):
             *figure_lines(evaluation),
             self.promise(),
             f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
-            f"Labels: {evaluation.describe_sizes()}" + "; in folds, a label has several uses" * (self.model.folds > 1),
+            labels_line(evaluation.sizes, self.model.folds)
+            + "; in folds, a label has several uses" * (self.model.folds > 1),
             *(f'Warning: class "{one.name}" is seldom found. {one.describe()}' for one in neglected),
             *(f"Warning: {caution}" for caution in evaluation.cautions),
             tallied,
         ]
         return [line for line in lines if line]
 
-    def predict(self, graph: Graph, device: str | None = None, *, allow_drift: bool = False) -> pd.DataFrame:
+    def predict(
+        self, graph: Graph, device: str | None = None, *, explain: bool = False, allow_drift: bool = False
+    ) -> pd.DataFrame:
         """A row a node, with the columns of `predictions.csv`. `prediction` is missing where it is rejected.
 
         By default it runs on the kind of device that trained it, if this machine has one that works.
@@ -105,7 +112,33 @@ class Classifier(StoredModel):
             warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)
         decisions = self.rule.decide(inputs.scores(self.model, arrays, device), self.threshold)
         parts = (self.ledger or Ledger({})).parts(graph)
-        return decision_table(graph, self.class_names, decisions, self.rule.positive, parts)
+        table = decision_table(graph, self.class_names, decisions, self.rule.positive, parts)
+        if explain:
+            table["reasons"] = Decided(self, graph, arrays, inputs, device, decisions).reasons()
+        return table
+
+    def evaluate(self, graph: Graph, device: str | None = None, *, allow_drift: bool = False) -> Evaluation:
+        """The figures on labels that the fit never saw. None of them is an input, and extra ones are not scored."""
+        if self.ledger is None:
+            raise InputError(
+                "This model does not record which labels its fit saw, so none is known to be new. Fit it again."
+            )
+        arrays, device = self._checked(graph, allow_drift), self._device(device)
+        y = graph.labels_among(self.class_names)
+        new = (graph.y >= 0) & self.ledger.parts(graph).isna().to_numpy()
+        extra, strange = new & graph.extra, new & ~graph.extra & (y < 0)
+        reasons = {"extra, and so no random sample": extra.sum(), "of classes that the model lacks": strange.sum()}
+        cautions = tuple(f"Not scored, being {why}: {count:,} new labels." for why, count in reasons.items() if count)
+        if not (scored := new & ~extra & ~strange).any():
+            problem = f"{graph.name or 'The graph'} has no label that the fit did not see and that can be scored."
+            raise InputError(" ".join([problem, *cautions, "Name new labels with --label or --labels."]))
+        scores = self.inputs(graph.without_labels(new)).scores(self.model, arrays, device)
+        decisions = self.rule.decide(scores, self.threshold)
+        tested = replace(self.evaluation, labels=y[scored], decisions=decisions[scored], cautions=cautions)
+        as_numbered = copy(graph)
+        as_numbered.y, as_numbered.class_names = y, self.class_names
+        sampling = check_sampling(as_numbered, self.encoding, arrays, tested, decisions, self.rule, scored)
+        return replace(tested, sizes={"test": int(scored.sum())}, sampling=sampling)
 
     def inputs(self, graph: Graph) -> Inputs:
         return Inputs.of(graph, self.class_names, self.ledger, self.model.folds)

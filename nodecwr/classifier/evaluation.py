@@ -131,9 +131,6 @@ class Evaluation(Graded):
         found = sum(one.found for one in self.classes) / max(len(self.labels), 1)
         return [one for one in self.classes if one.found < one.nodes * found / 4]
 
-    def describe_sizes(self) -> str:
-        return ", ".join(f"{count:,} {part}" for part, count in self.sizes.items() if count)
-
     def to_json(self) -> dict[str, Any]:
         """The figures under the names that a sweep's results use, with None for any that is undefined."""
         areas, figures = self.metrics(), {"risk": Interval(nan, nan, nan)} | self.figures
@@ -158,7 +155,7 @@ class Evaluation(Graded):
         return {
             "name": self.class_names[self.commonest],
             "accuracy": float(np.mean(self.labels == self.commonest)),
-            "risk": None if prices is None else float(prices.mean()),
+            "risk": None if prices is None else float(np.sort(prices).mean()),
         }
 
 
@@ -170,6 +167,7 @@ def _mean_price(prices: FloatArray, dearest: float) -> Interval:
     """One more right and one more wrong answer keep the interval from closing where no error was seen."""
     if not len(prices):
         return Interval(nan, nan, nan)
+    prices = np.sort(prices)  # a saved model has its test nodes in another order, and must give the same sums
     _, low, high = mean_interval(np.append(prices, [0, dearest]))
     return Interval(float(prices.mean()), max(low, 0), min(high, dearest))
 

@@ -1,7 +1,7 @@
 """From a graph and an aim to a classifier."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.predictions import decision_table
+from nodecwr.classifier.review import Decided, doubtful_labels
 from nodecwr.classifier.sampling import check_sampling
 from nodecwr.classifier.training import train
 from nodecwr.core.settings import is_plugins_key
@@ -112,8 +113,9 @@ class Recipe:
         arrays = encoding.apply(graph)
         trained = train(graph, arrays, split, learner, rule, self.device, progress)
         decisions = rule.decide(trained.scores, trained.threshold)
-        sampling = check_sampling(graph, encoding, arrays, split, trained.tested, decisions, rule)
-        return Classifier(
+        sampling = check_sampling(graph, encoding, arrays, trained.tested, decisions, rule)
+        predictions = decision_table(graph, graph.class_names, decisions, rule.positive, trained.ledger.parts(graph))
+        classifier = Classifier(
             name=graph.name,
             seed=self.seed,
             keys=learner.to_keys(),
@@ -130,11 +132,15 @@ class Recipe:
             evaluation=Evaluation(
                 **vars(trained.tested),
                 class_names=graph.class_names,
-                sizes=split.sizes,
+                sizes=split.sizes | ({"extra": int(graph.extra.sum())} if graph.extra.any() else {}),
                 understood=understood,
                 cautions=cautions + inspection.unanswered(graph, decisions, rule),
                 rule=rule,
-                sampling=sampling,
+                sampling=sampling.in_time() if split.in_time else sampling,
             ),
-            predictions=decision_table(graph, graph.class_names, decisions, rule.positive, trained.ledger.parts(graph)),
+            predictions=predictions,
+            doubtful=doubtful_labels(graph, split, trained.scores, trained.threshold),
         )
+        decided = Decided(classifier, graph, arrays, trained.inputs, trained.device, decisions)
+        reasons, importance = decided.for_the_report(predictions)
+        return replace(classifier, reasons=reasons, importance=importance)

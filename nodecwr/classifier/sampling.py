@@ -3,17 +3,16 @@
 Were they a random sample, each feature and each class's probability would have the same mean in both groups.
 """
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.settings import Settings
-from nodecwr.core.types import BoolArray, Features, FloatArray
+from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
 from nodecwr.data.encoders import sampled
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.splits import Split
 from nodecwr.rules.protocol import Graded
 from nodecwr.rules.rule import Decisions, Rule
 
@@ -21,6 +20,8 @@ FEWEST = 30  # nodes in each group, and non-zeros to expect of a feature in the 
 MOST_FEATURES = 64
 SURE = 4.5  # standard errors
 SMALLEST_GAP = 0.1  # standard deviations
+# Test nodes are scored by one fold's model and the others by all, which alone moves a mean probability a little.
+SMALLEST_CHANGE = 0.15  # of that mean, or of its complement if that is smaller
 LATER = "With --time nothing is certified for later nodes, which may differ from the earlier ones."
 
 
@@ -30,43 +31,44 @@ class Sampling(Settings):
     warning: str | None = None
     void: str | None = None
 
+    def in_time(self) -> "Sampling":
+        return Sampling(warning=self.warning, void=LATER)
+
 
 def check_sampling(
-    graph: Graph, encoding: Encoding, arrays: GraphArrays, split: Split, tested: Graded, decided: Decisions, rule: Rule
+    graph: Graph,
+    encoding: Encoding,
+    arrays: GraphArrays,
+    tested: Graded,
+    decided: Decisions,
+    rule: Rule,
+    among: BoolArray | bool = True,
 ) -> Sampling:
-    """`tested` are scores that did not see their own labels, and `decided` has every node."""
-    assert decided.probabilities is not None
-    found = _compared(graph, arrays.x, encoding.feature_names, tested, decided.probabilities, rule)
-    return Sampling(warning=found.warning, void=LATER) if split.in_time else found
+    """`tested` has scores that did not see their own labels, and `decided` every node. Only labels `among` count.
 
-
-def _compared(
-    graph: Graph, x: Features, names: Sequence[str], tested: Graded, chances: FloatArray, rule: Rule
-) -> Sampling:
-    """Extra nodes count as unlabelled, since they were picked from among those."""
+    Extra nodes count as unlabelled, since they were picked from those.
+    """
+    x, names, chances = arrays.x, encoding.feature_names, decided.probabilities
+    assert chances is not None
     positive, base_rate = rule.positive, rule.base_rate
     others = sampled(np.flatnonzero((graph.y < 0) | graph.extra))
-    drawn = sampled(np.flatnonzero((graph.y >= 0) & ~graph.extra))
+    drawn = sampled(np.flatnonzero((graph.y >= 0) & ~graph.extra & among))
     if min(len(others), len(drawn)) < FEWEST:
         return Sampling()
     filled = np.asarray((x[others] != 0).sum(axis=0)) / len(others)
     kept = np.argsort(-filled, kind="stable")[:MOST_FEATURES]
     kept = kept[filled[kept] * min(len(others), len(drawn)) >= FEWEST]
-    comparisons = [
-        ([f'"{names[at]}"' for at in kept], _dense(x[drawn][:, kept]), _dense(x[others][:, kept]), graph.y[drawn])
-    ]
+    features = _dense(x[drawn][:, kept]), _dense(x[others][:, kept])
+    comparisons = [_Comparison([f'"{names[at]}"' for at in kept], *features, graph.y[drawn], 0)]
     if len(tested.labels) >= FEWEST and (own := tested.decisions.probabilities) is not None:
         classes = np.flatnonzero(np.bincount(tested.labels) >= FEWEST // 3)[:MOST_FEATURES]
         titles = [f'the probability of "{graph.class_names[label]}"' for label in classes]
-        comparisons.insert(0, (titles, own[:, classes], chances[others][:, classes], tested.labels))
+        labelled, unlabelled = own[:, classes], chances[others][:, classes]
+        smallest = SMALLEST_CHANGE * np.minimum(unlabelled.mean(axis=0), 1 - unlabelled.mean(axis=0))
+        comparisons.insert(0, _Comparison(titles, labelled, unlabelled, tested.labels, smallest))
 
     def difference(rate: float | None) -> str | None:
-        for titles, labelled, unlabelled, labels in comparisons:
-            gaps = _gaps(labelled, class_weights(labels == positive, rate), unlabelled)
-            if gaps.any():
-                at = np.abs(gaps).argmax()
-                return f"{titles[at]} is {'higher' if gaps[at] > 0 else 'lower'} among them"
-        return None
+        return next(filter(None, (one.difference(positive, rate) for one in comparisons)), None)
 
     if not (found := difference(base_rate)):
         return Sampling()
@@ -90,13 +92,26 @@ def class_weights(positive: BoolArray, rate: float | None) -> FloatArray:
     return np.where(positive, rate / positive.mean(), (1 - rate) / (1 - positive.mean()))
 
 
-def _gaps(labelled: FloatArray, weights: FloatArray, unlabelled: FloatArray) -> FloatArray:
-    """The difference of each column's means in standard deviations, or 0 where it is small or could be chance."""
-    mean = weights @ labelled / len(weights)
-    variance = np.maximum(weights @ np.square(labelled - mean) / len(weights), unlabelled.var(axis=0))
-    gaps = (mean - unlabelled.mean(axis=0)) / np.sqrt(variance + 1e-12)
-    error = np.sqrt(np.mean(weights**2) / len(weights) + 1 / len(unlabelled))
-    return np.where(np.abs(gaps) > max(SURE * error, SMALLEST_GAP), gaps, 0)
+class _Comparison(NamedTuple):
+    """A column for each of `titles`, and the classes of the labelled rows."""
+
+    titles: list[str]
+    labelled: FloatArray
+    unlabelled: FloatArray
+    labels: IntArray
+    smallest: FloatArray | float
+
+    def difference(self, positive: int | None, rate: float | None) -> str | None:
+        """The widest gap between the means that is neither small nor chance."""
+        weights = class_weights(self.labels == positive, rate)
+        mean = weights @ self.labelled / len(weights)
+        variance = np.maximum(weights @ np.square(self.labelled - mean) / len(weights), self.unlabelled.var(axis=0))
+        gaps, deviation = mean - self.unlabelled.mean(axis=0), np.sqrt(variance + 1e-12)
+        error = np.sqrt(np.mean(weights**2) / len(weights) + 1 / len(self.unlabelled))
+        if not (wide := np.abs(gaps) > np.maximum(max(SURE * error, SMALLEST_GAP) * deviation, self.smallest)).any():
+            return None
+        at = (wide * np.abs(gaps) / deviation).argmax()
+        return f"{self.titles[at]} is {'higher' if gaps[at] > 0 else 'lower'} among them"
 
 
 def _likeliest_rate(tested: Graded, chances: FloatArray, positive: int) -> float | None:

@@ -1,7 +1,7 @@
 """A classifier's result in words, for the terminal, a notebook and the report."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import isnan
 
 import numpy as np
@@ -100,6 +100,15 @@ def at_base_rate(evaluation: Evaluation) -> str:
             f'a cost of {weights @ prices / len(weights):.3f} a node (always answering "{name}" {always:.3f})'
         )
     return f"If the base rate is {100 * (rule.base_rate or 0):.3g}%, expect {'; '.join(shares)}."
+
+
+def labels_line(sizes: Mapping[str, int], folds: int) -> str:
+    """In folds a label has several uses, so the parts overlap."""
+    if folds == 1:
+        return "Labels: " + ", ".join(f"{count:,} {part}" for part, count in sizes.items() if count)
+    extra = f" ({sizes['extra']:,} of them extra)" if sizes.get("extra") else ""
+    calibration = f"; {sizes['calibration']:,} calibrate the guarantee" if sizes["calibration"] else ""
+    return f"Labels: {sizes['training']:,} train in folds{extra}, of which {sizes['test']:,} also test{calibration}"
 
 
 def tally_line(predictions: pd.DataFrame, positive: str | None) -> str | None:

@@ -67,12 +67,14 @@ def train(
 
 
 def _ledger(graph: Graph, split: Split) -> Ledger:
+    trained = (split.task, *split.folds)[-1].train.nodes
+    extra = {"extra": trained[graph.extra[trained]]}
     if not split.folds:
         parts = {"validation" if part == "val" else part: own.nodes for part, own in split.held_out.items()}
-        return Ledger.of(graph, {"training": split.task.train.nodes} | parts)
+        return Ledger.of(graph, extra | {"training": trained} | parts)
     parts = {fold_name(fold): task.val.nodes for fold, task in enumerate(split.folds)}
     parts |= {part: own.nodes for part, own in split.held_out.items() if part == "calibration"}
-    return Ledger.of(graph, parts | {"training": split.folds[-1].train.nodes})
+    return Ledger.of(graph, parts | extra | {"training": trained})
 
 
 def _graded_in_folds(folds: CrossFit, scored: dict[str, Scores], split: Split, rule: Rule) -> tuple[Threshold, Graded]:

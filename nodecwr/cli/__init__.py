@@ -4,13 +4,13 @@ import atexit
 import gc
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
-from nodecwr.cli import demo, export, fit, predict, register, report, spaces, sweep, ui
+from nodecwr.cli import demo, evaluate, export, fit, predict, register, report, spaces, sweep, ui
 from nodecwr.cli.terminal import Outlasting, say
 from nodecwr.errors import InputError, NodecwrError
 
@@ -22,10 +22,11 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app["--help"].group = app["--version"].group = "Options"
-for title, commands in {
-    "Classify your own graph": (fit.fit, predict.predict, register.register, demo.demo),
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Classify your own graph": (fit.fit, predict.predict, evaluate.evaluate, register.register, demo.demo),
     "Compare methods": (sweep.sweep, spaces.spaces, report.report, ui.ui, export.export),
-}.items():
+}
+for title, commands in COMMANDS.items():
     for place, command in enumerate(commands):
         app.command(command, group=title, sort_key=place)
 

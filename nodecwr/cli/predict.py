@@ -13,6 +13,7 @@ def predict(
     /,
     *,
     out: Path,
+    explain: Flag = False,
     allow_drift: Flag = False,
     json: Flag = False,
     device: DeviceFlag = None,
@@ -31,6 +32,8 @@ def predict(
         A node table, a folder of tables, a workbook, GraphML, an .npz file or a benchmark's name. It needs no labels.
     out
         The file for the predictions: CSV, or Parquet if it ends in .parquet.
+    explain
+        Add a column of reasons. It runs the model again for each column.
     allow_drift
         Go on even if the input looks broken: a column blank, in other units or all new, or most edges missing.
     json
@@ -56,7 +59,7 @@ def predict(
         graph = load_graph(data, expected=classifier.reads, **vars(tables))
         say(*graph.notes)
         with told_changes() as caught:
-            predictions = classifier.predict(graph, device, allow_drift=allow_drift)
+            predictions = classifier.predict(graph, device, explain=explain, allow_drift=allow_drift)
         write_table(predictions, out)
         answered, positive = int(predictions["accepted"].sum()), classifier.evaluation.positive
         say(*filter(None, [tally_line(predictions, positive)]))

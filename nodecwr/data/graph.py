@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from nodecwr.core.types import IntArray
+from nodecwr.core.types import BoolArray, IntArray
 from nodecwr.data import checks
 from nodecwr.data.checks import MAX_NODES, require
 from nodecwr.data.columns import Column, as_column, name_positions
@@ -123,6 +124,12 @@ class Graph:
     def labels_among(self, class_names: Sequence[str]) -> IntArray:
         """`y` as a model with these classes numbers them, and -1 for a class that it lacks."""
         return np.append(name_positions(self.class_names, class_names), -1)[self.y]
+
+    def without_labels(self, hidden: BoolArray) -> Self:
+        """The same graph, where these nodes have no label."""
+        other = copy(self)
+        other.y, other.extra = np.where(hidden, -1, self.y), self.extra & ~hidden
+        return other
 
     def column(self, name: str) -> Column | None:
         """By its name, or else by that name in another letter case or with other word separators."""

@@ -62,11 +62,13 @@ def make_split(
     `as_fit`, or `split=fit`, spends the labels and meets a coverage as `nodecwr fit` does.
     With `set_aside`, every seed has seed 0's test and calibration nodes, so that a search never sees them.
     """
-    require_labels(graph)
+    drawn = graph.without_labels(graph.extra)
+    require_labels(drawn, besides=int(graph.extra.sum()))
     as_fit = as_fit or config.split == "fit"
-    nodes = draw(graph, config, 0 if set_aside else seed, calibrated, as_fit)
+    nodes = draw(drawn, config, 0 if set_aside else seed, calibrated, as_fit)
     if set_aside and seed:
-        nodes = drawn_again(graph, config, nodes, seed)
+        nodes = drawn_again(drawn, config, nodes, seed)
+    nodes["train"] = _with_extra(graph, config, nodes["train"], nodes["val"])
     parts = {part: Labelled(own, graph.y[own]) for part, own in nodes.items()}
     if config.noise:
         parts |= _flipped(graph, config, seed, parts)
@@ -80,10 +82,12 @@ def make_split(
 
 def in_folds(graph: Graph, config: SplitConfig, split: Split) -> Split:
     """The same labels in folds, if `fit` drew the split and they pay."""
-    parts = {"train": split.task.train.nodes} | {part: own.nodes for part, own in split.held_out.items()}
+    train = split.task.train.nodes
+    parts = {"train": train[~graph.extra[train]]} | {part: own.nodes for part, own in split.held_out.items()}
     folds, pilots = draw_folds(graph, config, split.task.seed, parts)
     if not folds:
         return split
+    folds = [(_with_extra(graph, config, train, val), val) for train, val in folds]
 
     def labelled(*groups: IntArray) -> Labelled:
         return Labelled(nodes := np.concatenate(groups), graph.y[nodes])
@@ -95,11 +99,21 @@ def in_folds(graph: Graph, config: SplitConfig, split: Split) -> Split:
     return replace(split, task=tasks[0], held_out=held_out, covered=covered, folds=tuple(tasks), pilots=pilots)
 
 
-def require_labels(graph: Graph) -> None:
+def _with_extra(graph: Graph, config: SplitConfig, train: IntArray, val: IntArray) -> IntArray:
+    """Extra labels always train, except that in a split by time they too must come before those that validate."""
+    extra = graph.extra
+    if config.follows_time(graph) and graph.time is not None:
+        extra = extra & (graph.time < graph.time[val].min(initial=np.inf))
+    return np.union1d(train, np.flatnonzero(extra)) if extra.any() else train
+
+
+def require_labels(graph: Graph, besides: int = 0) -> None:
+    """`besides` counts the extra labels that have been left out."""
     name, labels = graph.name or "The graph", graph.y[graph.y >= 0]
     if graph.schema and graph.schema.label is None:
         raise InputError(f"{name}: name the column of classes with --label. It has: {listing(list(graph.columns))}.")
     place = f'{name}, column "{graph.schema.label}"' if graph.schema else name
+    place += f" (besides {besides:,} extra labels, which cannot validate or test)" * bool(besides)
     present, sizes = np.unique(labels, return_counts=True)
     if len(present) == 1:
         only = graph.class_names[present[0]]

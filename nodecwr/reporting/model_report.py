@@ -7,7 +7,7 @@ import numpy as np
 from nodecwr.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassFigures, Evaluation
 from nodecwr.classifier.predictions import tally
-from nodecwr.classifier.summary import at_base_rate, first_warnings, outcomes
+from nodecwr.classifier.summary import at_base_rate, first_warnings, labels_line, outcomes
 from nodecwr.learners import learner_from_keys
 from nodecwr.metrics import Interval, proportion_interval, risk_coverage_curve
 from nodecwr.reporting import model_review as review
@@ -62,7 +62,7 @@ def render_model_report(classifier: Classifier) -> str:
     column = classifier.reads.label or "the class"
     return Page(
         title=f"Predicting {column}" + ("" if evaluation.positive is None else f' = "{evaluation.positive}"'),
-        subtitle=f"In {classifier.name or 'a graph'}. Labels: {evaluation.describe_sizes()}. "
+        subtitle=f"In {classifier.name or 'a graph'}. {labels_line(evaluation.sizes, classifier.model.folds)}. "
         "Figures are from test nodes, whose labels took no part in their scores.",
         tiles=_tiles(evaluation) if tested else [],
         findings=_findings(classifier),

@@ -1,5 +1,6 @@
 """The parts of a model's report that a reviewer works from: outcomes, thresholds, and lists of nodes."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,7 @@ MOST_COLUMNS = 15
 CURVE_POINTS = 300
 THRESHOLDS = 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005
 CHOSEN = Style(Style.nth(1).colour, "D", "none", size=8)
-HOW_TO_READ = "A reason's number is how far it moves the log-odds of {}, against its usual value."
+HOW_TO_READ = "A reason's number is how far it moves the log-odds of {}, against an ordinary value."
 
 
 def focus(evaluation: Evaluation) -> int | None:
@@ -104,12 +105,13 @@ def queue_and_flags(classifier: Classifier) -> tuple[list[Table], list[Table]]:
     queue, flags = listed(table, positive)
 
     def rows(nodes: pd.DataFrame, first: str) -> list[Row]:
-        chances = nodes["confidence" if positive is None else f"p_{positive}"]
+        heading, column = (
+            ("Confidence", "confidence") if positive is None else (f'Chance of "{positive}"', f"p_{positive}")
+        )
         return [
             Row(
-                {first: f"{place:,}", "Node": str(node["node_id"])}
-                | ({"Best guess": node["best_guess"]} if positive is None else {})
-                | {"Probability": f"{chances[row]:.1%}", "Reasons": "" if reasons is None else reasons.get(row, "")}
+                {first: f"{place:,}", "Node": str(node["node_id"]), "Best guess": node["best_guess"]}
+                | {heading: f"{node[column]:.1%}", "Reasons": "" if reasons is None else reasons.get(row, "")}
             )
             for place, (row, node) in enumerate(nodes.iterrows(), 1)
         ]
@@ -124,7 +126,7 @@ def queue_and_flags(classifier: Classifier) -> tuple[list[Table], list[Table]]:
 
 
 def important_columns(classifier: Classifier) -> Table:
-    effects = list((classifier.importance or {}).items())[:MOST_COLUMNS]
+    effects = Counter(classifier.importance).most_common(MOST_COLUMNS)
     rows = [
         Row(
             {
@@ -136,7 +138,7 @@ def important_columns(classifier: Classifier) -> Table:
         for name, effect in effects
         if effect > 0
     ]
-    note = "How far the log-odds move when a column is set to its usual value everywhere. It shows use, not cause."
+    note = "How far the log-odds move when a column gets ordinary values everywhere. It shows use, not cause."
     return Table("importance", "Important columns", note, rows)
 
 

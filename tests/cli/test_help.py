@@ -1,8 +1,10 @@
 import os
+import re
 import subprocess
 import sys
 
 from benchmarks.generated_sweeps import generate_sweep
+from nodecwr.cli import main
 
 
 def test_help_describes_every_command_and_imports_nothing_heavy():
@@ -10,7 +12,7 @@ def test_help_describes_every_command_and_imports_nothing_heavy():
     said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     *lines, modules = said.splitlines()
     described = {words[1] for words in map(str.split, lines) if len(words) > 5}
-    assert {"fit", "predict", "register", "sweep", "spaces", "report", "ui", "export"} <= described
+    assert {"fit", "predict", "evaluate", "demo", "register", "sweep", "spaces", "report", "ui", "export"} <= described
     assert not {"numpy", "pandas", "torch", "pydantic"} & set(modules.split())
 
 
@@ -26,3 +28,9 @@ def test_a_command_finishes_its_work_quietly_when_its_reader_has_left(tmp_path):
     os.close(writer)
     assert (buffered.returncode, buffered.stderr) == (0, b"")
     assert (tmp_path / "results.csv").exists()
+
+
+def test_fits_help_starts_with_the_few_options_that_matter(capsys):
+    main(["fit", "--help"])
+    options = re.findall(r"^│[ *]*(--[\w-]+)", capsys.readouterr().out, flags=re.MULTILINE)
+    assert options[:4] == ["--out", "--edges", "--label", "--cost"] and options.index("--positive") < 10

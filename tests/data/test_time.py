@@ -54,7 +54,7 @@ def test_fit_reports_the_latest_nodes_and_predict_needs_no_time(tmp_path, monkey
     main(["predict", "model", "new.csv", "--out", "again.csv"])
     said, metrics = capsys.readouterr().out, nodecwr.load_model("model").metrics()
     assert "Numeric columns: amount\n" in said and "describe the latest labelled nodes" in said
-    assert metrics["nodes"] == {"training": 450, "validation": 90, "calibration": 0, "test": 60}
+    assert metrics["nodes"] == {"training": 600, "validation": 150, "calibration": 0, "test": 60}
     assert metrics["test_accuracy_answering_all"] < 0.1
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), pd.read_csv("model/predictions.csv"))
     by_chance = nodecwr.fit(nodecwr.load_graph("nodes.csv", time="when"), cost=0.3, max_epochs=40, split="random")

@@ -62,7 +62,7 @@ def test_no_answers_or_no_test_nodes_show_no_made_up_figure(classifier, count):
 def test_a_million_rejected_nodes_make_a_short_list(classifier):
     count = 1_000_000
     text = text_of(deciding(classifier, np.linspace(0.7, 0.5, count), np.zeros(count, bool), y=np.full(count, -1)))
-    assert "leaves 1,000,000 for a person" in text and "Probability 1 999999 " in text and " 200 999800 " in text
+    assert "leaves 1,000,000 for a person" in text and "Confidence 1 999999 " in text and " 200 999800 " in text
     assert len(text) < 50_000
 
 
