@@ -13,16 +13,16 @@ import requests
 from ruamel.yaml import YAML
 
 from nodecwr.errors import InputError
-from nodecwr.tracking.view import VIEW_KEY, chart_path
-from tests.tracking.helpers import made_up_cell, make_older, serving, track, unused_port
+from nodecwr.tracking.view import CELLS, chart_path
+from tests.tracking.helpers import made_up_cell, made_up_trial, make_older, serving, track, unused_port
 
 FOLDER = Path(__file__).parents[2] / "mlflow_server"
 SERVE = [sys.executable, FOLDER / "serve.py"]
 ADMIN, COLLEAGUE = ("admin", "a long enough password"), ("ann", "another long password")
 
 
-@pytest.fixture
-def folder():
+@contextmanager
+def open_folder():
     """Not under tmp_path, which is closed to the user that PostgreSQL runs as when the tests run as root."""
     pytest.importorskip("psycopg2", reason="needs the `server` extra")
     if not runpy.run_path(str(FOLDER / "serve.py"))["postgres_programs"]():
@@ -30,6 +30,20 @@ def folder():
     with TemporaryDirectory() as path:
         Path(path).chmod(0o755)
         yield Path(path)
+
+
+@pytest.fixture
+def folder():
+    with open_folder() as path:
+        yield path
+
+
+@pytest.fixture(scope="module")
+def team():
+    """The folder and port of a server that is known as team.example."""
+    port, options = unused_port(), ["--name", "Team.example", "--host", "127.0.0.1"]
+    with open_folder() as folder, team_server(folder, port, *options, MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]):
+        yield folder, port
 
 
 @contextmanager
@@ -56,33 +70,40 @@ def track_as(login, monkeypatch, out, port, cells):
     return tracker.problem
 
 
-def test_a_team_shares_runs_and_artifacts_behind_a_login(folder, tmp_path, monkeypatch):
-    port = unused_port()
-    with team_server(folder, port, MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]):
-        assert call(port, "experiments/search", login=None, max_results=1).status_code == 401
-        with pytest.raises(InputError, match="password was refused"):
-            track_as(("admin", "wrong"), monkeypatch, tmp_path, port, [])
-        assert call(port, "users/create", username=COLLEAGUE[0], password=COLLEAGUE[1]).ok
-        assert track_as(ADMIN, monkeypatch, tmp_path, port, [made_up_cell(0.2)]) is None
-        assert track_as(COLLEAGUE, monkeypatch, tmp_path, port, [made_up_cell(0.2), made_up_cell(0.4)]) is None
-        runs = call(port, "runs/search", experiment_ids=["1"]).json()["runs"]
-    assert [run["info"]["status"] for run in runs] == ["FINISHED"] * 4
+def test_a_team_shares_runs_and_artifacts_behind_a_login(team, tmp_path, monkeypatch):
+    folder, port = team
+    assert call(port, "experiments/search", login=None, max_results=1).status_code == 401
+    with pytest.raises(InputError, match="password was refused"):
+        track_as(("admin", "wrong"), monkeypatch, tmp_path, port, [])
+    assert call(port, "users/create", username=COLLEAGUE[0], password=COLLEAGUE[1]).ok
+    assert track_as(ADMIN, monkeypatch, tmp_path, port, [made_up_cell(0.2)]) is None
+    results = [made_up_cell(0.2), made_up_cell(0.4), made_up_trial(0)]
+    assert track_as(COLLEAGUE, monkeypatch, tmp_path, port, results) is None
+    runs = call(port, "runs/search", experiment_ids=["1"]).json()["runs"]
+    assert [run["info"]["status"] for run in runs] == ["FINISHED"] * 6
     assert len(list((folder / "artifacts").rglob("seeds.csv"))) == 4
     assert not (tmp_path / "mlflow.db").exists()
 
 
-def test_the_ui_lists_runs_in_a_browser_that_knows_the_server_by_its_name(folder, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_browser_that_knows_the_server_by_its_name_keeps_the_chart_after_one_click(team, tmp_path, monkeypatch):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium on the PATH")
-    port, options = unused_port(), ["--name", "Team.example", "--host", "127.0.0.1"]
-    with team_server(folder, port, *options, MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]), playwright.sync_playwright() as run:
-        assert track_as(ADMIN, monkeypatch, tmp_path, port, [made_up_cell(0.2)]) is None
+    _, port = team
+    assert track_as(ADMIN, monkeypatch, tmp_path, port, [made_up_cell(0.2)]) is None
+    with playwright.sync_playwright() as run:
         browser = run.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP *.example 127.0.0.1"])
         page = browser.new_page(http_credentials={"username": ADMIN[0], "password": ADMIN[1]})
-        page.goto(f"http://team.example:{port}{chart_path(1)}&viewStateShareKey={VIEW_KEY}", timeout=120_000)
-        assert page.locator(".js-plotly-plot .nsewdrag").first.bounding_box(timeout=120_000)["width"] > 500
-        playwright.expect(page.get_by_role("link", name="cost d=0.2 · chow")).to_be_visible(timeout=120_000)
+        page.set_default_timeout(120_000)
+        page.goto(f"http://team.example:{port}{chart_path(1)}")
+        page.get_by_role("button", name="Views").click()
+        page.get_by_text(CELLS.name).click()
+        page.get_by_role("button", name="Override saved view").click()
+        page.reload()
+        chart = page.locator(".js-plotly-plot", has_text="test_coverage").first
+        assert chart.locator(".nsewdrag").bounding_box()["width"] > 500
+        playwright.expect(page.get_by_role("link", name="cost d=0.2 · chow")).to_be_visible()
         assert page.goto(f"http://other.example:{port}").status == 403
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from nodecwr.tracking.store import QUIET
+from nodecwr.tracking import migration
+from nodecwr.tracking.store import QUIET, Store
 
 
 @pytest.fixture(autouse=True)
@@ -8,3 +9,11 @@ def quiet_mlflow(monkeypatch):
     for name, value in QUIET.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """A file to copy, since MLflow takes seconds to make one."""
+    store = Store(tmp_path_factory.mktemp("empty"))
+    migration.create(store.file)
+    return store.file

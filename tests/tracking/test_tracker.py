@@ -17,7 +17,7 @@ import pytest
 
 from nodecwr.errors import InputError
 from nodecwr.tracking import migration
-from nodecwr.tracking.client import connect
+from nodecwr.tracking.client import connect, explain
 from nodecwr.tracking.runs import describe_runs, describe_search, run_identities
 from nodecwr.tracking.store import RUN_TAG, Store
 from nodecwr.tracking.tracker import Tracker
@@ -25,6 +25,13 @@ from nodecwr.tracking.writer import Writer
 from tests.tracking.helpers import all_runs, made_up_cell, made_up_trial, make_older, track, unused_port
 
 CELLS = [made_up_cell(0.5), made_up_cell(0.7, "coverage"), made_up_cell(0.5, data="/graphs/my 'own'.npz")]
+
+
+def write(out, cells):
+    """In this process, and as for a server, whose runs the tracker cannot look up beforehand."""
+    writer = Writer(Store(out), "grid")
+    for cell in cells:
+        writer.write(cell)
 
 
 def writers():
@@ -103,11 +110,11 @@ def test_a_cell_whose_seeds_all_diverged_is_failed_and_logged_once(out):
     lost, partly = made_up_cell(0.1, rules=["chow"]), made_up_cell(0.2, rules=["chow"])
     lost.results["status"] = partly.results.loc[0, "status"] = "diverged"
     query = "SELECT name, status, end_time FROM runs WHERE name LIKE '%d=0.1 %' OR name LIKE '%d=0.2 %' ORDER BY name"
-    track(out, [lost, partly])
+    write(out, [lost, partly])
     runs = Store(out).peek(query)
     assert [status for _, status, _ in runs] == ["FAILED", "FINISHED"]
     assert len(Store(out).finished_runs()) == 6 + 2
-    Writer(Store(out), "grid").write(lost)  # as for a server, whose runs the tracker cannot look up
+    write(out, [lost])
     assert Store(out).peek(query) == runs
 
 
@@ -128,7 +135,7 @@ def test_a_store_from_an_older_mlflow_is_upgraded_whole_or_not_at_all(out, monke
     with pytest.raises(KeyboardInterrupt):
         connect(Store(out))
     assert (out / "mlflow.db").read_bytes() == before
-    assert track(out, [made_up_cell(0.1)]).problem is None
+    write(out, [made_up_cell(0.1)])
     assert len(all_runs(connect(Store(out)))) == 6 + 2
 
 
@@ -136,7 +143,10 @@ def test_a_store_from_an_older_mlflow_is_upgraded_whole_or_not_at_all(out, monke
 def test_a_store_that_cannot_be_upgraded_is_left_alone_with_advice(out, given, advice):
     stamp(out, "from_the_future")
     before = (out / "mlflow.db").read_bytes()
-    assert advice in track(out, [made_up_cell(0.1)], uri=Store(out).uri if given else None).problem
+    store = Store(out, Store(out).uri if given else None)
+    with pytest.raises(Exception, match=r"schema|revision") as refusal:
+        connect(store)
+    assert advice in explain(refusal.value, store).message
     assert (out / "mlflow.db").read_bytes() == before
 
 

@@ -11,26 +11,30 @@ import requests
 from playwright.sync_api import expect, sync_playwright
 
 from nodecwr.cli import main
+from nodecwr.tracking.local_server import find_charts
 from nodecwr.tracking.store import Store
 from nodecwr.tracking.writer import Writer
 from tests.tracking.helpers import made_up_cell, made_up_trial, unused_port
 
 LAPTOP = {"width": 1280, "height": 800}
-RUNS = 104  # MLflow loads 100 unless it is told otherwise
 TRIALS = 5
 PATIENCE = 120_000
 
 
 @pytest.fixture(scope="module")
-def links(tmp_path_factory):
-    """What `nodecwr ui` prints, by name, while it serves. It must end cleanly on Ctrl-C."""
-    out, port = tmp_path_factory.mktemp("ui"), unused_port()
+def writer(tmp_path_factory, empty_store):
+    out = tmp_path_factory.mktemp("ui")
+    shutil.copy(empty_store, out)
     writer = Writer(Store(out), "grid")
-    for step in range(1, RUNS // 4 + 1):
-        for objective in ("cost", "coverage"):
-            writer.write(made_up_cell(step / 40, objective))
-    for number in range(TRIALS):
-        writer.write(made_up_trial(number))
+    for result in made_up_cell(0.5), made_up_cell(0.7, "coverage"), *map(made_up_trial, range(TRIALS)):
+        writer.write(result)
+    return writer
+
+
+@pytest.fixture(scope="module")
+def links(writer):
+    """What `nodecwr ui` prints, by name, while it serves. It must end cleanly on Ctrl-C."""
+    out, port = writer.store.out, unused_port()
     command = [sys.executable, "-m", "nodecwr", "ui", "--out", out, "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
         try:
@@ -59,27 +63,40 @@ def page(links):
         page.set_default_timeout(PATIENCE)
         page.on("request", lambda request: requested.append(request.url))
         yield page
-    home = links["Charts of cora"].partition("/charts")[0]
-    assert not [url for url in requested if url.startswith("http") and not url.startswith(home)]
+    assert not [url for url in requested if url.startswith("http") and not url.startswith(home(links))]
 
 
-def assert_every_run_is_on_a_readable_chart(page):
+def home(links):
+    return links["Charts of cora"].partition("/charts")[0]
+
+
+def assert_on_a_readable_chart(page, runs):
     chart = page.locator(".js-plotly-plot", has_text="test_coverage").first
-    expect(chart.locator(".scatterlayer .point")).to_have_count(RUNS, timeout=PATIENCE)
+    expect(chart.locator(".scatterlayer .point")).to_have_count(runs, timeout=PATIENCE)
     plot = chart.locator(".nsewdrag").bounding_box()
     assert plot["width"] > 500 and plot["height"] > 250
     expect(chart.locator(".xtitle")).to_be_in_viewport(ratio=1)
 
 
-def test_the_printed_link_shows_every_run_on_a_chart_that_survives_back_and_reload(links, page):
+def test_the_printed_link_shows_cost_and_coverage_runs_on_one_readable_chart(links, page):
     page.goto(links["Charts of cora"])
-    assert_every_run_is_on_a_readable_chart(page)
-    page.get_by_role("link", name="c=0.65 · native").click()
+    assert_on_a_readable_chart(page, runs=4)
+
+
+@pytest.mark.slow
+def test_the_chart_holds_more_than_100_runs_and_survives_back_and_reload(writer, links, page):
+    for step in range(1, 52):
+        writer.write(made_up_cell(step / 100, data="many"))
+    [many] = (charts for charts in find_charts(writer.store, home(links)) if charts.graph == "many")
+    assert many.runs == 102
+    page.goto(many.link)
+    assert_on_a_readable_chart(page, many.runs)
+    page.get_by_role("link", name="d=0.51 · native").click()
     page.wait_for_url(re.compile(r"/runs/\w+"))
     page.go_back()
-    assert_every_run_is_on_a_readable_chart(page)
+    assert_on_a_readable_chart(page, many.runs)
     page.reload()
-    assert_every_run_is_on_a_readable_chart(page)
+    assert_on_a_readable_chart(page, many.runs)
 
 
 def test_a_search_has_a_link_to_its_trials_in_parallel_coordinates_the_best_first(links, page):
@@ -108,11 +125,11 @@ def test_the_link_keeps_the_charts_that_the_user_added(links, page):
 
 
 def test_the_server_serves_artifacts_and_refuses_other_sites(links):
-    home = links["Charts of cora"].partition("/charts")[0]
     query = {"experiment_ids": ["1"], "filter": "params.rule = 'chow'", "max_results": 1}
-    search = f"{home}/ajax-api/2.0/mlflow/runs/search", None, query
+    search = f"{home(links)}/ajax-api/2.0/mlflow/runs/search", None, query
     run = requests.post(*search).json()["runs"][0]["info"]["run_id"]
-    assert requests.get(f"{home}/get-artifact", {"run_uuid": run, "path": "seeds.csv"}).text.startswith("seed,")
+    seeds = requests.get(f"{home(links)}/get-artifact", {"run_uuid": run, "path": "seeds.csv"})
+    assert seeds.text.startswith("seed,")
     assert requests.post(*search, headers={"Origin": "http://other.example"}).status_code == 403
     assert requests.get(links["Charts of cora"], headers={"Host": "other.example"}).status_code == 403
 
