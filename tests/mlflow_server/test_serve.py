@@ -99,6 +99,7 @@ def test_a_browser_that_knows_the_server_by_its_name_keeps_the_chart_after_one_c
         page.goto(f"http://team.example:{port}{chart_path(1)}")
         page.get_by_role("button", name="Views").click()
         page.get_by_text(CELLS.name).click()
+        page.locator("label:has(input[value=CHART])").click()
         page.get_by_role("button", name="Override saved view").click()
         page.reload()
         chart = page.locator(".js-plotly-plot", has_text="test_coverage").first

@@ -135,6 +135,7 @@ def test_a_store_from_an_older_mlflow_is_upgraded_whole_or_not_at_all(out, monke
     with pytest.raises(KeyboardInterrupt):
         connect(Store(out))
     assert (out / "mlflow.db").read_bytes() == before
+    monkeypatch.setattr(migration, "_migrate", migrate)
     write(out, [made_up_cell(0.1)])
     assert len(all_runs(connect(Store(out)))) == 6 + 2
 
@@ -274,4 +275,4 @@ def test_a_damaged_store_is_reported_and_left_alone(tmp_path):
 def test_runs_of_a_plug_in_stand_out_from_those_that_they_are_compared_with():
     cell = made_up_cell()
     cells = [replace(cell, keys=cell.keys | {"loss": loss}) for loss in ("ce", "mine:focal")]
-    assert len({run.colour for one in cells for run in describe_runs("grid", one)}) == 4
+    assert len({run.tags["mlflow.runColor"] for one in cells for run in describe_runs("grid", one)}) == 4
