@@ -32,7 +32,7 @@ def ui(*, out: Path = DEFAULT_OUT, port: int | None = None) -> None:
         for charts in find_charts(store, home):
             say(f"Charts of {charts.graph}: {charts.link}")
             if charts.runs > RUNS_LOADED:
-                say(f'  They show the newest {RUNS_LOADED} of {charts.runs:,} runs. "Load more" ends the list of runs.')
+                say(f'  Of its {charts.runs:,} runs they show {RUNS_LOADED}, until you press "Load more" in the list.')
             say(*(f"  Trials of {name}: {link}" for name, link in charts.searches[:MOST_SEARCHES]))
             if charts.searches[MOST_SEARCHES:]:
                 say(f'  All {len(charts.searches)} searches are under "Views", at the top right.')

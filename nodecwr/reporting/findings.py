@@ -18,12 +18,13 @@ from nodecwr.reporting.wording import counted, describe, figure, interval, key_n
 MOST_GRAPHS = 5
 MOST_CONTESTS = 6
 OUTCOMES = {
-    "risk": {BETTER: "costs less", WORSE: "costs more", UNCLEAR: "is not clearly cheaper or dearer"},
-    "accuracy": {
-        BETTER: "is more accurate",
-        WORSE: "is less accurate",
-        UNCLEAR: "is not clearly more or less accurate",
-    },
+    "risk": {BETTER: "lower for the first", WORSE: "higher for the first", UNCLEAR: UNCLEAR},
+    "accuracy": {BETTER: "higher for the first", WORSE: "lower for the first", UNCLEAR: UNCLEAR},
+}
+MEASURES = {
+    "0-d-1 risk": "Risk at the same d",
+    "accuracy at matched coverage": "Accuracy when both answer as many nodes",
+    "accuracy": "Accuracy",
 }
 
 
@@ -114,9 +115,8 @@ def _contest(verdict: Comparison) -> str:
     if factor == PLAIN:
         return f"{_family(arm)} against a threshold on a plain model"
     if factor == "objective":
-        names = " against ".join(value_name(factor, one.keys[factor]) for one in (arm, other))
-        variant = {"frontier": ", both on their tuned frontiers", "tuned": ", both tuned", "untuned": ", both untuned"}
-        return f"{names}{variant.get(arm.keys.get('variant', ''), '')}, under {_rules([arm, other])}"
+        names = (describe(one.keys, [factor, "variant"]).replace(", ", " ") for one in (arm, other))
+        return f"{' against '.join(names)}, under {_rules([arm, other])}"
     contest = f"{_side(arm, factor)} against {_side(other, factor)}"
     if factor in ("rule", "variant"):
         contest = contest[0].upper() + contest[1:]
@@ -143,12 +143,11 @@ def _tally(verdicts: list[Comparison]) -> str:
         if len(same) == 1:
             difference, low, high = first.over_seeds_and_nodes
             size = figure(first.metric, difference, "+") + (" points" if first.metric == "accuracy" else "")
-            outcome = f"{words[first.verdict]}: {size} (95% interval {interval(first.metric, low, high, '+')})"
+            outcome = f"{words[first.verdict]}, {size} (95% interval {interval(first.metric, low, high, '+')})"
         else:
             clear = [f"{words[verdict]} in {count[verdict]}" for verdict in (BETTER, WORSE) if count[verdict]]
             outcome = f"{listed(clear) or f'{words[UNCLEAR]} in {len(same)}'} of {len(same)} comparisons"
-        matched = "Answering as many nodes, the" if first.arms[0].rejects else "The"
-        sentences.append(f"{'At the same d, the' if first.metric == 'risk' else matched} first {outcome}.")
+        sentences.append(f"{MEASURES[first.measure]}: {outcome}.")
     return " ".join(sentences)
 
 

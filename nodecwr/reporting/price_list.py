@@ -40,10 +40,11 @@ def choice_finding(choices: Sequence[Choice]) -> Finding:
     """For one problem: what validation chooses as d moves, and how the choice does at the middle d."""
     spans = [list(span) for _, span in groupby(choices, lambda choice: choice.chosen.method)]
     text = f"Validation chooses {listed([f'{_called(span[0].chosen)} at d = {_costs(span)}' for span in spans])}."
-    if len(spans) > MOST_SPANS:
-        text = f"The choice of validation changes {len(spans) - 1} times between d = {_costs(choices)}."
     middle = choices[median_low(range(len(choices)))]
-    price = middle.chosen
+    price, at = middle.chosen, f"At d = {_costs([middle])} its choice"
+    if len(spans) > MOST_SPANS:
+        text = f"What validation chooses changes {len(spans) - 1} times from d = {_costs(choices)}."
+        at = f"{at}, {_called(price)},"
     outcome = f"has a test risk of {mean_and_deviation('risk', price.risk, price.deviation)}"
     if price.arm and not isnan(right := price.arm.mean("accuracy")):
         outcome = (
@@ -51,7 +52,7 @@ def choice_finding(choices: Sequence[Choice]) -> Finding:
         )
     return Finding(
         f"Which method for your d, on {middle.problem}.",
-        f"{text} At d = {_costs([middle])} its choice {outcome}, against {figure('risk', middle.risk_of(ANSWER_ALL))} "
+        f"{text} {at} {outcome}, against {figure('risk', middle.risk_of(ANSWER_ALL))} "
         f"for answering all and {figure('risk', middle.cost)} for rejecting all.",
     )
 

@@ -96,9 +96,8 @@ def _searched_cells(results: GroupedResults) -> list[list[Arm]]:
 
 
 def _winners(results: GroupedResults) -> Table:
-    rows = []
+    rows, searched = [], list(dict.fromkeys(key for arm in results.arms for key in arm.tuned))
     for arms in _searched_cells(results):
-        searched = [key for arm in arms for key in arm.tuned]
         for arm in (arm for arm in arms if arm.keys["rule"] == arms[0].keys["rule"]):
             shown, exact = identity(results, [arm])
             values = {key: (arm.keys | arm.tuned).get(key) for key in searched}
@@ -117,7 +116,13 @@ def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
         tried = _own_rows(arm.sweep.trials, arm)
         by_state = {state: tried[tried["state"] == state] for state in TRIAL_STYLES}
         lines = [
-            Line(f"{state.capitalize()} trial", trials["number"], trials["value"], TRIAL_STYLES[state])
+            Line(
+                f"{state.capitalize()} trial",
+                trials["number"],
+                trials["value"],
+                TRIAL_STYLES[state],
+                guide=state == "pruned",
+            )
             for state, trials in by_state.items()
             if len(trials)
         ]
@@ -132,7 +137,10 @@ def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
         failed = (tried["state"] == "failed").sum()
         panels[_search_name(results, arm) + (f" ({failed} failed)" if failed else "")] = lines
     better = " or ".join(dict.fromkeys("lower" if arm.sweep.plan.minimize else "higher" for arm in searches))
-    note = f"{better.capitalize()} is better. A pruned trial shows its first seed only, when it was stopped."
+    note = (
+        f"{better.capitalize()} is better. A pruned trial shows its first seed when it was stopped, "
+        "unless that is off the chart."
+    )
     y = Axis(" or ".join(dict.fromkeys(_goal_name(_goals(arm.sweep)[0]) for arm in searches)))
     return Chart("search_progress", "Search progress", note, Axis("Trial", whole=True), y, panels)
 
