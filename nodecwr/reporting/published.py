@@ -30,7 +30,7 @@ BOTH_PAPERS = {
     "consistency": 0,
     "rescale": False,
 }
-TWO_LAYERS = {"backbone.layers": 2, "backbone.residual": False, "backbone.norm": "none"}
+TWO_LAYERS = {"backbone.layers": 2, "backbone.residual": False, "backbone.norm": "none", "backbone.labels": 0}
 BY_BACKBONE: dict[str, dict[str, Any]] = {
     "gat": {**TWO_LAYERS, "backbone.dropout": 0.6, "backbone.slope": 0.2, "max_epochs": 10_000},
     "gcn": {**TWO_LAYERS, "backbone.dropout": 0.5, "max_epochs": 500},
