@@ -69,6 +69,9 @@ def test_examples_run(page, workspace):
     for language, text in blocks(page):
         if text.startswith("# mine.py"):
             Path("mine.py").write_text(text)
+            sys.modules.pop("mine", None)
+        elif named := re.match(r"# (\w+\.yaml)", text):
+            Path(named[1]).write_text(text)
         elif language == "python":
             shutil.rmtree("model", ignore_errors=True)
             exec(text, {"x": graph.x.toarray(), "edge_index": graph.edge_index, "y": graph.y})
