@@ -20,6 +20,7 @@ from nodecwr.experiment.sources import find_sources
 from nodecwr.experiment.space_files import write_document
 
 HANG_SECONDS = 240
+UNSHARE = "unshare", "--map-root-user"
 GRID = {
     "seeds": 2,
     "base": {"objective": "cost", "max_epochs": 5, "lr": 0.05},
@@ -100,11 +101,14 @@ def wait_until(condition, process=None, seconds=HANG_SECONDS):
     return found
 
 
+def has_namespaces(*options):
+    return shutil.which("unshare") and not subprocess.run([*UNSHARE, *options, "true"], capture_output=True).returncode
+
+
 def namespace(*options):
-    command = ["unshare", "--map-root-user", *options]
-    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
+    if not has_namespaces(*options):
         pytest.skip("needs Linux namespaces")
-    return command
+    return [*UNSHARE, *options]
 
 
 class Command(subprocess.Popen):

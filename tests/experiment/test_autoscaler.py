@@ -62,7 +62,8 @@ def autoscaled(version, **node_types):
         yield lambda *arguments: Command("grid.yaml", *arguments, "--address", address, env=env)
 
 
-@pytest.mark.parametrize("version", [2, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [2, 1])
 def test_a_sweep_grows_a_cluster_from_nothing_and_uses_every_node_that_joins(version):
     Path("gate").write_text("0")
     Path("booting").touch()

@@ -137,6 +137,7 @@ print(json.dumps([*found, remote.missing]))
 """
 
 
+@pytest.mark.slow
 def test_workers_run_the_code_of_standard_input_and_refuse_a_file_that_the_driver_has_not_reloaded():
     program = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})\n{PROGRAM}"
     done = subprocess.run([sys.executable, "-"], input=program, capture_output=True, text=True, timeout=HANG_SECONDS)

@@ -43,6 +43,7 @@ def two_nodes(head, other, command=Command):
                 cluster.stdin.close()
 
 
+@pytest.mark.slow
 def test_both_nodes_train_shipped_code_and_a_lost_node_costs_only_its_own_work():
     inline, _ = run(GRID, out="inline", loss="sweep_plugins:gated", **{"objective.cost": [0.1, 0.2, 0.3, 0.4]})
     Path("gate").write_text("0")

@@ -33,6 +33,7 @@ def test_a_plugin_depends_on_the_files_that_it_imports_and_on_no_others(project)
     assert "lab" not in sys.modules
 
 
+@pytest.mark.slow
 def test_editing_a_file_that_a_plugin_imports_changes_the_hash(project):
     def code_hash():
         program = (

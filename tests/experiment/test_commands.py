@@ -80,7 +80,7 @@ def test_the_default_sweep_says_what_it_runs_on_and_what_to_try_next(capsys):
     assert all(Path("runs/cost_grid", name).is_file() for name in ("report.html", "results.csv", "summary.csv"))
 
 
-def test_the_api_raises_for_missing_fits_and_keeps_the_rest():
+def test_the_api_raises_for_missing_fits_and_keeps_the_rest(tables_only):
     with pytest.raises(IncompleteSweep, match=r"sweep_plugins:raising d=0\.3, seed 0, 1: ZeroDivisionError") as raised:
         nodecwr.sweep(GRID, inline=True, loss=["ce", "sweep_plugins:raising"], **{"objective.cost": 0.3})
     assert set(raised.value.sweep.results["loss"]) == {"ce"}

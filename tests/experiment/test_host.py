@@ -1,6 +1,8 @@
 """What a sweep and the registry ask of the process and the machine that they run in, and what they leave there."""
 
+import ipaddress
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,7 @@ import pytest
 
 import nodecwr
 from nodecwr.experiment.scratch import LOCKED, PREFIX, marks, scratch_folder
-from tests.experiment.support import HANG_SECONDS, namespace
+from tests.experiment.support import HANG_SECONDS, has_namespaces, namespace
 
 SWEEP_AND_REGISTER = """
 import nodecwr
@@ -46,8 +48,19 @@ def python(script, prefix=(), **options):
     return done.stderr
 
 
-def test_library_calls_leave_the_process_as_they_found_it():
-    python(UNCHANGED, env={name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLF"))})
+def test_library_calls_leave_the_process_as_they_found_it_and_use_loopback_only(folder):
+    """In a namespace with no other network, so an attempt shows in the trace but can reach nothing."""
+    (home := folder / "home").mkdir()
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLFLOW_", "DO_NOT"))}
+    if not (shutil.which("strace") and shutil.which("ip") and has_namespaces("--net")):
+        python(UNCHANGED, env=env)
+        pytest.skip("the process was left as it was, but watching the network needs strace, ip and Linux namespaces")
+    script = 'ip link set lo up && exec strace -f -qq --seccomp-bpf -e trace=bind,connect,sendto -o trace "$@"'
+    python(UNCHANGED, [*namespace("--net"), "sh", "-c", script, "sh"], env=env | {"HOME": str(home)})
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', Path("trace").read_text()))
+    assert addresses
+    assert {host for host in addresses if not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback} == set()
+    assert not (home / ".ray").exists()
 
 
 @pytest.mark.slow

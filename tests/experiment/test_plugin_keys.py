@@ -235,14 +235,13 @@ def test_the_examples_follow_their_equations():
     torch.testing.assert_close(adaptive.loss(rows, labels, 2), -(t * true.log() + (1 - t) * abstain.log()).mean())
 
 
-def test_a_graph_may_come_from_a_function_or_from_memory(monkeypatch):
+def test_a_graph_may_come_from_a_function_or_from_memory(tables_only):
     from_file, _ = run(GRID)
     from_function, trained = run(GRID, data="own:graph")
     assert trained == 0 and retrain(from_function, from_function.results.iloc[0])[1]
     with pytest.raises(InputError, match="or a PyG Data, not list"):
         run(GRID, data="sweep_plugins:not_a_graph")
 
-    monkeypatch.setattr(api, "_report", lambda sweep: None)
     pyg = Data(**{name: torch.tensor(array) for name, array in tiny_graph().items()})
     in_memory = api.sweep(GRID, inline=True, data=[pyg, nodecwr.Graph(**tiny_graph())])
     fits = in_memory.results.groupby("data")["fit"].agg(list).to_dict()

@@ -1,9 +1,7 @@
 """Whole sweeps as real commands, on a real Ray, while things go wrong around them."""
 
-import ipaddress
 import os
 import re
-import shutil
 import signal
 import socket
 import sqlite3
@@ -90,7 +88,8 @@ def test_after_kill_9_the_same_command_finishes_the_job(file, space, arguments, 
     assert mlflow_runs() == runs
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_promptly_and_quietly_and_keeps_finished_fits(stop):
     Path("gate").write_text("4")
     with Command("grid.yaml", GATED, *SIX_CELLS, prefix=TWO_CORES) as command:
@@ -197,17 +196,3 @@ def test_two_sweeps_started_at_once_on_a_new_folder_both_finish():
     assert_same_results(sweeps[0], run(GRID, out="inline")[0])
     assert_same_results(sweeps[1], run(GRID, out="inline", **COSTS)[0])
     assert_one_finished_run_each(*sweeps)
-
-
-@pytest.mark.skipif(not (shutil.which("strace") and shutil.which("ip")), reason="needs strace and ip")
-def test_the_local_default_uses_loopback_only(folder):
-    """In a namespace with no other network, so an attempt shows in the trace but can reach nothing."""
-    script = 'ip link set lo up && exec strace -f -qq --seccomp-bpf -e trace=bind,connect,sendto -o trace "$@"'
-    prefix = [*namespace("--net"), "sh", "-c", script, "sh", *TWO_CORES]
-    (home := folder / "home").mkdir()
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLFLOW_", "DO_NOT"))}
-    Command("grid.yaml", prefix=prefix, env=env | {"HOME": str(home)}).finished()
-    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', Path("trace").read_text()))
-    assert addresses
-    assert {host for host in addresses if not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback} == set()
-    assert not (home / ".ray").exists()

@@ -47,7 +47,7 @@ def test_more_trials_extend_a_search(first):
     assert run(PRUNED)[1] == 0
 
 
-def test_a_trial_stops_at_a_rung_unless_it_is_in_the_best_third_so_far():
+def test_a_trial_stops_at_a_rung_unless_it_is_in_the_best_quarter_so_far():
     heard, shown = [], []
     runner = runner_for(PRUNED, progress=lambda done, total: shown.append((done, total)))
     sweep = runner.run(Resources(inline=True), lambda cell: None, on_trial=heard.append)
@@ -59,7 +59,7 @@ def test_a_trial_stops_at_a_rung_unless_it_is_in_the_best_third_so_far():
             short, trained = run(grid, lr=trial.lr, smoothing=trial.smoothing, max_epochs=epochs)
             assert trained == 0, "a stopped fit is stored as one of that many epochs"
             values.append(short.results["val_aurc"].item())
-            stopped = values[-1] > sorted(values)[(len(values) - 1) // 3]
+            stopped = values[-1] > sorted(values)[max(0, len(values) // 4 - 1)]
             assert stopped == (trial.epochs == epochs)
             assert not stopped or (trial.state, trial.value) == ("pruned", pytest.approx(values[-1]))
     pruned = trials.query("state == 'pruned'").iloc[0]

@@ -11,7 +11,7 @@ from tests.accounts import accounts
 SPACE = "base: {backbone: gcn, max_epochs: 3}\nseeds: 1\n"
 
 
-def test_a_sweep_and_its_export_read_tables_alike():
+def test_a_sweep_and_its_export_read_tables_alike(tables_only):
     nodes, edges = accounts(120)
     nodes.fillna({"label": "?"}).replace({"label": {"new": "NA"}}).to_csv("nodes.csv", index=False)
     pd.DataFrame({"by": edges["source"][::-1].array, "a": edges["source"], "b": edges["target"]}).to_csv("edges.csv")
