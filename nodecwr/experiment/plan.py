@@ -10,7 +10,7 @@ from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.fit_store import digest
 from nodecwr.experiment.keys import SPLIT_KEYS, TRAIN_KEYS, among, is_integer, is_training_key, label, training_keys
-from nodecwr.experiment.pruning import rung_epochs
+from nodecwr.experiment.pruning import Rung, rungs_for
 from nodecwr.experiment.sections import Keys, Range, Tuning
 from nodecwr.experiment.space import Space
 from nodecwr.learners import Learner, learner_from_keys, learner_keys
@@ -68,9 +68,9 @@ class Cell:
         declared = part.counts(name)
         return values.low.is_integer() and values.high.is_integer() if declared is None else declared
 
-    def rungs(self, tuning: Tuning) -> list[int]:
-        """The epochs at which its search may stop a trial."""
-        return rung_epochs(self.config) if tuning.prune and not tuning.is_frontier else []
+    def rungs(self, tuning: Tuning) -> list[Rung]:
+        """Where its search may stop a trial."""
+        return rungs_for(self.config, tuning.seeds) if tuning.prune and not tuning.is_frontier else []
 
 
 @dataclass(frozen=True)

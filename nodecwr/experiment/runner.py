@@ -218,7 +218,7 @@ class Runner:
                 params=trial.params,
                 value=trial.value,
                 metrics=trial.metrics,
-                seconds=trial.seconds,
+                seconds=sum(trial.spent.values()),
                 epochs=trial.epochs,
             )
         )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from math import isnan, nan
+from math import inf, isnan, nan
 from statistics import fmean
 from typing import Any
 
@@ -21,7 +21,6 @@ from optuna.trial import TrialState
 from nodecwr.experiment.figures import val_figures
 from nodecwr.experiment.fit_store import StoredFit
 from nodecwr.experiment.plan import Cell
-from nodecwr.experiment.pruning import Rung
 from nodecwr.experiment.schedule import Schedule, SeedResult
 from nodecwr.experiment.sections import Keys, Range, Tuning, tidy
 
@@ -43,14 +42,13 @@ def _quiet() -> Iterator[None]:
 
 @dataclass
 class Trial:
-    """Its stages are the rungs, at each of which seed 0 trains for that many epochs, and then all its seeds in full."""
+    """Its stages are the rungs, and then all its seeds in full."""
 
     asked: optuna.Trial
     params: Keys
     cell: Cell
     stages: int = 0  # that have ended
-    fits: int = 0
-    seconds: float = 0
+    spent: dict[str, float] = field(default_factory=dict)  # the seconds of each of its fits, by hash
     state: str | None = None
     # Of its latest stage:
     seeds: int = 0
@@ -62,6 +60,10 @@ class Trial:
     @property
     def number(self) -> int:
         return self.asked.number
+
+    @property
+    def fits(self) -> int:
+        return len(self.spent)
 
     def row(self) -> Keys:
         """The same in every run, so without its time."""
@@ -84,7 +86,7 @@ class Search:
         self.missing: list[tuple[int, int, str]] = []  # trial, seed, reason
         self.tuning, self._schedule, self._on_trial, self._then = tuning, schedule, on_trial, then
         self._distributions = {key: _distribution(cell, key, values) for key, values in cell.searched(tuning).items()}
-        self._rungs = [Rung(epochs) for epochs in cell.rungs(tuning)]
+        self._rungs = cell.rungs(tuning)
         self._sign = -1 if tuning.maximize else 1
         self._told = 0
         known_first = max(1, RANDOM_TRIALS - tuning.parallel + 1)
@@ -138,10 +140,10 @@ class Search:
         self._train(self.trials[-1])
 
     def _train(self, trial: Trial) -> None:
-        """A rung is a fit with fewer `max_epochs`, and is stored as just that."""
+        """An early rung is a fit with fewer `max_epochs`, and is stored as just that."""
         cell, seeds = trial.cell, range(self.tuning.seeds)
         if trial.stages < len(self._rungs):
-            epochs = min(self._rungs[trial.stages].epochs, cell.config.max_epochs)
+            epochs = min(self._rungs[trial.stages].epochs or inf, cell.config.max_epochs)
             cell, seeds = cell.with_keys({"max_epochs": epochs}), range(1)
         self._schedule.require(cell, seeds, partial(self._end_stage, trial))
 
@@ -149,8 +151,7 @@ class Search:
         fits = [fit for *_, fit in results if isinstance(fit, StoredFit)]
         self.missing += [(trial.number, seed, why) for seed, _, why in results if isinstance(why, str)]
         trial.stages += 1
-        trial.fits += len(results)
-        trial.seconds += sum(fit.seconds for fit in fits)
+        trial.spent |= {hashed: getattr(fit, "seconds", 0) for _, hashed, fit in results}
         trial.seeds, trial.epochs = len(results), max((fit.epochs for fit in fits), default=0)
         trial.hashes = {seed: hashed for seed, hashed, _ in results}
         sound = sum(fit.status == "ok" for fit in fits) == len(results)
@@ -179,7 +180,8 @@ class Search:
 
     def _end(self, trial: Trial, state: str) -> None:
         trial.state = state
-        self._schedule.expect(trial.fits - len(self._rungs) - self.tuning.seeds)
+        if (rungs_left := len(self._rungs) - trial.stages) >= 0:
+            self._schedule.expect(-rungs_left - self.tuning.seeds)
 
 
 def _mean_figures(cell: Cell, fits: list[StoredFit]) -> dict[str, float]:

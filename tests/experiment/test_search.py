@@ -47,22 +47,22 @@ def test_more_trials_extend_a_search(first):
     assert run(PRUNED)[1] == 0
 
 
-def test_a_trial_stops_at_a_rung_unless_it_is_in_the_best_quarter_so_far():
+def test_a_trial_stops_at_a_rung_unless_it_is_among_the_best_so_far():
     heard, shown = [], []
     runner = runner_for(PRUNED, progress=lambda done, total: shown.append((done, total)))
     sweep = runner.run(Resources(inline=True), lambda cell: None, on_trial=heard.append)
     trials = pd.read_csv("runs/tiny/trials.csv")
     grid = {"seeds": 1, "set_aside": "test", "base": {"objective": "cost", "objective.cost": 0.3, "data": "tiny.npz"}}
-    for epochs in 5, 15:
+    for stage, (epochs, one_in) in enumerate([(7, 4), (45, 8)], 1):
         values = []
-        for trial in trials[trials["epochs"] >= epochs].itertuples():
+        for trial in trials[trials["fits"] >= stage].itertuples():
             short, trained = run(grid, lr=trial.lr, smoothing=trial.smoothing, max_epochs=epochs)
             assert trained == 0, "a stopped fit is stored as one of that many epochs"
             values.append(short.results["val_aurc"].item())
-            stopped = values[-1] > sorted(values)[max(0, len(values) // 4 - 1)]
-            assert stopped == (trial.epochs == epochs)
+            stopped = values[-1] > sorted(values)[max(0, len(values) // one_in - 1)]
+            assert stopped == (trial.fits == stage)
             assert not stopped or (trial.state, trial.value) == ("pruned", pytest.approx(values[-1]))
-    pruned = trials.query("state == 'pruned'").iloc[0]
+    pruned = trials.query("epochs == 7").iloc[0]
     assert run(grid, lr=pruned["lr"], smoothing=pruned["smoothing"], max_epochs=45)[1] == 1
     assert shown[-1] == (runner.schedule.trained,) * 2 and runner.schedule.trained == trials["fits"].sum() + 2
     assert [(one.number, one.state, len(one.curves[0])) for one in heard] == list(
@@ -171,4 +171,4 @@ def test_a_search_may_maximise_and_prunes_the_low_values_then():
     assert row["test_ap"] == pytest.approx(average_precision_score(fit.test.labels, lead))
 
     trials = run(PRUNED, **keys | {"tune.trials": 13})[0].trials
-    assert trials.query("epochs == 5")["value"].mean() < trials.query("epochs == 15")["value"].mean()
+    assert trials.query("fits == 1")["value"].max() < trials.query("fits > 1")["value"].min()

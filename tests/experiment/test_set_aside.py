@@ -71,7 +71,7 @@ def test_the_split_of_a_result_is_what_its_fit_was_given(space, tasks):
 
 
 def test_the_split_of_a_trial_covers_the_seeds_that_it_ran(tasks):
-    sweep, _ = run(SEARCH, split="random", backbone="gcn", seeds=1, max_epochs=15, **{"tune.prune": True})
+    sweep, _ = run(SEARCH, split="random", backbone="gcn", seeds=1, **{"tune.prune": True})
     val = {task.seed: set(task.val.nodes) for task in tasks}
     expected = {"pruned": val[0], "complete": val[0] | val[1]}
     assert set(sweep.trials["state"]) == expected.keys() and val[0] != val[1]
