@@ -18,6 +18,7 @@ from nodecwr.core.settings import is_plugins_key
 from nodecwr.core.types import Progress
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
+from nodecwr.data.inductive import Induced
 from nodecwr.data.splits import Split, SplitConfig, in_folds, make_split, require_labels
 from nodecwr.errors import InputError, unknown
 from nodecwr.learners import Learner, learner_for_fit, learner_keys
@@ -94,8 +95,10 @@ class Recipe:
             train_keys.setdefault(f"objective.{aim}", aims[aim])
         learner = learner_for_fit(train_keys)
         learner.check_plugins()
+        if (split := SplitConfig.from_keys(split_keys)).inductive:
+            learner.require_inductive()
         positive = None if aims.get("positive") is None else str(aims["positive"])
-        return cls(learner, SplitConfig.from_keys(split_keys), rule, int(seed), device, positive)
+        return cls(learner, split, rule, int(seed), device, positive)
 
     def fit(
         self, graph: Graph, progress: Progress | None, announce: Announce | None = None, split: Split | None = None
@@ -106,12 +109,13 @@ class Recipe:
         if split is None:
             drawn = make_split(graph, self.split, self.seed, calibrated=rule.needs_calibration, as_fit=True)
             split = in_folds(graph, self.split, drawn)
-        encoding = Encoding.fit(graph)
+        induced = Induced.of(graph, split) if self.split.inductive else None
+        encoding = induced.encoding if induced else Encoding.fit(graph)
         understood, cautions = inspection.understood(graph, encoding), inspection.cautions(graph, encoding, split)
         if announce:
             announce(understood, cautions)
         arrays = encoding.apply(graph)
-        trained = train(graph, arrays, split, learner, rule, self.device, progress)
+        trained = train(graph, arrays, split, learner, rule, self.device, progress, induced)
         decisions = rule.decide(trained.scores, trained.threshold)
         sampling = check_sampling(graph, encoding, arrays, trained.tested, decisions, rule)
         predictions = decision_table(graph, graph.class_names, decisions, rule.positive, trained.ledger.parts(graph))

@@ -10,6 +10,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import usable_cores
 from nodecwr.core.types import FloatArray, Progress, Scores, Task
 from nodecwr.data.graph import Graph
+from nodecwr.data.inductive import Induced
 from nodecwr.data.splits import Split
 from nodecwr.errors import NodecwrError
 from nodecwr.learners.folds import CrossFit, cross_fit
@@ -40,6 +41,7 @@ def train(
     rule: Rule,
     device: str | None,
     progress: Progress | None,
+    induced: Induced | None = None,
 ) -> Training:
     ledger, folds = _ledger(graph, split), None
     inputs = Inputs.of(graph, graph.class_names, ledger, len(split.folds) or 1)
@@ -54,7 +56,8 @@ def train(
         hardware = hardware_for(device, usable_cores())
         fit = folds = cross_fit(arrays, learner, split.folds, split.pilots, left_out, hardware, progress)
     else:
-        (fit,) = fit_seeds(arrays, learner, [split.task], device=device, threads=usable_cores(), progress=progress)
+        shown, task = (induced.arrays, induced.renumbered(split.task)) if induced else (arrays, split.task)
+        (fit,) = fit_seeds(shown, learner, [task], device=device, threads=usable_cores(), progress=progress)
     if not (fit and fit.model and np.isfinite((scores := inputs.scores(fit.model, arrays, fit.device)).logits).all()):
         raise NodecwrError(f"Training diverged: the loss stopped being finite. Try an lr below {learner.lr:g}.")
     scored = {part: scores[own] for part, own in split.scored.items()}

@@ -22,9 +22,15 @@ class GraphArrays:
 
     x: Features
     edge_index: IntArray
+    earlier: "GraphArrays | None" = None  # of an inductive split: its first nodes, before the validation nodes came
 
-    def __reduce__(self) -> tuple[type, tuple[Features, IntArray]]:
-        return GraphArrays, (self.x, self.edge_index)
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return GraphArrays, (self.x, self.edge_index, self.earlier)
+
+    @property
+    def seen(self) -> "GraphArrays":
+        """What training may read. Stopping reads it all."""
+        return self.earlier or self
 
     @property
     def num_nodes(self) -> int:

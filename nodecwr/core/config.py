@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones import AnyBackbone, Gat
 from nodecwr.core.losses import AnyLoss, CrossEntropy
-from nodecwr.core.objectives import AnyObjective, Cost, Monitor, Plain, PluginObjective
+from nodecwr.core.objectives import AnyObjective, Cost, Coverage, Monitor, Plain, PluginObjective
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.core.settings import Part, Settings
 from nodecwr.errors import InputError
@@ -56,6 +56,11 @@ class TrainConfig(SharedKeys):
     def _refuse_what_means_nothing(self) -> Self:
         if self.consistency and isinstance(self.objective, Cost):
             raise ValueError("consistency sharpens class probabilities, which objective=cost's reject output distorts.")
+        if self.backbone.shown_labels and (self.objective.is_plugin() or isinstance(self.objective, Coverage)):
+            raise ValueError(
+                f"backbone.labels makes some labels inputs in each epoch, which objective={self.objective.kind} "
+                "would still take for targets."
+            )
         return self
 
     @property

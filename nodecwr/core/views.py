@@ -27,12 +27,12 @@ class Subgraphs:
 
     @classmethod
     def of(cls, graph: GraphArrays, config: TrainConfig, tasks: Sequence[Task], device: torch.device) -> Self:
-        graph, subgraph = config.view(graph), config.backbone.subgraph
+        seen, graph, subgraph = config.view(graph.seen), config.view(graph), config.backbone.subgraph
         train, val = _union([task.train.nodes for task in tasks]), _union([task.val.nodes for task in tasks])
         if config.consistency:
             whole = subgraph(graph, every := graph.all_nodes(_union([train, val])), device)
             return cls(whole, whole, every, every, graph.x.shape[1], device)
-        first, second = subgraph(graph, train, device), subgraph(graph, val, device) if len(val) else None
+        first, second = subgraph(seen, train, device), subgraph(graph, val, device) if len(val) else None
         return cls(first, second, train, val, graph.x.shape[1], device)
 
 

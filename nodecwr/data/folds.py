@@ -18,7 +18,7 @@ def draw_folds(graph: Graph, config: SplitConfig, seed: int, parts: Parts) -> tu
     """The folds and how many are pilots, for all of `parts` but calibration. None where the split is not `fit`'s."""
     train, val, test = parts["train"], parts["val"], parts["test"]
     nodes = np.sort(np.concatenate([train, val, test]))
-    asked = config.split == "fit" or config.sized or config.noise or config.follows_masks(graph)
+    asked = config.split == "fit" or config.sized or config.noise or config.inductive or config.follows_masks(graph)
     if asked or len(nodes) > (MOST_LABELS_IF_LARGE if graph.num_nodes > LARGE_NODES else MOST_LABELS):
         return [], 0
     if config.follows_time(graph):

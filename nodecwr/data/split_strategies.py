@@ -45,6 +45,7 @@ class SplitConfig(Settings):
     noise: float = Field(0.0, ge=0, lt=1)
     noise_kind: NoiseKind = "symmetric"
     noisy_validation: bool = False
+    inductive: bool = False
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:

@@ -37,7 +37,9 @@ class Cell:
             defaults = {f"{part.role}.{name}": value for part in parts for name, value in part.defaults().items()}
             config = learner_from_keys(defaults | training_keys(written))
         rules = expand_rules(rule_names, among(written, RULE_KEYS), config.objective.aim())
-        return cls(written, config, SplitConfig.from_keys(among(written, SPLIT_KEYS)), rules)
+        if (split := SplitConfig.from_keys(among(written, SPLIT_KEYS))).inductive:
+            config.require_inductive()
+        return cls(written, config, split, rules)
 
     @property
     def data(self) -> str:

@@ -186,9 +186,9 @@ class Sweep:
     def write_tables(self) -> None:
         write_csv(self.results.drop(columns="threshold"), self.folder / "results.csv")
         write_csv(self.summary, self.folder / "summary.csv")
-        for name in "trials", "frontier":
-            if len(table := getattr(self, name)):
-                write_csv(table, self.folder / f"{name}.csv")
+        for name, records in ("trials", self._searches), ("frontier", self._points):
+            if records:
+                write_csv(getattr(self, name), self.folder / f"{name}.csv")
             else:
                 (self.folder / f"{name}.csv").unlink(missing_ok=True)  # an earlier invocation's
 
@@ -234,15 +234,11 @@ def _table(records: list[CellRecord], key_columns: list[str]) -> pd.DataFrame:
 
 def _summary(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFrame:
     by = ["cell", *RULE_COLUMNS]
-    results = results.assign(diverged=results["status"] == "diverged")
-    figures = results.groupby(by, dropna=False, sort=False).agg(
-        seeds=("seed", "size"),
-        diverged=("diverged", "sum"),
-        **{
-            f"{metric}_{name}": (metric, how)
-            for metric in METRICS
-            for name, how in (("mean", "mean"), ("std", "std"), ("n", "count"))
-        },
-    )
+    groups = results.assign(diverged=results["status"] == "diverged").groupby(by, dropna=False, sort=False)
+    metrics = groups[METRICS]  # whole blocks at once: column by column, this took most of a small sweep's time
+    moments = [metrics.mean().add_suffix("_mean"), metrics.std().add_suffix("_std"), metrics.count().add_suffix("_n")]
+    parts = [groups.size().rename("seeds"), groups["diverged"].sum(), *moments]
+    figures = pd.concat([part.reset_index(drop=True) for part in parts], axis="columns")
+    figures = figures[["seeds", "diverged", *(f"{name}_{how}" for name in METRICS for how in ("mean", "std", "n"))]]
     names = results.drop_duplicates(by)[[*key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
-    return pd.concat([names.reset_index(drop=True), figures.reset_index(drop=True)], axis="columns")
+    return pd.concat([names.reset_index(drop=True), figures], axis="columns")

@@ -13,11 +13,10 @@ from nodecwr.experiment.code_hash import training_code_hash
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.figures import val_figures
 from nodecwr.experiment.keys import canonical_name
-from nodecwr.experiment.parcel import Parcel
 from nodecwr.experiment.plan import Cell, make_plan
 from nodecwr.experiment.resources import Resources
 from nodecwr.experiment.sources import find_sources, name_graphs, read_source
-from nodecwr.experiment.trial import Inputs, Job, Problem, run_job
+from nodecwr.experiment.trial import Job, run_job
 from nodecwr.learners.network import Network
 
 Report = Callable[[dict[str, Any]], None]
@@ -76,12 +75,11 @@ def train_one(
             tell(told := epoch, {"val": val_scores()})
 
     alone = isinstance(learner, Network) and learner.ensemble == 1
-    untested = {part: nodes for part, nodes in split.scored.items() if part != "test"}
-    problem = Problem(replace(split.task, watch=watch if alone else None), untested)
+    problem = dataset.inputs.problems[name]
+    untested = {part: nodes for part, nodes in problem.scored.items() if part != "test"}
+    problem = replace(problem, task=replace(problem.task, watch=watch if alone else None), scored=untested)
     job = Job(cell.data, learner.to_keys(), training_code_hash(learner), {name: name})
-    (fit,) = run_job(
-        job, Inputs(dataset.inputs.graph, {name: problem}, Parcel(())), resources, gpu_share, lambda _: None
-    )
+    (fit,) = run_job(job, replace(dataset.inputs, problems={name: problem}), resources, gpu_share, lambda share: None)
     if isinstance(fit, str):
         raise NodecwrError(fit)
     if fit.status != "ok":

@@ -13,6 +13,7 @@ from nodecwr.core.config import SharedKeys
 from nodecwr.core.devices import Hardware
 from nodecwr.core.passes import part_of
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
+from nodecwr.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 NETWORKS_ONLY = ("loss", "objective", "smoothing", "consistency", "lr", "weight_decay", "monitor", "rescale")
@@ -96,6 +97,19 @@ class Learner(SharedKeys):
     @abstractmethod
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
         """A fit for each task. They have the same numbers of nodes."""
+
+    @property
+    def trains_inductively(self) -> bool:
+        """Whether it learns from `graph.seen` alone."""
+        return False
+
+    def require_inductive(self) -> None:
+        if not self.trains_inductively:
+            culprit = "consistency" if self.consistency else f"backbone={self.backbone.kind}"
+            raise InputError(
+                f"inductive=true cannot hide nodes from {culprit}, which learns from the whole graph. "
+                "Name a network, such as backbone=sage, without consistency, or backbone=trees."
+            )
 
     def members(self, graph: GraphArrays, task: Task) -> list["Learner"]:
         """What to train and blend."""

@@ -35,6 +35,10 @@ class Network(TrainConfig, Learner):
         trained = iter(train_in_passes(graph, settled, tasks, hardware, progress))
         return [[one._fit_of(list(islice(trained, one.ensemble))) for _ in tasks] for one in settled]
 
+    @property
+    def trains_inductively(self) -> bool:
+        return not self.consistency
+
     def _fit_of(self, members: list[Trained]) -> Fit:
         sound = [member.weights for member in members if member.weights]
         model = Ensemble(self, self.backbone.stack(sound)) if len(sound) == len(members) else None

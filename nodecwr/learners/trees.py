@@ -49,7 +49,7 @@ class Trees(Learner):
         cls, learners: Sequence[Self], graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress
     ) -> list[list[Fit]]:
         """Side by side, since LightGBM's own threads gain little on a small table."""
-        reader = Neighbourhoods.of(graph)
+        reader = Neighbourhoods.of(graph.seen)
         reader.hops(graph, 2)  # once, before the threads
         jobs = [partial(one._boost, graph, reader, task, n) for one in learners for task in tasks for n in one._members]
         boosted = iter(side_by_side(jobs, hardware.threads, progress))
@@ -62,6 +62,10 @@ class Trees(Learner):
         return [[fit_of(one, task) for task in tasks] for one in learners]
 
     @property
+    def trains_inductively(self) -> bool:
+        return True
+
+    @property
     def _members(self) -> range:
         return range(self.ensemble)
 
@@ -71,9 +75,9 @@ class Trees(Learner):
         import lightgbm
 
         random, keys, train = np.random.default_rng([task.seed, member]), self.backbone, task.train
-        table = partial(Forest(self, reader, class_shares(task), []).table, graph)
+        table = Forest(self, reader, class_shares(task), []).table
         turns = np.array_split(random.permutation(len(train.nodes)), TURNS if keys.reads_labels else 1)
-        rows = np.vstack([table(train.nodes[own], train.without(train.nodes[own])) for own in turns])
+        rows = np.vstack([table(graph.seen, train.nodes[own], train.without(train.nodes[own])) for own in turns])
         goal = {"objective": "binary"} if task.classes == 2 else {"objective": "multiclass", "num_class": task.classes}
         settings = goal | {
             "num_leaves": keys.leaves,
@@ -93,7 +97,7 @@ class Trees(Learner):
         losses = dict[str, dict[str, list[float]]]()
         callbacks: list[Callable] = [lambda state: progress((state.iteration + 1) / self.max_epochs)]
         if len(task.val.nodes):
-            watched = [data, data.create_valid(table(task.val.nodes, train), task.val.labels)]
+            watched = [data, data.create_valid(table(graph, task.val.nodes, train), task.val.labels)]
             callbacks += [lightgbm.record_evaluation(losses), lightgbm.early_stopping(self.patience, verbose=False)]
         booster = lightgbm.train(settings, data, self.max_epochs, watched, callbacks=callbacks)
         return booster, np.array([loss for own in losses.values() for loss in own.values()], np.float32).T

@@ -25,6 +25,7 @@ BOTH_PAPERS = {
     "val_size": None,
     "test_size": None,
     "noisy_validation": False,
+    "inductive": False,
     "patience": 100,
     "ensemble": 1,
     "consistency": 0,
@@ -54,7 +55,7 @@ class Published:
 
 def published(arm: Arm) -> dict[str, Published]:
     """The paper's figures by metric, or nothing if any setting of `arm` is not the paper's."""
-    keys = {**TWO_LAYERS, **arm.keys, **arm.tuned}  # a manifest of format 1 has no such keys
+    keys = {**TWO_LAYERS, "inductive": False, **arm.keys, **arm.tuned}  # a manifest of format 1 has no such keys
     figures = _figures().get(tuple(map(keys.get, CELL_KEYS)))
     if not figures:
         return {}

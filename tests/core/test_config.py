@@ -35,6 +35,8 @@ def test_keys_survive_a_round_trip_as_text(backbone, loss, objective, lr):
         ({"backbone": "auto", "objective": "cost"}, "name a backbone"),
         ({"backbone": "auto", "weight_decay": 0.1}, "sets weight_decay"),
         ({"objective": "cost", "consistency": 1}, "reject output"),
+        ({"objective": "coverage", "backbone.labels": 0.5}, "still take for targets"),
+        ({"objective": "mine:Own", "backbone.labels": 0.5}, "still take for targets"),
     ],
 )
 def test_bad_keys_are_named(keys, message):

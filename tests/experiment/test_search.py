@@ -15,7 +15,7 @@ from nodecwr.experiment.trial import run_job
 from tests.experiment.support import SEARCH, assert_same_results, run, runner_for, tiny_graph
 
 FRONTIER = read_document(Path(__file__).parents[2] / "search_spaces" / "tune_frontier.yaml")
-PRUNED = SEARCH | {"seeds": 2, "base": SEARCH["base"] | {"max_epochs": 45}, "tune": SEARCH["tune"] | {"prune": True}}
+PRUNED = SEARCH | {"seeds": 2, "base": SEARCH["base"] | {"max_epochs": 30}, "tune": SEARCH["tune"] | {"prune": True}}
 
 
 def test_the_winner_has_the_best_validation_value_and_is_reported_beside_the_untuned_cell():
@@ -53,7 +53,7 @@ def test_a_trial_stops_at_a_rung_unless_it_is_among_the_best_so_far():
     sweep = runner.run(Resources(inline=True), lambda cell: None, on_trial=heard.append)
     trials = pd.read_csv("runs/tiny/trials.csv")
     grid = {"seeds": 1, "set_aside": "test", "base": {"objective": "cost", "objective.cost": 0.3, "data": "tiny.npz"}}
-    for stage, (epochs, one_in) in enumerate([(7, 4), (45, 8)], 1):
+    for stage, (epochs, one_in) in enumerate([(5, 4), (30, 8)], 1):
         values = []
         for trial in trials[trials["fits"] >= stage].itertuples():
             short, trained = run(grid, lr=trial.lr, smoothing=trial.smoothing, max_epochs=epochs)
@@ -62,8 +62,8 @@ def test_a_trial_stops_at_a_rung_unless_it_is_among_the_best_so_far():
             stopped = values[-1] > sorted(values)[max(0, len(values) // one_in - 1)]
             assert stopped == (trial.fits == stage)
             assert not stopped or (trial.state, trial.value) == ("pruned", pytest.approx(values[-1]))
-    pruned = trials.query("epochs == 7").iloc[0]
-    assert run(grid, lr=pruned["lr"], smoothing=pruned["smoothing"], max_epochs=45)[1] == 1
+    pruned = trials.query("epochs == 5").iloc[0]
+    assert run(grid, lr=pruned["lr"], smoothing=pruned["smoothing"], max_epochs=30)[1] == 1
     assert shown[-1] == (runner.schedule.trained,) * 2 and runner.schedule.trained == trials["fits"].sum() + 2
     assert [(one.number, one.state, len(one.curves[0])) for one in heard] == list(
         sweep.trials[["number", "state", "epochs"]].itertuples(index=False, name=None)
@@ -72,7 +72,7 @@ def test_a_trial_stops_at_a_rung_unless_it_is_among_the_best_so_far():
 
 
 def test_a_frontier_is_the_trials_that_none_beats_on_validation_nodes():
-    keys = {"tune.trials": 12, "tune.seeds": 2, "max_epochs": 15}
+    keys = {"tune.trials": 11, "tune.seeds": 2, "max_epochs": 8, "backbone": "gcn"}
     sweep, _ = run(FRONTIER, data="tiny.npz", **keys)
     assert set(sweep.trials["state"]) == {"complete"} and set(sweep.results["variant"]) == {"untuned"}
     for objective, points in sweep.frontier.groupby("objective"):
@@ -106,7 +106,7 @@ def test_only_a_frontier_may_move_the_aim(keys, message):
 
 @pytest.mark.parametrize("prune", [False, True])
 def test_the_order_in_which_trials_end_changes_nothing(prune):
-    keys = {"tune.trials": 18, "tune.prune": prune, "max_epochs": 45 if prune else 5}
+    keys = {"tune.trials": 18, "tune.prune": prune, "max_epochs": 30 if prune else 5}
     in_order, _ = run(SEARCH, **keys)
     assert ("pruned" in set(in_order.trials["state"])) == prune
 

@@ -153,10 +153,14 @@ class ModuleTrainee(Trainee):
         self.adam = torch.optim.Adam([{"params": list(self.module.parameters())}], lr, weight_decay=decay)
         self.seeds = np.random.default_rng(self.seed)
         self.best: State = {}
+        self._grown = False  # whether validation reads more nodes than training
         self._lesson: tuple[Tensor, Tensor] | None = None
 
     def logits(self, weights: Weights, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
         self._learn()
+        if len(subgraph.nodes) != len(self.subgraph.nodes) and not self._grown:
+            self._grown = True
+            self._refuse_caches()
         logits = self.backbone.run(self.module, subgraph, self.outputs, self._next_seed(), dropouts.training)
         if not dropouts.training:
             return logits[None, subgraph.targets]
@@ -192,6 +196,14 @@ class ModuleTrainee(Trainee):
                     logits.backward(gradient)
                 self.adam.step()
                 self.adam.zero_grad()
+
+    def _refuse_caches(self) -> None:
+        state = state_of(self.module)
+        if kept := [name for name in self._caches(state) - registered(self.module).keys() if holds_arrays(state[name])]:
+            raise InputError(
+                f"{self.backbone.kind} keeps {min(kept)} from the graph that it first meets, and with inductive=true "
+                "it meets two. Work it out in each call, as with cached=False."
+            )
 
     def _next_seed(self) -> int:
         return int(self.seeds.integers(2**32))
