@@ -241,4 +241,4 @@ def _summary(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFrame:
     figures = pd.concat([part.reset_index(drop=True) for part in parts], axis="columns")
     figures = figures[["seeds", "diverged", *(f"{name}_{how}" for name in METRICS for how in ("mean", "std", "n"))]]
     names = results.drop_duplicates(by)[[*key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
-    return pd.concat([names.reset_index(drop=True), figures], axis="columns")
+    return pd.concat([names.reset_index(drop=True), figures], axis="columns").copy()
