@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from math import ceil
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
+
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware, arithmetic
 from nodecwr.core.settings import Part
@@ -18,6 +20,7 @@ from nodecwr.learners.trees import Trees
 SMALL_NODES, SMALL_EDGES = 50_000, 2_000_000  # up to here, a network may read the whole graph in every epoch
 SCARCE = 50  # labels a class
 PLENTY = 1_000  # labels
+AGREEING = 0.5  # adjusted homophily (Platonov et al., 2023)
 MOST_TREE_CLASSES = 50  # each has a tree in every round
 
 
@@ -38,8 +41,13 @@ def _scarce_labels(graph: GraphArrays, task: Task) -> bool:
     return _small(graph) and len(task.train.nodes) < SCARCE * task.classes
 
 
-def _plenty_of_labels(graph: GraphArrays, task: Task) -> bool:
-    return _small(graph) and len(task.train.nodes) >= PLENTY
+def _depth_may_pay(graph: GraphArrays, task: Task) -> bool:
+    """With plenty of labels, unless neighbours mostly share a class: averaging over them then does as well."""
+    if not _small(graph) or len(task.train.nodes) < PLENTY:
+        return False
+    ends = task.train.labels[np.stack(graph.neighbours[task.train.nodes][:, task.train.nodes].tocoo().coords)]
+    by_chance = np.square(np.bincount(ends[0]) / ends.shape[1]).sum()
+    return bool((ends[0] == ends[1]).sum() <= ends.shape[1] * (by_chance + AGREEING * (1 - by_chance)))
 
 
 def _few_classes(graph: GraphArrays, task: Task) -> bool:
@@ -55,7 +63,7 @@ CANDIDATES = [
     Candidate(Trees, TREES | {"backbone.reads_labels": True}, _few_classes, patience=0.2),
     Candidate(Trees, TREES | {"backbone.rate": 0.12, "backbone.random_cuts": True}, _few_classes, patience=0.2),
     Candidate(Sign, {"backbone": "sign"}, prior=5, pace=0.5, patience=0.2),
-    Candidate(Network, DEEP, _plenty_of_labels, prior=0.5, pace=2),
+    Candidate(Network, DEEP, _depth_may_pay, prior=0.5, pace=2, patience=0.5),
     Candidate(Network, SMOOTH, _scarce_labels, prior=0.4, pace=3, patience=1),
     Candidate(Network, SMOOTH | {"loss": "gce"}, _scarce_labels, prior=0.2, patience=1),
     Candidate(Network, {"backbone": "mlp", "backbone.hidden": 32}, prior=1),

@@ -17,9 +17,12 @@ from nodecwr.core.passes import part_of
 from nodecwr.core.types import NO_LABELS, BoolArray, FloatArray, IntArray, Progress, Scores, Task
 from nodecwr.learners.blend import Blend, Mix, fit_members
 from nodecwr.learners.learner import Fit, Learner, Scorer
+from nodecwr.learners.network import Network
 
 GOES_ON_FROM = 0.08  # its share of the pilots' blend
+SURE_FROM = 600  # labels of the pilots
 FEWEST_EPOCHS = 10
+LONGER = 1.25  # than the pilots: a mean of several models overfits later than one
 
 LeftOut = Callable[[Scorer, Task, str], FloatArray]  # the logits of a task's validation nodes, found on a device
 
@@ -52,10 +55,8 @@ def cross_fit(
     fits = fit_members(members, graph, tasks[:pilots], hardware, part_of(progress, 0, 2))
     if not (first := _weighed(graph, fits, tasks[:pilots], left_out)):
         return None
-    worth = iter(first.model.worth())
-    going_on = [
-        (one, own) for one, own in zip(members, fits, strict=True) if _sound(own) and next(worth) >= GOES_ON_FROM
-    ]
+    sound = [(one, own) for one, own in zip(members, fits, strict=True) if _sound(own)]
+    going_on = [pair for pair, worth in zip(sound, first.model.worth(), strict=True) if _goes_on(pair[0], worth, first)]
     members, fits = [_lasting(one, own) for one, own in going_on], [own for _, own in going_on]
     alike = [list(group) for _, group in groupby(tasks[pilots:], lambda task: len(task.train.nodes))]
     for number, group in enumerate(alike):
@@ -66,8 +67,14 @@ def cross_fit(
     return whole and replace(whole, model=whole.model.trimmed())
 
 
+def _goes_on(learner: Learner, worth: float, pilots: CrossFit) -> bool:
+    """Few labels may misjudge a member. They are also quick to train on, unless each epoch reads the graph."""
+    reads_graph = isinstance(learner, Network) and learner.backbone.depth > 0
+    return worth >= GOES_ON_FROM or (len(pilots.labels) < SURE_FROM and not reads_graph)
+
+
 def _lasting(learner: Learner, pilots: Sequence[Fit]) -> Learner:
-    epochs = max(ceil(np.mean([fit.best_epoch for fit in pilots])), FEWEST_EPOCHS)
+    epochs = max(ceil(LONGER * np.mean([fit.best_epoch for fit in pilots])), FEWEST_EPOCHS)
     return learner.model_copy(update={"max_epochs": min(epochs, learner.max_epochs)})
 
 

@@ -12,15 +12,15 @@ from nodecwr.core.ops.compile import kernel
 from nodecwr.core.types import FloatArray, IntArray
 
 MOST_KEPT, COMPONENTS = 64, 48
-# A column is worth a place of its own if it is this well filled, or varies this much. A word is neither.
-FILLED, VARIANCE = 0.6, 0.04
+FILLED = 0.2  # the share of non-zeros from which a column, be it a word's, is worth a place of its own
+VARIANCE = 0.04  # so is one that varies this much, which no word does. It would also swamp the components
 SAMPLE_ROWS = 50_000
 CHUNK_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """The features numbered in `kept` stay as they are. The rest, such as words, count through `projection`."""
+    """The features numbered in `kept` stay as they are. The rest, and all words, count through `projection`."""
 
     kept: IntArray
     projection: FloatArray
@@ -39,7 +39,7 @@ class Neighbourhoods:
         variances = (x * x).mean(0) - x.mean(0) ** 2
         worthy = np.flatnonzero(((x != 0).mean(0) >= FILLED) | (variances >= VARIANCE))
         kept = np.sort(worthy[np.argsort(-variances[worthy], kind="stable")[:MOST_KEPT]])
-        rest = np.delete(np.arange(features), kept)
+        rest = np.delete(np.arange(features), kept[variances[kept] >= VARIANCE])
         _, strengths, components = randomized_svd(x[:, rest], COMPONENTS, n_iter=3, random_state=0)
         # Halfway to white, and then of about unit variance, as the kept columns are.
         scales = (x.shape[0] / (strengths.mean() * strengths).clip(1e-6)) ** 0.5
