@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from nodecwr.classifier.ledger import HELD_OUT, Ledger, fold_name, hashed
-from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.arrays import LARGE_NODES, GraphArrays
 from nodecwr.core.types import IntArray, Labelled, Scores
 from nodecwr.data.graph import Graph
 from nodecwr.learners.learner import Scorer
@@ -33,7 +33,7 @@ class Inputs:
         nodes = np.arange(graph.num_nodes if ledger else 0) if folds > 1 else np.flatnonzero((y >= 0) & bool(ledger))
         hashes, lists = hashed(graph, nodes), ledger.hashes if ledger else {}
         usable = (y[nodes] >= 0) & ~np.isin(hashes, np.hstack([lists.get(part, hashes[:0]) for part in HELD_OUT]))
-        turns[nodes[usable]] = folds * TURNS + hashes[usable] % TURNS
+        turns[nodes[usable]] = folds * TURNS + hashes[usable] % (TURNS if graph.num_nodes <= LARGE_NODES else 1)
         for fold in range(folds):
             own = np.isin(hashes, lists.get(fold_name(fold), hashes[:0]))
             turns[nodes[own]] = fold * TURNS + hashes[own] % TURNS

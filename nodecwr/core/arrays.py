@@ -10,10 +10,21 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from nodecwr.core.types import Features, FloatArray, IntArray
+from nodecwr.core.types import Features, IntArray
 
 Weighting = Literal["symmetric", "mean"]
 Value = TypeVar("Value")
+LARGE_NODES = 100_000
+
+
+class Memory(dict[str, tuple[object, Any]]):
+    """What was last worked out under each name, since folds and members ask alike."""
+
+    def recall(self, name: str, source: object, make: Callable[[], Value]) -> Value:
+        """`make()`, unless the last call under this name had the very same `source`."""
+        if (last := self.get(name)) is None or last[0] is not source:
+            last = self[name] = source, make()
+        return last[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,11 @@ class GraphArrays:
     @property
     def num_nodes(self) -> int:
         return self.x.shape[0]
+
+    @property
+    def is_large(self) -> bool:
+        """Whether each pass over it is worth saving."""
+        return self.num_nodes > LARGE_NODES
 
     @cached_property
     def digest(self) -> str:
@@ -58,23 +74,18 @@ class GraphArrays:
         return GraphArrays(csr_array((x.data / lengths, x.indices, x.indptr), x.shape), self.edge_index)
 
     def with_x(self, x: Features) -> "GraphArrays":
-        """The same edges, with what has been worked out from them."""
-        other = GraphArrays(x, self.edge_index)
-        vars(other).update(
-            {name: own for name, own in vars(self).items() if name in ("neighbours", "symmetric", "mean")}
-        )
+        """The same edges, with what has been worked out from them alone."""
+        other, shared = GraphArrays(x, self.edge_index), {"neighbours", "symmetric", "mean"} & vars(self).keys()
+        vars(other).update({name: vars(self)[name] for name in shared}, of_edges=self.of_edges)
         return other
 
-    def remembered(self, name: str, source: object, make: Callable[[], Value]) -> Value:
-        """`make()`, unless the last call under this name had the very same `source`: folds and members ask alike."""
-        memory: dict[str, tuple[object, Any]] = vars(self).setdefault("_memory", {})
-        if (last := memory.get(name)) is None or last[0] is not source:
-            last = memory[name] = source, make()
-        return last[1]
+    @cached_property
+    def of_edges(self) -> Memory:
+        return Memory()
 
-    def spread(self, values: FloatArray, weighting: Weighting = "mean") -> FloatArray:
-        """For each node, the weighted sum of its neighbours' rows of `values`."""
-        return getattr(self, weighting) @ values
+    @cached_property
+    def of_features(self) -> Memory:
+        return Memory()
 
     def by_degree(self, nodes: IntArray) -> IntArray:
         """Runs of equal degree keep the CPU's branch guesses right."""

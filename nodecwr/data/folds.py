@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nodecwr.core.arrays import LARGE_NODES
 from nodecwr.core.types import IntArray
 from nodecwr.data.graph import Graph
 from nodecwr.data.split_strategies import Parts, SplitConfig
@@ -9,7 +10,7 @@ from nodecwr.data.split_strategies import Parts, SplitConfig
 FOLDS = 5
 ONE_PILOT_FROM = 300  # labels in a fold
 # With more labels, or with more on a large graph, folds would gain too little for their time.
-MOST_LABELS, MOST_LABELS_IF_LARGE, LARGE_NODES = 20_000, 2_000, 100_000
+MOST_LABELS, MOST_LABELS_IF_LARGE = 20_000, 2_000
 
 Fold = tuple[IntArray, IntArray]  # the nodes that train, and those left out
 

@@ -1,21 +1,26 @@
 """A table with a row for each node, for learners that know nothing of graphs: its columns, and its neighbours'."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy import ndarray
+from scipy.sparse import csr_array
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops.compile import kernel
+from nodecwr.core.spread import spread
 from nodecwr.core.types import FloatArray, IntArray
 
 MOST_KEPT, COMPONENTS = 64, 48
 FILLED = 0.2  # the share of non-zeros from which a column, be it a word's, is worth a place of its own
 VARIANCE = 0.04  # so is one that varies this much, which no word does. It would also swamp the components
 SAMPLE_ROWS = 50_000
-CHUNK_ROWS = 100_000
+CHUNK_ROWS = 50_000
+FEW_NODES = 1_000
+_ONE_AT_A_TIME = threading.Lock()  # folds train side by side, and would each spread the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +32,7 @@ class Neighbourhoods:
 
     @classmethod
     def of(cls, graph: GraphArrays) -> Self:
-        return graph.remembered("reader", None, lambda: cls._fitted(graph))
+        return graph.of_features.recall("reader", None, lambda: cls._fitted(graph))
 
     @classmethod
     def _fitted(cls, graph: GraphArrays) -> Self:
@@ -58,12 +63,18 @@ class Neighbourhoods:
     def columns(self) -> int:
         return len(self.kept) + self.projection.shape[1]
 
-    def hops(self, graph: GraphArrays, count: int) -> list[FloatArray]:
-        """Every node's own columns, their mean over its neighbours, and so on outwards."""
-        found = graph.remembered("hops", self.projection, lambda: [self._own(graph)])
-        while len(found) <= count:
-            found.append(graph.spread(found[-1]))
-        return found[: count + 1]
+    def hops(self, graph: GraphArrays, nodes: IntArray, count: int) -> list[FloatArray]:
+        """The nodes' own columns, their mean over the neighbours, and so on outwards."""
+        with _ONE_AT_A_TIME:
+            found = self._found(graph)
+            if graph.is_large and len(nodes) <= FEW_NODES and len(found) <= count:
+                return _gathered(graph.mean, found[0], nodes, count)
+            while len(found) <= count:
+                found.append(spread(graph.mean, found[-1]))
+        return [hop[nodes] for hop in found[: count + 1]]
+
+    def _found(self, graph: GraphArrays) -> list[FloatArray]:
+        return graph.of_features.recall("hops", self.projection, lambda: [self._own(graph)])
 
     def _own(self, graph: GraphArrays) -> FloatArray:
         kept = graph.x if len(self.kept) == graph.x.shape[1] else graph.x[:, self.kept]
@@ -76,10 +87,10 @@ class Neighbourhoods:
 
     def table(self, graph: GraphArrays, nodes: IntArray) -> FloatArray:
         """The columns at up to two hops; the neighbours' lowest and highest of those kept; and the degree."""
-        hops, links = self.hops(graph, 2), graph.neighbours
-        extremes = _extremes(links.indptr, links.indices, nodes, hops[0], len(self.kept))
+        hops, links = self.hops(graph, nodes, 2), graph.neighbours
+        extremes = _extremes(links.indptr, links.indices, nodes, self._found(graph)[0], len(self.kept))
         degrees = links.indptr[nodes + 1] - links.indptr[nodes]
-        return np.hstack([*(hop[nodes] for hop in hops), extremes, degrees[:, None]], dtype=np.float32)
+        return np.hstack([*hops, extremes, degrees[:, None]], dtype=np.float32)
 
 
 def sample_rows(graph: GraphArrays) -> IntArray:
@@ -90,6 +101,16 @@ def in_chunks(logits: Callable[[IntArray], FloatArray], graph: GraphArrays, node
     """`logits` of some or all nodes. A table of them all at once could be larger than the memory."""
     nodes = np.arange(graph.num_nodes) if nodes is None else nodes
     return np.concatenate([logits(own) for own in np.array_split(nodes, 1 + len(nodes) // CHUNK_ROWS)])
+
+
+def _gathered(mean: csr_array, own: FloatArray, nodes: IntArray, count: int) -> list[FloatArray]:
+    """The same hops from the nodes' receptive field alone."""
+    links = mean[nodes]
+    if count == 1:
+        return [own[nodes], spread(links, own)]
+    reached, columns = np.unique(links.indices, return_inverse=True)
+    cut = csr_array((links.data, columns, links.indptr), (len(nodes), len(reached)))
+    return [own[nodes], *(spread(cut, hop) for hop in _gathered(mean, own, reached, count - 1))]
 
 
 @kernel

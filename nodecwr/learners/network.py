@@ -13,6 +13,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, Hardware, any_gpu, arithmetic, is_out_of_gpu_memory
 from nodecwr.core.ops.dropout import Dropouts
+from nodecwr.core.ops.spans import is_one_span
 from nodecwr.core.passes import train_in_passes
 from nodecwr.core.training import Trained, initial_weights
 from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Progress, Scores, Task
@@ -74,15 +75,15 @@ class Ensemble(Scorer):
     ) -> Scores:
         """The CPU stands in for a GPU that runs out of memory, so that a trained model is never lost."""
         distinct, rows = (None, slice(None)) if nodes is None else np.unique(nodes, return_inverse=True)
-        try:
-            return self._scores(graph, distinct, torch.device(device), known)[rows]
-        except RuntimeError as error:
-            if device == "cpu" or not is_out_of_gpu_memory(error):
-                raise
-        logging.getLogger(__name__).warning("The GPU has too little free memory to score the nodes, so the CPU does.")
-        return self._scores(graph, distinct, CPU, known)[rows]
+        with arithmetic(1 if is_one_span(graph.num_nodes) else None):  # on few rows, threads only wait for each other
+            try:
+                return self._scores(graph, distinct, torch.device(device), known)[rows]
+            except RuntimeError as error:
+                if device == "cpu" or not is_out_of_gpu_memory(error):
+                    raise
+            logging.getLogger(__name__).warning("The GPU has too little free memory to score nodes, so the CPU does.")
+            return self._scores(graph, distinct, CPU, known)[rows]
 
-    @arithmetic()
     @torch.no_grad()
     def _scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device, known: Labelled) -> Scores:
         backbone, objective = self.network.backbone, self.network.objective

@@ -10,6 +10,7 @@ from pydantic import Field
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
+from nodecwr.core.spread import spread
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart
 
@@ -49,14 +50,14 @@ class Spread(Scorer):
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
         keys = self.propagation.backbone
-        reached = graph.remembered(f"labels by {keys}", known, lambda: self._reached(graph, known))
+        reached = graph.of_edges.recall(f"labels by {keys}", known, lambda: self._reached(graph, known))
         votes = (reached if nodes is None else reached[nodes]) + self.prior
         return Scores(np.log(votes / votes.sum(1, keepdims=True)))
 
     def _reached(self, graph: GraphArrays, known: Labelled) -> FloatArray:
         keys, z = self.propagation.backbone, _one_hot(graph, known, len(self.prior))
         for _ in range(keys.steps):
-            z = graph.spread(z, "symmetric")
+            z = spread(graph.symmetric, z)
             z *= 1 - keys.teleport
             z[known.nodes, known.labels] += keys.teleport
         return z
@@ -75,14 +76,14 @@ def class_shares(task: Task) -> FloatArray:
 
 def labels_around(graph: GraphArrays, known: Labelled, classes: int) -> FloatArray:
     """For each node and class, the share of its neighbours that are known to have it."""
-    return graph.remembered("labels around", known, lambda: graph.spread(_one_hot(graph, known, classes)))
+    return graph.of_edges.recall("labels around", known, lambda: spread(graph.mean, _one_hot(graph, known, classes)))
 
 
 def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: FloatArray) -> FloatArray:
     """At one hop and at two, each class's share of the known labels, drawn towards `shares`, and how many there are."""
     around, links, columns = labels_around(graph, known, len(shares)), graph.mean[nodes], []
     degrees = np.diff(links.indptr).clip(1)[:, None]
-    for votes, doubt in (around[nodes], NEAR_DOUBT / degrees), (links @ around, FAR_DOUBT):
+    for votes, doubt in (around[nodes], NEAR_DOUBT / degrees), (spread(links, around), FAR_DOUBT):
         total = votes.sum(1, keepdims=True)
         columns += [(votes + doubt * shares) / (total + doubt), total]
     return np.hstack(columns, dtype=np.float32)

@@ -38,7 +38,7 @@ class Sign(Learner):
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
         reader = Neighbourhoods.of(graph)
-        sample = np.stack([hop[sample_rows(graph)] for hop in reader.hops(graph, HOPS)], 1)
+        sample = np.stack(reader.hops(graph, sample_rows(graph), HOPS), 1)
         # Averaging shrinks a hop's columns alike, so each hop has one scale.
         centres, scales = sample.mean(0), sample.var(0).mean(1, keepdims=True).clip(1e-12) ** -0.5
         nodes = np.unique(np.concatenate([own.nodes for task in tasks for own in (task.train, task.val)]))
@@ -84,7 +84,7 @@ class OnHops(Scorer):
 def _rows(
     graph: GraphArrays, nodes: IntArray, reader: Neighbourhoods, centres: FloatArray, scales: FloatArray
 ) -> GraphArrays:
-    x = np.stack([hop[nodes] for hop in reader.hops(graph, HOPS)], 1)
+    x = np.stack(reader.hops(graph, nodes, HOPS), 1)
     x -= centres
     x *= scales
     return GraphArrays(x.reshape(len(nodes), centres.size), NO_EDGES)

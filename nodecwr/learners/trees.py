@@ -50,7 +50,6 @@ class Trees(Learner):
     ) -> list[list[Fit]]:
         """Side by side, since LightGBM's own threads gain little on a small table."""
         reader = Neighbourhoods.of(graph.seen)
-        reader.hops(graph, 2)  # once, before the threads
         jobs = [partial(one._boost, graph, reader, task, n) for one in learners for task in tasks for n in one._members]
         boosted = iter(side_by_side(jobs, hardware.threads, progress))
 

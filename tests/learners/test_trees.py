@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.metrics import log_loss
+from torch_geometric.nn import APPNP
+from torch_geometric.utils import coalesce
 
 import nodecwr
 from nodecwr.core.arrays import GraphArrays
@@ -30,6 +33,26 @@ def test_the_table_equals_its_definition(graph):
     extremes = over(x, np.min, np.nan), over(x, np.max, np.nan)
     expected = np.hstack([x, near, over(near, np.mean, 0), *extremes, [[len(own)] for own in around]])
     np.testing.assert_allclose(Neighbourhoods.of(graph).table(graph, nodes[::-2]), expected[::-2], atol=1e-5)
+
+
+@given(graph=graphs)
+def test_a_few_nodes_of_a_large_graph_get_the_same_hops_to_the_bit(graph):
+    nodes, reader = np.arange(graph.num_nodes)[::-3], Neighbourhoods.of(graph)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nodecwr.core.arrays.LARGE_NODES", 0)
+        gathered = reader.hops(graph.with_x(graph.x), nodes, 3)
+    np.testing.assert_array_equal(gathered, reader.hops(graph, nodes, 3))
+
+
+@given(graph=graphs)
+def test_propagation_equals_pygs_appnp_on_the_known_labels(graph):
+    known = Labelled(nodes := np.arange(graph.num_nodes)[::2], nodes % 3)
+    (fit,) = fit_seeds(graph, learner_from_keys({"backbone": "propagation"}), [Task(0, 3, known, known)])
+    one_hot = torch.zeros(graph.num_nodes, 3)
+    one_hot[known.nodes, known.labels] = 1
+    votes = APPNP(10, 0.1)(one_hot, coalesce(torch.tensor(graph.edge_index))).numpy() + fit.model.prior
+    shares = np.exp(fit.model.scores(graph, known=known).logits)
+    np.testing.assert_allclose(shares, votes / votes.sum(1, keepdims=True), rtol=1e-4)
 
 
 def test_many_words_become_few_columns_and_a_number_among_them_stays():
