@@ -155,20 +155,25 @@ class Explainer:
 
     def _candidates(self, source: Source, nodes: IntArray, classes: IntArray, signs: FloatArray) -> IntArray:
         """(nodes, tries): the items that, by their slopes, do most to push each node the way that the source does."""
-        items, usual = source.items, self._usual[source.items]
-        tried = np.empty((len(nodes), min(CANDIDATES, len(items))), int)
+        cells = csr_array(self.arrays.x[nodes][:, source.items]).tocoo()
+        rows, features = cells.row, source.items[cells.col]
+        pushes = (cells.data - self._usual[features]) * signs[rows]
         for label in np.unique(classes):
-            slopes, members = self._slopes(label)[items], np.flatnonzero(classes == label)
-            for rows in np.array_split(members, 1 + len(members) * len(items) // 2**22):
-                pushes = (_dense(self.arrays.x[nodes[rows]][:, items]) - usual) * slopes * signs[rows, None]
-                tried[rows] = items[np.argpartition(-pushes, tried.shape[1] - 1, axis=1)[:, : tried.shape[1]]]
+            own = classes[rows] == label
+            pushes[own] *= self._slopes(label)[features[own]]
+        order = np.lexsort((-pushes, rows))
+        places = np.arange(len(rows)) - rows.searchsorted(rows)
+        tried = np.full((len(nodes), min(CANDIDATES, len(source.items))), source.items[0])  # any, for a node with few
+        kept = places < tried.shape[1]
+        tried[rows[kept], places[kept]] = features[order][kept]
         return tried
 
     def _items(self, source: Source, tried: IntArray, moved: FloatArray, effects: FloatArray) -> Iterator[str]:
         """Those that carry a fair part of their source's effect. It may be spread too thin, or be the neighbours'."""
         prefix = f"{source.name}: "
         for features, own, effect in zip(tried, moved, effects, strict=True):
-            names = [self._names[features[at]] for at in np.argsort(-own) if own[at] >= max(SLIGHT, FAIR_PART * effect)]
+            kept = (features[at] for at in np.argsort(-own) if own[at] >= max(SLIGHT, FAIR_PART * effect))
+            names = [self._names[feature] for feature in dict.fromkeys(kept)]
             yield ", ".join(names[:1] + [name.removeprefix(prefix) for name in names[1:]]) or source.name
 
     def _facts(self, source: Source, nodes: IntArray) -> Iterator[str]:
