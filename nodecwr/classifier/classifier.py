@@ -86,8 +86,7 @@ class Classifier(StoredModel):
             *figure_lines(evaluation),
             self.promise(),
             f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
-            labels_line(evaluation.sizes, self.model.folds)
-            + "; in folds, a label has several uses" * (self.model.folds > 1),
+            labels_line(evaluation.sizes, self.model.folds),
             *(f'Warning: class "{one.name}" is seldom found. {one.describe()}' for one in neglected),
             *(f"Warning: {caution}" for caution in evaluation.cautions),
             tallied,

@@ -80,7 +80,9 @@ def cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[str, ...]:
 
 def unanswered(graph: Graph, decisions: Decisions, rule: Rule) -> tuple[str, ...]:
     """A caution about classes that no node is given, which a rare class's few test nodes may not show."""
-    absent = np.setdiff1d(graph.y[graph.y >= 0], decisions.best_guess[decisions.accepted])
+    absent = np.setdiff1d(
+        graph.y[(graph.y >= 0) & (graph.y != rule.positive)], decisions.best_guess[decisions.accepted]
+    )
     if not (len(absent) and decisions.accepted.any()) or rule.name == "certified":  # which says so itself
         return ()
     return (f"No node is answered with these classes: {listing([graph.class_names[label] for label in absent])}.",)

@@ -2,7 +2,7 @@
 
 That treats the blend as a black box, so each effect is that of the very model that decided, through any number of hops.
 A column is taken away from every node at once. What replaces it must look usual, also once it is averaged over
-neighbours: so a measurement gets its mean, and a category or text that of a random ordinary node.
+neighbours: so a measurement gets its mean, and a category, text or label that of a random ordinary node.
 """
 
 from collections.abc import Callable, Iterator
@@ -33,7 +33,7 @@ RARE = 0.25  # the nodes of a smaller class are not ordinary
 LONGEST_VALUE = 40
 LABELS, OTHERS = "neighbours' labels", "other columns"
 
-Run = Callable[[Features, IntArray, bool], FloatArray]  # features, nodes, whether to use labels -> calibrated logits
+Run = Callable[[Features, IntArray, Labelled | None], FloatArray]  # features, nodes, other labels -> calibrated logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +53,14 @@ class Explainer:
         """Reasons for the odds of `classes` at the first `described` nodes, and each source's mean effect on all."""
         x, sources = self.arrays.x, self._sources(np.unique(classes))
 
-        def odds(x: Features, labels: bool = True) -> FloatArray:
+        def odds(x: Features, labels: Labelled | None = None) -> FloatArray:
             return log_odds(self.run(x, nodes, labels), classes)
 
         base = odds(x)
         effects = {one.name: base - odds(self._without(one.features)) for one in sources}
         if self.known:
-            effects[LABELS] = base - odds(x, labels=False)
+            nodes_known, labels = self.known.nodes, self.known.labels
+            effects[LABELS] = base - odds(x, Labelled(nodes_known, labels[self._ordinary(labels)]))
         table = np.column_stack(list(effects.values()))
         importance = pd.Series(np.abs(table).mean(axis=0), list(effects)).sort_values(ascending=False).round(4)
 
@@ -71,7 +72,7 @@ class Explainer:
             if not len(rows):
                 continue
             if source is None:
-                texts = self._neighbours(listed[rows], classes[rows])
+                texts = self._neighbours(listed[rows], classes[rows], table[rows, place])
             elif len(source.items):
                 signs = np.sign(table[rows, place])
                 tried = self._candidates(source, listed[rows], classes[rows], signs)
@@ -105,10 +106,14 @@ class Explainer:
     @cached_property
     def _donors(self) -> IntArray:
         """For each row, an ordinary node. The rows of shared keys, after the nodes', keep their own."""
-        ordinary, count = self.chances.argmax(axis=1) != self.rare, self.graph.num_nodes
+        drawn = self._ordinary(self.chances.argmax(axis=1))
+        return np.append(drawn, np.arange(len(drawn), self.arrays.num_nodes))
+
+    def _ordinary(self, classes: IntArray) -> IntArray:
+        """For each place in `classes`, a random one that holds no rare class."""
+        ordinary = classes != self.rare
         pool = np.flatnonzero(ordinary | (ordinary.mean() < 1 - RARE))
-        drawn = np.random.default_rng(0).permutation(np.resize(pool, count))
-        return np.append(drawn, np.arange(count, self.arrays.num_nodes))
+        return np.random.default_rng(0).permutation(np.resize(pool, len(classes)))
 
     @cached_property
     def _variances(self) -> FloatArray:
@@ -203,7 +208,7 @@ class Explainer:
             for own, at in zip(deviations, np.abs(deviations).argmax(axis=1), strict=True)
         )
 
-    def _neighbours(self, nodes: IntArray, classes: IntArray) -> Iterator[str]:
+    def _neighbours(self, nodes: IntArray, classes: IntArray, effects: FloatArray) -> Iterator[str]:
         """Nodes that share a key are neighbours too, through its row."""
         assert self.known
         links, count = self.arrays.neighbours, self.graph.num_nodes
@@ -211,11 +216,11 @@ class Explainer:
         labels = csr_array(cells, (self.arrays.num_nodes, len(self.class_names)))
         keys = links[nodes][:, count:]
         near = links[nodes] @ labels + keys @ (links[count:] @ labels) - labels[nodes] * keys.sum(axis=1)[:, None]
-        for total, same, label in zip(
-            near.sum(axis=1), near.tocsr()[np.arange(len(nodes)), classes], classes, strict=True
-        ):
+        totals, alike = near.sum(axis=1), near.tocsr()[np.arange(len(nodes)), classes]
+        for total, same, label, effect in zip(totals, alike, classes, effects, strict=True):
             counted = f'neighbours: {same:,.0f} of {total:,.0f} labelled are "{self.class_names[label]}"'
-            yield counted if total else "neighbours: labels further away"
+            # If the nearest labels all point the other way, they are hardly the reason.
+            yield counted if (same if effect > 0 else total - same) else "neighbours: labels further away"
 
 
 def _numbers(values: FloatArray, kind: object) -> list[str]:

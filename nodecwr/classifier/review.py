@@ -10,7 +10,7 @@ from nodecwr.classifier.reasons import Explainer
 from nodecwr.classifier.scoring import Inputs
 from nodecwr.classifier.storage import StoredModel
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.types import NO_LABELS, Features, FloatArray, IntArray, Scores
+from nodecwr.core.types import Features, FloatArray, IntArray, Labelled, Scores
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
 from nodecwr.rules.rule import Decisions, Threshold, probabilities
@@ -45,8 +45,8 @@ class Decided:
     def _explain(self, nodes: IntArray, described: int) -> tuple[list[str], dict[str, float]]:
         stored, inputs, rule = self.stored, self.inputs, self.stored.rule
 
-        def run(x: Features, nodes: IntArray, labels: bool) -> FloatArray:
-            own = inputs if labels else replace(inputs, known=NO_LABELS)
+        def run(x: Features, nodes: IntArray, labels: Labelled | None) -> FloatArray:
+            own = replace(inputs, known=labels or inputs.known)
             return rule.calibrated(
                 own.scores(stored.model, self.arrays.with_x(x), self.device, nodes), stored.threshold
             )
