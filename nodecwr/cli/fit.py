@@ -93,7 +93,7 @@ def fit(
     keep_freed_memory()
     check_destination(out, overwrite)
     with output(json) as result:
-        recipe = Recipe.of(vars(aims), seed, device, key_values(keys))
+        recipe = Recipe.of(vars(aims), seed, device, _typed(key_values(keys)))
         if device:
             choose_device(device)  # refuse before a long read
         graph = load_graph(data, **vars(tables))
@@ -105,3 +105,11 @@ def fit(
 
 def _announce(understood: Sequence[str], cautions: Sequence[str]) -> None:
     say(*understood, *(f"Warning: {caution}" for caution in cautions))
+
+
+def _typed(texts: dict[str, str]) -> dict[str, object]:
+    """Our own keys know their types. A plug-in's are read as YAML, as in a sweep."""
+    from nodecwr.core.settings import is_plugins_key
+    from nodecwr.experiment.space_files import parse_overrides
+
+    return texts | parse_overrides({key: text for key, text in texts.items() if is_plugins_key(key, texts)})

@@ -11,6 +11,7 @@ from torch_geometric.data import Data
 
 import nodecwr
 from nodecwr import api
+from nodecwr.cli import main
 from nodecwr.errors import InputError
 from nodecwr.experiment.plan import make_plan
 from nodecwr.experiment.retrain import retrain
@@ -140,6 +141,13 @@ def test_pygs_models_work_by_name_in_sweeps_and_saved_models():
     assert weights["convs.2.nn.lins.0.weight"].shape == (1, 3, 6) and weights["convs.0.eps"].any()
     model.save("model")
     assert nodecwr.load_model("model", trust_code=True).predict(graph).equals(model.predict(graph))
+
+
+def test_fits_command_line_gives_a_plugin_numbers_and_not_text():
+    keys = "backbone=sweep_plugins:Wide backbone.width=5 backbone.bias=false max_epochs=2 ensemble=1"
+    main(["fit", "tiny.npz", "--cost", "0.3", "--out", "model", *keys.split()])
+    weights = nodecwr.load_model("model", trust_code=True).model.parts()[0].arrays
+    assert weights["0.weight"].shape == (1, 5, 8) and "0.bias" not in weights
 
 
 @pytest.mark.parametrize(
