@@ -11,6 +11,7 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.relations import Edges, Keys
 from nodecwr.data.splits import Split
+from nodecwr.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Induced:
         held_out = np.concatenate([own.nodes for own in split.held_out.values()])
         seen = np.setdiff1d(np.arange(graph.num_nodes), held_out)
         validated = np.concatenate([seen, split.task.val.nodes])
-        encoding = Encoding.fit(training := _among(graph, seen))
+        training = _among(graph, seen)
+        if graph.num_edges and not training.num_edges:
+            raise InputError("inductive=true leaves training no edge: each ends at a held-out node. Hold out fewer.")
+        encoding = Encoding.fit(training)
         grown = encoding.apply(_among(graph, validated))
         arrays = GraphArrays(grown.x, grown.edge_index, encoding.apply(training))
         return cls(encoding, arrays, _rows(validated, graph.num_nodes))
@@ -50,7 +54,8 @@ def _among(graph: Graph, nodes: IntArray) -> Graph:
     rows = _rows(nodes, graph.num_nodes)
 
     def inside(edges: Edges) -> Edges:
-        return Edges(ends := rows[edges.ends].astype(np.int32), edges.columns).where((ends >= 0).all(0))
+        ends = rows[edges.ends].astype(np.int32)
+        return Edges(ends, edges.columns).where((ends[0] >= 0) & (ends[1] >= 0))
 
     return Graph(
         name=graph.name,

@@ -43,7 +43,8 @@ def is_integer(key: str) -> bool:
 def canonical_name(key: str, value: Any) -> str:
     """Data and methods are named by text. `Cora` is `cora`, so that the cases for `cora` apply to it."""
     if not isinstance(value, str | int | float | Path):
-        raise InputError(f"{key} takes names or paths, not {type(value).__name__}.")
+        advice = " A graph in memory is given as sweep(space, data=graph)." * (key == "data")
+        raise InputError(f"{key} takes names or paths, not {type(value).__name__}.{advice}")
     name = str(value)
     return name.lower() if key == "data" and name.lower() in NAMES and not Path(name).exists() else name
 

@@ -84,3 +84,9 @@ def test_a_module_that_caches_its_graph_is_refused():
     keys = {"backbone.hidden_channels": 4, "backbone.num_layers": 2, "backbone.cached": True}
     sweep, _ = run(SPACE, backbone="torch_geometric.nn.models:GCN", **keys)
     assert "cached=False" in sweep.missing[0].reason
+
+
+def test_a_split_that_leaves_training_no_edge_is_refused():
+    np.savez("tiny.npz", **tiny_graph() | {"edge_index": np.array([[0, 1], [60, 120]])})
+    with pytest.raises(InputError, match="no edge"):
+        run(SPACE)
