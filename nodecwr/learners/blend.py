@@ -20,6 +20,7 @@ from nodecwr.learners.learner import Fit, Learner, Scorer, StoredPart
 # How strongly shares are drawn together, and offsets to 0, in validation nodes' worth of log-loss.
 EVENNESS, OFFSET_PRIOR = 2.0, 4.0
 MIN_SHARE = 0.03
+LEAST_GAIN_IF_LARGE = 0.02  # there, scoring every node takes longer than training
 # As labels thin out from the second share of the fit's to the first, the blend gives way to one that reads none.
 TOO_FEW, ENOUGH = 0.1, 0.7
 
@@ -31,12 +32,23 @@ class Mix(Settings):
     offsets: tuple[float, ...] = (0,)
 
     @classmethod
-    def fit(cls, logits: Sequence[FloatArray], labels: IntArray, among: Sequence[bool] | None = None) -> Self:
-        """The least log-loss with no negative share, and none outside `among`. Slight members get none either."""
-        shares, used = np.zeros(len(logits)), np.flatnonzero(among or [True] * len(logits))
-        found, offsets = _least_loss((stacked := np.stack(logits, dtype=np.float64))[used], labels)
+    def fit(
+        cls, logits: Sequence[FloatArray], labels: IntArray, among: Sequence[bool] | None = None, least_gain: float = 0
+    ) -> Self:
+        """The least log-loss with no negative share, and none outside `among`.
+
+        Nor do members get one whose share would be slight, or who take less than `least_gain` of the loss off.
+        """
+        stacked, used = np.stack(logits, dtype=np.float64), np.flatnonzero(among or [True] * len(logits))
+        loss, found, offsets = _least_loss(stacked[used], labels)
         if (slight := found < MIN_SHARE * found.sum()).any():
-            found, offsets = _least_loss(stacked[used := used[~slight]], labels)
+            loss, found, offsets = _least_loss(stacked[used := used[~slight]], labels)
+        while least_gain and len(used) > 1:
+            without = [_least_loss(stacked[used[used != member]], labels) for member in used]
+            if without[idlest := np.argmin([own[0] for own in without])][0] > (1 + least_gain) * loss:
+                break
+            (_, found, offsets), used = without[idlest], np.delete(used, idlest)
+        shares = np.zeros(len(logits))
         shares[used] = found
         return cls(shares=tuple(shares), offsets=tuple(offsets))
 
@@ -59,12 +71,19 @@ class Blend(Scorer):
 
     @classmethod
     def fit(
-        cls, members: Sequence[Sequence[Scorer]], logits: Sequence[FloatArray], labels: IntArray, density: float
+        cls,
+        members: Sequence[Sequence[Scorer]],
+        logits: Sequence[FloatArray],
+        labels: IntArray,
+        graph: GraphArrays,
+        known: int,
     ) -> Self:
-        """From each member's `logits` for some nodes that it did not train on."""
-        mix, blind = Mix.fit(logits, labels), [not member[0].reads_labels() for member in members]
+        """From each member's `logits` for some nodes that it did not train on, in a graph with `known` labels."""
+        gain = LEAST_GAIN_IF_LARGE if graph.is_large else 0
+        mix, blind = Mix.fit(logits, labels, None, gain), [not member[0].reads_labels() for member in members]
         leans = any(share and not own for share, own in zip(mix.shares, blind, strict=True))
-        return cls(members, mix, Mix.fit(logits, labels, blind) if leans and any(blind) else None, density)
+        fallback = Mix.fit(logits, labels, blind, gain) if leans and any(blind) else None
+        return cls(members, mix, fallback, known / graph.num_nodes)
 
     def worth(self) -> FloatArray:
         """Each member's part of the mix or of the fallback, whichever is more."""
@@ -138,14 +157,13 @@ def blended(graph: GraphArrays, fits: Sequence[Fit], task: Task) -> Fit:
     if not sound:
         return fits[0]
     logits = [model.scores(graph, task.val.nodes, fit.device, task.train).logits for fit, model in sound]
-    density = len(task.train.nodes) / graph.num_nodes
-    blend = Blend.fit([[model] for _, model in sound], logits, task.val.labels, density)
+    blend = Blend.fit([[model] for _, model in sound], logits, task.val.labels, graph, len(task.train.nodes))
     leader = sound[np.argmax(blend.mix.shares)][0]
     return replace(leader, model=blend.trimmed(), device=any_gpu(fit.device for fit in fits))
 
 
-def _least_loss(stacked: FloatArray, labels: IntArray) -> tuple[FloatArray, FloatArray]:
-    """The shares and offsets, for logits of (members, nodes, classes)."""
+def _least_loss(stacked: FloatArray, labels: IntArray) -> tuple[float, FloatArray, FloatArray]:
+    """That loss, the shares and offsets, for logits of (members, nodes, classes)."""
     members, one_hot = len(stacked), labels[:, None] == np.arange(stacked.shape[2])
     usual = np.concatenate([np.full(members, 1 / members), np.zeros(stacked.shape[2])])
     pull = np.where(usual, EVENNESS, OFFSET_PRIOR)
@@ -157,5 +175,6 @@ def _least_loss(stacked: FloatArray, labels: IntArray) -> tuple[FloatArray, Floa
         return -log_p[one_hot].sum() + pull @ gap**2, gradient + 2 * pull * gap
 
     bounds = [(0, None) if share else (None, None) for share in usual]
-    found = scipy.optimize.minimize(loss_and_gradient, usual, jac=True, bounds=bounds).x
-    return found[:members] if found[:members].any() else usual[:members] / 100, found[members:]
+    found = scipy.optimize.minimize(loss_and_gradient, usual, jac=True, bounds=bounds)
+    shares, offsets = np.split(found.x, [members])
+    return found.fun, shares if shares.any() else usual[:members] / 100, offsets

@@ -19,7 +19,7 @@ from nodecwr.learners.blend import Blend, Mix, fit_members
 from nodecwr.learners.learner import Fit, Learner, Scorer
 from nodecwr.learners.network import Network
 
-GOES_ON_FROM = 0.08  # its share of the pilots' blend
+GOES_ON_FROM, SLOW_GOES_ON_FROM = 0.08, 0.2  # a member's share of the pilots' blend
 SURE_FROM = 600  # labels of the pilots
 FEWEST_EPOCHS = 10
 LONGER = 1.25  # than the pilots: a mean of several models overfits later than one
@@ -69,8 +69,9 @@ def cross_fit(
 
 def _goes_on(learner: Learner, worth: float, pilots: CrossFit) -> bool:
     """Few labels may misjudge a member. They are also quick to train on, unless each epoch reads the graph."""
-    reads_graph = isinstance(learner, Network) and learner.backbone.depth > 0
-    return worth >= GOES_ON_FROM or (len(pilots.labels) < SURE_FROM and not reads_graph)
+    if isinstance(learner, Network) and learner.backbone.depth > 0:
+        return worth >= SLOW_GOES_ON_FROM
+    return worth >= GOES_ON_FROM or len(pilots.labels) < SURE_FROM
 
 
 def _lasting(learner: Learner, pilots: Sequence[Fit]) -> Learner:
@@ -92,5 +93,5 @@ def _weighed(
         np.vstack([left_out(one, task, device) for one, task in zip(member, tasks, strict=True) if len(task.val.nodes)])
         for member in members
     ]
-    density = (len(tasks[-1].train.nodes) + len(tasks[-1].val.nodes)) / graph.num_nodes
-    return CrossFit(Blend.fit(members, logits, labels, density), device, logits, labels)
+    known = len(tasks[-1].train.nodes) + len(tasks[-1].val.nodes)
+    return CrossFit(Blend.fit(members, logits, labels, graph, known), device, logits, labels)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from lightgbm import Booster  # slow to import
 
 TURNS = 10  # a label comes back to its node after two hops, so a training row sees none of its own tenth
-FINE_BINS_UP_TO = 128  # columns
 
 
 class TreeKeys(Part):
@@ -85,7 +84,7 @@ class Trees(Learner):
             "extra_trees": keys.random_cuts,
             "min_data_in_leaf": int(np.clip(len(train.nodes) // 30, 2, 20)),
             "lambda_l2": 1,  # or a rare class's leaves, whose curvature is near 0, take huge steps
-            "max_bin": 255 if rows.shape[1] <= FINE_BINS_UP_TO else 63,
+            "max_bin_by_feature": np.where(np.arange(rows.shape[1]) < len(reader.kept), 255, 63).tolist(),
             "seed": int(random.integers(2**31)),
             "num_threads": threads,
             "deterministic": True,
