@@ -62,7 +62,7 @@ CANDIDATES = [
     Candidate(Propagation, {"backbone": "propagation"}),
     Candidate(Trees, TREES | {"backbone.reads_labels": True}, _few_classes, patience=0.2),
     Candidate(Trees, TREES | {"backbone.rate": 0.12, "backbone.random_cuts": True}, _few_classes, patience=0.2),
-    Candidate(Sign, {"backbone": "sign"}, prior=5, pace=0.5, patience=0.2),
+    Candidate(Sign, {"backbone": "sign"}, prior=5, patience=0.2),
     Candidate(Network, DEEP, _depth_may_pay, prior=0.5, pace=2, patience=0.5),
     Candidate(Network, SMOOTH, _scarce_labels, prior=0.4, pace=3, patience=1),
     Candidate(Network, SMOOTH | {"loss": "gce"}, _scarce_labels, prior=0.2, patience=1),

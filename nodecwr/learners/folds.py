@@ -19,10 +19,11 @@ from nodecwr.learners.blend import Blend, Mix, fit_members
 from nodecwr.learners.learner import Fit, Learner, Scorer
 from nodecwr.learners.network import Network
 
-GOES_ON_FROM, SLOW_GOES_ON_FROM = 0.08, 0.2  # a member's share of the pilots' blend
+GOES_ON_FROM, SLOW_GOES_ON_FROM, LEADS_FROM = 0.08, 0.2, 0.6  # a member's share of the pilots' blend
 SURE_FROM = 600  # labels of the pilots
 FEWEST_EPOCHS = 10
 LONGER = 1.25  # than the pilots: a mean of several models overfits later than one
+LEADER_LONGER = 2  # for a network whose targets change in each epoch, since that noise stops its pilot early
 
 LeftOut = Callable[[Scorer, Task, str], FloatArray]  # the logits of a task's validation nodes, found on a device
 
@@ -56,8 +57,11 @@ def cross_fit(
     if not (first := _weighed(graph, fits, tasks[:pilots], left_out)):
         return None
     sound = [(one, own) for one, own in zip(members, fits, strict=True) if _sound(own)]
-    going_on = [pair for pair, worth in zip(sound, first.model.worth(), strict=True) if _goes_on(pair[0], worth, first)]
-    members, fits = [_lasting(one, own) for one, own in going_on], [own for _, own in going_on]
+    members, fits = [], []
+    for (member, own), worth in zip(sound, first.model.worth(), strict=True):
+        if epochs := _epochs_from_here(member, own, worth, len(first.labels)):
+            members.append(member.model_copy(update={"max_epochs": epochs}))
+            fits.append(own)
     alike = [list(group) for _, group in groupby(tasks[pilots:], lambda task: len(task.train.nodes))]
     for number, group in enumerate(alike):
         blind = [replace(task, val=NO_LABELS) for task in group]
@@ -67,16 +71,14 @@ def cross_fit(
     return whole and replace(whole, model=whole.model.trimmed())
 
 
-def _goes_on(learner: Learner, worth: float, pilots: CrossFit) -> bool:
-    """Few labels may misjudge a member. They are also quick to train on, unless each epoch reads the graph."""
-    if isinstance(learner, Network) and learner.backbone.depth > 0:
-        return worth >= SLOW_GOES_ON_FROM
-    return worth >= GOES_ON_FROM or len(pilots.labels) < SURE_FROM
-
-
-def _lasting(learner: Learner, pilots: Sequence[Fit]) -> Learner:
-    epochs = max(ceil(LONGER * np.mean([fit.best_epoch for fit in pilots])), FEWEST_EPOCHS)
-    return learner.model_copy(update={"max_epochs": min(epochs, learner.max_epochs)})
+def _epochs_from_here(member: Learner, pilots: Sequence[Fit], worth: float, labels: int) -> int:
+    """0 for one that is losing. Few labels may misjudge it, but are quick to train on unless epochs read the graph."""
+    slow = isinstance(member, Network) and member.backbone.depth > 0
+    noisy = isinstance(member, Network) and member.backbone.shown_labels > 0
+    if worth < (SLOW_GOES_ON_FROM if slow else GOES_ON_FROM * (labels >= SURE_FROM)):
+        return 0
+    longer = LEADER_LONGER if noisy and worth >= LEADS_FROM else LONGER
+    return min(max(ceil(longer * np.mean([fit.best_epoch for fit in pilots])), FEWEST_EPOCHS), member.max_epochs)
 
 
 def _sound(fits: Sequence[Fit]) -> bool:
