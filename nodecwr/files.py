@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nodecwr.errors import InputError
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+_CHUNK_ROWS = 100_000
 _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _SIGNED_NUMBER = r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?"
 
@@ -46,11 +49,10 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     """Write `frame` atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text_columns = frame.select_dtypes(exclude=["number", "bool"])
-    safe = frame.assign(**{name: _defused(column) for name, column in text_columns.items()})
-    with atomic_write(path) as draft:
-        # With CRLF as the line ending, the writer quotes a cell that holds either character.
-        safe.to_csv(draft, index=False, header=list(_defused(frame.columns.to_series())), lineterminator="\r\n")
+    with atomic_write(path) as draft, draft.open("wb") as file:
+        file.write(_lines([_cells(pd.Series([name])) for name in frame.columns]))
+        for first in range(0, len(frame), _CHUNK_ROWS):
+            file.write(_lines([_cells(column) for _, column in frame.iloc[first : first + _CHUNK_ROWS].items()]))
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -64,3 +66,25 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def _defused(column: pd.Series) -> pd.Series:
     text = column.astype("str")
     return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """As pandas would write them, which is several times slower. Arrow's own writer would quote all text."""
+    if pd.api.types.is_bool_dtype(column):
+        return pc.if_else(pa.array(column), "True", "False")
+    if not pd.api.types.is_numeric_dtype(column):
+        codes, distinct = pd.factorize(column.astype("str"))
+        text = pa.array(_defused(pd.Series(distinct)).to_numpy(object), pa.string(), from_pandas=True)
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(text, r'[",\r\n]'), quoted, text).take(
+            pa.array(codes, mask=codes < 0)
+        )
+    text = pa.array(column).cast(pa.string())
+    if not pd.api.types.is_float_dtype(column):
+        return text
+    return pc.if_else(pc.utf8_is_digit(pc.utf8_ltrim(text, "-")), pc.binary_join_element_wise(text, ".0", ""), text)
+
+
+def _lines(columns: list[pa.Array]) -> bytes:
+    rows = pc.binary_join_element_wise(*columns, ",", null_handling="replace") if columns else pa.array([""])
+    return "".join(f"{row}\r\n" if row else '""\r\n' for row in rows.to_pylist()).encode()

@@ -2,6 +2,8 @@ import csv
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nodecwr.errors import InputError
 from nodecwr.files import atomic_write, write_csv, write_table
@@ -38,3 +40,14 @@ def test_parquet_keeps_text_exact(tmp_path):
     frame = pd.DataFrame({"id": ["=1+1", "007", " a"]})
     write_table(frame, tmp_path / "a.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "a.parquet"), frame)
+
+
+@given(st.lists(st.tuples(st.text('ab ,"\r\n\xe9'), st.floats(), st.integers(-9, 9), st.booleans()), max_size=5))
+def test_a_csv_reads_back_as_the_one_that_pandas_writes(tmp_path_factory, rows):
+    frame = pd.DataFrame(rows, columns=['a,"b"', "x", "n", "flag"]).astype({"x": float, "n": "Int64", "flag": bool})
+    frame = frame.assign(**{'a,"b"': "t" + frame['a,"b"'].astype("str"), "n": frame["n"].where(frame["flag"])})
+    ours, theirs = (tmp_path_factory.mktemp("csv") / name for name in ("ours.csv", "theirs.csv"))
+    write_csv(frame, ours)
+    frame.to_csv(theirs, index=False, lineterminator="\r\n")
+    found, wanted = (pd.read_csv(path) for path in (ours, theirs))
+    pd.testing.assert_frame_equal(found, wanted, rtol=1e-15, atol=0)
