@@ -1,11 +1,11 @@
 """A fitted classifier: its decisions on any graph."""
 
 import warnings
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nodecwr.classifier.drift import Profile
@@ -14,7 +14,6 @@ from nodecwr.classifier.folder import model_folder
 from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.review import Decided
-from nodecwr.classifier.sampling import check_sampling
 from nodecwr.classifier.scoring import Inputs
 from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
 from nodecwr.classifier.summary import MOST_CLASSES, figure_lines, first_warnings, labels_line, tally_line
@@ -131,13 +130,11 @@ class Classifier(StoredModel):
         if not (scored := new & ~extra & ~strange).any():
             problem = f"{graph.name or 'The graph'} has no label that the fit did not see and that can be scored."
             raise InputError(" ".join([problem, *cautions, "Name new labels with --label or --labels."]))
-        scores = self.inputs(graph.without_labels(new)).scores(self.model, arrays, device)
-        decisions = self.rule.decide(scores, self.threshold)
-        tested = replace(self.evaluation, labels=y[scored], decisions=decisions[scored], cautions=cautions)
-        as_numbered = copy(graph)
-        as_numbered.y, as_numbered.class_names = y, self.class_names
-        sampling = check_sampling(as_numbered, self.encoding, arrays, tested, decisions, self.rule, scored)
-        return replace(tested, sizes={"test": int(scored.sum())}, sampling=sampling)
+        inputs, nodes = self.inputs(graph.without_labels(new)), np.flatnonzero(scored)
+        decisions = self.rule.decide(inputs.scores(self.model, arrays, device), self.threshold)
+        tested = replace(self.evaluation, labels=y[nodes], decisions=decisions[nodes], cautions=cautions)
+        sampling = Decided(self, graph, arrays, inputs, device, decisions).sampling(nodes, nodes)
+        return replace(tested, sizes={"test": len(nodes)}, sampling=sampling)
 
     def inputs(self, graph: Graph) -> Inputs:
         return Inputs.of(graph, self.class_names, self.ledger, self.model.folds)

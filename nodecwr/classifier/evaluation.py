@@ -1,6 +1,6 @@
 """What a classifier did on test nodes, whose labels took no part in any choice, and the account of its fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import isnan, nan
 from typing import Any
@@ -58,7 +58,7 @@ class Evaluation(Graded):
     cautions: tuple[str, ...]
     """What the user should know before trusting the figures, such as a column that gives the label away."""
     rule: Rule
-    sampling: Sampling
+    sampling: Sampling = field(default_factory=Sampling)
 
     @property
     def positive(self) -> str | None:

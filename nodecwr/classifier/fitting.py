@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
+
 from nodecwr.classifier import inspection
 from nodecwr.classifier.aims import RULE_KEYS, for_class, rule_for
 from nodecwr.classifier.classifier import Classifier
@@ -12,7 +14,6 @@ from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.review import Decided, doubtful_labels
-from nodecwr.classifier.sampling import check_sampling
 from nodecwr.classifier.training import train
 from nodecwr.core.settings import is_plugins_key
 from nodecwr.core.types import Progress
@@ -117,7 +118,6 @@ class Recipe:
         arrays = encoding.apply(graph)
         trained = train(graph, arrays, split, learner, rule, self.device, progress, induced)
         decisions = rule.decide(trained.scores, trained.threshold)
-        sampling = check_sampling(graph, encoding, arrays, trained.tested, decisions, rule)
         predictions = decision_table(graph, graph.class_names, decisions, rule.positive, trained.ledger.parts(graph))
         classifier = Classifier(
             name=graph.name,
@@ -140,11 +140,12 @@ class Recipe:
                 understood=understood,
                 cautions=cautions + inspection.unanswered(graph, decisions, rule),
                 rule=rule,
-                sampling=sampling.in_time() if split.in_time else sampling,
             ),
             predictions=predictions,
             doubtful=doubtful_labels(graph, split, trained.scores, trained.threshold),
         )
         decided = Decided(classifier, graph, arrays, trained.inputs, trained.device, decisions)
         reasons, importance = decided.for_the_report(predictions)
-        return replace(classifier, reasons=reasons, importance=importance)
+        sampling = decided.sampling(np.flatnonzero((graph.y >= 0) & ~graph.extra), split.test.nodes)
+        evaluation = replace(classifier.evaluation, sampling=sampling.in_time() if split.in_time else sampling)
+        return replace(classifier, evaluation=evaluation, reasons=reasons, importance=importance)

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from nodecwr.classifier.sources import EDGE_COUNT, Source, sources_of
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray, Labelled
-from nodecwr.data.encoders import sampled
+from nodecwr.data.encoders import dense, sampled
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.rules.sureness import log_odds
@@ -93,7 +93,7 @@ class Explainer:
         """Which features are measurements, and each one's usual value: their mean, and the others' median."""
         x = self._sample[0]
         measured, usual = np.zeros(x.shape[1], bool), np.zeros(x.shape[1], np.float32)
-        values = _dense(x[:, filled := np.flatnonzero(2 * (x != 0).sum(axis=0) >= x.shape[0])])
+        values = dense(x[:, filled := np.flatnonzero(2 * (x != 0).sum(axis=0) >= x.shape[0])])
         medians = np.quantile(values, 0.5, axis=0, method="lower")
         measured[filled] = (values == medians).mean(axis=0) < TIED
         usual[filled] = np.where(measured[filled], values.mean(axis=0, dtype=float), medians)
@@ -189,7 +189,7 @@ class Explainer:
         column = graph.column(source.name)
         if isinstance(column, np.ndarray) and column.ndim == 1:
             own, near = x[nodes][:, features[:1]], self.arrays.mean[nodes] @ x[:, features[:1]]
-            own, near = (_dense(part)[:, 0] - self._usual[features[0]] for part in (own, near))
+            own, near = (dense(part)[:, 0] - self._usual[features[0]] for part in (own, near))
             notes = np.where(np.abs(near) > np.abs(own).clip(0.5), np.where(near > 0, "high", "low"), "")
             values = _numbers(column[nodes], graph.schema and graph.schema.columns.get(source.name))
             return (
@@ -200,7 +200,7 @@ class Explainer:
             return (f"{source.name} = {value[:LONGEST_VALUE] or 'blank'}" for value in column[nodes])
         if column is not None or source.name in graph.keys:
             return iter([source.name] * len(nodes))
-        deviations = (_dense(x[nodes][:, features]) - self._usual[features]) / np.sqrt(self._variances[features])
+        deviations = (dense(x[nodes][:, features]) - self._usual[features]) / np.sqrt(self._variances[features])
         return (
             f"{self._names[features[at]]} is {'high' if own[at] > 0 else 'low'}"
             if abs(own[at]) >= UNUSUAL
@@ -241,7 +241,3 @@ def _only(x: csr_array, columns: IntArray) -> csr_array:
 
 def _cells(values: FloatArray, rows: IntArray, columns: IntArray, like: csr_array) -> csr_array:
     return csr_array((values, (rows.astype(like.indices.dtype), columns.astype(like.indices.dtype))), like.shape)
-
-
-def _dense(x: Features) -> FloatArray:
-    return x if isinstance(x, np.ndarray) else x.toarray()

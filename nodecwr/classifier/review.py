@@ -1,5 +1,6 @@
-"""What a reviewer gets beside the decisions: reasons, and the labels that are probably wrong."""
+"""What a reviewer gets beside the decisions: reasons, doubtful labels, and whether the labels are a fair sample."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 
 from nodecwr.classifier.predictions import listed, named
 from nodecwr.classifier.reasons import Explainer
-from nodecwr.classifier.scoring import Inputs
+from nodecwr.classifier.sampling import Sampling, check_sampling
+from nodecwr.classifier.scoring import TURNS, Inputs
 from nodecwr.classifier.storage import StoredModel
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import Features, FloatArray, IntArray, Labelled, Scores
@@ -41,6 +43,25 @@ class Decided:
         sample = np.random.default_rng(0).choice(alike, min(SAMPLE, len(alike)), replace=False)
         reasons, importance = self._explain(np.append(nodes, np.setdiff1d(sample, nodes)), len(nodes))
         return pd.Series(reasons, nodes, dtype="str"), importance
+
+    def sampling(self, drawn: IntArray, tested: IntArray) -> Sampling:
+        """Whether the labelled nodes `drawn` stand for the unlabelled ones. Of those, `tested` were scored blindly."""
+        stored, chances, graph = self.stored, self.decisions.probabilities, copy(self.graph)
+        assert chances is not None
+        graph.class_names = stored.evaluation.class_names
+        graph.y = self.graph.labels_among(graph.class_names)
+
+        def chances_of(nodes: IntArray) -> FloatArray:
+            """By one fold's model each, as the tested nodes were: the mean of all the folds is less spread out."""
+            turns, unlabelled = self.inputs.turns.copy(), nodes[self.graph.y[nodes] < 0]
+            if (like := np.unique(turns[tested] // TURNS * TURNS)).max(initial=-1) < 0:
+                return chances[nodes]
+            turns[unlabelled] = np.resize(like.clip(-1), len(unlabelled))
+            scores = replace(self.inputs, turns=turns).scores(stored.model, self.arrays, self.device, nodes)
+            return probabilities(stored.rule.calibrated(scores, stored.threshold))
+
+        x, names = self.arrays.x, stored.encoding.feature_names
+        return check_sampling(graph, x, names, drawn, (chances[tested], graph.y[tested]), chances_of, stored.rule)
 
     def _explain(self, nodes: IntArray, described: int) -> tuple[list[str], dict[str, float]]:
         stored, inputs, rule = self.stored, self.inputs, self.stored.rule

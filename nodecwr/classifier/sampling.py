@@ -3,25 +3,22 @@
 Were they a random sample, each feature and each class's probability would have the same mean in both groups.
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.settings import Settings
 from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
-from nodecwr.data.encoders import sampled
-from nodecwr.data.encoding import Encoding
+from nodecwr.data.encoders import dense, sampled
 from nodecwr.data.graph import Graph
-from nodecwr.rules.protocol import Graded
-from nodecwr.rules.rule import Decisions, Rule
+from nodecwr.rules.rule import Rule
 
 FEWEST = 30  # nodes in each group, and non-zeros to expect of a feature in the smaller one
-MOST_FEATURES = 64
+MOST_FEATURES, MOST_OTHERS = 64, 10_000
 SURE = 4.5  # standard errors
 SMALLEST_GAP = 0.1  # standard deviations
-# Test nodes are scored by one fold's model and the others by all, which alone moves a mean probability a little.
-SMALLEST_CHANGE = 0.15  # of that mean, or of its complement if that is smaller
+SMALLEST_CHANGE = 0.15  # of a mean probability, or of its complement if that is smaller
 LATER = "With --time nothing is certified for later nodes, which may differ from the earlier ones."
 
 
@@ -37,35 +34,34 @@ class Sampling(Settings):
 
 def check_sampling(
     graph: Graph,
-    encoding: Encoding,
-    arrays: GraphArrays,
-    tested: Graded,
-    decided: Decisions,
+    x: Features,
+    names: Sequence[str],
+    drawn: IntArray,
+    tested: tuple[FloatArray, IntArray],
+    chances_of: Callable[[IntArray], FloatArray],
     rule: Rule,
-    among: BoolArray | bool = True,
 ) -> Sampling:
-    """`tested` has scores that did not see their own labels, and `decided` every node. Only labels `among` count.
+    """`drawn` are the labelled nodes in question, and `tested` the probabilities and labels of those scored blindly.
 
-    Extra nodes count as unlabelled, since they were picked from those.
+    `chances_of` scores other nodes in the same way. Extra nodes count as unlabelled, as they were picked from those.
     """
-    x, names, chances = arrays.x, encoding.feature_names, decided.probabilities
-    assert chances is not None
-    positive, base_rate = rule.positive, rule.base_rate
-    others = sampled(np.flatnonzero((graph.y < 0) | graph.extra))
-    drawn = sampled(np.flatnonzero((graph.y >= 0) & ~graph.extra & among))
+    positive, base_rate, (own, labels) = rule.positive, rule.base_rate, tested
+    others = np.random.default_rng(0).permutation(np.flatnonzero((graph.y < 0) | graph.extra))[:MOST_OTHERS]
+    drawn = sampled(drawn)
     if min(len(others), len(drawn)) < FEWEST:
         return Sampling()
     filled = np.asarray((x[others] != 0).sum(axis=0)) / len(others)
     kept = np.argsort(-filled, kind="stable")[:MOST_FEATURES]
     kept = kept[filled[kept] * min(len(others), len(drawn)) >= FEWEST]
-    features = _dense(x[drawn][:, kept]), _dense(x[others][:, kept])
-    comparisons = [_Comparison([f'"{names[at]}"' for at in kept], *features, graph.y[drawn], 0)]
-    if len(tested.labels) >= FEWEST and (own := tested.decisions.probabilities) is not None:
-        classes = np.flatnonzero(np.bincount(tested.labels) >= FEWEST // 3)[:MOST_FEATURES]
+    of_drawn, of_others = (dense(x[nodes][:, kept]).astype(float) for nodes in (drawn, others))
+    comparisons = [_Comparison([f'"{names[at]}"' for at in kept], of_drawn, of_others, graph.y[drawn], 0)]
+    chances = chances_of(others)
+    if len(labels) >= FEWEST:
+        classes = np.flatnonzero(np.bincount(labels) >= FEWEST // 3)[:MOST_FEATURES]
         titles = [f'the probability of "{graph.class_names[label]}"' for label in classes]
-        labelled, unlabelled = own[:, classes], chances[others][:, classes]
+        labelled, unlabelled = own[:, classes], chances[:, classes]
         smallest = SMALLEST_CHANGE * np.minimum(unlabelled.mean(axis=0), 1 - unlabelled.mean(axis=0))
-        comparisons.insert(0, _Comparison(titles, labelled, unlabelled, tested.labels, smallest))
+        comparisons.append(_Comparison(titles, labelled, unlabelled, labels, smallest))
 
     def difference(rate: float | None) -> str | None:
         return next(filter(None, (one.difference(positive, rate) for one in comparisons)), None)
@@ -76,7 +72,7 @@ def check_sampling(
     warning = f"{differ}{f', even at a base rate of {100 * base_rate:.3g}%' if base_rate else ''}: {found}. "
     warning += "So the figures and probabilities hold only for nodes like the labelled ones. "
     void = f"{differ}, so nothing is certified for those."
-    rate = None if positive is None else _likeliest_rate(tested, chances[others], positive)
+    rate = None if positive is None else _likeliest_rate(own[:, positive], labels == positive, chances[:, positive])
     if rate is not None and not difference(rate):
         warning += f"A base rate of about {100 * rate:.2g}% would explain it; pass the true one with --base-rate."
         return Sampling(warning=warning, void=None if base_rate else void)  # a recall holds at any base rate
@@ -114,14 +110,9 @@ class _Comparison(NamedTuple):
         return f"{self.titles[at]} is {'higher' if gaps[at] > 0 else 'lower'} among them"
 
 
-def _likeliest_rate(tested: Graded, chances: FloatArray, positive: int) -> float | None:
+def _likeliest_rate(labelled: FloatArray, members: BoolArray, unlabelled: FloatArray) -> float | None:
     """The mix of the labelled positives and others that has the unlabelled nodes' mean probability."""
-    members, own = tested.labels == positive, tested.decisions.probabilities
-    if own is None or not members.any() or members.all():
+    if not members.any() or members.all():
         return None
-    high, low = own[members, positive].mean(), own[~members, positive].mean()
-    return float(np.clip((chances[:, positive].mean() - low) / (high - low), 0.001, 0.999)) if high > low else None
-
-
-def _dense(x: Features) -> FloatArray:
-    return (x if isinstance(x, np.ndarray) else x.toarray()).astype(float)
+    high, low = labelled[members].mean(), labelled[~members].mean()
+    return float(np.clip((unlabelled.mean() - low) / (high - low), 0.001, 0.999)) if high > low else None

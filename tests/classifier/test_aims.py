@@ -19,8 +19,9 @@ AT_RANDOM, SOUGHT_OUT = RNG.random(COUNT) < 0.4, RNG.random(COUNT) < np.where(BA
 
 
 def fitted(shown=AT_RANDOM, x=X, time=None, **aim):
+    """By a linear model, as the truth is."""
     graph = Graph(x=x, edge_index=[[0], [1]], y=np.where(shown, BAD, -1), class_names=["ok", "bad"], time=time)
-    return nodecwr.fit(graph, **aim, **QUICK | {"backbone": "mlp"})
+    return nodecwr.fit(graph, **aim, **QUICK | {"backbone": "sgc", "max_epochs": 100, "lr": 0.2})
 
 
 @pytest.fixture(scope="module")

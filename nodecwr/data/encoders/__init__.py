@@ -59,7 +59,11 @@ def side_by_side(blocks: Sequence[Features]) -> Features:
     cells = sum(block.shape[0] * block.shape[1] for block in blocks)
     if sum(block.size for block in blocks) < SPARSE_BELOW * cells:
         return hstack([csr_array(block) for block in blocks], format="csr", dtype=np.float32)
-    return np.hstack([block if isinstance(block, np.ndarray) else block.toarray() for block in blocks])
+    return np.hstack([dense(block) for block in blocks])
+
+
+def dense(x: Features) -> FloatArray:
+    return x if isinstance(x, np.ndarray) else x.toarray()
 
 
 def unit_rows(x: Features) -> csr_array:
