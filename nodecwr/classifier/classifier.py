@@ -102,6 +102,11 @@ class Classifier(StoredModel):
         """
         arrays, device = self._checked(graph, allow_drift), self._device(device)
         inputs = self.inputs(graph)
+        strange = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
+        if len(strange) and self.model.reads_labels():
+            example = graph.class_names[strange[0]]
+            message = f'Labels of classes that the model lacks, such as "{example}", are not used: {len(strange):,}.'
+            warnings.warn(message, ChangedGraphWarning, stacklevel=2)
         if self.guaranteed and arrays.digest != self.fingerprint:
             message = "This graph differs from the certified one, so the guarantee does not hold on it."
             warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)

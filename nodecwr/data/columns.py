@@ -45,7 +45,9 @@ def respelled(words: pa.Array) -> pa.Array:
 
 def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
     """Where each name stands in `among`, as it is or else `respelled`, or -1."""
-    loose, loose_among = (respelled(pa.array(own, pa.string())).to_pylist() for own in (names, among))
+    loose, loose_among = (
+        pc.utf8_rtrim(respelled(pa.array(own, pa.string())), ".").to_pylist() for own in (names, among)
+    )
     exactly, loosely = ({name: at for at, name in enumerate(own)} for own in (among, loose_among))
     return np.array([exactly.get(name, loosely.get(word, -1)) for name, word in zip(names, loose, strict=True)], int)
 

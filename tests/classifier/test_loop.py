@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nodecwr.classifier import fit, load_model
+from nodecwr.classifier import ChangedGraphWarning, fit, load_model
 from nodecwr.data.load import Graph
 from nodecwr.data.splits import SplitConfig, in_folds, make_split
 from nodecwr.errors import InputError
@@ -57,6 +57,8 @@ def test_evaluate_says_when_new_labels_are_no_random_sample_or_of_a_new_class(mo
     assert not model.evaluate(graph(OLD | (NEW & (Y == 1)))).representative
     found = model.evaluate(graph(OLD | NEW | EXTRA, y=np.where(EXTRA, 2, Y)))
     assert len(found.labels) == NEW.sum() and "classes that the model lacks" in found.cautions[0]
+    with pytest.warns(ChangedGraphWarning, match=f'such as "c", are not used: {EXTRA.sum()}'):
+        model.predict(graph(OLD | EXTRA, y=np.where(EXTRA, 2, Y)))
 
 
 def test_a_version_1_model_cannot_tell_which_labels_are_new():

@@ -27,7 +27,7 @@ def test_a_column_of_another_name_that_says_extra_is_a_feature():
 
 
 def test_labels_take_the_models_numbers_and_new_classes_none():
-    graph = Graph.from_pandas(NODES.assign(status=["OK", "unknown", "bad", "new"]), expected=READS)
+    graph = Graph.from_pandas(NODES.assign(status=["OK", "unknown", "bad.", "new"]), expected=READS)
     np.testing.assert_array_equal(graph.labels_among(("bad", "ok")), [1, -1, 0, -1])
     assert (Graph.from_pandas(NODES[["id", "age"]], expected=READS).labels_among(("bad", "ok")) == -1).all()
 
