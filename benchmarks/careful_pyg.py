@@ -1,17 +1,20 @@
-"""The 0-d-1 risk of `nodecwr.fit` beside a careful PyG user's, with 20% of the nodes labelled and d = 0.3.
+"""The 0-d-1 risk of `nodecwr.fit` beside careful PyG work and LightGBM, with 20% of the nodes labelled and d = 0.3.
 
 python benchmarks/careful_pyg.py [GRAPH ...] [--seeds 3] [--tolokers FOLDER]
 
-The peer trains a GCN, a GraphSAGE and an MLP on 80% of the labels, keeps the best on the other 20%, fits a
-temperature there, and applies Chow's rule. Both see the same labels, and are scored on all other nodes.
+The first peer trains a GCN, a GraphSAGE and an MLP on 80% of the labels, keeps the best on the other 20%, fits a
+temperature there, and applies Chow's rule. The second is in boosted_peer.py. All see the same labels, and are scored
+on all other nodes.
 """
 
 from argparse import ArgumentParser
-from copy import copy, deepcopy
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import torch
+from boosted_peer import boosted_probabilities
+from known_labels import showing
 from peers import Variant, epoch_of, tuned_network
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array, issparse
@@ -21,7 +24,7 @@ import nodecwr
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import Labelled, Task
 from nodecwr.data.encoding import Encoding
-from nodecwr.data.graph import MASKS, Graph
+from nodecwr.data.graph import Graph
 from nodecwr.learners import learner_from_keys
 from nodecwr.metrics import zero_d_one_risk
 
@@ -57,12 +60,14 @@ def peer_risk(graph: Graph, known: np.ndarray, rest: Labelled, seed: int) -> flo
     return zero_d_one_risk(guess.numpy() == rest.labels, confidence.numpy() >= 1 - COST, COST)
 
 
+def boosted_risk(graph: Graph, known: np.ndarray, rest: Labelled, seed: int) -> float:
+    arrays, labelled = Encoding.fit(graph).apply(graph), Labelled(known, graph.y[known])
+    chances = boosted_probabilities(arrays, labelled, graph.num_classes, seed)[rest.nodes]
+    return zero_d_one_risk(chances.argmax(1) == rest.labels, chances.max(1) >= 1 - COST, COST)
+
+
 def our_risk(graph: Graph, known: np.ndarray, rest: Labelled, seed: int) -> float:
-    hidden = copy(graph)
-    hidden.y = np.full_like(graph.y, -1)
-    hidden.y[known] = graph.y[known]
-    for mask in MASKS:
-        setattr(hidden, mask, None)
+    hidden = showing(graph, np.isin(np.arange(graph.num_nodes), known))
     decided = nodecwr.fit(hidden, cost=COST, seed=seed).predictions.iloc[rest.nodes]
     correct = decided["best_guess"].to_numpy() == np.asarray(graph.class_names)[rest.labels]
     return zero_d_one_risk(correct, decided["accepted"].to_numpy(), COST)
@@ -77,17 +82,17 @@ def main() -> None:
     graphs = {name: nodecwr.load_graph(name) for name in options.graphs}
     if options.tolokers:
         graphs["tolokers"] = nodecwr.load_graph(options.tolokers, label="banned")
-    print("| Graph | Careful PyG | nodecwr | Change |", "|---" * 4 + "|", sep="\n")
+    print("| Graph | Careful PyG | LightGBM | nodecwr | Against the better |", "|---" * 5 + "|", sep="\n")
     for name, graph in graphs.items():
         risks = []
         for seed in range(options.seeds):
             nodes = np.random.default_rng(seed).permutation(np.flatnonzero(graph.y >= 0))
             known, others = np.split(nodes, [round(LABELLED * len(nodes))])
-            risks.append(
-                [risk(graph, known, Labelled(others, graph.y[others]), seed) for risk in (peer_risk, our_risk)]
-            )
-        peer, ours = np.mean(risks, axis=0)
-        print(f"| {name} | {peer:.3f} | {ours:.3f} | {ours / peer - 1:+.0%} |", flush=True)
+            rest = Labelled(others, graph.y[others])
+            risks.append([risk(graph, known, rest, seed) for risk in (peer_risk, boosted_risk, our_risk)])
+        *peers, ours = means = np.mean(risks, axis=0)
+        cells = " | ".join(f"{mean:.3f} ± {spread:.3f}" for mean, spread in zip(means, np.std(risks, 0), strict=True))
+        print(f"| {name} | {cells} | {ours / min(peers) - 1:+.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def validation_and_pool(name: str, config: Learner) -> tuple[Sample, Sample]:
     task = make_split(graph, SPLITS[name], seed=0, calibrated=True).task
     arrays = Encoding.fit(graph).apply(graph)
     (trained,) = fit_seeds(arrays, config, [task])
-    scores = trained.model.scores(arrays)
+    scores = trained.model.scores(arrays, known=task.train)
     pool = np.setdiff1d(np.flatnonzero(graph.y >= 0), np.append(task.train.nodes, task.val.nodes))
     return (scores[task.val.nodes], task.val.labels), (scores[pool], graph.y[pool])
 
