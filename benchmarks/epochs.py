@@ -119,3 +119,34 @@ def shapes() -> None:
         times = f"{1000 * ours:.2f} | {1000 * tuned:.1f} ({variant})"
         print(f"| {shape} | {model} | {times} | {ratios[-1]:.1f}x |", flush=True)
     print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, worst {min(ratios):.1f}x")
+
+
+def deep() -> None:
+    """Six residual SAGE layers of 32 with batch norm, against tuned PyG."""
+    keys = {"layers": 6, "residual": True, "norm": "batch", "hidden": 32, "dropout": 0.2}
+    config = learner_from_keys({"backbone": "sage"} | {f"backbone.{key}": value for key, value in keys.items()})
+    print("| Graph | nodecwr, ms | Tuned PyG, ms | Ratio |", "|---" * 4 + "|", sep="\n")
+    for shape in Shape(10_000, 8, 16, 2, labelled=0.5), SHAPES[0], SHAPES[1]:
+        graph, task = generated_task(shape)
+        tuned = peer_epoch(best_tuned(graph, config, task, compiled=False)[1], 2)
+        our_epoch(graph, config, task, 1)
+        ours = our_epoch(graph, config, task, 10)
+        print(f"| {shape} | {1000 * ours:.1f} | {1000 * tuned:.1f} | {tuned / ours:.1f}x |", flush=True)
+
+
+def splits() -> None:
+    """The time of ten seeds with a random split each, over that of ten which share one."""
+    from nodecwr.data.load import load_graph
+    from nodecwr.data.splits import SplitConfig, make_split
+
+    print("| Graph | " + " | ".join(kinds := ("gat", "gcn", "sage")) + " |", "|---" * 4 + "|", sep="\n")
+    for name in "digits", "cora", "actor":
+        arrays, graph, ratios = citation_graph(name)[0], load_graph(name), []
+        own = [make_split(graph, SplitConfig(split="random"), seed).task for seed in range(SEEDS)]
+        for kind in kinds:
+            config = learner_from_keys({"backbone": kind, "max_epochs": 50})
+            fit_seeds(arrays, config.model_copy(update={"max_epochs": 1}), own[:1])
+            shared = [replace(own[0], seed=seed) for seed in range(SEEDS)]
+            apart, together = (sum(fit.seconds for fit in fit_seeds(arrays, config, tasks)) for tasks in (own, shared))
+            ratios.append(f"{apart / together:.2f}")
+        print(f"| {name} | {' | '.join(ratios)} |", flush=True)

@@ -114,6 +114,24 @@ class Tuned(nn.Module):
         return z
 
 
+class TunedResidual(Tuned):
+    """Residual SAGE layers with batch norm, each of which projects for the node and its neighbours at once."""
+
+    def __init__(self, config: TrainConfig, features: int, outputs: int) -> None:
+        super().__init__(config, features, outputs)
+        width, layers = self.spec.hidden, range(self.spec.layers)
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(features, width)))
+        self.layers = nn.ModuleList(nn.Linear(width, 2 * width, bias=False) for _ in layers)
+        self.norms, self.second = nn.ModuleList(nn.BatchNorm1d(width) for _ in layers), nn.Linear(width, outputs)
+
+    def forward(self, h: Tensor, edges: Tensor) -> Tensor:
+        h = h + self.bias
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            own, sent = layer(functional.dropout(h, self.spec.dropout, self.training)).chunk(2, 1)
+            h = h + norm(own + self.add_up(sent.contiguous(), edges)).relu()
+        return self.second(functional.dropout(h, self.spec.dropout, self.training))
+
+
 @dataclass(frozen=True)
 class Variant:
     """A way to run `Tuned`. Which one is quickest depends on the graph."""
@@ -152,7 +170,9 @@ def tuned_network(
         weights = 1 / edge_index[1].bincount(minlength=count)[edge_index[1]]
     else:
         edge_index, weights = gcn_norm(edge_index, num_nodes=count)
-    net = Tuned(config, graph.x.shape[1], task.classes + config.objective.extra_outputs)
+    net = (TunedResidual if getattr(spec, "residual", False) else Tuned)(
+        config, graph.x.shape[1], task.classes + config.objective.extra_outputs
+    )
     layers = torch.compile(net) if variant.compiled else net
 
     def forward(part: Labelled) -> Forward:

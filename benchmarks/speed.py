@@ -23,6 +23,8 @@ def main() -> None:
     parts = {
         "citation": epochs.citation,
         "shapes": epochs.shapes,
+        "deep": epochs.deep,
+        "splits": epochs.splits,
         "commands": interfaces.commands,
         "combinations": interfaces.combinations,
         "sweep": script("sweep_vs_peer.py"),
