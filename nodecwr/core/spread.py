@@ -13,5 +13,5 @@ def spread(links: csr_array, values: FloatArray) -> FloatArray:
     columns, starts = (
         torch.from_numpy(np.require(own, links.indptr.dtype, "W")) for own in (links.indices, links.indptr)
     )
-    weights, rows = (torch.from_numpy(np.require(own, np.float32, "CW")) for own in (links.data, values))
+    weights, rows = (torch.from_numpy(np.require(own, np.float32, ["C", "W"])) for own in (links.data, values))
     return embedding_bag(columns, rows, starts[:-1], mode="sum", per_sample_weights=weights).numpy()
