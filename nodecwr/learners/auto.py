@@ -21,6 +21,7 @@ SMALL_NODES, SMALL_EDGES = 50_000, 2_000_000  # up to here, a network may read t
 SCARCE = 50  # labels a class
 PLENTY = 1_000  # labels
 AGREEING = 0.5  # adjusted homophily (Platonov et al., 2023)
+FEWEST_TREE_LABELS = 100
 MOST_TREE_CLASSES = 50  # each has a tree in every round
 
 
@@ -50,8 +51,9 @@ def _depth_may_pay(graph: GraphArrays, task: Task) -> bool:
     return bool((ends[0] == ends[1]).sum() <= ends.shape[1] * (by_chance + AGREEING * (1 - by_chance)))
 
 
-def _few_classes(graph: GraphArrays, task: Task) -> bool:
-    return task.classes <= MOST_TREE_CLASSES
+def _trees_may_pay(graph: GraphArrays, task: Task) -> bool:
+    """With a handful of labels and many columns, they find only chance."""
+    return task.classes <= MOST_TREE_CLASSES and len(task.train.nodes) >= min(FEWEST_TREE_LABELS, graph.x.shape[1])
 
 
 TREES = {"backbone": "trees", "backbone.leaves": 10, "backbone.rate": 0.08}
@@ -60,8 +62,8 @@ DEEP = {"backbone": "sage", "backbone.layers": 6, "backbone.residual": True, "ba
 DEEP |= {"backbone.hidden": 16, "backbone.dropout": 0, "backbone.labels": 0.7}
 CANDIDATES = [
     Candidate(Propagation, {"backbone": "propagation"}),
-    Candidate(Trees, TREES | {"backbone.reads_labels": True}, _few_classes, patience=0.2),
-    Candidate(Trees, TREES | {"backbone.rate": 0.12, "backbone.random_cuts": True}, _few_classes, patience=0.2),
+    Candidate(Trees, TREES | {"backbone.reads_labels": True}, _trees_may_pay, patience=0.2),
+    Candidate(Trees, TREES | {"backbone.rate": 0.12, "backbone.random_cuts": True}, _trees_may_pay, patience=0.2),
     Candidate(Sign, {"backbone": "sign"}, prior=5, patience=0.2),
     Candidate(Network, DEEP, _depth_may_pay, prior=0.5, pace=2, patience=0.5),
     Candidate(Network, SMOOTH, _scarce_labels, prior=0.4, pace=3, patience=1),
