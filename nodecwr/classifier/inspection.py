@@ -52,13 +52,14 @@ def _edges(graph: Graph) -> str:
 
 def cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[str, ...]:
     task = split.task
+    labelled = np.concatenate([task.train.nodes, task.val.nodes])
     found = [
         f'Column "{name}" gives the label away. Unless it is known for new nodes too, pass --drop "{name}".'
-        for name in telling_columns(graph, encoding, np.concatenate([task.train.nodes, task.val.nodes]))
+        for name in telling_columns(graph, encoding, labelled)
     ]
     found += [
         f'The word "{word}" in column "{name}" gives the label away. Unless new nodes have it, pass --drop "{name}".'
-        for name, word in telling_words(graph, encoding, np.concatenate([task.train.nodes, task.val.nodes])).items()
+        for name, word in telling_words(graph, encoding, labelled).items()
     ]
     if split.in_time:
         found.append(
