@@ -32,11 +32,11 @@ class Subgraph:
         """With each replica's `known` labels as inputs."""
         if not known:
             return self
-        size = 1 + max(int(self.nodes.max()), *(own.nodes.max(initial=0) for own in known))
-        labels = np.zeros((len(known), size), np.int32)
+        beyond = 1 + int(max(own.nodes.max(initial=0) for own in known))
+        labels = np.zeros((len(known), beyond + 1), np.int32)
         for row, own in zip(labels, known, strict=True):
             row[own.nodes] = 1 + own.labels
-        return replace(self, labels=torch.tensor(labels, device=self.nodes.device)[:, self.nodes])
+        return replace(self, labels=torch.tensor(labels, device=self.nodes.device)[:, self.nodes.clamp(max=beyond)])
 
     @cached_property
     @torch.inference_mode(False)

@@ -71,7 +71,7 @@ class Batch:
     def __init__(self, config: TrainConfig, subgraphs: Subgraphs, replicas: Sequence[Replica]) -> None:
         self.config, self.subgraphs, self.classes = config, subgraphs, replicas[0].task.classes
         self.monitor = config.monitor or config.objective.default_monitor
-        count, device = len(replicas), subgraphs.device
+        count, device, self.watched = len(replicas), subgraphs.device, bool(replicas[0].task.watch)
 
         seeds = np.array([np.random.SeedSequence([one.task.seed, one.member]).generate_state(2) for one in replicas])
         self.keys = torch.tensor(seeds[:, 1].view(np.int32), device=device)
@@ -119,14 +119,15 @@ class Batch:
             if self.val_labels.shape[1]:
                 copy_replicas(best, current, improved)
             else:
-                self._average()
+                self._average(torch.as_tensor(improved))
             self.trainee.keep_best(improved)
 
-    def _average(self) -> None:
+    def _average(self, running: Tensor) -> None:
         """With nothing to pick a good epoch by, keep a running mean over about the last tenth of them."""
         for name, value in self.weights.items():
             if value.is_floating_point():
-                self.best_weights[name].lerp_(value, min(1, 10 / self.config.max_epochs))
+                rate = running.view(-1, *[1] * (value.dim() - 1)) * min(1.0, 10 / self.config.max_epochs)
+                self.best_weights[name].lerp_(value, rate)
 
     def _logits(self, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
         # With nodes innermost, a softmax over a handful of classes vectorises.
@@ -163,7 +164,9 @@ class Batch:
         logits = self._logits(self.val.subgraph, Dropouts())
         if self.config.consistency:
             self.targets.copy_(consistency_targets(logits.softmax(1), self.train_weights.mean(2, keepdim=True)))
-        self.val_logits = logits = self.val.own(logits)
+        logits = self.val.own(logits)
+        if self.watched:
+            self.val_logits = logits
         if not logits.shape[2]:
             return -self.step.expand(len(self.keys))
         if self.monitor == "error":

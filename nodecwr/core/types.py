@@ -30,7 +30,7 @@ class Labelled:
     nodes: IntArray
     labels: IntArray
 
-    def __getitem__(self, rows: IntArray | BoolArray) -> "Labelled":
+    def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Labelled":
         return Labelled(self.nodes[rows], self.labels[rows])
 
     def without(self, nodes: IntArray) -> "Labelled":

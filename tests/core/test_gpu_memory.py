@@ -1,6 +1,7 @@
 """What the GPU's path allocates, seen on the meta device, where tensors have shapes and no values."""
 
 import weakref
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import Hardware
 from nodecwr.core.memory import replicas_that_fit
 from nodecwr.core.training import Batch, Replica
+from nodecwr.core.types import NO_LABELS
 from nodecwr.core.views import Subgraphs
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.load import load_graph
@@ -72,6 +74,15 @@ def test_an_epoch_never_reads_a_value_back_from_the_device(keys):
     before = state()
     batch.epoch()
     assert all(one is other for one, other in zip(before, state(), strict=True)), "a CUDA graph needs fixed addresses"
+
+
+@pytest.mark.parametrize("keys", [{"backbone.labels": 0.5, "backbone.residual": True}, {"consistency": 1}])
+def test_nor_does_an_epoch_of_folds_without_validation(keys):
+    config, task = TrainConfig.from_keys({"backbone": "sage", **keys}), task_for(Y)
+    folds = [replace(task, train=task.train[first:][:20], val=NO_LABELS) for first in (0, 10)]
+    batch = Batch(config, Subgraphs.of(GRAPH, config, folds, META), [Replica(fold, 0) for fold in folds])
+    batch.epoch()
+    assert batch.train.rows.shape == (2, 20)
 
 
 def test_ten_seeds_on_computers_take_under_two_gigabytes(benchmark_data, peak_bytes):

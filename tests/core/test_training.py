@@ -10,9 +10,10 @@ from torch_geometric.nn import GCNConv
 
 from nodecwr.core import memory, passes
 from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.devices import Hardware
 from nodecwr.core.ops import spans
 from nodecwr.core.training import Batch, Replica
-from nodecwr.core.types import Labelled
+from nodecwr.core.types import NO_LABELS, Labelled
 from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError
 from nodecwr.learners import auto, learner_for_fit, learner_from_keys
@@ -72,6 +73,25 @@ def test_batches_and_threads_change_no_bit_of_a_fit(keys, monkeypatch):
     assert_same_fits(together, fit(keys, range(5), threads=2), tolerance=0)
     monkeypatch.setattr(passes, "CPU_PASS_BYTES", 0)
     assert_same_fits(together, fit(keys, range(5)), tolerance=0)
+
+
+@pytest.mark.parametrize("keys", [{"objective": "coverage"}, {"backbone.labels": 0.5}, {"consistency": 1}])
+def test_folds_that_share_a_pass_train_as_they_would_alone(keys):
+    network, task = Network.from_keys({"backbone": "gcn", "max_epochs": 20, **keys}), task_for(Y)
+    folds = [replace(task, train=task.train[first:][:20], val=task.val[first:][:20]) for first in (0, 10)]
+    together = network.fit(GRAPH, folds, Hardware(), lambda share: None)
+    for fold, shared in zip(folds, together, strict=True):
+        np.testing.assert_allclose(shared.curve, fit_seeds(GRAPH, network, [fold])[0].curve, rtol=2e-3)
+
+
+def test_without_validation_nodes_the_weights_are_a_running_mean_that_late_epochs_leave_alone():
+    config, task = Network.from_keys({"backbone": "gcn", "max_epochs": 20}), replace(task_for(Y), val=NO_LABELS)
+    batch = Batch(config, Subgraphs.of(GRAPH, config, [task], CPU), [Replica(task, 0)])
+    mean = batch.weights["weight1"].detach().clone()
+    for epoch in range(25):  # on a GPU, stopped replicas ride along
+        batch.epoch()
+        mean = (mean + batch.weights["weight1"].detach()) / 2 if epoch < 20 else mean
+    torch.testing.assert_close(batch.result(0).weights["weight1"], mean[0])
 
 
 def test_the_blend_is_the_same_on_any_number_of_threads():
