@@ -152,7 +152,7 @@ def in_format_1(name):
     """As the first release stored a module: its parameters and buffers, and the number of outputs."""
     module = getattr(plugins, name)(12, CLASSES).eval()
     held = dict([*module.named_parameters(), *module.named_buffers(), ("nodecwr.outputs", torch.empty(CLASSES, 0))])
-    description = {"ensembles": [{"keys": {"backbone": f"tests.core.plugins:{name}"}, "share": 1.0}]}
+    description = {"learners": [{"backbone": f"tests.core.plugins:{name}"}], "mix": {"shares": [1.0]}}
     arrays = {f"0/{key}": own.detach()[None].numpy() for key, own in held.items()}
     return module, StoredScorer(**description).restore(arrays, 12, CLASSES)
 
