@@ -163,15 +163,12 @@ def test_a_broken_vector_is_named_and_a_model_refuses_it(cell, problem):
 
 @pytest.mark.filterwarnings("ignore:Column .embedding. is blank")
 def test_a_model_needs_vectors_of_its_own_length_and_takes_blank_ones():
-    model = nodecwr.fit(Graph.from_pandas(table(embedding=list(vectors()))), cost=0.3, backbone="mlp", max_epochs=1)
+    graph = Graph.from_pandas(table(embedding=list(vectors())))
+    model = nodecwr.fit(graph, cost=0.3, backbone="mlp", max_epochs=1, split="fit")  # one model for every node
     with pytest.raises(InputError, match="vectors of 6 numbers"):
         model.predict(Graph.from_pandas(table(embedding=list(vectors()[:, :5])), expected=model.reads))
-    assert (
-        model.predict(Graph.from_pandas(table(embedding=[None] * ROWS), expected=model.reads), allow_drift=True)[
-            "confidence"
-        ].nunique()
-        == 1
-    )
+    blank = Graph.from_pandas(table(embedding=[None] * ROWS), expected=model.reads)
+    assert model.predict(blank, allow_drift=True)["confidence"].nunique() == 1
 
 
 def test_too_long_a_vector_is_refused():
