@@ -66,13 +66,13 @@ def combinations() -> None:
 
 
 def scale(backbone: str, sizes: list[int]) -> None:
-    """`fit` from Parquet, with 10 edges per node, 100 features and 1% labelled."""
+    """`fit` from Parquet, with 10 edges per node, 100 features and 1% labelled, and no early stop."""
     print("| Nodes | Backbone | `fit`, s | Peak GB | `predict`, s | Peak GB |", "|---" * 6 + "|", sep="\n")
     for nodes in sizes:
         with TemporaryDirectory() as folder:
             write_parquet(Shape(nodes, degree=20, features=100, classes=10, labelled=0.01), Path(folder))
-            key, model = f"backbone={backbone}", Path(folder, "model")
-            fit = run("fit", folder, "--label", "label", "--cost", 0.3, key, "--out", model)
+            keys, model = (f"backbone={backbone}", "patience=300"), Path(folder, "model")
+            fit = run("fit", folder, "--label", "label", "--cost", 0.3, *keys, "--out", model)
             predict = run("predict", model, folder, "--out", Path(folder, "predictions.parquet"))
             figures = " | ".join(f"{seconds:.0f} | {peak:.1f}" for seconds, peak in (fit, predict))
             print(f"| {nodes:,} | {backbone} | {figures} |", flush=True)
