@@ -51,7 +51,9 @@ def scratch_once_running(command, program):
 
 
 def assert_one_finished_run_each(*sweeps):
-    assert [status for _, status in mlflow_runs()] == ["FINISHED"] * sum(len(sweep.summary) for sweep in sweeps)
+    """For each cell and rule, each search and each trial."""
+    runs = sum(len(sweep.summary) + len(set(sweep.trials.get("cell", ()))) + len(sweep.trials) for sweep in sweeps)
+    assert [status for _, status in mlflow_runs()] == ["FINISHED"] * runs
 
 
 @pytest.mark.parametrize(
