@@ -1,6 +1,6 @@
 """Is what the default `fit` reports true, and what happens when `predict` gets other labels?
 
-python benchmarks/known_labels.py intervals [--fits 100]
+python benchmarks/known_labels.py intervals [GRAPH ...] [--fits 100]
 python benchmarks/known_labels.py densities [GRAPH ...]
 """
 
@@ -35,14 +35,14 @@ def on_hidden(predictions: pd.DataFrame, graph: Graph, hidden: np.ndarray) -> di
     return dict(zip(FIGURES, figures, strict=True)) | {"overall": overall, "excess": confidence.mean() - right.mean()}
 
 
-def intervals(fits: int) -> None:
+def intervals(fits: int, names: list[str]) -> None:
     """How often a 95% interval holds the figure on the hidden nodes, with 100 to 400 labels."""
     arrays, y = generate(Shape(nodes=2_000, degree=6, features=16, classes=2, labelled=1))
     graphs = {"generated": Graph(x=arrays.x, edge_index=arrays.edge_index, y=y)}
-    graphs |= {name: nodecwr.load_graph(name) for name in ("digits", "cora")}
+    graphs |= {name: nodecwr.load_graph(name) for name in names if name != "generated"}
     rows = []
     for seed in range(fits):
-        name, labels = list(graphs)[seed % 3], (100, 200, 400)[seed // 3 % 3]
+        name, labels = names[seed % len(names)], (100, 200, 400)[seed // len(names) % 3]
         shown = np.random.default_rng(seed).permutation(graphs[name].num_nodes) < labels
         model = nodecwr.fit(showing(graphs[name], shown), cost=COST, seed=seed)
         true, reported = on_hidden(model.predictions, graphs[name], ~shown), model.metrics()
@@ -80,7 +80,10 @@ def densities(names: list[str]) -> None:
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["intervals", "densities"])
-    parser.add_argument("graphs", nargs="*", default=["dblp", "computers"])
+    parser.add_argument("graphs", nargs="*")
     parser.add_argument("--fits", type=int, default=100)
     options = parser.parse_args()
-    intervals(options.fits) if options.part == "intervals" else densities(options.graphs)
+    if options.part == "intervals":
+        intervals(options.fits, options.graphs or ["generated", "digits", "cora"])
+    else:
+        densities(options.graphs or ["dblp", "computers"])

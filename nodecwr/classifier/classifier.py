@@ -137,7 +137,9 @@ class Classifier(StoredModel):
             raise InputError(" ".join([problem, *cautions, "Name new labels with --label or --labels."]))
         inputs, nodes = self.inputs(graph.without_labels(new)), np.flatnonzero(scored)
         decisions = self.rule.decide(inputs.scores(self.model, arrays, device), self.threshold)
-        tested = replace(self.evaluation, labels=y[nodes], decisions=decisions[nodes], cautions=cautions)
+        tested = replace(
+            self.evaluation, labels=y[nodes], decisions=decisions[nodes], cautions=cautions, in_folds=False
+        )
         sampling = Decided(self, graph, arrays, inputs, device, decisions).sampling(nodes, nodes)
         return replace(tested, sizes={"test": len(nodes)}, sampling=sampling)
 

@@ -13,6 +13,7 @@ from nodecwr.metrics import LEVEL, Interval, mean_interval, proportion_interval
 from nodecwr.rules.protocol import Graded
 from nodecwr.rules.rule import Decisions, Rule
 
+FOLD_VARIANCE = 2  # folds train on each other's labels, and only their mean answers, so a test node counts as half
 UNEVEN = 2  # times as many nodes in one class as in another
 
 
@@ -59,6 +60,7 @@ class Evaluation(Graded):
     """What the user should know before trusting the figures, such as a column that gives the label away."""
     rule: Rule
     sampling: Sampling = field(default_factory=Sampling)
+    in_folds: bool = False
 
     @property
     def positive(self) -> str | None:
@@ -117,7 +119,7 @@ class Evaluation(Graded):
                 "recall": _share((self.correct | ~accepted)[members]),
                 "precision": _share(members[self.flagged]),
             }
-        return figures
+        return {name: _widened(own, name != "risk") for name, own in figures.items()} if self.in_folds else figures
 
     @cached_property
     def classes(self) -> list[ClassFigures]:
@@ -161,6 +163,11 @@ class Evaluation(Graded):
 
 def _share(flags: BoolArray) -> Interval:
     return proportion_interval(int(flags.sum()), len(flags))
+
+
+def _widened(figure: Interval, is_share: bool) -> Interval:
+    estimate, low, high = (figure.estimate + FOLD_VARIANCE**0.5 * (end - figure.estimate) for end in figure)
+    return Interval(estimate, max(low, 0), min(high, 1) if is_share else high)
 
 
 def _mean_price(prices: FloatArray, dearest: float) -> Interval:

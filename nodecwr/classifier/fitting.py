@@ -134,6 +134,7 @@ class Recipe:
             labels_fingerprint=trained.inputs.digest if trained.model.reads_labels() else None,
             ledger=trained.ledger,
             evaluation=Evaluation(
+                in_folds=bool(split.folds),
                 **vars(trained.tested),
                 class_names=graph.class_names,
                 sizes=split.sizes | ({"extra": int(graph.extra.sum())} if graph.extra.any() else {}),

@@ -153,6 +153,7 @@ class StoredModel(_Facts):
             rule=description.rule,
             rare=description.rare,
             sampling=description.sampling,
+            in_folds=scorer.folds > 1,
         )
         ledger = Ledger(hashes) if (hashes := _under("labelled/", arrays)) else None
         return cls(**description._facts(), model=scorer, evaluation=evaluation, ledger=ledger)

@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import softmax
 
 from nodecwr.classifier import ChangedGraphWarning, fit, load_model
@@ -95,6 +96,13 @@ def test_a_saved_model_reproduces_the_fit_in_any_order_of_rows(default, tmp_path
     shuffled = Graph(x=GRAPH.x[order], edge_index=order.argsort()[GRAPH.edge_index], y=GRAPH.y[order], node_ids=order)
     with pytest.warns(ChangedGraphWarning):
         np.testing.assert_allclose(default.predict(shuffled)["p_1"], default.predictions["p_1"][order], atol=1e-4)
+
+
+def test_intervals_from_folds_are_wider_than_those_of_independent_nodes(default):
+    accepted = default.evaluation.decisions.accepted
+    low, high = default.metrics()["test_coverage_interval"]
+    exact = stats.binomtest(accepted.sum(), len(accepted)).proportion_ci()
+    assert low == pytest.approx(accepted.mean() - 2**0.5 * (accepted.mean() - exact.low)) and exact.high <= high <= 1
 
 
 def folds_of(graph, **keys):
