@@ -92,7 +92,8 @@ class Blend(Scorer):
 
     def trimmed(self) -> "Blend":
         """Without idle members, and with the leading one first."""
-        kept = [int(member) for member in np.argsort(-np.array(self.mix.shares), kind="stable") if self.worth()[member]]
+        order = np.argsort(-np.array(self.mix.shares), kind="stable")
+        kept = order[self.worth()[order] > 0].tolist()
         fallback = self.fallback and self.fallback.only(kept)
         return Blend([self.members[member] for member in kept], self.mix.only(kept), fallback, self.density)
 
