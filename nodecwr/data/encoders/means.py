@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.types import Features, FloatArray
 from nodecwr.data.columns import category_positions
-from nodecwr.data.encoders import divide_rows
+from nodecwr.data.encoders import dense, divide_rows
 from nodecwr.data.encoders.keys import keys_of
 from nodecwr.data.encoders.summaries import EdgeSummaries, edges_of
 from nodecwr.data.encoders.vocabularies import commonest
@@ -136,7 +136,7 @@ class KeyMeans(Means):
 
     def encode(self, graph: Graph, own: Features) -> Features:
         keys, x = keys_of(graph, self.column), own[:, self.positions]
-        x = (x if isinstance(x, np.ndarray) else x.toarray()).astype(np.float64)
+        x = dense(x).astype(np.float64)
         sums = keys.members @ (keys.members.T @ x) - np.diff(keys.members.indptr)[:, None] * x
         means = sums / (keys.members @ (keys.sizes - 1)).clip(1)[:, None]
         return np.hstack([means, _below_highest(keys.members, x), _below_highest(keys.members, -x)], dtype=np.float32)
