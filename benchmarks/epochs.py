@@ -139,14 +139,19 @@ def splits() -> None:
     from nodecwr.data.load import load_graph
     from nodecwr.data.splits import SplitConfig, make_split
 
+    def seconds(graph: GraphArrays, config: Learner, tasks: list[Task]) -> float:
+        started = perf_counter()
+        fit_seeds(graph, config, tasks)
+        return perf_counter() - started
+
     print("| Graph | " + " | ".join(kinds := ("gat", "gcn", "sage")) + " |", "|---" * 4 + "|", sep="\n")
     for name in "digits", "cora", "actor":
         arrays, graph, ratios = citation_graph(name)[0], load_graph(name), []
         own = [make_split(graph, SplitConfig(split="random"), seed).task for seed in range(SEEDS)]
         for kind in kinds:
-            config = learner_from_keys({"backbone": kind, "max_epochs": 50})
+            config = learner_from_keys({"backbone": kind, "max_epochs": 100})
             fit_seeds(arrays, config.model_copy(update={"max_epochs": 1}), own[:1])
-            shared = [replace(own[0], seed=seed) for seed in range(SEEDS)]
-            apart, together = (sum(fit.seconds for fit in fit_seeds(arrays, config, tasks)) for tasks in (own, shared))
-            ratios.append(f"{apart / together:.2f}")
+            shared = [replace(own[0], seed=seed, pooled=False) for seed in range(SEEDS)]
+            rounds = [seconds(arrays, config, own) / seconds(arrays, config, shared) for _ in range(3)]
+            ratios.append(f"{median(rounds):.2f}")
         print(f"| {name} | {' | '.join(ratios)} |", flush=True)

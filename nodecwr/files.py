@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from nodecwr.errors import InputError
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _CHUNK_ROWS = 100_000
-_FORMULA = r"\s*[=+\-@]|[\t\r]"
-_SIGNED_NUMBER = r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?"
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_SIGNED_NUMBER = r"^[+-]\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
 def temporary_sibling(path: Path) -> Path:
@@ -49,10 +50,11 @@ def atomic_write(path: str | Path) -> Iterator[Path]:
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     """Write `frame` atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    with atomic_write(path) as draft, draft.open("wb") as file:
+    with atomic_write(path) as draft, draft.open("wb") as file, ThreadPoolExecutor(pa.cpu_count()) as pool:
         file.write(_lines([_cells(pd.Series([name])) for name in frame.columns]))
         for first in range(0, len(frame), _CHUNK_ROWS):
-            file.write(_lines([_cells(column) for _, column in frame.iloc[first : first + _CHUNK_ROWS].items()]))
+            columns = (column for _, column in frame.iloc[first : first + _CHUNK_ROWS].items())
+            file.write(_lines(list(pool.map(_cells, columns))))
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
@@ -63,9 +65,12 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         return frame.to_parquet(draft, index=False)
 
 
-def _defused(column: pd.Series) -> pd.Series:
-    text = column.astype("str")
-    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER), "'" + text)
+def _defused(text: pa.Array) -> pa.Array:
+    formula = pc.match_substring_regex(text, _FORMULA)
+    if not pc.any(formula).as_py():
+        return text
+    risky = pc.and_not(formula, pc.match_substring_regex(text, _SIGNED_NUMBER))
+    return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
 
 
 def _cells(column: pd.Series) -> pa.Array:
@@ -73,18 +78,17 @@ def _cells(column: pd.Series) -> pa.Array:
     if pd.api.types.is_bool_dtype(column):
         return pc.if_else(pa.array(column), "True", "False")
     if not pd.api.types.is_numeric_dtype(column):
-        codes, distinct = pd.factorize(column.astype("str"))
-        text = pa.array(_defused(pd.Series(distinct)).to_numpy(object), pa.string(), from_pandas=True)
+        encoded = pa.table({"": column.astype("str")})[0].cast(pa.string()).combine_chunks().dictionary_encode()
+        text = _defused(encoded.dictionary)
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        return pc.if_else(pc.match_substring_regex(text, r'[",\r\n]'), quoted, text).take(
-            pa.array(codes, mask=codes < 0)
-        )
+        return pc.if_else(pc.match_substring_regex(text, r'[",\r\n]'), quoted, text).take(encoded.indices)
     text = pa.array(column).cast(pa.string())
-    if not pd.api.types.is_float_dtype(column):
+    if not (pd.api.types.is_float_dtype(column) and (column.round() == column).any()):
         return text
     return pc.if_else(pc.utf8_is_digit(pc.utf8_ltrim(text, "-")), pc.binary_join_element_wise(text, ".0", ""), text)
 
 
-def _lines(columns: list[pa.Array]) -> bytes:
+def _lines(columns: list[pa.Array]) -> pa.Buffer:
     rows = pc.binary_join_element_wise(*columns, ",", null_handling="replace") if columns else pa.array([""])
-    return "".join(f"{row}\r\n" if row else '""\r\n' for row in rows.to_pylist()).encode()
+    rows = pa.concat_arrays([pc.if_else(pc.equal(rows, ""), '""', rows), pa.array([""])])
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\r\n")[0].as_buffer()

@@ -33,10 +33,11 @@ class Inputs:
         nodes = np.arange(graph.num_nodes if ledger else 0) if folds > 1 else np.flatnonzero((y >= 0) & bool(ledger))
         hashes, lists = hashed(graph, nodes), ledger.hashes if ledger else {}
         usable = (y[nodes] >= 0) & ~np.isin(hashes, np.hstack([lists.get(part, hashes[:0]) for part in HELD_OUT]))
-        turns[nodes[usable]] = folds * TURNS + hashes[usable] % (TURNS if graph.num_nodes <= LARGE_NODES else 1)
+        places = hashes % (TURNS if graph.num_nodes <= LARGE_NODES else 1)  # each turn is a pass over the graph
+        turns[nodes[usable]] = folds * TURNS + places[usable]
         for fold in range(folds):
             own = np.isin(hashes, lists.get(fold_name(fold), hashes[:0]))
-            turns[nodes[own]] = fold * TURNS + hashes[own] % TURNS
+            turns[nodes[own]] = fold * TURNS + places[own]
         return cls(Labelled(nodes[usable], y[nodes[usable]]), turns)
 
     @property
@@ -51,7 +52,8 @@ class Inputs:
             turns = np.where(
                 (turns >= 0) & (turns < TURNS * model.folds) & (model.folds > 1), turns - turns % TURNS, -1
             )
-        rows, parts = [np.flatnonzero(turns == turn) for turn in np.flatnonzero(np.bincount(turns + 1)) - 1], []
+        # Those that see all labels come last, so that the graph remembers what it worked out for them.
+        rows, parts = [np.flatnonzero(turns == turn) for turn in np.flatnonzero(np.bincount(turns + 1))[::-1] - 1], []
         for own in rows:
             if (turn := turns[own[0]]) >= 0:
                 scorer = model.fold(turn // TURNS) if turn < TURNS * model.folds else model

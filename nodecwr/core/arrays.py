@@ -17,12 +17,12 @@ Value = TypeVar("Value")
 LARGE_NODES = 100_000
 
 
-class Memory(dict[str, tuple[object, Any]]):
+class Memory(dict[str, tuple[tuple[np.ndarray, ...], Any]]):
     """What was last worked out under each name, since folds and members ask alike."""
 
-    def recall(self, name: str, source: object, make: Callable[[], Value]) -> Value:
-        """`make()`, unless the last call under this name had the very same `source`."""
-        if (last := self.get(name)) is None or last[0] is not source:
+    def recall(self, name: str, source: tuple[np.ndarray, ...], make: Callable[[], Value]) -> Value:
+        """`make()`, unless the last call under this name had an equal `source`."""
+        if (last := self.get(name)) is None or not all(map(np.array_equal, last[0], source)):
             last = self[name] = source, make()
         return last[1]
 
@@ -76,7 +76,7 @@ class GraphArrays:
     def with_x(self, x: Features) -> "GraphArrays":
         """The same edges, with what has been worked out from them alone."""
         other, shared = GraphArrays(x, self.edge_index), {"neighbours", "symmetric", "mean"} & vars(self).keys()
-        vars(other).update({name: vars(self)[name] for name in shared}, of_edges=self.of_edges)
+        vars(other).update({name: vars(self)[name] for name in shared}, of_edges=Memory(self.of_edges))
         return other
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import ceil
 
@@ -10,7 +11,7 @@ import torch
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
-from nodecwr.core.devices import CPU, GPU, Hardware, arithmetic, is_out_of_gpu_memory
+from nodecwr.core.devices import CPU, GPU, Device, Hardware, arithmetic, is_out_of_gpu_memory
 from nodecwr.core.memory import passes_that_fit, replica_bytes, replicas_that_fit
 from nodecwr.core.threads import Job, as_threads_come_free
 from nodecwr.core.training import Replica, Trained, train
@@ -20,6 +21,18 @@ from nodecwr.errors import NodecwrError
 
 CPU_PASS_BYTES = 30 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
 GPU_PASS_REPLICAS = 128
+POOLED_REPLICAS = 5  # in a pass; fewer save less dispatch than the whole graph costs
+POOLED_SHARE = 0.7  # of the nodes, that the first layer works on anyway
+
+
+def pooling_pays(graph: GraphArrays, config: TrainConfig, task: Task, device: Device) -> bool:
+    """Judged on this task alone, so that its result does not depend on which others there are."""
+    crowded = POOLED_REPLICAS * replica_bytes(graph, config, task, graph.num_nodes) > CPU_PASS_BYTES
+    if graph.earlier or not config.backbone.batches_replicas or (crowded and device == "cpu"):
+        return False
+    own = Subgraphs.of(graph, config, [replace(task, pooled=False)], CPU)
+    rows = [field.hops[0].shape[0] if field and field.hops else 0 for field in (own.train, own.val)]
+    return bool(np.mean(rows) >= POOLED_SHARE * graph.num_nodes)
 
 
 def train_in_passes(

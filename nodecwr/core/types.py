@@ -48,6 +48,8 @@ class Task:
     classes: int
     train: Labelled
     val: Labelled
+    pooled: bool = field(default=False, kw_only=True)
+    """Other seeds have other nodes. By training on the whole graph, they share a pass and change none of its sums."""
     watch: Callable[[int, Callable[[], "Scores"]], None] | None = field(default=None, kw_only=True)
     """For a network that trains alone: hears each epoch's number, and may ask for its validation scores."""
 

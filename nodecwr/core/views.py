@@ -29,8 +29,9 @@ class Subgraphs:
     def of(cls, graph: GraphArrays, config: TrainConfig, tasks: Sequence[Task], device: torch.device) -> Self:
         seen, graph, subgraph = config.view(graph.seen), config.view(graph), config.backbone.subgraph
         train, val = _union([task.train.nodes for task in tasks]), _union([task.val.nodes for task in tasks])
-        if config.consistency:
-            whole = subgraph(graph, every := graph.all_nodes(_union([train, val])), device)
+        if config.consistency or tasks[0].pooled:
+            every = graph.all_nodes(train[:0] if tasks[0].pooled else _union([train, val]))
+            whole = subgraph(graph, every, device)
             return cls(whole, whole, every, every, graph.x.shape[1], device)
         first, second = subgraph(seen, train, device), subgraph(graph, val, device) if len(val) else None
         return cls(first, second, train, val, graph.x.shape[1], device)

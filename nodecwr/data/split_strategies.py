@@ -69,6 +69,11 @@ class SplitConfig(Settings):
     def follows_time(self, graph: Graph) -> bool:
         return self.split == "time" or (self.split in (None, "fit") and graph.time is not None)
 
+    def varies_on(self, graph: Graph) -> bool:
+        """Whether seeds differ in their nodes."""
+        fixed = self.follows_time(graph) or (self.follows_masks(graph) and published_splits(graph) == 1)
+        return bool(self.labels_per_class) or not fixed
+
     def kind_for(self, graph: Graph) -> str:
         unnamed = "time" if self.follows_time(graph) else "given" if self.follows_masks(graph) else "random"
         return self.split or unnamed

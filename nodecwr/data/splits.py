@@ -73,7 +73,7 @@ def make_split(
     if config.noise:
         parts |= _flipped(graph, config, seed, parts)
     return Split(
-        Task(seed, graph.num_classes, parts["train"], parts["val"]),
+        Task(seed, graph.num_classes, parts["train"], parts["val"], pooled=config.varies_on(graph)),
         {part: parts[part] for part in ("test", "calibration", "val") if part in parts},
         _awaiting_answers(graph, nodes["train"]) if as_fit else None,
         config.follows_time(graph),

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Neighbourhoods:
 
     @classmethod
     def of(cls, graph: GraphArrays) -> Self:
-        return graph.of_features.recall("reader", None, lambda: cls._fitted(graph))
+        return graph.of_features.recall("reader", (), lambda: cls._fitted(graph))
 
     @classmethod
     def _fitted(cls, graph: GraphArrays) -> Self:
@@ -68,13 +69,14 @@ class Neighbourhoods:
         with _ONE_AT_A_TIME:
             found = self._found(graph)
             if graph.is_large and len(nodes) <= FEW_NODES and len(found) <= count:
-                return _gathered(graph.mean, found[0], nodes, count)
+                gather = partial(_gathered, graph.mean, found[0], nodes, count)
+                return graph.of_features.recall(f"{count} hops", (self.kept, self.projection, nodes), gather)
             while len(found) <= count:
                 found.append(spread(graph.mean, found[-1]))
         return [hop[nodes] for hop in found[: count + 1]]
 
     def _found(self, graph: GraphArrays) -> list[FloatArray]:
-        return graph.of_features.recall("hops", self.projection, lambda: [self._own(graph)])
+        return graph.of_features.recall("hops", (self.kept, self.projection), lambda: [self._own(graph)])
 
     def _own(self, graph: GraphArrays) -> FloatArray:
         kept = graph.x if len(self.kept) == graph.x.shape[1] else graph.x[:, self.kept]

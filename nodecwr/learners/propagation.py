@@ -50,7 +50,9 @@ class Spread(Scorer):
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
         keys = self.propagation.backbone
-        reached = graph.of_edges.recall(f"labels by {keys}", known, lambda: self._reached(graph, known))
+        reached = graph.of_edges.recall(
+            f"labels by {keys}", (known.nodes, known.labels), lambda: self._reached(graph, known)
+        )
         votes = (reached if nodes is None else reached[nodes]) + self.prior
         return Scores(np.log(votes / votes.sum(1, keepdims=True)))
 
@@ -76,7 +78,8 @@ def class_shares(task: Task) -> FloatArray:
 
 def labels_around(graph: GraphArrays, known: Labelled, classes: int) -> FloatArray:
     """For each node and class, the share of its neighbours that are known to have it."""
-    return graph.of_edges.recall("labels around", known, lambda: spread(graph.mean, _one_hot(graph, known, classes)))
+    given = known.nodes, known.labels
+    return graph.of_edges.recall("labels around", given, lambda: spread(graph.mean, _one_hot(graph, known, classes)))
 
 
 def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: FloatArray) -> FloatArray:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-import torch
 from pydantic import Field
 
 from nodecwr.core.arrays import GraphArrays
@@ -18,11 +17,10 @@ from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progre
 from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart
 from nodecwr.learners.neighbourhoods import Neighbourhoods, in_chunks
 from nodecwr.learners.propagation import class_shares, label_columns
-
-if TYPE_CHECKING:
-    from lightgbm import Booster  # slow to import
+from nodecwr.learners.tree_program import TreeProgram
 
 TURNS = 10  # a label comes back to its node after two hops, so a training row sees none of its own tenth
+FEWEST_BINS, LABELS_A_BIN = 15, 4
 
 
 class TreeKeys(Part):
@@ -53,9 +51,8 @@ class Trees(Learner):
         boosted = iter(side_by_side(jobs, hardware.threads, progress))
 
         def fit_of(one: Self, task: Task) -> Fit:
-            boosters, curves = zip(*islice(boosted, one.ensemble), strict=True)
-            forest = Forest(one, reader, class_shares(task), boosters)
-            return Fit(forest, boosters[0].best_iteration or len(curves[0]), curves[0])
+            dumps, rounds, curves = zip(*islice(boosted, one.ensemble), strict=True)
+            return Fit(Forest(one, reader, class_shares(task), TreeProgram.of(dumps)), rounds[0], curves[0])
 
         return [[fit_of(one, task) for task in tasks] for one in learners]
 
@@ -69,14 +66,18 @@ class Trees(Learner):
 
     def _boost(
         self, graph: GraphArrays, reader: Neighbourhoods, task: Task, member: int, threads: int, progress: Progress
-    ) -> tuple["Booster", FloatArray]:
-        import lightgbm
+    ) -> tuple[dict[str, Any], int, FloatArray]:
+        """The trees up to the best round, its number, and the curve."""
+        import lightgbm  # slow to import
 
         random, keys, train = np.random.default_rng([task.seed, member]), self.backbone, task.train
-        table = Forest(self, reader, class_shares(task), []).table
+        table = partial(self.table, reader, class_shares(task))
         turns = np.array_split(random.permutation(len(train.nodes)), TURNS if keys.reads_labels else 1)
         rows = np.vstack([table(graph.seen, train.nodes[own], train.without(train.nodes[own])) for own in turns])
         goal = {"objective": "binary"} if task.classes == 2 else {"objective": "multiclass", "num_class": task.classes}
+        # Finding a cut takes time for each bin, and a few labels a class cannot tell many apart.
+        bins = np.where(np.arange(rows.shape[1]) < len(reader.kept), 255, 63)
+        bins = bins.clip(max=max(FEWEST_BINS, len(rows) // (LABELS_A_BIN * task.classes)))
         settings = goal | {
             "num_leaves": keys.leaves,
             "learning_rate": keys.rate,
@@ -84,7 +85,7 @@ class Trees(Learner):
             "extra_trees": keys.random_cuts,
             "min_data_in_leaf": int(np.clip(len(train.nodes) // 30, 2, 20)),
             "lambda_l2": 1,  # or a rare class's leaves, whose curvature is near 0, take huge steps
-            "max_bin_by_feature": np.where(np.arange(rows.shape[1]) < len(reader.kept), 255, 63).tolist(),
+            "max_bin_by_feature": bins.tolist(),
             "seed": int(random.integers(2**31)),
             "num_threads": threads,
             "deterministic": True,
@@ -98,17 +99,25 @@ class Trees(Learner):
             watched = [data, data.create_valid(table(graph, task.val.nodes, train), task.val.labels)]
             callbacks += [lightgbm.record_evaluation(losses), lightgbm.early_stopping(self.patience, verbose=False)]
         booster = lightgbm.train(settings, data, self.max_epochs, watched, callbacks=callbacks)
-        return booster, np.array([loss for own in losses.values() for loss in own.values()], np.float32).T
+        curve = np.array([loss for own in losses.values() for loss in own.values()], np.float32).T
+        return booster.dump_model(), booster.best_iteration, curve
+
+    def table(
+        self, reader: Neighbourhoods, shares: FloatArray, graph: GraphArrays, nodes: IntArray, known: Labelled
+    ) -> FloatArray:
+        table = reader.table(graph, nodes)
+        if self.backbone.reads_labels:
+            table = np.hstack([table, label_columns(graph, nodes, known, shares)])
+        # Equal sums differ in their last bits with the order of the nodes, and a tree would cut between them.
+        sums = table[:, reader.columns :]
+        sums.round(4, out=sums)
+        return table
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> "Forest":
-        from lightgbm import Booster
-
         reader = Neighbourhoods.restore(arrays, features)
-        boosters = [Booster(model_str=arrays[f"text{n}"].tobytes().decode()) for n in self._members]
-        width = reader.width + self.backbone.reads_labels * 2 * (classes + 1)
-        if {(one.num_feature(), max(one.num_model_per_iteration(), 2)) for one in boosters} != {(width, classes)}:
-            raise ValueError(f"the trees do not suit {features:,} features and {classes:,} classes")
-        return Forest(self, reader, arrays["shares"].reshape(classes), boosters)
+        program = TreeProgram(arrays["steps"], arrays["columns"], arrays["values"])
+        program.check(reader.width + self.backbone.reads_labels * 2 * (classes + 1), _outputs(classes))
+        return Forest(self, reader, arrays["shares"].reshape(classes), program)
 
 
 @dataclass(frozen=True)
@@ -116,27 +125,18 @@ class Forest(Scorer):
     trees: Trees
     reader: Neighbourhoods
     shares: FloatArray
-    boosters: Sequence["Booster"]
+    program: TreeProgram
 
     def reads_labels(self) -> bool:
         return self.trees.backbone.reads_labels
-
-    def table(self, graph: GraphArrays, nodes: IntArray, known: Labelled) -> FloatArray:
-        table = self.reader.table(graph, nodes)
-        if self.reads_labels():
-            table = np.hstack([table, label_columns(graph, nodes, known, self.shares)])
-        # Equal sums differ in their last bits with the order of the nodes, and a tree would cut between them.
-        sums = table[:, self.reader.columns :]
-        sums.round(4, out=sums)
-        return table
 
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
         def logits(own: IntArray) -> FloatArray:
-            table, threads = self.table(graph, own, known), torch.get_num_threads() if len(own) > 2_000 else 1
-            raw = np.mean([one.predict(table, raw_score=True, num_threads=threads) for one in self.boosters], 0)
-            return (np.stack([-raw / 2, raw / 2], 1) if raw.ndim == 1 else raw).astype(np.float32)
+            table = self.trees.table(self.reader, self.shares, graph, own, known)
+            raw = self.program.run(table, _outputs(len(self.shares)))
+            return np.hstack([-raw / 2, raw / 2]) if len(self.shares) == 2 else raw
 
         return Scores(in_chunks(logits, graph, nodes))
 
@@ -144,7 +144,8 @@ class Forest(Scorer):
         return "trees" + " (known labels)" * self.reads_labels()
 
     def parts(self) -> list[StoredPart]:
-        """LightGBM's own text format, which holds no code."""
-        texts = {f"text{n}": one.model_to_string().encode() for n, one in enumerate(self.boosters)}
-        arrays = {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
-        return [StoredPart(self.trees, arrays | vars(self.reader) | {"shares": self.shares})]
+        return [StoredPart(self.trees, vars(self.program) | vars(self.reader) | {"shares": self.shares})]
+
+
+def _outputs(classes: int) -> int:
+    return 1 if classes == 2 else classes

@@ -83,12 +83,15 @@ def pyg_logits(backbone, graph, w, training=False):
         out = functional_call(layer, {"lin.weight": weight, "att_src": source, "att_dst": target}, (h, edges))
         return out.unflatten(1, (heads, channels)).mT.flatten(1)
 
+    def bias(n):
+        return w[f"bias{n}"][0] if f"bias{n}" in w else torch.zeros(backbone.width)
+
     def gcn(h, n):
-        weights = {"lin.weight": w[f"weight{n}"].T, "bias": w[f"bias{n}"][0]}
+        weights = {"lin.weight": w[f"weight{n}"].T, "bias": bias(n)}
         return functional_call(GCNConv(*w[f"weight{n}"].shape), weights, (h, edges))
 
     def sage(h, n):
-        weights = {"lin_l.weight": w[f"neighbours{n}"].T, "lin_l.bias": w[f"bias{n}"][0]}
+        weights = {"lin_l.weight": w[f"neighbours{n}"].T, "lin_l.bias": bias(n)}
         weights["lin_r.weight"] = w[f"weight{n}"].T
         return functional_call(SAGEConv(*w[f"weight{n}"].shape), weights, (h, edges))
 
@@ -140,8 +143,10 @@ def test_equals_pyg(backbone, form, graph):
 
 
 @pytest.mark.parametrize("kind", [Gcn, Sage, Gat])
-def test_batch_norm_trains_on_the_whole_graphs_statistics_as_pyg_does(kind):
-    backbone, graph, targets = kind(layers=3, norm="batch", dropout=0), awkward_graph(0), np.array([59, 2, 0])
+@pytest.mark.parametrize("residual", [False, True])
+def test_batch_norm_trains_on_the_whole_graphs_statistics_as_pyg_does(kind, residual):
+    backbone = kind(layers=3, norm="batch", residual=residual, dropout=0)
+    graph, targets = awkward_graph(0), np.array([59, 2, 0])
     ours, theirs = random_weights(backbone, graph), random_weights(backbone, graph)
     replicas = [{name: value[replica] for name, value in theirs.items()} for replica in range(REPLICAS)]
     expected = torch.stack([pyg_logits(backbone, graph, own, training=True)[targets] for own in replicas])

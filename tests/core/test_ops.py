@@ -45,6 +45,23 @@ def test_nan_stays_visible(activation):
     assert result.isnan().all(2).tolist() == [[False, True, False]]
 
 
+def test_batch_norm_is_exact_over_many_rows_far_from_zero():
+    z = 1_000 + torch.randn(1, 300_000, 16, generator=torch.Generator().manual_seed(0))
+    ones, running = torch.ones(1, 1, 16), (torch.zeros(1, 16), torch.ones(1, 16))
+    expected = torch.nn.functional.batch_norm(z[0].double(), None, None, training=True)
+    torch.testing.assert_close(
+        ops.batch_norm(z, ones, 0 * ones, running, True)[0].double(), expected, rtol=0, atol=3e-4
+    )
+
+
+def test_a_ragged_row_takes_nothing_from_the_next():
+    x, weight = torch.ones(2, 5, 7, requires_grad=True), torch.ones(2, 7, 3, requires_grad=True)
+    spoilt = torch.tensor([1, torch.nan])[:, None, None]
+    out = ops.project(x * spoilt, weight * spoilt, activation="relu")
+    x_grad, weight_grad = torch.autograd.grad((out * spoilt).sum(), [x, weight])
+    assert [own[0].unique().tolist() for own in (out, x_grad, weight_grad)] == [[7], [3], [5]]
+
+
 def test_attention_survives_huge_scores():
     edges = Gat().subgraph(awkward_graph(0), None, CPU).hops[0]
     generator = torch.Generator().manual_seed(0)

@@ -13,7 +13,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
 from nodecwr.core.ops import spans
 from nodecwr.core.training import Batch, Replica
-from nodecwr.core.types import NO_LABELS, Labelled
+from nodecwr.core.types import NO_LABELS, Labelled, Task
 from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError
 from nodecwr.learners import auto, learner_for_fit, learner_from_keys
@@ -73,6 +73,24 @@ def test_batches_and_threads_change_no_bit_of_a_fit(keys, monkeypatch):
     assert_same_fits(together, fit(keys, range(5), threads=2), tolerance=0)
     monkeypatch.setattr(passes, "CPU_PASS_BYTES", 0)
     assert_same_fits(together, fit(keys, range(5)), tolerance=0)
+
+
+@pytest.mark.parametrize("keys", [*RECIPES[:2], RECIPES[3], RECIPES[5], {"backbone.labels": 0.5}], ids=str)
+def test_seeds_with_splits_of_their_own_share_a_pass_which_changes_no_bit(keys):
+    config, tasks = learner_from_keys({"max_epochs": 30, "patience": 4, "lr": 0.02, **keys}), []
+    for seed in range(3):
+        train, val, _ = np.split(np.random.default_rng(seed).permutation(150), [80, 130])
+        tasks.append(Task(seed, CLASSES, Labelled(train, Y[train]), Labelled(val, Y[val]), pooled=True))
+    together = fit_seeds(GRAPH, config, tasks)
+    assert len({one.seconds for one in together}) == 1
+    assert_same_fits(together, [fit_seeds(GRAPH, config, [task])[0] for task in tasks], tolerance=0)
+    (apart,) = fit_seeds(GRAPH, config, [replace(tasks[0], pooled=False)])
+    np.testing.assert_allclose(together[0].curve[:4], apart.curve[:4], rtol=1e-3)
+
+
+def test_small_receptive_fields_are_not_pooled():
+    task, config = task_for(Y), Network.from_keys({"backbone": "gcn"})
+    assert not passes.pooling_pays(GRAPH, config, replace(task, train=task.train[:3], val=task.val[:3]), "cpu")
 
 
 @pytest.mark.parametrize("keys", [{"objective": "coverage"}, {"backbone.labels": 0.5}, {"consistency": 1}])

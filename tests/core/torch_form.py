@@ -34,6 +34,15 @@ def attend(edges, h, attention, slope, dropout):
     return _sum_by_row(h[:, sources] * share[:, :, None], targets, count).flatten(2)
 
 
+def batch_norm(z, scale, shift, running, training, activation, onto):
+    mean, variance = (z.mean(1), z.var(1, correction=0)) if training else running
+    if training:
+        running[0].lerp_(mean.detach(), 0.1)
+        running[1].lerp_(z.detach().var(1), 0.1)
+    out = ACTIVATIONS[activation]((z - mean[:, None]) / (variance[:, None] + 1e-5).sqrt() * scale + shift)
+    return out if onto is None else out + onto
+
+
 def _entries(sparse):
     """The row, column, value and position in the whole matrix of each entry."""
     matrix = sparse.matrix

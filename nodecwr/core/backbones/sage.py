@@ -4,7 +4,7 @@ from torch import Generator, Tensor
 
 from nodecwr.core.arrays import Weighting
 from nodecwr.core.backbones.base import Rate, Width
-from nodecwr.core.backbones.stacked import Inputs, Stacked
+from nodecwr.core.backbones.stacked import Inputs, Stacked, first_rows, plus_bias
 from nodecwr.core.ops import project, propagate
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
@@ -29,13 +29,7 @@ class Sage(Stacked):
 
     def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
         hop, dropout = on.hops[n - 1], dropouts.next(self.dropout)
-        targets = (
-            h.head(hop.shape[0])
-            if isinstance(h, SparseRows)
-            else h[:, : hop.shape[0]]
-            if hop.shape[0] < h.shape[1]
-            else h
-        )
+        targets = h.head(hop.shape[0]) if isinstance(h, SparseRows) else first_rows(h, hop.shape[0])
         own = project(targets, weights[f"weight{n}"], on.nodes, dropout, activation)
         sent = project(h, weights[f"neighbours{n}"], on.nodes, dropout, activation)
-        return propagate(hop, sent).add_(own).add_(weights[f"bias{n}"])
+        return plus_bias(propagate(hop, sent).add_(own), weights, n)

@@ -11,7 +11,7 @@ from torch.nn import Parameter, functional
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones.base import Backbone, Rate, plus_labels
-from nodecwr.core.ops import project
+from nodecwr.core.ops import batch_norm, project
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.subgraph import Subgraph
@@ -19,6 +19,15 @@ from nodecwr.core.types import IntArray
 from nodecwr.core.weights import Weights, bias, uniform, xavier
 
 Inputs = Tensor | SparseRows
+
+
+def first_rows(h: Tensor, count: int) -> Tensor:
+    """A slice's gradient is a new array, even if it leaves nothing out."""
+    return h if h.shape[1] == count else h[:, :count]
+
+
+def plus_bias(z: Tensor, weights: Weights, n: int) -> Tensor:
+    return z.add_(weights[f"bias{n}"]) if f"bias{n}" in weights else z
 
 
 class Stacked(Backbone):
@@ -69,8 +78,7 @@ class Stacked(Backbone):
                 weights |= {f"scale{n}": Parameter(torch.ones(1, width)), f"shift{n}": bias(width)}
             if self.norm == "batch":
                 weights |= {f"mean{n}": torch.zeros(width), f"variance{n}": torch.ones(width)}
-                if f"bias{n}" in weights:  # the norm cancels it, so Adam would train it on rounding alone
-                    weights[f"bias{n}"] = torch.zeros(1, width)
+                weights.pop(f"bias{n}", None)  # the norm would cancel it
         if self.residual:
             weights |= {"weight_in": xavier(features, width, generator), "bias_in": bias(width)}
             weights |= {"weight_out": xavier(width, outputs, generator), "bias_out": bias(outputs)}
@@ -89,23 +97,17 @@ class Stacked(Backbone):
             weight, dropout = weights[f"weight_{end}"], dropouts.next(self.dropout)
             return project(h, weight, subgraph.nodes, dropout).add_(weights[f"bias_{end}"])
 
-        h, activate = plus_labels(linear(subgraph.x, "in"), weights, subgraph), getattr(functional, self.activation)
+        h = plus_labels(linear(subgraph.x, "in"), weights, subgraph)
         for n in range(1, self.layers + 1):
-            z = self._normed(n, self.layer(n, h, "none", weights, subgraph, dropouts), weights, dropouts)
-            h = activate(z) + (h if h.shape == z.shape else h[:, : z.shape[1]])
+            z = self.layer(n, h, "none", weights, subgraph, dropouts)
+            h = self._normed(n, z, weights, dropouts, onto=first_rows(h, z.shape[1]))
         return linear(h if subgraph.targets is None else h[:, : len(subgraph.targets)], "out")
 
-    def _normed(self, n: int, z: Tensor, weights: Weights, dropouts: Dropouts) -> Tensor:
-        """A replica at a time, since torch's own kernels take one scale, and are quicker than their parts."""
-        if self.norm == "none":
-            return z
-        own = z, weights[f"scale{n}"].squeeze(1), weights[f"shift{n}"].squeeze(1)
+    def _normed(self, n: int, z: Tensor, weights: Weights, dropouts: Dropouts, onto: Tensor | None = None) -> Tensor:
+        """With `onto`, it is also activated and added to that. Otherwise the next layer activates it."""
+        if self.norm == "batch":
+            own = weights[f"scale{n}"], weights[f"shift{n}"], (weights[f"mean{n}"], weights[f"variance{n}"])
+            return batch_norm(z, *own, dropouts.training, "none" if onto is None else self.activation, onto)
         if self.norm == "layer":
-            rows = [functional.layer_norm(h, scale.shape, scale, shift) for h, scale, shift in zip(*own, strict=True)]
-        else:
-            own_and_running = zip(*own, weights[f"mean{n}"], weights[f"variance{n}"], strict=True)
-            rows = [
-                functional.batch_norm(h, mean, variance, scale, shift, dropouts.training)
-                for h, scale, shift, mean, variance in own_and_running
-            ]
-        return torch.stack(rows) if len(rows) > 1 else rows[0][None]
+            z = torch.addcmul(weights[f"shift{n}"], functional.layer_norm(z, z.shape[2:]), weights[f"scale{n}"])
+        return z if onto is None else getattr(functional, self.activation)(z) + onto

@@ -58,6 +58,23 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     return _form(h).attend(edges, h, attention, slope, dropout)
 
 
+def batch_norm(
+    z: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    running: tuple[Tensor, Tensor],
+    training: bool,
+    activation: str = "none",
+    onto: Tensor | None = None,
+) -> Tensor:
+    """onto + activation(scale × (z − mean) / deviation + shift), as `torch.nn.BatchNorm1d` for each replica.
+
+    scale, shift: (replicas, 1, channels). running: the means and variances, (replicas, channels), which training moves.
+    """
+    _match(scale.numel(), z.shape[0] * z.shape[2], "{} scales meet {} channels")
+    return _form(z).batch_norm(z, scale, shift, running, training, activation, onto)
+
+
 def adam_step(adam: Adam, grads: Sequence[Tensor]) -> None:
     adam.step.add_(1)
     _form(adam.step).adam_step(adam, [grad.contiguous() for grad in grads])

@@ -24,7 +24,7 @@ def _leaky(x: Any, slope: float) -> Any:
 
 
 @cache
-def forward(width: int, heads: int, dropping: bool) -> Kernel:
+def forward(width: int, heads: int) -> Kernel:
     """Scores the sources in `to_score`, and then works out the targets in `span`, which need every score."""
 
     @kernel
@@ -35,6 +35,7 @@ def forward(width: int, heads: int, dropping: bool) -> Kernel:
         hidden: ndarray,
         attention: ndarray,
         slope: float,
+        dropping: bool,
         mask: Mask,
         saved: Saved,
         out: ndarray,
@@ -75,13 +76,14 @@ def forward(width: int, heads: int, dropping: bool) -> Kernel:
 
 
 @cache
-def backward(width: int, heads: int, dropping: bool) -> Kernel:
+def backward(width: int, heads: int) -> Kernel:
     @kernel
     def attention_backward(
         csr: Csr,
         hidden: ndarray,
         attention: ndarray,
         slope: float,
+        dropping: bool,
         mask: Mask,
         saved: Saved,
         out: ndarray,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from nodecwr.core.ops.compile import Kernel, Mask, Span, inlined, kernel
+from nodecwr.core.ops.compile import REGISTER_FLOATS, Kernel, Mask, Span, inlined, kernel
 from nodecwr.core.ops.vector_type import power_of_two
 from nodecwr.core.ops.vectors import drop, exp, if_positive, load_part, prefetch, store, store_part, zeros
 
@@ -23,7 +23,23 @@ def _panel(width: int) -> int:
     """How many output columns to sum at once: four rows of them should fill whole registers, and fit."""
     if width <= LANES:
         return power_of_two(width)
-    return -(-width // LANES) * LANES if width <= 96 else 64
+    whole = -(-width // LANES) * LANES
+    return whole if 4 * whole <= 0.75 * REGISTER_FLOATS else REGISTER_FLOATS // 8
+
+
+@inlined
+def activated(x: Any, activation: int) -> Any:
+    if activation == RELU:
+        return if_positive(x, x, 0)
+    return if_positive(x, x, exp(x) - 1) if activation == ELU else x
+
+
+@inlined
+def pulled_through(pull: Any, x: Any, activation: int) -> Any:
+    """The gradient at `x`, from that at `activated(x)`."""
+    if activation == RELU:
+        return if_positive(x, pull, 0)
+    return if_positive(x, pull, pull * exp(x)) if activation == ELU else pull
 
 
 @inlined
@@ -38,24 +54,27 @@ def _add_line(sums: Any, a: ndarray, starts: Any, at: int, line: Any) -> Any:
 
 
 @inlined
-def _add_product(
-    a: ndarray, a_steps: tuple[int, int], b: ndarray, out: ndarray, shape: tuple[int, int, int], panel: int
+def _product(
+    a: ndarray, a_steps: tuple[int, int], b: ndarray, out: ndarray, shape: tuple[int, int, int], panel: int, adds: bool
 ) -> None:
-    """out += a @ b on flat arrays, for `shape` (rows, inner, columns) and `a` strided by (row, inner)."""
+    """out = a @ b, or += if it `adds`, for `shape` (rows, inner, columns) and `a` strided by (row, inner)."""
     (rows, inner, columns), (row_step, step) = shape, a_steps
-    half = inner // 2 if panel <= LANES else 0  # narrow sums wait on each other, so two halves run side by side
+    # Narrow sums wait on each other, so two halves run side by side where there is room.
+    half = inner // 2 if panel <= min(LANES, REGISTER_FLOATS // 16) else 0
     for row in range(0, rows, 4):
         # Past the last row, repeat it: that costs less than a second loop, and stores the same sum again.
         r0, r1, r2, r3 = row, min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
         starts = r0 * row_step, r1 * row_step, r2 * row_step, r3 * row_step
         for column in range(0, columns, panel):
-            left, others = columns - column, (zeros(panel), zeros(panel), zeros(panel), zeros(panel))
-            sums = (
-                load_part(out, r0 * columns + column, panel, left),
-                load_part(out, r1 * columns + column, panel, left),
-                load_part(out, r2 * columns + column, panel, left),
-                load_part(out, r3 * columns + column, panel, left),
-            )
+            left = columns - column if columns % panel else panel  # so that the compiler knows
+            sums = others = zeros(panel), zeros(panel), zeros(panel), zeros(panel)
+            if adds:
+                sums = (
+                    load_part(out, r0 * columns + column, panel, left),
+                    load_part(out, r1 * columns + column, panel, left),
+                    load_part(out, r2 * columns + column, panel, left),
+                    load_part(out, r3 * columns + column, panel, left),
+                )
             for k in range(half):
                 sums = _add_line(sums, a, starts, k * step, load_part(b, k * columns + column, panel, left))
                 line = load_part(b, (half + k) * columns + column, panel, left)
@@ -69,29 +88,22 @@ def _add_product(
 
 
 @inlined
-def _clear(flat: ndarray, count: int) -> None:
-    for offset in range(0, count, LANES):
-        store_part(flat, offset, zeros(LANES), count - offset)
-
-
-@inlined
-def _fill_block(
+def _block(
     x: ndarray, nodes: ndarray, activation: int, dropping: bool, mask: tuple[Any, int, float], block: ndarray
-) -> None:
-    """Write dropout(activation(x)) into `block`, which has `LANES` to spare."""
+) -> ndarray:
+    """dropout(activation(x)), flat. If that changes anything it is written into `block`, which has `LANES` to spare."""
+    if not (activation or dropping):
+        return x.reshape(-1)
     key, threshold, scale = mask
     rows, inputs = x.shape
     for row in range(rows):
         for column in range(0, inputs, LANES):
-            value = load_part(x, row * inputs + column, LANES, inputs - column)
+            value = activated(load_part(x, row * inputs + column, LANES, inputs - column), activation)
             prefetch(x, (row + BLOCK) * inputs + column, LANES)
-            if activation == RELU:
-                value = if_positive(value, value, 0)
-            elif activation == ELU:
-                value = if_positive(value, value, exp(value) - 1)
             if dropping:
                 value = drop(value * scale, key + nodes[row] * inputs + column, threshold)
             store(block, row * inputs + column, value)
+    return block
 
 
 @cache
@@ -115,9 +127,8 @@ def forward(width: int) -> Kernel:
             source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
             for first in range(start, end, BLOCK):
                 rows, target = min(BLOCK, end - first), out[replica, first:]
-                _fill_block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
-                _clear(target, rows * width)
-                _add_product(block, (inputs, 1), weight[replica], target, (rows, inputs, width), panel)
+                own = _block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
+                _product(own, (inputs, 1), weight[replica], target, (rows, inputs, width), panel, False)
 
     return dense_forward
 
@@ -137,8 +148,8 @@ def weight_backward(width: int) -> Kernel:
             source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
             for first in range(start, end, BLOCK):
                 rows = min(BLOCK, end - first)
-                _fill_block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
-                _add_product(block, (1, inputs), out_grad[replica, first:], grad[replica], (inputs, rows, width), panel)
+                own = _block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
+                _product(own, (1, inputs), out_grad[replica, first:], grad[replica], (inputs, rows, width), panel, True)
         return grad
 
     return dense_weight_backward
@@ -166,18 +177,14 @@ def input_backward(inputs: int) -> Kernel:
             source, target, above = x[replica], grad[replica], out_grad[replica].reshape(-1)
             for first in range(start, end, BLOCK):
                 rows = min(BLOCK, end - first)
-                _clear(block, rows * inputs)
                 shape = rows, width, inputs
-                _add_product(above[first * width :], (width, 1), transposed_weight[replica], block, shape, panel)
+                _product(above[first * width :], (width, 1), transposed_weight[replica], block, shape, panel, False)
                 for row in range(first, first + rows):
                     for column in range(0, inputs, LANES):
                         left = inputs - column
                         value = load_part(source, row * inputs + column, LANES, left)
                         pull = load_part(block, (row - first) * inputs + column, LANES, left)
-                        if activation == RELU:
-                            pull = if_positive(value, pull, 0)
-                        elif activation == ELU:
-                            pull = if_positive(value, pull, pull * exp(value))
+                        pull = pulled_through(pull, value, activation)
                         if dropping:
                             pull = drop(pull * scale, keys[replica] + nodes[row] * inputs + column, threshold)
                         store_part(target, row * inputs + column, pull, left)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from nodecwr.core.ops import attention_kernels, dense_kernels, sparse_kernels
+from nodecwr.core.ops import attention_kernels, dense_kernels, norm_kernels, sparse_kernels
 from nodecwr.core.ops.adam import Adam, adam_update
 from nodecwr.core.ops.compile import Mask
 from nodecwr.core.ops.dropout import Dropout
@@ -100,8 +100,8 @@ class Attend(Function):
         (replicas, _, width), heads, (targets, sources) = h.shape, attention.shape[3], edges.shape
         out = _empty(replicas, targets, width)
         saved = np.empty((replicas, sources, heads), np.float32), np.empty((replicas, targets, 3 * heads), np.float32)
-        context.form = width, heads, bool(dropout)
-        context.arguments = edges.csr, _array(h), _array(attention), float(slope), _mask(dropout), saved
+        context.form = width, heads
+        context.arguments = edges.csr, _array(h), _array(attention), float(slope), bool(dropout), _mask(dropout), saved
         context.save_for_backward(out)
         kernel, arguments = attention_kernels.forward(*context.form), (*context.arguments, out.numpy())
         if is_one_span(targets):  # scoring a replica's rows brings them into the cache for its sums
@@ -119,6 +119,33 @@ class Attend(Function):
         return None, h_grad, attention_grad, None, None
 
 
+class BatchNorm(Function):
+    @staticmethod
+    def forward(
+        context: Any,
+        z: Tensor,
+        scale: Tensor,
+        shift: Tensor,
+        running: tuple[Tensor, Tensor],
+        training: bool,
+        activation: str,
+        onto: Tensor | None,
+    ) -> Tensor:
+        context.form, context.adds = (z.shape[2], dense_kernels.ACTIVATIONS[activation]), onto is not None
+        context.training = training
+        context.save_for_backward(z, scale, shift)
+        out, arrays = _empty(*z.shape), map(_array, (z, z[:, :0] if onto is None else onto, scale, shift))
+        context.used = norm_kernels.forward(*context.form)(*arrays, tuple(map(_array, running)), training, out.numpy())
+        return out
+
+    @staticmethod
+    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        z_grad, arrays = _empty(*out_grad.shape), map(_array, context.saved_tensors)
+        kernel = norm_kernels.backward(*context.form)
+        grads = kernel(*arrays, context.used, context.training, _array(out_grad), z_grad.numpy())
+        return z_grad, *map(torch.from_numpy, grads), None, None, None, out_grad if context.adds else None
+
+
 class Unrecorded:
     """Stands in for autograd's context when no gradient is wanted."""
 
@@ -133,7 +160,7 @@ def _op(function: type[Function]) -> Callable[..., Tensor]:
     )
 
 
-dense_product, sparse_product, attend = _op(DenseProduct), _op(SparseProduct), _op(Attend)
+dense_product, sparse_product, attend, batch_norm = map(_op, (DenseProduct, SparseProduct, Attend, BatchNorm))
 
 
 def adam_step(adam: Adam, grads: list[Tensor]) -> None:

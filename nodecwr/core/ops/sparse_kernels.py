@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import Csr, Kernel, Mask, Span, inlined, kernel
+from nodecwr.core.ops.compile import REGISTER_FLOATS, Csr, Kernel, Mask, Span, inlined, kernel
 from nodecwr.core.ops.vectors import add_to, kept_bits, load, lowest_bit, store, zeros
 
 RUN = 64  # entries of a row whose dropout is decided at once
@@ -29,6 +29,8 @@ def _kept_runs(span: Span, csr: Csr, key: int, threshold: int) -> ndarray:
 def product(width: int) -> Kernel:
     """Its gradient is the product with the transposed matrix."""
 
+    paired = 4 * width <= REGISTER_FLOATS  # with two sums, an addition need not wait for the last
+
     @kernel
     def sparse_product(span: Span, csr: Csr, dense: ndarray, out: ndarray) -> None:
         pointers, columns, values, _ = csr
@@ -36,12 +38,13 @@ def product(width: int) -> Kernel:
             source, target = dense[replica], out[replica]
             for row in range(span[0], span[1]):
                 first, end = pointers[row], pointers[row + 1]
-                total, other = zeros(width), zeros(width)  # with two sums, an addition need not wait for the last
-                for entry in range(first, end - 1, 2):
+                total, other = zeros(width), zeros(width)
+                rest = end - (end - first) % 2 if paired else first
+                for entry in range(first, rest, 2):
                     total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
                     other += values[uint(entry + 1)] * load(source, columns[uint(entry + 1)] * width, width)
-                if (end - first) & 1:
-                    total += values[uint(end - 1)] * load(source, columns[uint(end - 1)] * width, width)
+                for entry in range(rest, end):
+                    total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
                 store(target, row * width, total + other)
 
     return sparse_product

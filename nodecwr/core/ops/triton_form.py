@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import Function
+from torch.nn import functional
 
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import Dropout
@@ -149,6 +150,22 @@ dense_product, sparse_product = DenseProduct.apply, SparseProduct.apply
 def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None) -> Tensor:
     """A `Function` is told that weights need gradients even where none is being recorded."""
     return Attend.apply(edges, h, attention if torch.is_grad_enabled() else attention.detach(), slope, dropout)
+
+
+def batch_norm(
+    z: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    running: tuple[Tensor, Tensor],
+    training: bool,
+    activation: str,
+    onto: Tensor | None,
+) -> Tensor:
+    """By torch's own kernels, which take one replica at a time."""
+    replicas = zip(z, *running, scale.squeeze(1), shift.squeeze(1), strict=True)
+    out = torch.stack([functional.batch_norm(*own, training) for own in replicas])
+    out = out if activation == "none" else getattr(functional, activation)(out)
+    return out if onto is None else out + onto
 
 
 def adam_step(adam: Adam, grads: list[Tensor]) -> None:

@@ -44,20 +44,25 @@ class _VectorModel(extending.models.PrimitiveModel):
         super().__init__(manager, vector, vector.held_as)
 
 
+def on_pieces(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """From code that is written for whole vectors."""
+
+    def emit_on_pieces(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args, values, strict=True)
+        whole = [kind.join(builder, value) if isinstance(kind, Vector) else value for kind, value in pairs]
+        result, kind = emit(context, builder, signature, whole), signature.return_type
+        return kind.split(builder, result) if isinstance(kind, Vector) else result
+
+    return emit_on_pieces
+
+
 def intrinsic(define: Callable[..., Lowered]) -> Any:
     """Make an operation for kernels. It sees widths as literals, and whole vectors; Numba gives its first argument."""
 
     @wraps(define)
     def typed(*kinds: Any) -> Lowered:
         signature, emit = define(*kinds)
-
-        def emit_on_pieces(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pairs = zip(signature.args, values, strict=True)
-            whole = [kind.join(builder, value) if isinstance(kind, Vector) else value for kind, value in pairs]
-            result, kind = emit(context, builder, signature, whole), signature.return_type
-            return kind.split(builder, result) if isinstance(kind, Vector) else result
-
-        return signature, emit_on_pieces
+        return signature, on_pieces(emit)
 
     return extending.intrinsic(prefer_literal=True)(typed)
 

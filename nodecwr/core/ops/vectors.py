@@ -11,7 +11,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import overload
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
 
 from nodecwr.core.ops.dropout import HASH_ROUNDS
 from nodecwr.core.ops.vector_type import (
@@ -26,6 +27,7 @@ from nodecwr.core.ops.vector_type import (
     constant,
     first_lanes,
     intrinsic,
+    on_pieces,
     pick,
     power_of_two,
     spread,
@@ -75,7 +77,10 @@ def prefetch(_: Any, array: Any, offset: Any, width: Any) -> Lowered:
 
 
 def _masked(context: Any, builder: Any, signature: Any, values: Any, width: int) -> tuple[int, Any, Any]:
-    """The lanes, address and mask of a partial access. LLVM masks well only at powers of two."""
+    """The lanes, address and mask of a partial access. LLVM masks well only at powers of two.
+
+    It is the last resort: without AVX-512, AMD's take ten times as long as a plain one.
+    """
     lanes = power_of_two(width)
     mask = pick(builder, first_lanes(builder, values[3], width), range(lanes))
     return lanes, address(context, builder, signature, values, lanes), mask
@@ -83,13 +88,21 @@ def _masked(context: Any, builder: Any, signature: Any, values: Any, width: int)
 
 @intrinsic
 def load_part(_: Any, array: Any, offset: Any, width: Any, count: Any) -> Lowered:
-    """`load` that reads at most `count` lanes and gives 0 in the rest."""
+    """`load` of which only `count` lanes are wanted. The rest hold anything, and nothing past the array is read."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes, pointer, mask = _masked(context, builder, signature, values, width.literal_value)
-        rest = constant(FLOAT, [0.0] * lanes)
-        read = call(builder, f"llvm.masked.load.v{lanes}f32.p0", rest.type, pointer, INT(4), mask, rest)
-        return pick(builder, read, range(width.literal_value))
+        rest, wide = constant(FLOAT, [0.0] * lanes), values[3].type(lanes)
+        left = builder.sub(context.make_array(signature.args[0])(context, builder, values[0]).nitems, values[1])
+        room = builder.or_(builder.icmp_signed(">=", values[3], wide), builder.icmp_signed(">=", left, wide))
+        read = cgutils.alloca_once(builder, rest.type)
+        with builder.if_else(room, likely=True) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=4), read)
+            with part:
+                masked = call(builder, f"llvm.masked.load.v{lanes}f32.p0", rest.type, pointer, INT(4), mask, rest)
+                builder.store(masked, read)
+        return pick(builder, builder.load(read), range(width.literal_value))
 
     return Vector(width.literal_value)(array, types.int64, width, types.int64), emit
 
@@ -99,9 +112,13 @@ def store_part(_: Any, array: Any, offset: Any, vector: Any, count: Any) -> Lowe
     """`store` that writes at most `count` lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lanes, pointer, mask = _masked(context, builder, signature, values, vector.width)
-        padded = pick(builder, values[2], range(lanes))
-        call(builder, f"llvm.masked.store.v{lanes}f32.p0", ir.VoidType(), padded, pointer, INT(4), mask)
+        with builder.if_else(builder.icmp_signed(">=", values[3], values[3].type(vector.width))) as (whole, part):
+            with whole:
+                builder.store(values[2], address(context, builder, signature, values, vector.width), align=4)
+            with part:
+                lanes, pointer, mask = _masked(context, builder, signature, values, vector.width)
+                padded = pick(builder, values[2], range(lanes))
+                call(builder, f"llvm.masked.store.v{lanes}f32.p0", ir.VoidType(), padded, pointer, INT(4), mask)
 
     return types.void(array, types.int64, vector, types.int64), emit
 
@@ -203,21 +220,19 @@ def lowest_bit(_: Any, bits: Any) -> Lowered:
 
 
 def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Lowered:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            # Fused multiply-adds are the only liberty taken, so NaN and infinity stay visible.
-            return getattr(builder, instruction)(*as_vectors(context, builder, signature, values), flags=["contract"])
+    """Lowered directly: an `overload` would be compiled apart for each width."""
 
-        return (left if isinstance(left, Vector) else right)(left, right), emit
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Fused multiply-adds are the only liberty taken, so NaN and infinity stay visible.
+        return getattr(builder, instruction)(*as_vectors(context, builder, signature, values), flags=["contract"])
 
-    def choose(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202  (Numba compares signatures)
-        if isinstance(left, Vector) or isinstance(right, Vector):
-            return lambda left, right: apply(left, right)
-        return None
+    def result(left: Any, right: Any) -> Vector | None:
+        return next((side for side in (left, right) if isinstance(side, Vector)), None)
 
     for symbol in operators:
-        overload(symbol, jit_options={"forceinline": True})(choose)
+        type_callable(symbol)(lambda _: result)
+        for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(symbol, *kinds)(on_pieces(emit))
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)

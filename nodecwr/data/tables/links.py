@@ -1,6 +1,7 @@
 """Finding the nodes that a table refers to by id."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,8 @@ def starts_with_header(rows: Rows, nodes: Nodes) -> bool:
 def node_rows(table: Table, cells: dict[int, pa.ChunkedArray], nodes: Nodes, kind: str) -> IntArray:
     """For each of the columns `cells`, the node table's row of each id."""
     keys = {at: table.keys(column, at) for at, column in cells.items()}
-    rows = {at: nodes.positions(column) for at, column in keys.items()}
+    with ThreadPoolExecutor() as pool:
+        rows = dict(zip(keys, pool.map(nodes.positions, keys.values()), strict=True))
     if not any(column.null_count for column in rows.values()):
         return np.stack([column.to_numpy() for column in rows.values()])
     unknown = np.stack([column.is_null().to_numpy() for column in rows.values()])
