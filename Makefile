@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/python sweeps/cost_grid.py
 
 test: install
-	$(SANDBOX) $(BIN)/pytest -m "not slow"
+	$(SANDBOX) $(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: install $(TEXT_MODEL)
 	NODECWR_TEST_TEXT_MODEL=$(abspath $(TEXT_MODEL)) $(SANDBOX) $(BIN)/pytest -m slow
