@@ -46,7 +46,7 @@ class Inputs:
 
     def scores(self, model: Scorer, arrays: GraphArrays, device: str, nodes: IntArray | None = None) -> Scores:
         """Of some or all of the graph's nodes, without the rows of its shared keys."""
-        nodes = np.arange(len(self.turns)) if nodes is None else nodes
+        every, nodes = nodes is None, np.arange(len(self.turns)) if nodes is None else nodes
         turns = self.turns[nodes]
         if not model.reads_labels():
             turns = np.where(
@@ -64,4 +64,6 @@ class Inputs:
                 parts.append(model.scores(arrays, None, device, self.known)[nodes[own]])
             else:
                 parts.append(model.scores(arrays, nodes[own], device, self.known))
+        if every:  # the hops of a large graph are several times its features, and have done their work
+            arrays.of_features.clear()
         return Scores.joined(parts)[np.concatenate(rows).argsort(kind="stable")]

@@ -30,6 +30,9 @@ def passes_that_fit(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
     """How many passes, with their subgraphs, the machine can hold at once. Raises `InputError` if not even one."""
     (nodes, features), total, shared = graph.x.shape, machine_bytes(), _graph_bytes(graph, config, feature_copies=1)
     each = _graph_bytes(graph, config, feature_copies=2) + replica_bytes(graph, config, task, nodes)
+    if config.backbone.batches_replicas and not (config.backbone.depth or config.consistency):  # it reads few rows
+        rows = len(task.train.nodes) + len(task.val.nodes)
+        each = shared * rows // nodes + replica_bytes(graph, config, task, rows)
     if shared + each > total:
         raise InputError(
             f"Training {config.backbone.kind} on {nodes:,} nodes, {graph.edge_index.shape[1]:,} edges, "

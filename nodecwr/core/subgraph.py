@@ -52,11 +52,13 @@ def receptive_field(
     graph: GraphArrays, targets: IntArray | None, depth: int, weighting: Weighting, device: torch.device
 ) -> Subgraph:
     """The subgraph of the distinct nodes `targets`, or of all nodes, through `depth` layers."""
+    nodes = torch.arange(graph.num_nodes) if targets is None else torch.tensor(targets.astype(np.int64))
+    if not depth:
+        return Subgraph(nodes.to(device), feature_rows(graph.x, targets, device), hops=())
     adjacency: csr_array = getattr(graph, weighting)
     if targets is None:
         whole = SparseRows(adjacency, adjacency.indptr[:-1], device)
-        nodes = torch.arange(graph.num_nodes, device=device)
-        return Subgraph(nodes, feature_rows(graph.x, None, device), (whole,) * depth)
+        return Subgraph(nodes.to(device), feature_rows(graph.x, None, device), (whole,) * depth)
 
     place = np.full(graph.num_nodes, -1, np.int32)
     place[targets] = np.arange(len(targets))

@@ -15,7 +15,7 @@ from nodecwr.core.devices import Hardware, any_gpu, arithmetic
 from nodecwr.core.passes import part_of
 from nodecwr.core.settings import Settings
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
-from nodecwr.learners.learner import Fit, Learner, Scorer, StoredPart
+from nodecwr.learners.learner import Fit, Learner, Scorer, StoredPart, in_chunks
 
 # How strongly shares are drawn together, and offsets to 0, in validation nodes' worth of log-loss.
 EVENNESS, OFFSET_PRIOR = 2.0, 4.0
@@ -110,17 +110,25 @@ class Blend(Scorer):
     def reads_labels(self) -> bool:
         return any(member[0].reads_labels() for member in self.members)
 
+    def works_by_rows(self) -> bool:
+        return all(member[0].works_by_rows() for member in self.members)
+
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
         mix = self._mix_for(len(known.nodes) / graph.num_nodes)
-        logits, selections = np.array(mix.offsets, np.float32), list[FloatArray]()
-        for share, member in zip(mix.shares, self.members, strict=True):
-            for scorer in member if share else ():
+        used = [(share, one) for share, member in zip(mix.shares, self.members, strict=True) if share for one in member]
+
+        def of_nodes(nodes: IntArray | None) -> Scores:
+            logits, selections = np.array(mix.offsets, np.float32), list[FloatArray]()
+            for share, scorer in used:
                 own = scorer.scores(graph, nodes, device, known)
                 logits = logits + share / self.folds * own.logits
                 selections += [] if own.selection is None else [own.selection]
-        return Scores(logits, np.mean(selections, 0) if selections else None)
+            return Scores(logits, np.mean(selections, 0) if selections else None)
+
+        # The folds then share each chunk's table.
+        return in_chunks(of_nodes, graph, nodes) if graph.is_large and self.works_by_rows() else of_nodes(nodes)
 
     def _mix_for(self, density: float) -> Mix:
         if self.fallback is None or density >= ENOUGH * self.density:

@@ -1,7 +1,7 @@
 """What every learner takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
 
@@ -17,6 +17,13 @@ from nodecwr.errors import InputError
 
 Arrays = dict[str, np.ndarray]
 NETWORKS_ONLY = ("loss", "objective", "smoothing", "consistency", "lr", "weight_decay", "monitor", "rescale")
+CHUNK_ROWS = 50_000
+
+
+def in_chunks(scores: Callable[[IntArray], Scores], graph: GraphArrays, nodes: IntArray | None) -> Scores:
+    """Of some or all nodes. A table of them all at once could be larger than the memory."""
+    nodes = np.arange(graph.num_nodes) if nodes is None else nodes
+    return Scores.joined([scores(own) for own in np.array_split(nodes, 1 + len(nodes) // (CHUNK_ROWS + 1))])
 
 
 class Scorer(ABC):
@@ -27,6 +34,10 @@ class Scorer(ABC):
 
     def reads_labels(self) -> bool:
         return False
+
+    def works_by_rows(self) -> bool:
+        """Whether scoring the nodes in chunks is no more work than all at once."""
+        return True
 
     @property
     def folds(self) -> int:

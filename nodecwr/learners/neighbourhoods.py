@@ -1,7 +1,6 @@
 """A table with a row for each node, for learners that know nothing of graphs: its columns, and its neighbours'."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -19,7 +18,6 @@ MOST_KEPT, COMPONENTS = 64, 48
 FILLED = 0.2  # the share of non-zeros from which a column, be it a word's, is worth a place of its own
 VARIANCE = 0.04  # so is one that varies this much, which no word does. It would also swamp the components
 SAMPLE_ROWS = 50_000
-CHUNK_ROWS = 50_000
 FEW_NODES = 1_000
 _ONE_AT_A_TIME = threading.Lock()  # folds train side by side, and would each spread the same
 
@@ -97,12 +95,6 @@ class Neighbourhoods:
 
 def sample_rows(graph: GraphArrays) -> IntArray:
     return np.arange(0, graph.num_nodes, -(-graph.num_nodes // SAMPLE_ROWS))
-
-
-def in_chunks(logits: Callable[[IntArray], FloatArray], graph: GraphArrays, nodes: IntArray | None) -> FloatArray:
-    """`logits` of some or all nodes. A table of them all at once could be larger than the memory."""
-    nodes = np.arange(graph.num_nodes) if nodes is None else nodes
-    return np.concatenate([logits(own) for own in np.array_split(nodes, 1 + len(nodes) // CHUNK_ROWS)])
 
 
 def _gathered(mean: csr_array, own: FloatArray, nodes: IntArray, count: int) -> list[FloatArray]:

@@ -67,6 +67,9 @@ class Ensemble(Scorer):
     def reads_edges(self) -> bool:
         return self.network.backbone.depth > 0
 
+    def works_by_rows(self) -> bool:
+        return self.network.backbone.batches_replicas and not self.reads_edges()
+
     def reads_labels(self) -> bool:
         return self.network.backbone.shown_labels > 0
 

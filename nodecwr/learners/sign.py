@@ -14,8 +14,8 @@ from nodecwr.core.backbones.base import Rate, Width
 from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
-from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart
-from nodecwr.learners.neighbourhoods import Neighbourhoods, in_chunks, sample_rows
+from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart, in_chunks
+from nodecwr.learners.neighbourhoods import Neighbourhoods, sample_rows
 from nodecwr.learners.network import Network
 
 HOPS = 3
@@ -68,10 +68,10 @@ class OnHops(Scorer):
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
-        def logits(own: IntArray) -> FloatArray:
-            return self.mlp.scores(_rows(graph, own, self.reader, self.centres, self.scales), None, device).logits
+        def of_chunk(own: IntArray) -> Scores:
+            return self.mlp.scores(_rows(graph, own, self.reader, self.centres, self.scales), None, device)
 
-        return Scores(in_chunks(logits, graph, nodes))
+        return in_chunks(of_chunk, graph, nodes)
 
     def describe(self) -> str:
         return "sign"

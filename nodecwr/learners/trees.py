@@ -14,8 +14,8 @@ from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
 from nodecwr.core.threads import side_by_side
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
-from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart
-from nodecwr.learners.neighbourhoods import Neighbourhoods, in_chunks
+from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart, in_chunks
+from nodecwr.learners.neighbourhoods import Neighbourhoods
 from nodecwr.learners.propagation import class_shares, label_columns
 from nodecwr.learners.tree_program import TreeProgram
 
@@ -105,12 +105,10 @@ class Trees(Learner):
     def table(
         self, reader: Neighbourhoods, shares: FloatArray, graph: GraphArrays, nodes: IntArray, known: Labelled
     ) -> FloatArray:
-        table = reader.table(graph, nodes)
+        given = reader.kept, reader.projection, nodes
+        table = graph.of_features.recall("table", given, lambda: _rounded(reader.table(graph, nodes), reader.columns))
         if self.backbone.reads_labels:
-            table = np.hstack([table, label_columns(graph, nodes, known, shares)])
-        # Equal sums differ in their last bits with the order of the nodes, and a tree would cut between them.
-        sums = table[:, reader.columns :]
-        sums.round(4, out=sums)
+            return np.hstack([table, _rounded(label_columns(graph, nodes, known, shares))])
         return table
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> "Forest":
@@ -133,18 +131,24 @@ class Forest(Scorer):
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
-        def logits(own: IntArray) -> FloatArray:
+        def of_chunk(own: IntArray) -> Scores:
             table = self.trees.table(self.reader, self.shares, graph, own, known)
             raw = self.program.run(table, _outputs(len(self.shares)))
-            return np.hstack([-raw / 2, raw / 2]) if len(self.shares) == 2 else raw
+            return Scores(np.hstack([-raw / 2, raw / 2]) if len(self.shares) == 2 else raw)
 
-        return Scores(in_chunks(logits, graph, nodes))
+        return in_chunks(of_chunk, graph, nodes)
 
     def describe(self) -> str:
         return "trees" + " (known labels)" * self.reads_labels()
 
     def parts(self) -> list[StoredPart]:
         return [StoredPart(self.trees, vars(self.program) | vars(self.reader) | {"shares": self.shares})]
+
+
+def _rounded(table: FloatArray, first: int = 0) -> FloatArray:
+    """Equal sums differ in their last bits with the order of the nodes, and a tree would cut between them."""
+    table[:, first:].round(4, out=table[:, first:])
+    return table
 
 
 def _outputs(classes: int) -> int:

@@ -255,6 +255,12 @@ def test_a_graph_too_large_for_memory_is_refused_with_the_estimate():
         fit({}, graph=huge)
 
 
+def test_an_mlp_needs_memory_for_its_own_rows_alone(monkeypatch):
+    graph = GraphArrays(np.broadcast_to(np.float32(1), (10**7, 34)), np.broadcast_to(np.int32(0), (2, 10**8)))
+    monkeypatch.setattr(memory, "machine_bytes", lambda: 8 * 10**9)
+    assert memory.passes_that_fit(graph, Network.from_keys({"backbone": "mlp"}), task_for(Y)) > 1
+
+
 @pytest.mark.parametrize("backbone", ["gat", "gcn", "sage"])
 @pytest.mark.parametrize("sparse", [True, False])
 def test_a_network_shared_among_threads_equals_one_in_a_single_span(backbone, sparse, monkeypatch):

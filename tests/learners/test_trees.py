@@ -81,6 +81,16 @@ def test_trees_find_a_class_that_only_the_highest_neighbour_tells_and_keep_their
     np.testing.assert_array_equal(threaded.model.scores(graph).logits, logits)
 
 
+def test_a_large_graph_is_scored_in_chunks_to_the_same_result(monkeypatch):
+    graph = nodecwr.Graph.from_pandas(*accounts())
+    monkeypatch.setattr("nodecwr.learners.auto.SMALL_NODES", 0)
+    model = nodecwr.fit(graph, cost=0.2, max_epochs=20)
+    monkeypatch.setattr("nodecwr.core.arrays.LARGE_NODES", 0)
+    monkeypatch.setattr("nodecwr.learners.learner.CHUNK_ROWS", 7)
+    assert model.model.works_by_rows() and len(model.model.members) > 1
+    pd.testing.assert_frame_equal(model.predict(graph), model.predictions)
+
+
 def test_a_saved_model_answers_as_the_fit_did(tmp_path):
     graph = nodecwr.Graph.from_pandas(*accounts())
     model = nodecwr.fit(graph, cost=0.2, backbone="trees", **{"backbone.leaves": 4})

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from llvmlite.binding import get_host_cpu_features
+from numba.core.codegen import get_host_cpu_features
 from numpy import ndarray
 
 from nodecwr.child import home
@@ -18,15 +18,14 @@ Span = tuple[int, int]  # the first row to work on, and the one after the last
 Csr = tuple[ndarray, ndarray, ndarray, ndarray]  # `SparseRows.csr`
 Mask = tuple[ndarray, int, float]  # a `Dropout`'s keys, threshold and scale
 
-_FEATURES = get_host_cpu_features().flatten() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features())
 REGISTER_FLOATS = 512 if "+avx512f" in _FEATURES else 128  # in all of a core's vector registers
 
 _FOLDER = Path(__file__).parent
 _SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.py"))))
 
-inlined: Callable[[Callable[..., Any]], Any] = numba.njit(
-    forceinline=True, error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True
-)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}  # wrappers take time to compile
+inlined: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 
 
 def kernel(function: Any) -> Kernel:
@@ -37,7 +36,7 @@ def kernel(function: Any) -> Kernel:
     """
     constants = "_".join(str(cell.cell_contents) for cell in function.__closure__ or ())
     function.__qualname__ = f"{function.__name__}_{constants}_{_SOURCE.hexdigest()[:12]}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
     if home() or os.access(_FOLDER, os.W_OK) or os.environ.get("NUMBA_CACHE_DIR"):  # else it makes a folder named ~
         with suppress(RuntimeError):  # there is nowhere to write, so each process compiles for itself
             compiled.enable_caching()
