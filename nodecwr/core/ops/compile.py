@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,8 @@ REGISTER_FLOATS = 512 if "+avx512f" in _FEATURES else 128  # in all of a core's 
 _FOLDER = Path(__file__).parent
 _SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.py"))))
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}  # wrappers take time to compile
-inlined: Callable[[Callable[..., Any]], Any] = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
+_jit: Any = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)  # wrappers take time to compile
+inlined: Callable[[Callable[..., Any]], Any] = _jit(forceinline=True, no_cpython_wrapper=True)
 
 
 def kernel(function: Any) -> Kernel:
@@ -36,7 +37,7 @@ def kernel(function: Any) -> Kernel:
     """
     constants = "_".join(str(cell.cell_contents) for cell in function.__closure__ or ())
     function.__qualname__ = f"{function.__name__}_{constants}_{_SOURCE.hexdigest()[:12]}"
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    compiled = _jit(function, nogil=True)
     if home() or os.access(_FOLDER, os.W_OK) or os.environ.get("NUMBA_CACHE_DIR"):  # else it makes a folder named ~
         with suppress(RuntimeError):  # there is nowhere to write, so each process compiles for itself
             compiled.enable_caching()
