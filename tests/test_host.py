@@ -36,7 +36,11 @@ def doubles():
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.parametrize("keys", [{"backbone": "auto"}, {"backbone": "tests.core.plugins:Net"}], ids=str)
+@pytest.mark.parametrize(
+    "keys",
+    [pytest.param({"backbone": "auto"}, marks=pytest.mark.slow), {"backbone": "tests.core.plugins:Net"}],
+    ids=str,
+)
 @pytest.mark.parametrize(
     "setting",
     [doubles, torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu"), lambda: torch.device("meta")],
@@ -53,6 +57,7 @@ def test_torchs_settings_change_no_answer(setting, keys, tmp_path):
     pd.testing.assert_frame_equal(under_setting, answers("other"), check_exact=True)
 
 
+@pytest.mark.slow
 def test_denormals_threads_and_the_environment_stay_as_they_were():
     run("""
 import os, torch
@@ -69,6 +74,7 @@ assert (torch.get_num_threads(), dict(os.environ)) == (usable_cores(), environme
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is glibc's allocator that can be tuned")
+@pytest.mark.slow
 def test_freed_memory_still_goes_back_to_the_system():
     run("""
 import numpy, psutil
@@ -80,6 +86,7 @@ assert psutil.Process().memory_info().rss - before < 2**25
 """)
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_cache_can_be_written():
     """A locator that suits no file stands in for read-only folders, which root could write to anyway."""
     run("fit()", NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator")

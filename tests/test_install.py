@@ -1,5 +1,6 @@
-"""An installed copy runs a shipped space in an empty folder, with no checkout in reach."""
+"""An installed copy runs a shipped space and the default fit in an empty folder, with no checkout in reach."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,7 @@ def git_url(checkout):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_copy_sweeps(source, checkout, tmp_path):
+def test_an_installed_copy_sweeps_and_fits(source, checkout, tmp_path):
     environment, empty = tmp_path / "environment", tmp_path / "empty"
     venv.create(environment)
     # Borrow the dependencies. A folder named in a .pth file does not bring its editable installs along.
@@ -59,3 +60,5 @@ def test_an_installed_copy_sweeps(source, checkout, tmp_path):
     assert location.startswith(str(packages))
     run(environment / "bin/nodecwr", "sweep", "cost_grid", "seeds=2", "max_epochs=5", "smoothing=0", cwd=empty)
     assert (empty / "runs/cost_grid/report.html").stat().st_size > 10_000
+    run(environment / "bin/nodecwr", "fit", "demo", "--cost", "0.3", "--out", "model", cwd=empty)
+    assert json.loads((empty / "model/metrics.json").read_text())["test_accuracy"] > 0.95

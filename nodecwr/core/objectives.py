@@ -150,7 +150,9 @@ def _batch_statistics(
     """
     nodes = logits.shape[2]
     centre = logits.mean(2, keepdim=True)
-    centred = logits - centre
+    centred = functional.pad(
+        logits - centre, (0, -nodes % 16)
+    )  # BLAS rounds by alignment, so all replicas get the same
     mean = (centre * weight).sum(1, keepdim=True)
     variance = ((centred @ centred.mT / nodes) @ weight * weight).sum(1, keepdim=True).relu()
     running_mean.lerp_(mean.detach(), NORM_MOMENTUM)

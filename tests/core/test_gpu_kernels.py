@@ -67,6 +67,7 @@ def assert_agrees(op, shapes, rate, seed, scale=1):
 @each_rate
 @pytest.mark.parametrize("width", [3, 80])
 @seeded
+@pytest.mark.slow
 def test_sparse_product(width, rate, seed):
     (_, columns), rows_on = lopsided_rows(seed)
     assert_agrees(lambda on, dropout, h: ops.propagate(rows_on(on), h, dropout), [(2, columns, width)], rate, seed)
@@ -75,6 +76,7 @@ def test_sparse_product(width, rate, seed):
 @each_rate
 @pytest.mark.parametrize(("channels", "heads"), [(8, 8), (7, 1), (3, 5), *[(1, 1), (33, 31), (1000, 1)] * HAS_GPU])
 @seeded
+@pytest.mark.slow
 def test_attention(channels, heads, rate, seed):
     (_, sources), edges_on = lopsided_rows(seed, loops=True)
 
@@ -89,6 +91,7 @@ def test_attention(channels, heads, rate, seed):
     ("copies", "inputs", "outputs", "activation"), [(1, 70, 67, "none"), (2, 64, 7, "elu"), (2, 5, 1, "relu")]
 )
 @seeded
+@pytest.mark.slow
 def test_dense_product(copies, inputs, outputs, activation, rate, seed):
     rows = 130 + seed % 70 + HAS_GPU * seed
     nodes = 2**30 + 3 * torch.arange(rows + 4)

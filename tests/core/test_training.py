@@ -79,7 +79,7 @@ def test_batches_and_threads_change_no_bit_of_a_fit(keys, monkeypatch):
 def test_seeds_with_splits_of_their_own_share_a_pass_which_changes_no_bit(keys):
     config, tasks = learner_from_keys({"max_epochs": 30, "patience": 4, "lr": 0.02, **keys}), []
     for seed in range(3):
-        train, val, _ = np.split(np.random.default_rng(seed).permutation(150), [80, 130])
+        train, val, _ = np.split(np.random.default_rng(seed).permutation(150), [77, 130])
         tasks.append(Task(seed, CLASSES, Labelled(train, Y[train]), Labelled(val, Y[val]), pooled=True))
     together = fit_seeds(GRAPH, config, tasks)
     assert len({one.seconds for one in together}) == 1

@@ -54,6 +54,7 @@ def described(frame, **options):
     return "\n".join([*Encoding.fit(graph).describe(), *graph.notes])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", [*SCRIPTS, "vectors"])
 def test_the_default_fit_finds_an_answer_that_lies_only_there(script, tmp_path):
     cells = [json.dumps(row) for row in vectors().tolist()] if script == "vectors" else sentences(script)

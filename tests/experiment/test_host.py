@@ -48,6 +48,7 @@ def python(script, prefix=(), **options):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_library_calls_leave_the_process_as_they_found_it_and_use_loopback_only(folder):
     """In a namespace with no other network, so an attempt shows in the trace but can reach nothing."""
     (home := folder / "home").mkdir()

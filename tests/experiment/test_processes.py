@@ -58,9 +58,10 @@ def assert_one_finished_run_each(*sweeps):
 
 @pytest.mark.parametrize(
     ("file", "space", "arguments", "keys"),
-    [("grid", GRID, SIX_CELLS, COSTS), pytest.param("search", SEARCH, [], {}, marks=pytest.mark.slow)],
+    [("grid", GRID, SIX_CELLS, COSTS), ("search", SEARCH, [], {})],
     ids=["sweep", "search"],
 )
+@pytest.mark.slow
 def test_after_kill_9_the_same_command_finishes_the_job(file, space, arguments, keys):
     arguments = [f"{file}.yaml", GATED, *arguments]
     Path("gate").write_text("4")

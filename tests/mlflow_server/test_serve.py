@@ -70,6 +70,7 @@ def track_as(login, monkeypatch, out, port, cells):
     return tracker.problem
 
 
+@pytest.mark.slow
 def test_a_team_shares_runs_and_artifacts_behind_a_login(team, tmp_path, monkeypatch):
     folder, port = team
     assert call(port, "experiments/search", login=None, max_results=1).status_code == 401

@@ -32,6 +32,7 @@ def classifier():
     return fit(Graph.from_pandas(NODES, EDGES, label="label"), coverage=0.7, **QUICK)
 
 
+@pytest.mark.slow
 def test_the_printed_command_serves_the_predictions_of_fit(classifier, tmp_path, capsys):
     classifier.save(tmp_path / "accounts")
     (tmp_path / "accounts" / "predictions.csv").write_text("private")

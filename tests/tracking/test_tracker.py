@@ -213,6 +213,7 @@ def test_runs_left_open_are_completed_or_closed_and_deleted_ones_come_back(out):
     assert len(client.get_metric_history(halfway.info.run_id, "val_monitor")) == 50
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):
     script = "from tests.tracking.helpers import *; import sys, pathlib\n"
     script += "track(pathlib.Path(sys.argv[1]), [made_up_cell(d / 1000) for d in range(1, 500)], 'long')"

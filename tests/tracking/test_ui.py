@@ -78,6 +78,7 @@ def assert_on_a_readable_chart(page, runs):
     expect(chart.locator(".xtitle")).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.slow
 def test_the_printed_link_shows_cost_and_coverage_runs_on_one_readable_chart(links, page):
     page.goto(links["Charts of cora"])
     assert_on_a_readable_chart(page, runs=4)
@@ -99,6 +100,7 @@ def test_the_chart_holds_more_than_100_runs_and_survives_back_and_reload(writer,
     assert_on_a_readable_chart(page, many.runs)
 
 
+@pytest.mark.slow
 def test_a_search_has_a_link_to_its_trials_in_parallel_coordinates_the_best_first(links, page):
     page.goto(links["Trials of cost d=0.5 in grid"])
     expect(page.locator(".parcoords .dimension .label")).to_have_text(
@@ -108,6 +110,7 @@ def test_a_search_has_a_link_to_its_trials_in_parallel_coordinates_the_best_firs
     expect(page.get_by_role("link", name=re.compile("^(trial|cost|coverage) "))).to_have_text(names)
 
 
+@pytest.mark.slow
 def test_the_link_keeps_the_charts_that_the_user_added(links, page):
     page.route("**/static-files/**", lambda route: route.abort())  # the storage is the subject, not the UI
     stored = "Object.keys(localStorage).find(key => key.includes('ExperimentPage'))"
@@ -124,6 +127,7 @@ def test_the_link_keeps_the_charts_that_the_user_added(links, page):
     assert kept == [mine | {"metricSectionId": first[0]["metricSectionId"]}]
 
 
+@pytest.mark.slow
 def test_the_server_serves_artifacts_and_refuses_other_sites(links):
     query = {"experiment_ids": ["1"], "filter": "params.rule = 'chow'", "max_results": 1}
     search = f"{home(links)}/ajax-api/2.0/mlflow/runs/search", None, query
