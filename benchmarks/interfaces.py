@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
+import pandas as pd
 from generated import Shape, generated_task, write_parquet
 
 BACKBONES = ("gat", "gcn", "sgc", "appnp", "sage", "mlp", "auto")
@@ -25,6 +28,12 @@ def run(*arguments: object) -> tuple[float, float]:
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+def timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
+    started = perf_counter()
+    result = call(*arguments, **keywords)
+    return perf_counter() - started, result
+
+
 def commands() -> None:
     """Each backbone on Cora through each interface, once its kernels are compiled."""
     import nodecwr
@@ -35,11 +44,8 @@ def commands() -> None:
     with TemporaryDirectory() as folder:
         for backbone in BACKBONES:
             nodecwr.fit(cora, cost=0.3, backbone=backbone, max_epochs=2)
-            started = perf_counter()
-            model = nodecwr.fit(cora, cost=0.3, backbone=backbone)
-            fitted = perf_counter()
-            model.predict(cora)
-            in_python = f"{fitted - started:.2f} | {perf_counter() - fitted:.3f}"
+            fitting, model = timed(nodecwr.fit, cora, cost=0.3, backbone=backbone)
+            in_python = f"{fitting:.2f} | {timed(model.predict, cora)[0]:.3f}"
             saved = Path(folder, backbone)
             fit, _ = run("fit", "cora", "--cost", 0.3, f"backbone={backbone}", "--out", saved)
             predict, _ = run("predict", saved, "cora", "--out", saved.with_suffix(".csv"))
@@ -51,8 +57,6 @@ def commands() -> None:
 
 def combinations() -> None:
     """Every backbone with every objective and loss, as one sweep on Cora."""
-    import pandas as pd
-
     grid = [f"backbone={','.join(BACKBONES[:-1])}", "objective=plain,cost,coverage", "loss=ce,mse,mae,hinge,gce"]
     with TemporaryDirectory() as folder:
         space = Path(folder, "all.yaml")
@@ -65,17 +69,47 @@ def combinations() -> None:
     print(fits.pivot_table("ms", ["objective", "loss"], "backbone").round(2).to_string())
 
 
-def scale(backbone: str, sizes: list[int]) -> None:
-    """`fit` from Parquet, with 10 edges per node, 100 features and 1% labelled, and no early stop."""
-    print("| Nodes | Backbone | `fit`, s | Peak GB | `predict`, s | Peak GB |", "|---" * 6 + "|", sep="\n")
+def weekly() -> None:
+    """The weekly loop on the demo's accounts, with their edge columns and rare class, and on 60 times as many."""
+    import nodecwr
+    from nodecwr.data.demo import demo_tables
+
+    print("| Accounts | Seconds | `fit` | `predict` | With reasons | `evaluate` |", "|---" * 6 + "|", sep="\n")
+    aims = {"positive": "fraud", "cost": 0.3, "miss_cost": 20}
+    for times in 1, 60:
+        with TemporaryDirectory() as folder:
+            weeks, saved = [Path(folder, f"week{week}") for week in (1, 2)], Path(folder, "model")
+            for number, week in enumerate(weeks, 1):
+                week.mkdir()
+                for name, table in demo_tables(number, times).items():
+                    table.to_csv(week / f"{name}.csv", index=False)
+            graph = nodecwr.load_graph(weeks[0])
+            nodecwr.fit(graph, max_epochs=2, **aims)  # compiles the kernels
+            fitting, model = timed(nodecwr.fit, graph, **aims)
+            later = nodecwr.load_graph(weeks[1], expected=model.reads)
+            calls = timed(model.predict, later), timed(model.predict, later, explain=True), timed(model.evaluate, later)
+            predict = "predict", saved, weeks[1], "--out", Path(folder, "predictions.csv")
+            flags = (f"--{key.replace('_', '-')}={value}" for key, value in aims.items())
+            fit, evaluate = ("fit", weeks[0], *flags, "--out", saved), ("evaluate", saved, weeks[1])
+            ran = [run(*command) for command in (fit, predict, (*predict, "--explain"), evaluate)]
+            for interface, found in {"Command": ran, "Python": [(fitting, model), *calls]}.items():
+                cells = " | ".join(f"{seconds:.1f}" for seconds, _ in found)
+                print(f"| {graph.num_nodes:,} | {interface} | {cells} |", flush=True)
+
+
+def scale(backbone: str, sizes: list[int], edges: int, features: int) -> None:
+    """`fit` from Parquet, with 10 classes and 1% labelled."""
+    print("| Nodes | Backbone | `fit`, s | Peak GB | Error | `predict`, s | Peak GB |", "|---" * 7 + "|", sep="\n")
     for nodes in sizes:
         with TemporaryDirectory() as folder:
-            write_parquet(Shape(nodes, degree=20, features=100, classes=10, labelled=0.01), Path(folder))
-            keys, model = (f"backbone={backbone}", "patience=300"), Path(folder, "model")
-            fit = run("fit", folder, "--label", "label", "--cost", 0.3, *keys, "--out", model)
-            predict = run("predict", model, folder, "--out", Path(folder, "predictions.parquet"))
-            figures = " | ".join(f"{seconds:.0f} | {peak:.1f}" for seconds, peak in (fit, predict))
-            print(f"| {nodes:,} | {backbone} | {figures} |", flush=True)
+            write_parquet(Shape(nodes, 2 * edges, features, classes=10, labelled=0.01), Path(folder))
+            model, out = Path(folder, "model"), Path(folder, "predictions.parquet")
+            fit = run("fit", folder, "--cost", 0.3, f"backbone={backbone}", "--out", model)
+            predict = run("predict", model, folder, "--out", out)
+            guesses = pd.read_parquet(out, columns=["best_guess"])["best_guess"].astype(int)
+            error = (guesses != guesses.index % 10).mean()  # as `generate` deals the classes
+            first, second = (f"{seconds:.0f} | {peak:.1f}" for seconds, peak in (fit, predict))
+            print(f"| {nodes:,} | {backbone} | {first} | {error:.1%} | {second} |", flush=True)
 
 
 def devices(sizes: list[int]) -> None:
@@ -90,11 +124,8 @@ def devices(sizes: list[int]) -> None:
             graph = nodecwr.load_graph(data := folder if nodes else "cora")
             for device in "cuda", "cpu":
                 nodecwr.fit(graph, cost=0.3, device=device, max_epochs=2)
-                started = perf_counter()
-                model = nodecwr.fit(graph, cost=0.3, device=device)
-                fitted = perf_counter()
-                model.predict(graph, device)
-                in_python, saved = f"{fitted - started:.1f} | {perf_counter() - fitted:.2f}", Path(folder, device)
+                fitting, model = timed(nodecwr.fit, graph, cost=0.3, device=device)
+                in_python, saved = f"{fitting:.1f} | {timed(model.predict, graph, device)[0]:.2f}", Path(folder, device)
                 fit, _ = run("fit", data, "--cost", 0.3, "--device", device, "--out", saved)
                 predict, _ = run("predict", saved, data, "--device", device, "--out", saved / "again.parquet")
                 print(f"| {graph.num_nodes:,} nodes | {device} | {fit:.1f} | {predict:.1f} | {in_python} |", flush=True)

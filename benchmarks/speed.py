@@ -26,16 +26,19 @@ def main() -> None:
         "deep": epochs.deep,
         "splits": epochs.splits,
         "commands": interfaces.commands,
+        "weekly": interfaces.weekly,
         "combinations": interfaces.combinations,
         "sweep": script("sweep_vs_peer.py"),
         "report": script("report_time.py"),
-        "scale": lambda: [interfaces.scale(backbone, options.nodes) for backbone in options.backbone],
+        "scale": lambda: interfaces.scale(options.backbone, options.nodes, options.edges, options.features),
         "cores": interfaces.cores,
     }
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--backbone", nargs="+", default=["gcn", "auto"], help="for scale")
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000], help="for scale")
+    parser.add_argument("--backbone", default="auto", help="for scale")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[300_000, 1_000_000], help="for scale")
+    parser.add_argument("--edges", type=int, default=10, help="a node, for scale")
+    parser.add_argument("--features", type=int, default=100, help="for scale")
     options = parser.parse_args()
     if stray := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(stray)}")

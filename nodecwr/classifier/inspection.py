@@ -13,6 +13,8 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
 from nodecwr.rules.rule import Decisions, Rule
 
+MOST_CHECKED = 20_000  # labels, for columns that give them away
+
 
 def understood(graph: Graph, encoding: Encoding) -> tuple[str, ...]:
     counts = np.bincount(graph.y[graph.y >= 0], minlength=graph.num_classes)
@@ -52,7 +54,7 @@ def _edges(graph: Graph) -> str:
 
 def cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[str, ...]:
     task = split.task
-    labelled = np.concatenate([task.train.nodes, task.val.nodes])
+    labelled = np.random.default_rng(0).permutation(np.concatenate([task.train.nodes, task.val.nodes]))[:MOST_CHECKED]
     found = [
         f'Column "{name}" gives the label away. Unless it is known for new nodes too, pass --drop "{name}".'
         for name in telling_columns(graph, encoding, labelled)

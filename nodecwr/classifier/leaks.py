@@ -15,7 +15,6 @@ from nodecwr.data.encoders.vocabularies import Words, commonest
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 
-_SAMPLE = 20_000
 _CATEGORIES = 20
 _TELLING = 0.1  # of the disagreements that chance would give
 _MIN_DISAGREEMENTS = 10
@@ -25,10 +24,9 @@ _WORD_BAR = 3  # times as strict: a topic has words of its own, and they are no 
 _BY_CHANCE = 1e-5  # for the whole table
 
 
-def telling_columns(graph: Graph, encoding: Encoding, labelled: IntArray) -> list[str]:
+def telling_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[str]:
     names = encoding.numeric_columns + encoding.categorical_columns
     words = {name for encoder in encoding.encoders if isinstance(encoder, Words) for name in encoder.names}
-    nodes = np.random.default_rng(0).permutation(labelled)[:_SAMPLE]
     labels = graph.y[nodes]
     sizes = np.bincount(labels)
     by_chance = len(nodes) - sizes @ sizes / len(nodes)
@@ -105,9 +103,8 @@ def _divide(family: Mapping[str, BoolArray], members: BoolArray) -> bool:
     return bool((np.sum(list(family.values()), axis=0)[members] == 1).mean() >= _PURE)
 
 
-def telling_words(graph: Graph, encoding: Encoding, labelled: IntArray) -> dict[str, str]:
+def telling_words(graph: Graph, encoding: Encoding, nodes: IntArray) -> dict[str, str]:
     """For each text column that has one, a word that marks most of a class and hardly any other node."""
-    nodes = np.random.default_rng(0).permutation(labelled)[:_SAMPLE]
     sizes, found = np.bincount(graph.y[nodes]), {}
     classes = csr_array((np.ones(len(nodes)), (graph.y[nodes], np.arange(len(nodes)))))
     for text in (encoder for encoder in encoding.encoders if isinstance(encoder, Text)):

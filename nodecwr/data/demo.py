@@ -10,13 +10,13 @@ RING = 6
 COUNTRIES = "Brazil", "France", "Ghana", "India", "Japan"
 
 
-def demo_tables(week: int = 1) -> dict[str, pd.DataFrame]:
+def demo_tables(week: int = 1, scale: int = 1) -> dict[str, pd.DataFrame]:
     """The nodes, edges and labels so far, and in `truth` what a review of any account would find.
 
     Frauds tend to be young and to sign up through the API. Most belong to a ring, whose members pass large sums to
     each other. `balance` and `country` mean nothing. The labels are a random half of the accounts.
     """
-    rng, count = np.random.default_rng(0), WEEKS[-1]
+    rng, count = np.random.default_rng(0), scale * WEEKS[-1]
     fraud, ids = rng.random(count) < FRAUD_RATE, np.array([f"a{row:04}" for row in range(count)])
     by_api = rng.random(count) < np.where(fraud, 0.45, 0.08)
     nodes = pd.DataFrame(
@@ -42,7 +42,7 @@ def demo_tables(week: int = 1) -> dict[str, pd.DataFrame]:
         }
     )
     truth, audited = pd.DataFrame({"id": ids, "status": np.where(fraud, "fraud", "ok")}), rng.random(count) < AUDITED
-    opened = np.arange(count) < WEEKS[week - 1]
+    opened = np.arange(count) < scale * WEEKS[week - 1]
     return {
         "nodes": nodes[opened],
         "edges": edges[opened[ends].all(axis=0) & (ends[0] != ends[1])].sample(frac=1, random_state=0),

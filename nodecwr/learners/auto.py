@@ -92,7 +92,7 @@ class Auto(Learner):
             own = self.to_keys() | {"weight_decay": prior / len(task.train.nodes), "lr": pace * self.lr}
             own |= {"patience": ceil(patience * self.patience), "rescale": True}
             own |= {} if learner is Network and not keys.get("backbone.residual") else {"ensemble": 1}
-            if learner is Trees and graph.is_large:  # fewer trees, since every node has to pass each
+            if learner is Trees and graph.is_large and task.classes > 2:  # each class has trees for every node to pass
                 keys = keys | {"backbone.rate": 2.5 * keys["backbone.rate"]}
             if suits(graph, task):
                 members.append(learner.from_keys({key: own[key] for key in own.keys() - learner.sets_itself} | keys))

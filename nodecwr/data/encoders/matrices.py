@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from scipy.sparse import csr_array
 
 from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
-from nodecwr.data.encoders import CLIP, Encoder, divide_rows, named_columns, sampled
+from nodecwr.data.encoders import CLIP, Encoder, dense, divide_rows, named_columns, sampled
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
 
@@ -86,9 +86,9 @@ class Standardised(Matrix):
             if self.clips_sparse:
                 sparse.data.clip(-CLIP, CLIP, out=sparse.data)
             return sparse
-        dense = (x if isinstance(x, np.ndarray) else x.toarray()) - np.array(self.centres, np.float32)
-        dense /= scales
-        return dense.clip(-CLIP, CLIP, out=dense)
+        centred = dense(x) - np.array(self.centres, np.float32)
+        centred /= scales
+        return centred.clip(-CLIP, CLIP, out=centred)
 
 
 class Block(Encoder):
