@@ -58,14 +58,14 @@ def _trees_may_pay(graph: GraphArrays, task: Task) -> bool:
 
 TREES = {"backbone": "trees", "backbone.leaves": 10, "backbone.rate": 0.08}
 SMOOTH = {"backbone": "appnp", "backbone.hidden": 32, "backbone.node_dropout": 0.5, "consistency": 3}
-DEEP = {"backbone": "sage", "backbone.layers": 6, "backbone.residual": True, "backbone.norm": "batch"}
+DEEP = {"backbone": "sage", "backbone.layers": 8, "backbone.residual": True, "backbone.norm": "batch"}
 DEEP |= {"backbone.hidden": 16, "backbone.dropout": 0, "backbone.labels": 0.7}
 CANDIDATES = [
     Candidate(Propagation, {"backbone": "propagation"}),
     Candidate(Trees, TREES | {"backbone.reads_labels": True}, _trees_may_pay, patience=0.2),
     Candidate(Trees, TREES | {"backbone.rate": 0.12, "backbone.random_cuts": True}, _trees_may_pay, patience=0.2),
     Candidate(Sign, {"backbone": "sign"}, prior=5, patience=0.2),
-    Candidate(Network, DEEP, _depth_may_pay, prior=0.5, pace=2, patience=0.5),
+    Candidate(Network, DEEP, _depth_may_pay, prior=2, pace=2, patience=0.5),
     Candidate(Network, SMOOTH, _scarce_labels, prior=0.4, pace=3, patience=1),
     Candidate(Network, SMOOTH | {"loss": "gce"}, _scarce_labels, prior=0.2, patience=1),
     Candidate(Network, {"backbone": "mlp", "backbone.hidden": 32}, prior=1),
