@@ -13,6 +13,7 @@ from torch import Generator, Tensor
 from torch.nn import Module, Parameter, functional
 
 from nodecwr.core.ops import project
+from nodecwr.core.ops.norm_kernels import EPSILON, MOMENTUM
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.core.plugins import load_plugin, reseed, set_apart
 from nodecwr.core.settings import Part
@@ -23,7 +24,6 @@ from nodecwr.errors import InputError
 Monitor = Literal["objective", "loss", "error", "calibrated"]
 EXTRAS = {"epoch", "losses"}
 SELECTOR_WIDTH = 512
-NORM_MOMENTUM, NORM_EPSILON = 0.1, 1e-5  # torch's BatchNorm1d
 
 
 def smoothed(labels: Tensor, outputs: int, smoothing: float) -> Tensor:
@@ -135,7 +135,7 @@ class Coverage(Objective):
         weight, mean, variance = (weights[f"selector.{name}"] for name in ("weight1", "mean", "variance"))
         if training:
             mean, variance = _batch_statistics(logits, weight, mean, variance)
-        scale = weights["selector.scale"] * (variance + NORM_EPSILON).rsqrt()
+        scale = weights["selector.scale"] * (variance + EPSILON).rsqrt()
         normalised = torch.cat([weight * scale, weights["selector.shift"] - mean * scale], 1)
         hidden = project(functional.pad(logits.mT, (0, 1), value=1), normalised)  # the ones carry the shift
         return project(hidden, weights["selector.weight2"], activation="relu")[..., 0] + weights["selector.bias2"]
@@ -150,13 +150,12 @@ def _batch_statistics(
     """
     nodes = logits.shape[2]
     centre = logits.mean(2, keepdim=True)
-    centred = functional.pad(
-        logits - centre, (0, -nodes % 16)
-    )  # BLAS rounds by alignment, so all replicas get the same
+    # BLAS rounds by alignment, so all replicas get the same.
+    centred = functional.pad(logits - centre, (0, -nodes % 16))
     mean = (centre * weight).sum(1, keepdim=True)
     variance = ((centred @ centred.mT / nodes) @ weight * weight).sum(1, keepdim=True).relu()
-    running_mean.lerp_(mean.detach(), NORM_MOMENTUM)
-    running_variance.lerp_(variance.detach() * nodes / max(nodes - 1, 1), NORM_MOMENTUM)
+    running_mean.lerp_(mean.detach(), MOMENTUM)
+    running_variance.lerp_(variance.detach() * nodes / max(nodes - 1, 1), MOMENTUM)
     return mean, variance
 
 

@@ -105,7 +105,7 @@ def _on_cpu(
         for config, replicas in work:
             subgraphs = Subgraphs.of(graph, config, [one.task for one in replicas], CPU)
             bytes_each = replica_bytes(graph, config, task, len(subgraphs.train.nodes))
-            in_cache = CPU_PASS_BYTES * min(config.backbone.hidden_layers, 8) // bytes_each  # a layer at a time
+            in_cache = CPU_PASS_BYTES * min(config.backbone.hidden_layers, 2) // bytes_each  # not all layers at once
             size = max(1, in_cache) if config.backbone.batches_replicas else 1
             for places in np.array_split(
                 range(len(replicas)), max(ceil(workers / len(work)), ceil(len(replicas) / size))

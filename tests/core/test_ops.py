@@ -10,6 +10,7 @@ from scipy import stats
 from nodecwr.core import ops
 from nodecwr.core.backbones import Gat
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropout, Dropouts
+from nodecwr.core.ops.spans import SPAN_ROWS
 from tests.core.forms import plain_torch
 from tests.core.graphs import CPU, awkward_graph
 
@@ -62,6 +63,20 @@ def test_a_ragged_row_takes_nothing_from_the_next():
     assert [own[0].unique().tolist() for own in (out, x_grad, weight_grad)] == [[7], [3], [5]]
 
 
+@pytest.mark.parametrize("rows", [(70, 33), (70, 0), (SPAN_ROWS + 40, 5)])
+def test_one_pass_over_two_weights_equals_two(rows):
+    generator = torch.Generator().manual_seed(0)
+    x, *weights = (torch.randn(2, own, 7, generator=generator).requires_grad_() for own in (rows[0], 7, 7))
+
+    def results():
+        outs = ops.project_each(x, weights, rows, dropout=Dropout(0.4, KEYS), activation="elu")
+        return *outs, *torch.autograd.grad(sum(out.sin().sum() for out in outs), [x, *weights])
+
+    with plain_torch():
+        expected = results()
+    torch.testing.assert_close(results(), expected, rtol=1e-3, atol=1e-3)
+
+
 def test_attention_survives_huge_scores():
     edges = Gat().subgraph(awkward_graph(0), None, CPU).hops[0]
     generator = torch.Generator().manual_seed(0)
@@ -75,6 +90,10 @@ def test_wrong_shapes_never_reach_a_kernel():
     edges = Gat().subgraph(awkward_graph(0), None, CPU).hops[0]
     with pytest.raises(ValueError, match="5 features meet weights for 6"):
         ops.project(torch.ones(1, 3, 5), torch.ones(1, 6, 2))
+    with pytest.raises(ValueError, match=r"most rows are \(3, 4\)"):
+        ops.project_each(torch.ones(1, 3, 5), [torch.ones(1, 5, 2)] * 2, (3, 4))
+    with pytest.raises(ValueError, match="weights of 2 shapes"):
+        ops.project_each(torch.ones(1, 3, 5), [torch.ones(1, 5, 2), torch.ones(1, 5, 3)], (3, 3))
     with pytest.raises(ValueError, match="60 nodes meet 59 rows"):
         ops.propagate(edges, torch.ones(1, 59, 4))
 

@@ -7,12 +7,12 @@ from torch.nn import functional
 ACTIVATIONS = {"none": lambda x: x, "relu": functional.relu, "elu": functional.elu}
 
 
-def dense_product(x, weight, nodes, activation, dropout):
+def dense_products(x, nodes, activation, dropout, rows, *weights):
     x = ACTIVATIONS[activation](x)
     if dropout:
         width = x.shape[2]
         x = x * dropout.mask(nodes[: x.shape[1], None] * width + torch.arange(width))
-    return x @ weight
+    return [x[:, :own] @ weight for own, weight in zip(rows, weights, strict=True)]
 
 
 def sparse_product(sparse, dense, dropout):

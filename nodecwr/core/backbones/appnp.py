@@ -5,7 +5,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from nodecwr.core.backbones.base import Rate
+from nodecwr.core.backbones.base import Rate, first_rows
 from nodecwr.core.backbones.mlp import Mlp
 from nodecwr.core.ops import propagate
 from nodecwr.core.ops.dropout import Dropouts
@@ -38,6 +38,5 @@ class Appnp(Mlp):
         z = own = functional.pad(own, (0, -own.shape[2] % 8))
         teleported = self.teleport * own
         for hop in subgraph.hops:
-            kept = teleported if hop.shape[0] == own.shape[1] else teleported[:, : hop.shape[0]]
-            z = kept.add(propagate(hop, z), alpha=1 - self.teleport)
+            z = first_rows(teleported, hop.shape[0]).add(propagate(hop, z), alpha=1 - self.teleport)
         return z[0, :, : replicas * outputs].unflatten(1, (replicas, outputs)).transpose(0, 1)

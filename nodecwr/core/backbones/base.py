@@ -66,6 +66,11 @@ class Backbone(Part):
         return {name: torch.stack([own[name] for own in members]) for name in members[0]}
 
 
+def first_rows(h: Tensor, count: int) -> Tensor:
+    """A slice's gradient is a new array, even if it leaves nothing out."""
+    return h if h.shape[1] == count else h[:, :count]
+
+
 def plus_labels(h: Tensor, weights: Weights, subgraph: Subgraph) -> Tensor:
     """`h` plus, for each node whose label is an input, its class's learnt vector (Shi et al., 2021)."""
     if subgraph.labels is None:

@@ -4,10 +4,9 @@ from torch import Generator, Tensor
 
 from nodecwr.core.arrays import Weighting
 from nodecwr.core.backbones.base import Rate, Width
-from nodecwr.core.backbones.stacked import Inputs, Stacked, first_rows, plus_bias
-from nodecwr.core.ops import project, propagate
+from nodecwr.core.backbones.stacked import Inputs, Stacked, plus_bias
+from nodecwr.core.ops import project_each, propagate
 from nodecwr.core.ops.dropout import Dropouts
-from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.weights import Weights, linear_layers, xavier
 
@@ -28,8 +27,6 @@ class Sage(Stacked):
         return own | {f"neighbours{n}": xavier(sizes[n - 1], sizes[n], generator) for n in range(1, len(sizes))}
 
     def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
-        hop, dropout = on.hops[n - 1], dropouts.next(self.dropout)
-        targets = h.head(hop.shape[0]) if isinstance(h, SparseRows) else first_rows(h, hop.shape[0])
-        own = project(targets, weights[f"weight{n}"], on.nodes, dropout, activation)
-        sent = project(h, weights[f"neighbours{n}"], on.nodes, dropout, activation)
+        hop, both = on.hops[n - 1], (weights[f"neighbours{n}"], weights[f"weight{n}"])
+        sent, own = project_each(h, both, hop.shape[::-1], on.nodes, dropouts.next(self.dropout), activation)
         return plus_bias(propagate(hop, sent).add_(own), weights, n)

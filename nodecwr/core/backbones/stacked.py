@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from torch.nn import Parameter, functional
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.backbones.base import Backbone, Rate, plus_labels
+from nodecwr.core.backbones.base import Backbone, Rate, first_rows, plus_labels
 from nodecwr.core.ops import batch_norm, project
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
@@ -19,11 +19,6 @@ from nodecwr.core.types import IntArray
 from nodecwr.core.weights import Weights, bias, uniform, xavier
 
 Inputs = Tensor | SparseRows
-
-
-def first_rows(h: Tensor, count: int) -> Tensor:
-    """A slice's gradient is a new array, even if it leaves nothing out."""
-    return h if h.shape[1] == count else h[:, :count]
 
 
 def plus_bias(z: Tensor, weights: Weights, n: int) -> Tensor:
@@ -101,7 +96,7 @@ class Stacked(Backbone):
         for n in range(1, self.layers + 1):
             z = self.layer(n, h, "none", weights, subgraph, dropouts)
             h = self._normed(n, z, weights, dropouts, onto=first_rows(h, z.shape[1]))
-        return linear(h if subgraph.targets is None else h[:, : len(subgraph.targets)], "out")
+        return linear(h if subgraph.targets is None else first_rows(h, len(subgraph.targets)), "out")
 
     def _normed(self, n: int, z: Tensor, weights: Weights, dropouts: Dropouts, onto: Tensor | None = None) -> Tensor:
         """With `onto`, it is also activated and added to that. Otherwise the next layer activates it."""

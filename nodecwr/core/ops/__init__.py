@@ -34,11 +34,26 @@ def project(
     x: sparse (nodes, inputs), which takes no activation, or dense (1 or replicas, nodes, inputs).
     weight: (replicas, inputs, outputs). `nodes` begins with each row's number in the whole graph, for dropout.
     """
-    _match(x.shape[-1], weight.shape[1], "{} features meet weights for {}")
+    return project_each(x, (weight,), (x.shape[-2],), nodes, dropout, activation)[0]
+
+
+def project_each(
+    x: Tensor | SparseRows,
+    weights: Sequence[Tensor],
+    rows: tuple[int, ...],
+    nodes: Tensor | None = None,
+    dropout: Dropout | None = None,
+    activation: str = "none",
+) -> Sequence[Tensor]:
+    """`project` with weights of one shape, in one pass. The first takes all `rows` of x; others may take fewer."""
+    _match(x.shape[-1], weights[0].shape[1], "{} features meet weights for {}")
+    _match(len({weight.shape for weight in weights}), 1, "weights of {} shapes meet a need for {}")
+    _match((rows[0], max(rows)), (x.shape[-2],) * 2, "the first and the most rows are {}, and x has {}")
+    form = _form(weights[0])
     if isinstance(x, SparseRows):
-        return _form(weight).sparse_product(x, weight, dropout)
+        return [form.sparse_product(x.head(own), weight, dropout) for own, weight in zip(rows, weights, strict=True)]
     nodes = torch.arange(x.shape[1], device=x.device) if nodes is None else nodes
-    return _form(weight).dense_product(x, weight, nodes, activation, dropout)
+    return form.dense_products(x, nodes, activation, dropout, rows, *weights)
 
 
 def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None) -> Tensor:
@@ -90,6 +105,6 @@ def copy_replicas(targets: list[NativeArray], sources: list[NativeArray], chosen
     (triton_form if isinstance(chosen, Tensor) else numba_form).copy_replicas(targets, sources, chosen)
 
 
-def _match(given: int, needed: int, problem: str) -> None:
+def _match(given: object, needed: object, problem: str) -> None:
     if given != needed:  # the kernels check no bounds
         raise ValueError(problem.format(given, needed))

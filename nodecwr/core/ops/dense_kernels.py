@@ -17,6 +17,8 @@ ACTIVATIONS = {"none": 0, "relu": 1, "elu": 2}
 RELU, ELU = ACTIVATIONS["relu"], ACTIVATIONS["elu"]
 BLOCK = 32  # rows
 LANES = 16
+Each = tuple[ndarray, ...]  # an array for each weight
+OwnMask = tuple[Any, int, float]  # one replica's
 
 
 def _panel(width: int) -> int:
@@ -60,7 +62,7 @@ def _product(
     """out = a @ b, or += if it `adds`, for `shape` (rows, inner, columns) and `a` strided by (row, inner)."""
     (rows, inner, columns), (row_step, step) = shape, a_steps
     # Narrow sums wait on each other, so two halves run side by side where there is room.
-    half = inner // 2 if panel <= min(LANES, REGISTER_FLOATS // 16) else 0
+    half = inner // 2 if panel <= REGISTER_FLOATS // 16 else 0
     for row in range(0, rows, 4):
         # Past the last row, repeat it: that costs less than a second loop, and stores the same sum again.
         r0, r1, r2, r3 = row, min(row + 1, rows - 1), min(row + 2, rows - 1), min(row + 3, rows - 1)
@@ -89,104 +91,87 @@ def _product(
 
 @inlined
 def _block(
-    x: ndarray, nodes: ndarray, activation: int, dropping: bool, mask: tuple[Any, int, float], block: ndarray
+    x: ndarray, nodes: ndarray, activation: int, dropping: bool, mask: OwnMask, block: ndarray, pulls: ndarray
 ) -> ndarray:
-    """dropout(activation(x)), flat. If that changes anything it is written into `block`, which has `LANES` to spare."""
+    """dropout(activation(x)), flat. If that changes anything it is written into `block`, which has `LANES` to spare.
+
+    `pulls`, unless it is empty, goes from the gradient at the result to that at `x`.
+    """
     if not (activation or dropping):
         return x.reshape(-1)
     key, threshold, scale = mask
     rows, inputs = x.shape
     for row in range(rows):
         for column in range(0, inputs, LANES):
-            value = activated(load_part(x, row * inputs + column, LANES, inputs - column), activation)
-            prefetch(x, (row + BLOCK) * inputs + column, LANES)
-            if dropping:
-                value = drop(value * scale, key + nodes[row] * inputs + column, threshold)
-            store(block, row * inputs + column, value)
+            at, left, position = row * inputs + column, inputs - column, key + nodes[row] * inputs + column
+            value = load_part(x, at, LANES, left)
+            prefetch(x, at + BLOCK * inputs, LANES)
+            result = activated(value, activation)
+            store(block, at, drop(result * scale, position, threshold) if dropping else result)
+            if len(pulls):
+                pull = pulled_through(load_part(pulls, at, LANES, left), value, activation)
+                store_part(pulls, at, drop(pull * scale, position, threshold) if dropping else pull, left)
     return block
 
 
 @cache
-def forward(width: int) -> Kernel:
+def forward(width: int, count: int) -> Kernel:
+    """For `count` weights. An output may lack the last rows."""
     panel = _panel(width)
 
     @kernel
     def dense_forward(
-        span: Span,
-        x: ndarray,
-        weight: ndarray,
-        nodes: ndarray,
-        activation: int,
-        dropping: bool,
-        mask: Mask,
-        out: ndarray,
+        span: Span, x: ndarray, weights: Each, nodes: ndarray, activation: int, dropping: bool, mask: Mask, outs: Each
     ) -> None:
         (start, end), (keys, threshold, scale), inputs = span, mask, x.shape[2]
         block = np.empty(BLOCK * inputs + LANES, np.float32)
-        for replica in range(len(weight)):
+        for replica in range(len(weights[0])):
             source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
             for first in range(start, end, BLOCK):
-                rows, target = min(BLOCK, end - first), out[replica, first:]
-                own = _block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
-                _product(own, (inputs, 1), weight[replica], target, (rows, inputs, width), panel, False)
+                last = min(first + BLOCK, end)
+                own = _block(source[first:last], nodes[first:], activation, dropping, own_mask, block, block[:0])
+                for which in range(count):
+                    out = outs[which][replica, first:last]
+                    _product(own, (inputs, 1), weights[which][replica], out, (len(out), inputs, width), panel, False)
 
     return dense_forward
 
 
 @cache
-def weight_backward(width: int) -> Kernel:
-    panel = _panel(width)
+def backward(width: int, count: int, pulled: int) -> Kernel:
+    """Returns the weights' gradients. `pulled` is the width of `x_grad`, or 0 if it has no rows and is not wanted."""
+    panel, input_panel = _panel(width), _panel(max(pulled, 1))
 
     @kernel
-    def dense_weight_backward(
-        span: Span, x: ndarray, out_grad: ndarray, nodes: ndarray, activation: int, dropping: bool, mask: Mask
-    ) -> ndarray:
-        (start, end), (keys, threshold, scale), inputs = span, mask, x.shape[2]
-        grad = np.zeros((len(out_grad), inputs, width), np.float32)
-        block = np.empty(BLOCK * inputs + LANES, np.float32)
-        for replica in range(len(grad)):
-            source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
-            for first in range(start, end, BLOCK):
-                rows = min(BLOCK, end - first)
-                own = _block(source[first : first + rows], nodes[first:], activation, dropping, own_mask, block)
-                _product(own, (1, inputs), out_grad[replica, first:], grad[replica], (inputs, rows, width), panel, True)
-        return grad
-
-    return dense_weight_backward
-
-
-@cache
-def input_backward(inputs: int) -> Kernel:
-    panel = _panel(inputs)
-
-    @kernel
-    def dense_input_backward(
+    def dense_backward(
         span: Span,
         x: ndarray,
-        out_grad: ndarray,
-        transposed_weight: ndarray,
+        weights: Each,
         nodes: ndarray,
         activation: int,
         dropping: bool,
         mask: Mask,
-        grad: ndarray,
-    ) -> None:
-        (start, end), (keys, threshold, scale), width = span, mask, out_grad.shape[2]
-        block = np.empty(BLOCK * inputs, np.float32)
-        for replica in range(len(grad)):
-            source, target, above = x[replica], grad[replica], out_grad[replica].reshape(-1)
+        out_grads: Each,
+        x_grad: ndarray,
+    ) -> ndarray:
+        (start, end), (keys, threshold, scale), inputs = span, mask, pulled or x.shape[2]
+        grads = np.zeros((count, len(weights[0]), inputs, width), np.float32)
+        block, transposed = np.empty(BLOCK * inputs + LANES, np.float32), np.empty((count, width, pulled), np.float32)
+        for replica in range(len(weights[0])):
+            source, own_mask = x[replica % len(x)], (keys[replica % len(keys)], threshold, scale)
+            for which, column, row in np.ndindex(transposed.shape):
+                transposed[which, column, row] = weights[which][replica, row, column]
             for first in range(start, end, BLOCK):
-                rows = min(BLOCK, end - first)
-                shape = rows, width, inputs
-                _product(above[first * width :], (width, 1), transposed_weight[replica], block, shape, panel, False)
-                for row in range(first, first + rows):
-                    for column in range(0, inputs, LANES):
-                        left = inputs - column
-                        value = load_part(source, row * inputs + column, LANES, left)
-                        pull = load_part(block, (row - first) * inputs + column, LANES, left)
-                        pull = pulled_through(pull, value, activation)
-                        if dropping:
-                            pull = drop(pull * scale, keys[replica] + nodes[row] * inputs + column, threshold)
-                        store_part(target, row * inputs + column, pull, left)
+                last = min(first + BLOCK, end)
+                pulls = x_grad[replica, first:last]
+                for which in range(count if pulled else 0):
+                    above = out_grads[which][replica, first:last]
+                    shape = len(above), width, inputs
+                    _product(above.reshape(-1), (width, 1), transposed[which], pulls, shape, input_panel, which > 0)
+                own = _block(source[first:last], nodes[first:], activation, dropping, own_mask, block, pulls)
+                for which in range(count):
+                    above = out_grads[which][replica, first:last]
+                    _product(own, (1, inputs), above, grads[which, replica], (inputs, len(above), width), panel, True)
+        return grads
 
-    return dense_input_backward
+    return dense_backward

@@ -10,7 +10,7 @@ from nodecwr.core.ops.compile import Kernel, kernel
 from nodecwr.core.ops.dense_kernels import activated, pulled_through
 from nodecwr.core.ops.vectors import add_to, load, store, zeros
 
-EPSILON, MOMENTUM = 1e-5, 0.1  # as in torch
+EPSILON, MOMENTUM = 1e-5, 0.1  # torch's BatchNorm1d
 RUN = 256  # rows; one long sum would lose the later ones to rounding
 
 

@@ -1,7 +1,7 @@
 """The ops on the CPU: Numba kernels under torch's autograd."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
@@ -17,6 +17,7 @@ from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.spans import is_one_span, over_rows
 from nodecwr.core.ops.sparse import SparseRows
 
+Rows = tuple[int, ...]
 HUGE = 2**23  # floats
 NO_ROWS = (0, 0)
 KEEP_ALL: Mask = (np.zeros(1, np.int32), 0, 1.0)
@@ -30,6 +31,10 @@ def _array(tensor: Tensor) -> np.ndarray:
     return tensor.contiguous().numpy()
 
 
+def _arrays(tensors: Iterable[Tensor]) -> tuple[np.ndarray, ...]:
+    return tuple(map(_array, tensors))
+
+
 def _empty(*shape: int) -> Tensor:
     if (size := math.prod(shape)) < HUGE:
         return torch.empty(shape, dtype=torch.float32)
@@ -38,29 +43,27 @@ def _empty(*shape: int) -> Tensor:
     return torch.from_numpy(spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape))
 
 
-class DenseProduct(Function):
+class DenseProducts(Function):
     @staticmethod
     def forward(
-        context: Any, x: Tensor, weight: Tensor, nodes: Tensor, activation: str, dropout: Dropout | None
-    ) -> Tensor:
-        context.save_for_backward(x, weight)
+        context: Any, x: Tensor, nodes: Tensor, activation: str, dropout: Dropout | None, rows: Rows, *weights: Tensor
+    ) -> tuple[Tensor, ...]:
+        context.save_for_backward(x, *weights)
         context.options = nodes.numpy(), dense_kernels.ACTIVATIONS[activation], bool(dropout), _mask(dropout)
-        replicas, _, width = weight.shape
-        out = _empty(replicas, x.shape[1], width)
-        over_rows(dense_kernels.forward(width), x.shape[1], _array(x), _array(weight), *context.options, out.numpy())
-        return out
+        replicas, _, width = weights[0].shape
+        outs, kernel = tuple(_empty(replicas, own, width) for own in rows), dense_kernels.forward(width, len(weights))
+        over_rows(kernel, x.shape[1], _array(x), _arrays(weights), *context.options, _arrays(outs))
+        return outs
 
     @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = context.saved_tensors
-        (_, inputs, width), rows = weight.shape, x.shape[1]
-        arrays, x_grad = (_array(x), _array(out_grad)), None
-        weight_grad = reduce(np.add, over_rows(dense_kernels.weight_backward(width), rows, *arrays, *context.options))
-        if context.needs_input_grad[0]:
-            x_grad = _empty(*x.shape)
-            arguments = *arrays, _array(weight.mT), *context.options, x_grad.numpy()
-            over_rows(dense_kernels.input_backward(inputs), rows, *arguments)
-        return x_grad, torch.from_numpy(weight_grad), None, None, None
+    def backward(context: Any, *out_grads: Tensor) -> tuple[Tensor | None, ...]:
+        (x, *weights), pulled = context.saved_tensors, context.needs_input_grad[0]
+        (replicas, inputs, width), rows = weights[0].shape, x.shape[1]
+        x_grad = _empty(replicas, rows if pulled else 0, inputs)
+        kernel = dense_kernels.backward(width, len(weights), inputs if pulled else 0)
+        arrays = _array(x), _arrays(weights), *context.options, _arrays(out_grads), x_grad.numpy()
+        weight_grads = map(torch.from_numpy, reduce(np.add, over_rows(kernel, rows, *arrays)))
+        return x_grad if pulled else None, None, None, None, None, *weight_grads
 
 
 class SparseProduct(Function):
@@ -135,7 +138,7 @@ class BatchNorm(Function):
         context.training = training
         context.save_for_backward(z, scale, shift)
         out, arrays = _empty(*z.shape), map(_array, (z, z[:, :0] if onto is None else onto, scale, shift))
-        context.used = norm_kernels.forward(*context.form)(*arrays, tuple(map(_array, running)), training, out.numpy())
+        context.used = norm_kernels.forward(*context.form)(*arrays, _arrays(running), training, out.numpy())
         return out
 
     @staticmethod
@@ -153,14 +156,14 @@ class Unrecorded:
         pass
 
 
-def _op(function: type[Function]) -> Callable[..., Tensor]:
+def _op(function: type[Function]) -> Callable[..., Any]:
     """`Function.apply` costs as much as a small kernel, so evaluation passes go round it."""
     return lambda *inputs: (
         function.apply(*inputs) if torch.is_grad_enabled() else function.forward(Unrecorded(), *inputs)
     )
 
 
-dense_product, sparse_product, attend, batch_norm = map(_op, (DenseProduct, SparseProduct, Attend, BatchNorm))
+dense_products, sparse_product, attend, batch_norm = map(_op, (DenseProducts, SparseProduct, Attend, BatchNorm))
 
 
 def adam_step(adam: Adam, grads: list[Tensor]) -> None:

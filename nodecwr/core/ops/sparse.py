@@ -28,6 +28,8 @@ class SparseRows:
 
     def head(self, count: int) -> "SparseRows":
         """The first `count` rows, which share this one's arrays."""
+        if count == self.shape[0]:
+            return self
         if count not in self._heads:
             pointers = self.matrix.indptr[: count + 1]
             entries = self.matrix.data[: pointers[-1]], self.matrix.indices[: pointers[-1]]

@@ -144,7 +144,14 @@ class DenseProduct(Function):
         return x_grad, parts.sum(1), None, None, None
 
 
-dense_product, sparse_product = DenseProduct.apply, SparseProduct.apply
+sparse_product = SparseProduct.apply
+
+
+def dense_products(
+    x: Tensor, nodes: Tensor, activation: str, dropout: Dropout | None, rows: tuple[int, ...], *weights: Tensor
+) -> list[Tensor]:
+    heads = [x if own == x.shape[1] else x[:, :own] for own in rows]
+    return [DenseProduct.apply(*pair, nodes, activation, dropout) for pair in zip(heads, weights, strict=True)]
 
 
 def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None) -> Tensor:
