@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from statistics import geometric_mean, median
 from time import perf_counter
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from generated import Shape, generated_task
+from interfaces import timed
 from peers import Variant, stock_epoch, tuned_epoch
 
 from nodecwr.core.arrays import GraphArrays
@@ -17,7 +19,7 @@ from nodecwr.core.types import Task
 from nodecwr.learners import Learner, learner_from_keys
 from nodecwr.learners.seeds import fit_seeds
 
-SEEDS = 10
+SEEDS, ROUNDS = 10, 5
 SHAPES = [
     Shape(nodes=2_000, degree=4, features=2_000, classes=2, labelled=0.6, words=20),
     Shape(nodes=3_000, degree=60, features=300, classes=40, labelled=0.6),
@@ -68,6 +70,12 @@ def best_tuned(graph: GraphArrays, config: Learner, task: Task, compiled: bool) 
     return best, epochs[best]
 
 
+def in_turns(*timers: Callable[[], float]) -> tuple[np.ndarray, np.ndarray]:
+    """The median milliseconds of each, and median ratios to the first, since a shared machine's pace drifts."""
+    rounds = np.array([[timer() for timer in timers] for _ in range(ROUNDS)])
+    return 1000 * np.median(rounds, axis=0), np.median(rounds[:, 1:] / rounds[:, :1], axis=0)
+
+
 def citation_graph(name: str) -> tuple[GraphArrays, Task]:
     from nodecwr.data.encoding import Encoding
     from nodecwr.data.load import load_graph
@@ -78,7 +86,7 @@ def citation_graph(name: str) -> tuple[GraphArrays, Task]:
 
 
 def citation() -> None:
-    """GAT with the cost objective: the median of three rounds, in which the three take turns."""
+    """GAT with the cost objective."""
     config = learner_from_keys({"objective": "cost"})
     print(
         "| Graph | nodecwr, ms | Stock PyG, ms | Tuned PyG, ms | Against stock | Against tuned |",
@@ -89,11 +97,9 @@ def citation() -> None:
         graph, task = citation_graph(name)
         stock, (variant, tuned) = stock_epoch(graph, config, task), best_tuned(graph, config, task, compiled=True)
         our_epoch(graph, config, task, 1)
-        rounds = [
-            (our_epoch(graph, config, task, 500), peer_epoch(stock, 1.5), peer_epoch(tuned, 1.5)) for _ in range(3)
-        ]
-        ours, stock_ms, tuned_ms = 1000 * np.median(rounds, axis=0)
-        ratios = f"{stock_ms / ours:.0f}x | {tuned_ms / ours:.1f}x"
+        peers = (partial(peer_epoch, epoch, 1.5) for epoch in (stock, tuned))
+        (ours, stock_ms, tuned_ms), against = in_turns(partial(our_epoch, graph, config, task, 500), *peers)
+        ratios = f"{against[0]:.0f}x | {against[1]:.1f}x"
         print(f"| {name} | {ours:.2f} | {stock_ms:.0f} | {tuned_ms:.1f} ({variant}) | {ratios} |", flush=True)
 
 
@@ -128,10 +134,10 @@ def deep() -> None:
     print("| Graph | nodecwr, ms | Tuned PyG, ms | Ratio |", "|---" * 4 + "|", sep="\n")
     for shape in Shape(10_000, 8, 16, 2, labelled=0.5), SHAPES[0], SHAPES[1]:
         graph, task = generated_task(shape)
-        tuned = peer_epoch(best_tuned(graph, config, task, compiled=False)[1], 2)
+        peer = partial(peer_epoch, best_tuned(graph, config, task, compiled=False)[1], 1.5)
         our_epoch(graph, config, task, 1)
-        ours = our_epoch(graph, config, task, 10)
-        print(f"| {shape} | {1000 * ours:.1f} | {1000 * tuned:.1f} | {tuned / ours:.1f}x |", flush=True)
+        (ours, tuned), (ratio,) = in_turns(partial(our_epoch, graph, config, task, 10), peer)
+        print(f"| {shape} | {ours:.1f} | {tuned:.1f} | {ratio:.1f}x |", flush=True)
 
 
 def splits() -> None:
@@ -140,9 +146,7 @@ def splits() -> None:
     from nodecwr.data.splits import SplitConfig, make_split
 
     def seconds(graph: GraphArrays, config: Learner, tasks: list[Task]) -> float:
-        started = perf_counter()
-        fit_seeds(graph, config, tasks)
-        return perf_counter() - started
+        return timed(fit_seeds, graph, config, tasks)[0]
 
     print("| Graph | " + " | ".join(kinds := ("gat", "gcn", "sage")) + " |", "|---" * 4 + "|", sep="\n")
     for name in "digits", "cora", "actor":
@@ -152,6 +156,6 @@ def splits() -> None:
             config = learner_from_keys({"backbone": kind, "max_epochs": 100})
             fit_seeds(arrays, config.model_copy(update={"max_epochs": 1}), own[:1])
             shared = [replace(own[0], seed=seed, pooled=False) for seed in range(SEEDS)]
-            rounds = [seconds(arrays, config, own) / seconds(arrays, config, shared) for _ in range(3)]
-            ratios.append(f"{median(rounds):.2f}")
+            _, (ratio,) = in_turns(*(partial(seconds, arrays, config, tasks) for tasks in (shared, own)))
+            ratios.append(f"{ratio:.2f}")
         print(f"| {name} | {' | '.join(ratios)} |", flush=True)

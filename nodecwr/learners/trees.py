@@ -21,6 +21,7 @@ from nodecwr.learners.tree_program import TreeProgram
 
 TURNS = 10  # a label comes back to its node after two hops, so a training row sees none of its own tenth
 FEWEST_BINS, LABELS_A_BIN = 15, 4
+BIN_SAMPLE = 25_000  # rows; sorting all of a large table to place its bins takes nearly as long as boosting
 
 
 class TreeKeys(Part):
@@ -86,6 +87,7 @@ class Trees(Learner):
             "min_data_in_leaf": int(np.clip(len(train.nodes) // 30, 2, 20)),
             "lambda_l2": 1,  # or a rare class's leaves, whose curvature is near 0, take huge steps
             "max_bin_by_feature": bins.tolist(),
+            "bin_construct_sample_cnt": BIN_SAMPLE,
             "seed": int(random.integers(2**31)),
             "num_threads": threads,
             "deterministic": True,

@@ -10,7 +10,6 @@ from nodecwr.tracking.store import IMPATIENT, Failure, Store, quiet_environment
 
 SERVED = (DESCRIPTION, WEIGHTS, METRICS)  # not the predictions or the report, which name nodes
 REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "psutil", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
-NEEDED_FOR = {"trees": "lightgbm", "embedded": "sentence-transformers"}
 FAREWELL_SECONDS = 5
 
 
@@ -28,9 +27,8 @@ def register_model(
     files = [file for part in SERVED if (file := Path(model, part)).exists()]
     params = {key: str(value) for key, value in keys.items() if value is not None}
     summary = f"{classifier.model.describe()}; {classifier.rule.describe(classifier.threshold)}."
-    kinds = [part.learner.backbone.kind for part in classifier.model.parts()]
-    kinds += [encoder.kind for encoder in classifier.encoding.encoders]
-    needs = [*REQUIREMENTS, *(package for kind, package in NEEDED_FOR.items() if kind in kinds)]
+    embeds = any(encoder.kind == "embedded" for encoder in classifier.encoding.encoders)
+    needs = [*REQUIREMENTS, *["sentence-transformers"] * embeds]
     registrar = Child("nodecwr.tracking.registrar", quiet_environment(**IMPATIENT))
     try:
         registrar.send((store, name, files, params, summary, needs))
