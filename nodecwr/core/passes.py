@@ -21,7 +21,7 @@ from nodecwr.errors import NodecwrError
 
 CPU_PASS_BYTES = 30 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
 GPU_PASS_REPLICAS = 128
-POOLED_REPLICAS = 5  # in a pass; fewer save less dispatch than the whole graph costs
+POOLED_REPLICAS = 10  # in a pass; fewer save less dispatch than the whole graph costs
 POOLED_SHARE = 0.7  # of the nodes, that the first layer works on anyway
 
 

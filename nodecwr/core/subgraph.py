@@ -52,14 +52,16 @@ def receptive_field(
     graph: GraphArrays, targets: IntArray | None, depth: int, weighting: Weighting, device: torch.device
 ) -> Subgraph:
     """The subgraph of the distinct nodes `targets`, or of all nodes, through `depth` layers."""
-    nodes = torch.arange(graph.num_nodes) if targets is None else torch.tensor(targets.astype(np.int64))
-    if not depth:
-        return Subgraph(nodes.to(device), feature_rows(graph.x, targets, device), hops=())
-    adjacency: csr_array = getattr(graph, weighting)
-    if targets is None:
-        whole = SparseRows(adjacency, adjacency.indptr[:-1], device)
-        return Subgraph(nodes.to(device), feature_rows(graph.x, None, device), (whole,) * depth)
+    nodes, hops = _reach(graph, getattr(graph, weighting), targets, depth, device) if depth else (targets, ())
+    numbers = np.arange(graph.num_nodes) if nodes is None else nodes
+    return Subgraph(torch.tensor(numbers.astype(np.int64), device=device), feature_rows(graph.x, nodes, device), hops)
 
+
+def _reach(
+    graph: GraphArrays, adjacency: csr_array, targets: IntArray | None, depth: int, device: torch.device
+) -> tuple[IntArray | None, tuple[SparseRows, ...]]:
+    if targets is None:
+        return None, (SparseRows(adjacency, adjacency.indptr[:-1], device),) * depth
     place = np.full(graph.num_nodes, -1, np.int32)
     place[targets] = np.arange(len(targets))
     known, hops = targets, list[SparseRows]()
@@ -75,8 +77,7 @@ def receptive_field(
         cut = csr_array((rows.data, place[rows.indices], rows.indptr), (len(known), len(known) + len(new)))
         hops.append(SparseRows(cut, adjacency.indptr[known], device))
         known = np.concatenate([known, new])
-    nodes = torch.tensor(known.astype(np.int64), device=device)
-    return Subgraph(nodes, feature_rows(graph.x, known, device), tuple(reversed(hops)))
+    return known, tuple(reversed(hops))
 
 
 def feature_rows(x: Features, nodes: IntArray | None, device: torch.device) -> Tensor | SparseRows:

@@ -15,6 +15,7 @@ from nodecwr.core.objectives import smoothed
 from nodecwr.core.ops import adam_step, copy_replicas, native_view
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropouts
+from nodecwr.core.ops.tape import Tape
 from nodecwr.core.replay import Replay
 from nodecwr.core.stopping import Stopping
 from nodecwr.core.subgraph import Subgraph
@@ -110,17 +111,23 @@ class Batch:
         moments = list(self.momenta.values()), list(self.variances.values())
         self.adam = Adam(trained, *moments, self.step, self.config.lr, self.config.weight_decay)
         self.best_and_current = [list(map(native_view, own.values())) for own in (self.best_weights, self.weights)]
+        self.tape = Tape() if self.subgraphs.device.type == "cpu" and not self.config.plugins() else None
 
     def epoch(self) -> None:
-        objective = self._learn()
+        objective, value = self.tape.run(self._learn_and_validate) if self.tape else self._learn_and_validate()
         with torch.inference_mode():
-            improved = self.stopping.record(objective, self._validate())
+            improved = self.stopping.record(objective, value)
             best, current = self.best_and_current
             if self.val_labels.shape[1]:
                 copy_replicas(best, current, improved)
             else:
                 self._average(torch.as_tensor(improved))
             self.trainee.keep_best(improved)
+
+    def _learn_and_validate(self) -> tuple[Tensor, Tensor]:
+        objective = self._learn()
+        with torch.inference_mode():
+            return objective, self._validate()
 
     def _average(self, running: Tensor) -> None:
         """With nothing to pick a good epoch by, keep a running mean over about the last tenth of them."""

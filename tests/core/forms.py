@@ -1,13 +1,13 @@
 """Running the ops in a form other than the CPU's own."""
 
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from unittest.mock import patch
 
 import pytest
 import torch
 
-from nodecwr.core import ops
+from nodecwr.core import ops, training
 from nodecwr.core.ops import triton_form
 from tests.core import torch_form
 
@@ -21,6 +21,9 @@ def plain_torch():
     return patch.object(ops, "_form", lambda tensor: torch_form)
 
 
+@contextmanager
 def gpu_kernels():
-    """For tensors on `GPU`. Without a card, Triton's interpreter runs the same kernels on the CPU."""
-    return nullcontext() if HAS_GPU else patch.object(ops, "_form", lambda tensor: triton_form)
+    """For tensors on `GPU`. Without a card, Triton's interpreter runs the same kernels on the CPU, unseen by a tape."""
+    form = nullcontext() if HAS_GPU else patch.object(ops, "_form", lambda tensor: triton_form)
+    with form, patch.object(training, "Tape", lambda: None):
+        yield

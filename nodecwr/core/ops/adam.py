@@ -32,9 +32,10 @@ class Adam:
 
 @kernel
 def adam_update(
-    weight: ndarray, momentum: ndarray, variance: ndarray, grad: ndarray, step: float, lr: float, decay: float
+    weight: ndarray, momentum: ndarray, variance: ndarray, grad: ndarray, steps: ndarray, lr: float, decay: float
 ) -> None:
     # With both bias corrections moved into these constants, a weight costs one division.
+    step = np.float64(steps[0])
     correction = np.sqrt(1 - BETA2**step)
     pace, floor = float32(lr * correction / (1 - BETA1**step)), float32(EPSILON * correction)
     for at in range(len(weight)):

@@ -32,12 +32,12 @@ def forward(width: int, heads: int) -> Kernel:
         span: Span,
         to_score: Span,
         csr: Csr,
-        hidden: ndarray,
-        attention: ndarray,
         slope: float,
         dropping: bool,
         mask: Mask,
         saved: Saved,
+        hidden: ndarray,
+        attention: ndarray,
         out: ndarray,
     ) -> None:
         pointers, sources, _, starts = csr
@@ -80,12 +80,12 @@ def backward(width: int, heads: int) -> Kernel:
     @kernel
     def attention_backward(
         csr: Csr,
-        hidden: ndarray,
-        attention: ndarray,
         slope: float,
         dropping: bool,
         mask: Mask,
         saved: Saved,
+        hidden: ndarray,
+        attention: ndarray,
         out: ndarray,
         out_grad: ndarray,
         hidden_grad: ndarray,

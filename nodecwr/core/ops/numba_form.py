@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from nodecwr.core.ops import attention_kernels, dense_kernels, norm_kernels, spa
 from nodecwr.core.ops.adam import Adam, adam_update
 from nodecwr.core.ops.compile import Mask
 from nodecwr.core.ops.dropout import Dropout
-from nodecwr.core.ops.spans import is_one_span, over_rows
+from nodecwr.core.ops.spans import is_one_span, over_rows, summed_over_rows
 from nodecwr.core.ops.sparse import SparseRows
+from nodecwr.core.ops.tape import taped
 
 Rows = tuple[int, ...]
 HUGE = 2**23  # floats
@@ -24,7 +25,9 @@ KEEP_ALL: Mask = (np.zeros(1, np.int32), 0, 1.0)
 
 
 def _mask(dropout: Dropout | None) -> Mask:
-    return (dropout.keys.numpy() + dropout.offset, dropout.threshold, dropout.scale) if dropout else KEEP_ALL
+    if not dropout:
+        return KEEP_ALL
+    return taped(np.add, dropout.keys.numpy(), dropout.offset), dropout.threshold, dropout.scale
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -52,7 +55,7 @@ class DenseProducts(Function):
         context.options = nodes.numpy(), dense_kernels.ACTIVATIONS[activation], bool(dropout), _mask(dropout)
         replicas, _, width = weights[0].shape
         outs, kernel = tuple(_empty(replicas, own, width) for own in rows), dense_kernels.forward(width, len(weights))
-        over_rows(kernel, x.shape[1], _array(x), _arrays(weights), *context.options, _arrays(outs))
+        taped(over_rows, kernel, x.shape[1], _array(x), _arrays(weights), *context.options, _arrays(outs))
         return outs
 
     @staticmethod
@@ -62,7 +65,7 @@ class DenseProducts(Function):
         x_grad = _empty(replicas, rows if pulled else 0, inputs)
         kernel = dense_kernels.backward(width, len(weights), inputs if pulled else 0)
         arrays = _array(x), _arrays(weights), *context.options, _arrays(out_grads), x_grad.numpy()
-        weight_grads = map(torch.from_numpy, reduce(np.add, over_rows(kernel, rows, *arrays)))
+        weight_grads = map(torch.from_numpy, taped(summed_over_rows, kernel, rows, *arrays))
         return x_grad if pulled else None, None, None, None, None, *weight_grads
 
 
@@ -80,7 +83,7 @@ class SparseProduct(Function):
         replicas, _, width = out_grad.shape
         grad = _empty(replicas, sparse.shape[1], width)
         kernel = sparse_kernels.dropped_product(width, True)
-        kernel((0, sparse.shape[0]), sparse.csr, _array(out_grad), grad.numpy(), _mask(dropout))
+        taped(kernel, (0, sparse.shape[0]), sparse.csr, _array(out_grad), grad.numpy(), _mask(dropout))
         return None, grad, None
 
 
@@ -89,9 +92,9 @@ def _sparse_product(sparse: SparseRows, dense: Tensor, dropout: Dropout | None) 
     out = _empty(replicas, rows, width)
     arrays = sparse.csr, _array(dense), out.numpy()
     if dropout:
-        over_rows(sparse_kernels.dropped_product(width, False), rows, *arrays, _mask(dropout))
+        taped(over_rows, sparse_kernels.dropped_product(width, False), rows, *arrays, _mask(dropout))
     else:
-        over_rows(sparse_kernels.product(width), rows, *arrays)
+        taped(over_rows, sparse_kernels.product(width), rows, *arrays)
     return out
 
 
@@ -103,22 +106,22 @@ class Attend(Function):
         (replicas, _, width), heads, (targets, sources) = h.shape, attention.shape[3], edges.shape
         out = _empty(replicas, targets, width)
         saved = np.empty((replicas, sources, heads), np.float32), np.empty((replicas, targets, 3 * heads), np.float32)
-        context.form = width, heads
-        context.arguments = edges.csr, _array(h), _array(attention), float(slope), bool(dropout), _mask(dropout), saved
-        context.save_for_backward(out)
-        kernel, arguments = attention_kernels.forward(*context.form), (*context.arguments, out.numpy())
+        context.options = edges.csr, float(slope), bool(dropout), _mask(dropout), saved
+        context.save_for_backward(h, attention, out)
+        kernel, arguments = attention_kernels.forward(width, heads), (*context.options, *_arrays((h, attention, out)))
         if is_one_span(targets):  # scoring a replica's rows brings them into the cache for its sums
-            kernel((0, targets), (0, sources), *arguments)
+            taped(kernel, (0, targets), (0, sources), *arguments)
         else:
-            over_rows(partial(kernel, NO_ROWS), sources, *arguments)
-            over_rows(kernel, targets, NO_ROWS, *arguments)
+            taped(over_rows, partial(kernel, NO_ROWS), sources, *arguments)
+            taped(over_rows, kernel, targets, NO_ROWS, *arguments)
         return out
 
     @staticmethod
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        h_grad, attention_grad = (_empty(*array.shape) for array in context.arguments[1:3])
-        tensors = *context.saved_tensors, out_grad, h_grad, attention_grad
-        attention_kernels.backward(*context.form)(*context.arguments, *map(_array, tensors))
+        h, attention, out = context.saved_tensors
+        h_grad, attention_grad = _empty(*h.shape), _empty(*attention.shape)
+        arrays = _arrays((h, attention, out, out_grad, h_grad, attention_grad))
+        taped(attention_kernels.backward(h.shape[2], attention.shape[3]), *context.options, *arrays)
         return None, h_grad, attention_grad, None, None
 
 
@@ -138,14 +141,14 @@ class BatchNorm(Function):
         context.training = training
         context.save_for_backward(z, scale, shift)
         out, arrays = _empty(*z.shape), map(_array, (z, z[:, :0] if onto is None else onto, scale, shift))
-        context.used = norm_kernels.forward(*context.form)(*arrays, _arrays(running), training, out.numpy())
+        context.used = taped(norm_kernels.forward(*context.form), *arrays, _arrays(running), training, out.numpy())
         return out
 
     @staticmethod
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         z_grad, arrays = _empty(*out_grad.shape), map(_array, context.saved_tensors)
         kernel = norm_kernels.backward(*context.form)
-        grads = kernel(*arrays, context.used, context.training, _array(out_grad), z_grad.numpy())
+        grads = taped(kernel, *arrays, context.used, context.training, _array(out_grad), z_grad.numpy())
         return z_grad, *map(torch.from_numpy, grads), None, None, None, out_grad if context.adds else None
 
 
@@ -167,9 +170,9 @@ dense_products, sparse_product, attend, batch_norm = map(_op, (DenseProducts, Sp
 
 
 def adam_step(adam: Adam, grads: list[Tensor]) -> None:
-    settings = adam.step.item(), float(adam.lr), float(adam.weight_decay)
+    settings = adam.step.view(1).numpy(), float(adam.lr), float(adam.weight_decay)
     for state, grad in zip(adam.arrays, grads, strict=True):
-        adam_update(*state, grad.numpy().ravel(), *settings)
+        taped(adam_update, *state, grad.numpy().ravel(), *settings)
 
 
 def native_view(tensor: Tensor) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Sharing a large kernel's rows among the threads that torch has been given."""
 
+import operator
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import torch
+from numpy import ndarray
 
 SPAN_ROWS = 16_384  # fixed, so that the number of threads changes no sum
 
@@ -32,6 +34,10 @@ def over_rows(work: Callable[..., Any], rows: int, *arguments: Any) -> list[Any]
         if not helper.cancel():
             helper.result()
     return [results[span] for span in spans]
+
+
+def summed_over_rows(work: Callable[..., ndarray], rows: int, *arguments: Any) -> ndarray:
+    return reduce(operator.add, over_rows(work, rows, *arguments))
 
 
 @cache
