@@ -27,13 +27,14 @@ class Subgraphs:
 
     @classmethod
     def of(cls, graph: GraphArrays, config: TrainConfig, tasks: Sequence[Task], device: torch.device) -> Self:
-        seen, graph, subgraph = config.view(graph.seen), config.view(graph), config.backbone.subgraph
+        seen, graph, backbone = config.view(graph.seen), config.view(graph), config.backbone
         train, val = _union([task.train.nodes for task in tasks]), _union([task.val.nodes for task in tasks])
         if config.consistency or tasks[0].pooled:
             every = graph.all_nodes(train[:0] if tasks[0].pooled else _union([train, val]))
-            whole = subgraph(graph, every, device)
+            whole = backbone.subgraph(graph, every, device)
             return cls(whole, whole, every, every, graph.x.shape[1], device)
-        first, second = subgraph(seen, train, device), subgraph(graph, val, device) if len(val) else None
+        first = backbone.training_subgraph(seen, train, device)
+        second = backbone.subgraph(graph, val, device) if len(val) else None
         return cls(first, second, train, val, graph.x.shape[1], device)
 
 

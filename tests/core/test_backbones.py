@@ -58,7 +58,8 @@ def with_gradients(logits, weights):
 def our_logits(backbone, graph, weights, targets=None, training=False):
     dropouts = Dropouts(torch.tensor([7, -(2**31) + 5], dtype=torch.int32) if training else None)
     known = Labelled(np.arange(graph.num_nodes), labels_of(graph) - 1)[labels_of(graph) > 0]
-    subgraph = backbone.subgraph(graph, targets, CPU).showing([known] * REPLICAS * bool(backbone.shown_labels))
+    cut = backbone.training_subgraph if training and targets is not None else backbone.subgraph
+    subgraph = cut(graph, targets, CPU).showing([known] * REPLICAS * bool(backbone.shown_labels))
     return backbone.logits(weights, subgraph, dropouts)
 
 

@@ -77,6 +77,15 @@ def test_one_pass_over_two_weights_equals_two(rows):
     torch.testing.assert_close(results(), expected, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("rows", [1, 60])
+@pytest.mark.parametrize("dropout", [None, Dropout(0.4, KEYS)])
+def test_propagating_onto_rows_or_a_bias(rows, dropout):
+    edges, generator = Gat().subgraph(awkward_graph(0), None, CPU).hops[0], torch.Generator().manual_seed(0)
+    h, onto = (torch.randn(2, own, 16, generator=generator).requires_grad_() for own in (60, rows))
+    outs = ops.propagate(edges, h, dropout, onto), ops.propagate(edges, h, dropout) + onto
+    torch.testing.assert_close(*((out, *torch.autograd.grad(out.sin().sum(), [h, onto])) for out in outs))
+
+
 def test_attention_survives_huge_scores():
     edges = Gat().subgraph(awkward_graph(0), None, CPU).hops[0]
     generator = torch.Generator().manual_seed(0)
@@ -94,6 +103,8 @@ def test_wrong_shapes_never_reach_a_kernel():
         ops.project_each(torch.ones(1, 3, 5), [torch.ones(1, 5, 2)] * 2, (3, 4))
     with pytest.raises(ValueError, match="weights of 2 shapes"):
         ops.project_each(torch.ones(1, 3, 5), [torch.ones(1, 5, 2), torch.ones(1, 5, 3)], (3, 3))
+    with pytest.raises(ValueError, match=r"addend of shape \(1, 59, 4\)"):
+        ops.propagate(edges, torch.ones(1, 60, 4), onto=torch.ones(1, 59, 4))
     with pytest.raises(ValueError, match="60 nodes meet 59 rows"):
         ops.propagate(edges, torch.ones(1, 59, 4))
 

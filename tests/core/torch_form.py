@@ -15,11 +15,11 @@ def dense_products(x, nodes, activation, dropout, rows, *weights):
     return [x[:, :own] @ weight for own, weight in zip(rows, weights, strict=True)]
 
 
-def sparse_product(sparse, dense, dropout):
+def sparse_product(sparse, dense, dropout, onto):
     rows, columns, values, positions = _entries(sparse)
     if dropout:
         values = values * dropout.mask(positions)
-    return _sum_by_row(dense[:, columns] * values[..., None], rows, sparse.shape[0])
+    return _sum_by_row(dense[:, columns] * values[..., None], rows, sparse.shape[0]) + (0 if onto is None else onto)
 
 
 def attend(edges, h, attention, slope, dropout):

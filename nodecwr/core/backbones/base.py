@@ -49,6 +49,9 @@ class Backbone(Part):
         """Whatever `logits` needs of the graph, worked out once per fit."""
         return receptive_field(graph, targets, self.depth, self.weighting, device)
 
+    def training_subgraph(self, graph: GraphArrays, targets: IntArray, device: torch.device) -> Subgraph:
+        return self.subgraph(graph, targets, device)
+
     @abstractmethod
     def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
         """One replica's weights, without the replica axis."""

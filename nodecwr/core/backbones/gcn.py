@@ -3,7 +3,7 @@ from typing import Literal
 from torch import Generator, Tensor
 
 from nodecwr.core.backbones.base import Rate, Width
-from nodecwr.core.backbones.stacked import Inputs, Stacked, plus_bias
+from nodecwr.core.backbones.stacked import Inputs, Stacked
 from nodecwr.core.ops import project, propagate
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.subgraph import Subgraph
@@ -22,4 +22,4 @@ class Gcn(Stacked):
 
     def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
         sent = project(h, weights[f"weight{n}"], on.nodes, dropouts.next(self.dropout), activation)
-        return plus_bias(propagate(on.hops[n - 1], sent), weights, n)
+        return propagate(on.hops[n - 1], sent, onto=weights.get(f"bias{n}"))

@@ -75,6 +75,9 @@ class PluginBackbone(Plugin, Backbone):
     def subgraph(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Subgraph:
         return self.inner.subgraph(graph, targets, device)
 
+    def training_subgraph(self, graph: GraphArrays, targets: IntArray, device: torch.device) -> Subgraph:
+        return self.inner.training_subgraph(graph, targets, device)
+
     def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
         return self.inner.initial_weights(features, outputs, generator)
 

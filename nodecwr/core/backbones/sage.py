@@ -4,7 +4,7 @@ from torch import Generator, Tensor
 
 from nodecwr.core.arrays import Weighting
 from nodecwr.core.backbones.base import Rate, Width
-from nodecwr.core.backbones.stacked import Inputs, Stacked, plus_bias
+from nodecwr.core.backbones.stacked import Inputs, Stacked
 from nodecwr.core.ops import project_each, propagate
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.subgraph import Subgraph
@@ -29,4 +29,5 @@ class Sage(Stacked):
     def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
         hop, both = on.hops[n - 1], (weights[f"neighbours{n}"], weights[f"weight{n}"])
         sent, own = project_each(h, both, hop.shape[::-1], on.nodes, dropouts.next(self.dropout), activation)
-        return plus_bias(propagate(hop, sent).add_(own), weights, n)
+        z = propagate(hop, sent, onto=own)
+        return z.add_(weights[f"bias{n}"]) if f"bias{n}" in weights else z

@@ -21,10 +21,6 @@ from nodecwr.core.weights import Weights, bias, uniform, xavier
 Inputs = Tensor | SparseRows
 
 
-def plus_bias(z: Tensor, weights: Weights, n: int) -> Tensor:
-    return z.add_(weights[f"bias{n}"]) if f"bias{n}" in weights else z
-
-
 class Stacked(Backbone):
     """H ← activation(norm(layer(H))), where the last layer gives the logits and has neither.
 
@@ -55,11 +51,11 @@ class Stacked(Backbone):
     def hidden_layers(self) -> int:
         return max(self.layers - 1 + self.residual, 1) * (1 if self.norm == "none" else 2)
 
-    def subgraph(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Subgraph:
+    def training_subgraph(self, graph: GraphArrays, targets: IntArray, device: torch.device) -> Subgraph:
         """Batch statistics are those of the whole graph, so then every node matters."""
-        if self.norm != "batch" or targets is None:
-            return super().subgraph(graph, targets, device)
-        whole = super().subgraph(graph, graph.all_nodes(targets), device)
+        if self.norm != "batch":
+            return self.subgraph(graph, targets, device)
+        whole = self.subgraph(graph, graph.all_nodes(targets), device)
         if self.residual:  # the last layer has a norm too
             return replace(whole, targets=torch.arange(len(targets), device=device))
         return replace(whole, hops=(*whole.hops[:-1], whole.hops[-1].head(len(targets))))

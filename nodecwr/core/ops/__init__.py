@@ -51,15 +51,21 @@ def project_each(
     _match((rows[0], max(rows)), (x.shape[-2],) * 2, "the first and the most rows are {}, and x has {}")
     form = _form(weights[0])
     if isinstance(x, SparseRows):
-        return [form.sparse_product(x.head(own), weight, dropout) for own, weight in zip(rows, weights, strict=True)]
+        return [form.sparse_product(x.head(own), one, dropout, None) for own, one in zip(rows, weights, strict=True)]
     nodes = torch.arange(x.shape[1], device=x.device) if nodes is None else nodes
     return form.dense_products(x, nodes, activation, dropout, rows, *weights)
 
 
-def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None) -> Tensor:
-    """The weighted sum of each target's neighbours: edges (targets, sources) @ h (replicas, sources, channels)."""
+def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None, onto: Tensor | None = None) -> Tensor:
+    """The weighted sum of each target's neighbours: edges (targets, sources) @ h (replicas, sources, channels).
+
+    It is added to `onto`, which has a row for each target, or one for all.
+    """
     _match(edges.shape[1], h.shape[1], "edges from {} nodes meet {} rows")
-    return _form(h).sparse_product(edges, h, dropout)
+    if onto is not None:
+        wanted = len(h), 1 if onto.shape[1] == 1 else edges.shape[0], h.shape[2]
+        _match(tuple(onto.shape), wanted, "an addend of shape {} meets sums of {}")
+    return _form(h).sparse_product(edges, h, dropout, onto)
 
 
 def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None = None) -> Tensor:

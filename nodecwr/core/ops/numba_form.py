@@ -21,6 +21,7 @@ from nodecwr.core.ops.tape import taped
 Rows = tuple[int, ...]
 HUGE = 2**23  # floats
 NO_ROWS = (0, 0)
+NOTHING = np.zeros((0, 0, 0), np.float32)
 KEEP_ALL: Mask = (np.zeros(1, np.int32), 0, 1.0)
 
 
@@ -71,30 +72,33 @@ class DenseProducts(Function):
 
 class SparseProduct(Function):
     @staticmethod
-    def forward(context: Any, sparse: SparseRows, dense: Tensor, dropout: Dropout | None) -> Tensor:
+    def forward(
+        context: Any, sparse: SparseRows, dense: Tensor, dropout: Dropout | None, onto: Tensor | None
+    ) -> Tensor:
         context.inputs = sparse, dropout
-        return _sparse_product(sparse, dense, dropout)
+        return _sparse_product(sparse, dense, dropout, onto)
 
     @staticmethod
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
         sparse, dropout = context.inputs
+        onto_grad = out_grad if context.needs_input_grad[3] else None  # autograd sums it, if one row served all
         if not dropout:
-            return None, _sparse_product(sparse.transposed, out_grad, None), None
+            return None, _sparse_product(sparse.transposed, out_grad, None, None), None, onto_grad
         replicas, _, width = out_grad.shape
         grad = _empty(replicas, sparse.shape[1], width)
         kernel = sparse_kernels.dropped_product(width, True)
         taped(kernel, (0, sparse.shape[0]), sparse.csr, _array(out_grad), grad.numpy(), _mask(dropout))
-        return None, grad, None
+        return None, grad, None, onto_grad
 
 
-def _sparse_product(sparse: SparseRows, dense: Tensor, dropout: Dropout | None) -> Tensor:
+def _sparse_product(sparse: SparseRows, dense: Tensor, dropout: Dropout | None, onto: Tensor | None) -> Tensor:
     (replicas, _, width), rows = dense.shape, sparse.shape[0]
     out = _empty(replicas, rows, width)
     arrays = sparse.csr, _array(dense), out.numpy()
     if dropout:
         taped(over_rows, sparse_kernels.dropped_product(width, False), rows, *arrays, _mask(dropout))
-    else:
-        taped(over_rows, sparse_kernels.product(width), rows, *arrays)
+        return out if onto is None else out.add_(onto)
+    taped(over_rows, sparse_kernels.product(width), rows, *arrays, NOTHING if onto is None else _array(onto))
     return out
 
 

@@ -27,13 +27,13 @@ def _kept_runs(span: Span, csr: Csr, key: int, threshold: int) -> ndarray:
 
 @cache
 def product(width: int) -> Kernel:
-    """Its gradient is the product with the transposed matrix."""
+    """Its gradient is the product with the transposed matrix. `onto` may be empty, or have one row for all."""
 
     paired = 4 * width <= REGISTER_FLOATS  # with two sums, an addition need not wait for the last
 
     @kernel
-    def sparse_product(span: Span, csr: Csr, dense: ndarray, out: ndarray) -> None:
-        pointers, columns, values, _ = csr
+    def sparse_product(span: Span, csr: Csr, dense: ndarray, out: ndarray, onto: ndarray) -> None:
+        (pointers, columns, values, _), step = csr, width if onto.shape[1] > 1 else 0
         for replica in range(len(dense)):
             source, target = dense[replica], out[replica]
             for row in range(span[0], span[1]):
@@ -45,7 +45,10 @@ def product(width: int) -> Kernel:
                     other += values[uint(entry + 1)] * load(source, columns[uint(entry + 1)] * width, width)
                 for entry in range(rest, end):
                     total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
-                store(target, row * width, total + other)
+                total += other
+                if len(onto):
+                    total += load(onto, replica * onto.shape[1] * width + row * step, width)
+                store(target, row * width, total)
 
     return sparse_product
 

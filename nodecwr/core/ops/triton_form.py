@@ -144,7 +144,9 @@ class DenseProduct(Function):
         return x_grad, parts.sum(1), None, None, None
 
 
-sparse_product = SparseProduct.apply
+def sparse_product(sparse: SparseRows, dense: Tensor, dropout: Dropout | None, onto: Tensor | None) -> Tensor:
+    out = SparseProduct.apply(sparse, dense, dropout)
+    return out if onto is None else out.add_(onto)
 
 
 def dense_products(
