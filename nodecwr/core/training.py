@@ -15,13 +15,15 @@ from nodecwr.core.objectives import smoothed
 from nodecwr.core.ops import adam_step, copy_replicas, native_view
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropouts
-from nodecwr.core.ops.tape import Tape
+from nodecwr.core.ops.tape import TAPE_BYTES, Tape
 from nodecwr.core.replay import Replay
 from nodecwr.core.stopping import Stopping
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.types import FloatArray, Scores, Task
 from nodecwr.core.views import Subgraphs, View
 from nodecwr.core.weights import Weights
+
+HELD_BYTES = 12  # by a tape, at least, for each hidden value: itself, its gradient and a layer's term
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,9 @@ class Batch:
         moments = list(self.momenta.values()), list(self.variances.values())
         self.adam = Adam(trained, *moments, self.step, self.config.lr, self.config.weight_decay)
         self.best_and_current = [list(map(native_view, own.values())) for own in (self.best_weights, self.weights)]
-        self.tape = Tape() if self.subgraphs.device.type == "cpu" and not self.config.plugins() else None
+        backbone, ours = self.config.backbone, self.subgraphs.device.type == "cpu" and not self.config.plugins()
+        hidden = len(self.keys) * len(self.subgraphs.train.nodes) * backbone.width * backbone.hidden_layers
+        self.tape = Tape() if ours and HELD_BYTES * hidden <= TAPE_BYTES else None
 
     def epoch(self) -> None:
         objective, value = self.tape.run(self._learn_and_validate) if self.tape else self._learn_and_validate()
