@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from nodecwr.api import plan_sweep
-from nodecwr.experiment.fit_store import FitStore, StoredFit, digest
-from nodecwr.experiment.manifest import CellRecord, Manifest, PlannedCell, PlanRecord
-from nodecwr.experiment.plan import Cell
 from nodecwr.experiment.results import Sweep, result_row
+from nodecwr.experiment.space.plan import Cell
+from nodecwr.experiment.store.fits import FitStore, StoredFit, digest
+from nodecwr.experiment.store.manifest import CellRecord, Manifest, PlannedCell, PlanRecord
 
 CLASSES = 7
 DIVERGED = StoredFit("diverged", 1, 0, 0.1, arrays={"curve": np.zeros((1, 2), np.float32)})

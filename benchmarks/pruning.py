@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 
 from nodecwr.api import plan_sweep
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.runner import Runner
-from nodecwr.experiment.sources import find_sources
-from nodecwr.experiment.space_files import parse_overrides
+from nodecwr.experiment.space.data_sources import find_sources
+from nodecwr.experiment.space.files import parse_overrides
 
 
 def search(space: str, keys: dict[str, Any]) -> dict[str, float]:

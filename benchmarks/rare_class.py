@@ -17,8 +17,8 @@ import pandas as pd
 
 import nodecwr
 from nodecwr.classifier import ChangedGraphWarning
-from nodecwr.classifier.reasons import Explainer
 from nodecwr.core.types import Scores
+from nodecwr.diagnostics.reasons import Explainer
 from nodecwr.rules import CertifiedRule
 from nodecwr.rules.rule import Evidence
 

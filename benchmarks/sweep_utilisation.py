@@ -11,7 +11,7 @@ from time import perf_counter
 
 import pandas as pd
 
-from nodecwr.experiment.resources import this_machine
+from nodecwr.experiment.executors.resources import this_machine
 from nodecwr.experiment.results import load_sweep
 
 

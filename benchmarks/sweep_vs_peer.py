@@ -15,7 +15,7 @@ from typing import Any
 
 from sweep_utilisation import timed_sweep
 
-from nodecwr.experiment.resources import Resources, this_machine
+from nodecwr.experiment.executors.resources import Resources, this_machine
 
 FITS = 100
 
@@ -36,8 +36,8 @@ def peer_sweep(fits: int, epochs: int) -> float:
     from nodecwr.data.encoding import Encoding
     from nodecwr.data.load import load_graph
     from nodecwr.data.splits import SplitConfig, make_split
-    from nodecwr.experiment.cluster import private_ray
-    from nodecwr.experiment.scratch import marks, scratch_folder
+    from nodecwr.experiment.executors.cluster import private_ray
+    from nodecwr.experiment.executors.scratch import marks, scratch_folder
     from nodecwr.tracking.store import QUIET
 
     cora = load_graph("cora")

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import nodecwr
 from nodecwr.cli.arguments import key_values
-from nodecwr.experiment.space_files import parse_overrides
+from nodecwr.experiment.space.files import parse_overrides
 from nodecwr.tracking.tracker import Tracker
 
 

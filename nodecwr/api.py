@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from nodecwr.errors import NodecwrError
-from nodecwr.experiment.manifest import check_name
-from nodecwr.experiment.plan import Plan, make_plan
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.executors.schedule import SweepProgress
 from nodecwr.experiment.results import Sweep
 from nodecwr.experiment.runner import Runner
-from nodecwr.experiment.schedule import SweepProgress
-from nodecwr.experiment.sources import find_sources, name_graphs
-from nodecwr.experiment.space_files import find_space, read_document
+from nodecwr.experiment.space.data_sources import find_sources, name_graphs
+from nodecwr.experiment.space.files import find_space, read_document
+from nodecwr.experiment.space.plan import Plan, make_plan
+from nodecwr.experiment.store.manifest import check_name
 from nodecwr.tracking.tracker import Tracker
 
 MOST_CELLS_NAMED = 20

@@ -12,7 +12,7 @@ import nodecwr
 from nodecwr.cli import main
 from nodecwr.core import probe
 from nodecwr.errors import InputError
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from tests.accounts import QUICK, QUICK_KEYS, write_accounts
 from tests.core.forms import HAS_GPU, needs_gpu
 from tests.experiment.support import GRID, furnish, runner_for

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import model_folder
 from nodecwr.classifier.ledger import Ledger
@@ -21,6 +20,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.probe import choose_device
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import folded
+from nodecwr.diagnostics.drift import Profile
 from nodecwr.errors import InputError
 from nodecwr.rules import RULE_KEYS
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nodecwr.classifier.sampling import Sampling, class_weights
 from nodecwr.core.types import BoolArray, FloatArray
+from nodecwr.diagnostics.sampling import Sampling, class_weights
 from nodecwr.metrics import LEVEL, Interval, mean_interval, proportion_interval
 from nodecwr.rules.protocol import Graded
 from nodecwr.rules.rule import Decisions, Rule

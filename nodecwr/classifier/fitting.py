@@ -10,7 +10,6 @@ import numpy as np
 from nodecwr.classifier import inspection
 from nodecwr.classifier.aims import RULE_KEYS, for_class, rule_for
 from nodecwr.classifier.classifier import Classifier
-from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.review import Decided, doubtful_labels
@@ -21,6 +20,7 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.inductive import Induced
 from nodecwr.data.splits import Split, SplitConfig, in_folds, make_split, require_labels
+from nodecwr.diagnostics.drift import Profile
 from nodecwr.errors import InputError, unknown
 from nodecwr.learners import Learner, learner_for_fit, learner_keys
 from nodecwr.rules import Rule

@@ -7,10 +7,10 @@ from itertools import chain
 
 import numpy as np
 
-from nodecwr.classifier.leaks import telling_columns, telling_words
 from nodecwr.data.encoding import Encoding, listing
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
+from nodecwr.diagnostics.leaks import telling_columns, telling_words
 from nodecwr.rules.rule import Decisions, Rule
 
 MOST_CHECKED = 20_000  # labels, for columns that give them away

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from nodecwr.classifier.predictions import listed, named
-from nodecwr.classifier.reasons import Explainer
-from nodecwr.classifier.sampling import Sampling, check_sampling
 from nodecwr.classifier.scoring import TURNS, Inputs
 from nodecwr.classifier.storage import StoredModel
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import Features, FloatArray, IntArray, Labelled, Scores
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
+from nodecwr.diagnostics.reasons import Explainer
+from nodecwr.diagnostics.sampling import Sampling, check_sampling
 from nodecwr.rules.rule import Decisions, Threshold, probabilities
 
 SAMPLE = 200  # random nodes that join the listed ones, to tell which columns matter

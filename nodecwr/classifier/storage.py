@@ -18,13 +18,13 @@ import numpy as np
 import safetensors.numpy
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError, with_config
 
-from nodecwr.classifier.drift import Profile
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS, read_description
 from nodecwr.classifier.ledger import Ledger
-from nodecwr.classifier.sampling import Sampling
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.schema import NO_TABLES, Schema
+from nodecwr.diagnostics.drift import Profile
+from nodecwr.diagnostics.sampling import Sampling
 from nodecwr.errors import InputError
 from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.stored import StoredScorer

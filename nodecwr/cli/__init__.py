@@ -62,7 +62,7 @@ def _run(arguments: Sequence[str] | None) -> None:
     except CycloptsError:
         sys.exit(InputError.exit_code)
     except NodecwrError as error:
-        say(*str(error).split("\n"), file=sys.stderr)
+        say(*error.finding.with_flags().split("\n"), file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt as stop:
         sys.exit(TERMINATED if isinstance(stop, Terminated) else INTERRUPTED)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, Token
 
-from nodecwr.data.tables.options import TableOptions
+from nodecwr.data.readers.options import TableOptions
 from nodecwr.errors import InputError
 
 DEFAULT_OUT = Path("runs")

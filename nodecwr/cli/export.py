@@ -38,7 +38,7 @@ def export(
     from nodecwr.cli.model_output import write_model
     from nodecwr.experiment.results import load_sweep
     from nodecwr.experiment.retrain import retrain, select_row
-    from nodecwr.experiment.space_files import parse_overrides
+    from nodecwr.experiment.space.files import parse_overrides
 
     keep_freed_memory()
     check_destination(to, overwrite)

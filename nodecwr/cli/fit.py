@@ -110,6 +110,6 @@ def _announce(understood: Sequence[str], cautions: Sequence[str]) -> None:
 def _typed(texts: dict[str, str]) -> dict[str, object]:
     """Our own keys know their types. A plug-in's are read as YAML, as in a sweep."""
     from nodecwr.core.settings import is_plugins_key
-    from nodecwr.experiment.space_files import parse_overrides
+    from nodecwr.experiment.space.files import parse_overrides
 
     return texts | parse_overrides({key: text for key, text in texts.items() if is_plugins_key(key, texts)})

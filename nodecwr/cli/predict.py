@@ -49,7 +49,7 @@ def predict(
     from nodecwr.classifier.summary import tally_line
     from nodecwr.cli.model_output import output, told_changes
     from nodecwr.data.load import load_graph
-    from nodecwr.data.tables.finding import inputs_of
+    from nodecwr.data.readers.finding import inputs_of
     from nodecwr.files import write_table
 
     text_model = [Path(tables.text_model)] if tables.text_model else []

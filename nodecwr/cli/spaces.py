@@ -9,7 +9,7 @@ def spaces(name: str | None = None, /) -> None:
     name
         The space to print.
     """
-    from nodecwr.experiment.space_files import find_space, read_document, shipped_spaces
+    from nodecwr.experiment.space.files import find_space, read_document, shipped_spaces
 
     if name:
         print(find_space(name).read_text(encoding="utf-8"), end="")

@@ -16,8 +16,8 @@ from nodecwr.core.malloc import keep_freed_memory
 from nodecwr.reporting.wording import counted
 
 if TYPE_CHECKING:
-    from nodecwr.experiment.plan import Plan
     from nodecwr.experiment.results import Sweep
+    from nodecwr.experiment.space.plan import Plan
 
 
 def sweep(
@@ -65,9 +65,9 @@ def sweep(
         An MLflow server. By default MLFLOW_TRACKING_URI, or else OUT/mlflow.db.
     """
     from nodecwr import api
-    from nodecwr.experiment.sources import find_sources
-    from nodecwr.experiment.space import DEFAULT_DATA
-    from nodecwr.experiment.space_files import parse_overrides
+    from nodecwr.experiment.space.data_sources import find_sources
+    from nodecwr.experiment.space.definition import DEFAULT_DATA
+    from nodecwr.experiment.space.files import parse_overrides
 
     keep_freed_memory()
     overrides = parse_overrides(key_values([*keys, *([] if data is None else [f"data={data}"])]))

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
+from nodecwr.findings import with_flags
+
 
 def say(*lines: str, file: TextIO | None = None) -> None:
-    """Print lines with their control characters spelled out."""
-    for line in lines:
+    """Print lines with their control characters spelled out, and findings worded with flags."""
+    for line in map(with_flags, lines):
         print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), file=file, flush=True)
 
 

@@ -10,10 +10,10 @@ from nodecwr.data import graph
 from nodecwr.data.benchmarks import NAMES, read_benchmark
 from nodecwr.data.demo import DEMO, demo_tables
 from nodecwr.data.npz import read_npz
+from nodecwr.data.readers.opening import read_files, read_frames
+from nodecwr.data.readers.options import TableOptions
+from nodecwr.data.readers.sources import Frame
 from nodecwr.data.schema import Schema
-from nodecwr.data.tables.opening import read_files, read_frames
-from nodecwr.data.tables.options import TableOptions
-from nodecwr.data.tables.sources import Frame
 from nodecwr.errors import InputError, unknown
 
 
@@ -46,7 +46,7 @@ class Graph(graph.Graph):
     @classmethod
     def from_networkx(cls, graph: Any, *, expected: Schema | None = None, **options: Any) -> Self:
         """From any networkx graph, whose attributes are columns. The keywords, such as `label`, are as for frames."""
-        from nodecwr.data.tables.networks import tables_of  # imports networkx
+        from nodecwr.data.readers.networks import tables_of  # imports networkx
 
         nodes, edges = tables_of(graph)
         edges, features = options.pop("edges", edges), options.pop("features", None)

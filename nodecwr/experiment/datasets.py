@@ -8,8 +8,8 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.inductive import Induced
 from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
-from nodecwr.experiment.fit_store import digest
-from nodecwr.experiment.parcel import Parcel
+from nodecwr.experiment.executors.plugin_payload import Parcel
+from nodecwr.experiment.store.fits import digest
 from nodecwr.experiment.trial import Inputs, Problem
 
 

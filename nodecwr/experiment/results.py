@@ -11,9 +11,9 @@ import pandas as pd
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.figures import FIGURES, measure
-from nodecwr.experiment.fit_store import FitStore, StoredFit
-from nodecwr.experiment.manifest import CellRecord, Manifest, MissingFit, SearchRecord, SplitRecord
-from nodecwr.experiment.node_sets import HELD_OUT, NodeSets, unpack
+from nodecwr.experiment.store.fits import FitStore, StoredFit
+from nodecwr.experiment.store.manifest import CellRecord, Manifest, MissingFit, SearchRecord, SplitRecord
+from nodecwr.experiment.store.node_sets import HELD_OUT, NodeSets, unpack
 from nodecwr.files import write_csv
 from nodecwr.rules import RULE_KEYS, RULES
 from nodecwr.rules.rule import Decisions, Rule, Threshold

@@ -12,12 +12,12 @@ from nodecwr.core.types import Progress
 from nodecwr.data.load import load_again
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.code_hash import training_code_hash
 from nodecwr.experiment.datasets import Dataset
-from nodecwr.experiment.fit_store import fit_hash
-from nodecwr.experiment.keys import SPLIT_KEYS, among, canonical_name, training_keys
 from nodecwr.experiment.results import RULE_COLUMNS, RULE_VALUES, Sweep, rule_of
-from nodecwr.experiment.sources import IN_MEMORY, is_function, read_source
+from nodecwr.experiment.space.data_sources import IN_MEMORY, is_function, read_source
+from nodecwr.experiment.space.keys import SPLIT_KEYS, among, canonical_name, training_keys
+from nodecwr.experiment.store.code_hash import training_code_hash
+from nodecwr.experiment.store.fits import fit_hash
 from nodecwr.learners import learner_from_keys
 from nodecwr.rules import RULES
 

@@ -11,11 +11,19 @@ import numpy as np
 
 from nodecwr.data.split_strategies import published_splits
 from nodecwr.errors import InputError
-from nodecwr.experiment.cluster import connected
-from nodecwr.experiment.code_hash import modules_used, plugin_hash
 from nodecwr.experiment.datasets import Dataset
-from nodecwr.experiment.fit_store import FitStore, StoredFit, digest
-from nodecwr.experiment.manifest import (
+from nodecwr.experiment.executors.cluster import connected
+from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.executors.schedule import Schedule, SeedResult, SweepProgress
+from nodecwr.experiment.executors.tuner import run_on_tune
+from nodecwr.experiment.results import CellResult, Sweep, TrialResult, result_row
+from nodecwr.experiment.space.data_sources import Sources, read_source
+from nodecwr.experiment.space.plan import Cell, Plan
+from nodecwr.experiment.space.sections import Keys
+from nodecwr.experiment.space.winners import write_winners
+from nodecwr.experiment.store.code_hash import modules_used, plugin_hash
+from nodecwr.experiment.store.fits import FitStore, StoredFit, digest
+from nodecwr.experiment.store.manifest import (
     CellRecord,
     Manifest,
     MissingFit,
@@ -25,20 +33,12 @@ from nodecwr.experiment.manifest import (
     SplitRecord,
     make_folder,
 )
-from nodecwr.experiment.node_sets import pack
-from nodecwr.experiment.plan import Cell, Plan
-from nodecwr.experiment.resources import Resources
-from nodecwr.experiment.results import CellResult, Sweep, TrialResult, result_row
-from nodecwr.experiment.schedule import Schedule, SeedResult, SweepProgress
-from nodecwr.experiment.sections import Keys
-from nodecwr.experiment.sources import Sources, read_source
+from nodecwr.experiment.store.node_sets import pack
 from nodecwr.experiment.trial import run_job
-from nodecwr.experiment.tuner import run_on_tune
-from nodecwr.experiment.winners import write_winners
 from nodecwr.rules.sureness import sureness
 
 if TYPE_CHECKING:
-    from nodecwr.experiment.search import Search, Trial
+    from nodecwr.experiment.space.search import Search, Trial
 
 
 class Runner:
@@ -86,7 +86,7 @@ class Runner:
             logging.getLogger(__name__).warning(note)
         for grid_cell, cell in self._grid.items():
             if self.plan.space.tune:
-                from nodecwr.experiment.search import Search
+                from nodecwr.experiment.space.search import Search
 
                 hear = partial(self._end_trial, grid_cell), partial(self._end_search, grid_cell)
                 Search(cell, self.plan.space.tune, self.schedule, *hear)

@@ -9,13 +9,13 @@ import numpy as np
 
 from nodecwr.core.types import Scores
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment.code_hash import training_code_hash
 from nodecwr.experiment.datasets import Dataset
+from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.figures import val_figures
-from nodecwr.experiment.keys import canonical_name
-from nodecwr.experiment.plan import Cell, make_plan
-from nodecwr.experiment.resources import Resources
-from nodecwr.experiment.sources import find_sources, name_graphs, read_source
+from nodecwr.experiment.space.data_sources import find_sources, name_graphs, read_source
+from nodecwr.experiment.space.keys import canonical_name
+from nodecwr.experiment.space.plan import Cell, make_plan
+from nodecwr.experiment.store.code_hash import training_code_hash
 from nodecwr.experiment.trial import Job, run_job
 from nodecwr.learners.network import Network
 

@@ -13,10 +13,10 @@ from nodecwr.core.passes import part_of
 from nodecwr.core.probe import gpu_works
 from nodecwr.core.types import IntArray, Labelled, Progress, Task
 from nodecwr.errors import NodecwrError
-from nodecwr.experiment.code_hash import running
-from nodecwr.experiment.fit_store import StoredFit
-from nodecwr.experiment.parcel import Parcel
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.plugin_payload import Parcel
+from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.store.code_hash import running
+from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.learners import learner_from_keys
 from nodecwr.learners.learner import Fit
 from nodecwr.learners.seeds import fit_seeds

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops.compile import kernel
-from nodecwr.core.spread import spread
+from nodecwr.core.sparse_product import spread
 from nodecwr.core.types import FloatArray, IntArray
 
 MOST_KEPT, COMPONENTS = 64, 48

@@ -10,7 +10,7 @@ from pydantic import Field
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
-from nodecwr.core.spread import spread
+from nodecwr.core.sparse_product import spread
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart
 

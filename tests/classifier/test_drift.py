@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodecwr.classifier import ChangedGraphWarning, fit, load_model
-from nodecwr.classifier.drift import ColumnProfile
 from nodecwr.data.demo import demo_tables
 from nodecwr.data.load import Graph, load_graph
+from nodecwr.diagnostics.drift import ColumnProfile
 from nodecwr.errors import InputError
 from tests.accounts import QUICK
 from tests.classifier.test_storage import FIXTURES

@@ -13,11 +13,11 @@ import pandas as pd
 import psutil
 import pytest
 
-from nodecwr.experiment.plan import make_plan
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.runner import Runner
-from nodecwr.experiment.sources import find_sources
-from nodecwr.experiment.space_files import write_document
+from nodecwr.experiment.space.data_sources import find_sources
+from nodecwr.experiment.space.files import write_document
+from nodecwr.experiment.space.plan import make_plan
 
 HANG_SECONDS = 240
 UNSHARE = "unshare", "--map-root-user"

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from nodecwr.experiment.cluster import PRIVATE, QUIET
+from nodecwr.experiment.executors.cluster import PRIVATE, QUIET
+from nodecwr.experiment.executors.scratch import marks, scratch_folder
 from nodecwr.experiment.results import load_sweep
-from nodecwr.experiment.scratch import marks, scratch_folder
 from tests.experiment.support import Command, wait_until, waiting_workers
 from tests.tracking.helpers import unused_port
 

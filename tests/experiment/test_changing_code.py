@@ -109,7 +109,7 @@ def test_a_loss_that_is_redefined_in_training_stores_nothing(cell):
 PROGRAM = f"""
 import json, pathlib, torch
 from torch_geometric.nn import MessagePassing
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from tests.experiment.support import GRID, run, runner_for
 
 class Net(MessagePassing):

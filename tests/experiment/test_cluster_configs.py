@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from nodecwr.cli import main
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 
 ROOT = Path(__file__).parents[2]
 AMI = "ami-0123456789abcdef0"

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from nodecwr.experiment.code_hash import users_files
+from nodecwr.experiment.store.code_hash import users_files
 
 FILES = {
     "lab/__init__.py": "from .settings import POWER\n",
@@ -37,7 +37,7 @@ def test_a_plugin_depends_on_the_files_that_it_imports_and_on_no_others(project)
 def test_editing_a_file_that_a_plugin_imports_changes_the_hash(project):
     def code_hash():
         program = (
-            "from nodecwr.experiment.code_hash import training_code_hash\n"
+            "from nodecwr.experiment.store.code_hash import training_code_hash\n"
             "from nodecwr.learners import learner_from_keys\n"
             "print(training_code_hash(learner_from_keys({'loss': 'lab.losses:focal'})))"
         )

@@ -12,7 +12,7 @@ from nodecwr.api import IncompleteSweep
 from nodecwr.cli import main
 from nodecwr.errors import InputError
 from nodecwr.experiment import runner
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from tests.experiment.support import GRID, SEARCH, run
 
 

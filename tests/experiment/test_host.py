@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import nodecwr
-from nodecwr.experiment.scratch import LOCKED, PREFIX, marks, scratch_folder
+from nodecwr.experiment.executors.scratch import LOCKED, PREFIX, marks, scratch_folder
 from tests.experiment.support import HANG_SECONDS, has_namespaces, namespace
 
 SWEEP_AND_REGISTER = """

@@ -13,8 +13,8 @@ import nodecwr
 from nodecwr import api
 from nodecwr.cli import main
 from nodecwr.errors import InputError
-from nodecwr.experiment.plan import make_plan
 from nodecwr.experiment.retrain import retrain
+from nodecwr.experiment.space.plan import make_plan
 from nodecwr.learners import learner_from_keys
 from tests.experiment.support import GRID, SEARCH, run, tiny_graph
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from nodecwr.experiment.executors.scratch import MARK, scratch_folder
 from nodecwr.experiment.results import load_sweep
-from nodecwr.experiment.scratch import MARK, scratch_folder
 from tests.experiment.support import (
     GRID,
     SEARCH,

@@ -8,7 +8,7 @@ import pytest
 
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment import trial
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.results import load_sweep
 from tests.experiment.support import GRID, assert_same_results, run, runner_for, stored_files, tiny_graph
 

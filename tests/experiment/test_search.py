@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from nodecwr.errors import InputError
-from nodecwr.experiment.resources import Resources
-from nodecwr.experiment.space_files import read_document
+from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.space.files import read_document
 from nodecwr.experiment.trial import run_job
 from tests.experiment.support import SEARCH, assert_same_results, run, runner_for, tiny_graph
 

@@ -10,7 +10,7 @@ from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment import trial
 from nodecwr.experiment.results import load_sweep
 from nodecwr.experiment.retrain import retrain
-from nodecwr.experiment.space_files import read_document
+from nodecwr.experiment.space.files import read_document
 from nodecwr.reporting.sweep_report import write_report
 from tests.experiment.support import GRID, SEARCH, run, tiny_graph
 

@@ -8,7 +8,7 @@ import pytest
 
 from nodecwr.api import plan_sweep
 from nodecwr.cli import main
-from nodecwr.experiment.space_files import read_document, shipped_spaces
+from nodecwr.experiment.space.files import read_document, shipped_spaces
 from nodecwr.learners import learner_for_fit
 
 LAUNCHERS = Path(__file__).parents[2] / "sweeps"

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from nodecwr.cli.arguments import key_values
 from nodecwr.errors import InputError
-from nodecwr.experiment.plan import make_plan
-from nodecwr.experiment.space_files import parse_overrides, read_document
+from nodecwr.experiment.space.files import parse_overrides, read_document
+from nodecwr.experiment.space.plan import make_plan
 from tests.experiment.support import SEARCH
 
 CASES = """

@@ -9,10 +9,10 @@ import pytest
 
 import nodecwr
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment.cluster import private_ray
 from nodecwr.experiment.datasets import Dataset
-from nodecwr.experiment.resources import Resources
-from nodecwr.experiment.scratch import scratch_folder
+from nodecwr.experiment.executors.cluster import private_ray
+from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.executors.scratch import scratch_folder
 from nodecwr.experiment.trainable import train_one
 from tests.experiment.support import HANG_SECONDS, run, tiny_graph
 

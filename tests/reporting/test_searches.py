@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from nodecwr.api import plan_sweep
-from nodecwr.experiment.resources import Resources
+from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.runner import Runner
-from nodecwr.experiment.sources import find_sources
+from nodecwr.experiment.space.data_sources import find_sources
 from nodecwr.reporting.sweep_report import sweep_page
 from tests.reporting.conftest import blocks
 

@@ -1,0 +1,1 @@
+"""Diagnostics tell a user when not to trust a model, and why it decided as it did."""
