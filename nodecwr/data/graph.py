@@ -31,6 +31,7 @@ class Graph:
         train_mask, val_mask, test_mask: (nodes,), or (nodes, splits) for several published splits.
         extra: (nodes,), true for labels that were picked, not drawn. They train, and enter no estimate.
         node_ids: by default the row numbers.
+        ids_are_positions: whether the ids say nothing but each node's row. By default, true without `node_ids`.
         class_names: by default the class numbers, as text.
         feature_names: names for the columns of a sparse `x`, by which another graph's are matched.
         columns: a table's feature columns by name, each a float array or a `pandas.Categorical`.
@@ -54,6 +55,7 @@ class Graph:
         extra: Any = None,
         name: str = "",
         node_ids: Any = None,
+        ids_are_positions: bool | None = None,
         class_names: Sequence[str] | None = None,
         feature_names: Sequence[str] | None = None,
         columns: Mapping[str, Column] | None = None,
@@ -69,6 +71,7 @@ class Graph:
         self.feature_names = feature_names
         self.schema = schema
         self.notes = tuple(notes)
+        self.ids_are_positions = node_ids is None if ids_are_positions is None else ids_are_positions
         self.edges_given = edge_index is not None
         try:
             self.columns = {str(key): as_column(key, column) for key, column in (columns or {}).items()}

@@ -25,7 +25,7 @@ class Graph(graph.Graph):
         """From a `torch_geometric.data.Data`, whose edges keep their direction. `names` go to `Graph`."""
         from nodecwr.data.pyg import read_pyg  # imports torch
 
-        return cls(**read_pyg(data) | names)
+        return cls(**read_pyg(data) | {"ids_are_positions": "node_ids" not in names} | names)
 
     @classmethod
     def from_pandas(

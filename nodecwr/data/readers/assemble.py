@@ -33,6 +33,7 @@ def assemble(
     nodes.require_named([*edges.values(), *filter(None, [link_table])])
     parts = {"node_ids": nodes.ids.to_pandas().array, "columns": nodes.columns, "vectors": nodes.vectors}
     parts |= nodes.labelling
+    parts["ids_are_positions"] = nodes.ids_are_positions()
     schema = Schema(
         id=nodes.id_name,
         label=nodes.label_name,

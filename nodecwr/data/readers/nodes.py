@@ -155,6 +155,15 @@ class Nodes:
             cells, wanted = words, wanted or ColumnType("text", asked=True)
         self.columns[name], self.types[name] = read_column(table, at, cells, wanted, self.options.decimal)
 
+    def ids_are_positions(self) -> bool:
+        """Return whether the ids only count the rows: made up here, in a column without a name, or GraphML's n0, n1."""
+        if self.id_name is None:
+            return True
+        if self.id_name and not self.table.id_name:
+            return False
+        prefix = "n" if self.table.id_name else ""
+        return self.ids.cast(pa.string()).to_pylist() == [f"{prefix}{row}" for row in range(len(self.ids))]
+
     def positions(self, keys: pa.ChunkedArray) -> pa.ChunkedArray:
         """The row of each id in `keys`, or null."""
         if keys.type == self.ids.type:
