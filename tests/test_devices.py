@@ -1,6 +1,7 @@
 """Choosing a device, through the commands and Python."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,9 @@ PREDICT = ["predict", "model", "bank", "--out", "again.csv"]
 def in_a_users_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(furnish(tmp_path))
     write_accounts(tmp_path / "bank")
-    probe.gpu_fault.cache_clear()
+    probe._try_gpu.cache_clear()
     yield
-    probe.gpu_fault.cache_clear()
+    probe._try_gpu.cache_clear()
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_the_cpu_is_chosen_without_trying_the_card(unusable_card, caplog):
     main([*FIT, "--device", "cpu"])
     main([*PREDICT, "--device", "cpu"])
     sweep(inline=True, gpus_per_trial=0)
-    assert not caplog.messages and not probe.gpu_fault.cache_info().currsize
+    assert not caplog.messages and not probe._try_gpu.cache_info().currsize
 
 
 @pytest.mark.parametrize("error", [0, 0.01, np.nan])
@@ -80,6 +81,23 @@ def test_a_card_must_agree_with_the_cpu(error, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(probe, "_learning_curve", lambda device: curve + (error if device == probe.GPU else 0))
     assert probe.choose_device(None) == ("cpu" if error else "cuda")
+
+
+def test_a_forked_process_tries_the_card_again(monkeypatch):
+    parent, curve = os.getpid(), np.ones((4, 2))
+
+    def learning_curve(device):
+        if device == probe.GPU and os.getpid() != parent:
+            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+        return curve
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(probe, "_learning_curve", learning_curve)
+    assert probe.choose_device(None) == "cuda"
+    monkeypatch.setattr(os, "getpid", lambda: parent + 1)
+    assert probe.choose_device(None) == "cpu"
+    with pytest.raises(InputError, match="forked subprocess"):
+        probe.choose_device("cuda")
 
 
 def test_an_unknown_device_is_named():

@@ -1,6 +1,7 @@
-"""Choosing the device. A card that torch counts may still have too old a driver or chip, so it is tried first."""
+"""The choice of a device. A card that torch counts may have too old a driver or chip, so it is tried first."""
 
 import logging
+import os
 import warnings
 from functools import cache
 from typing import get_args
@@ -16,48 +17,86 @@ from nodecwr.core.training import Replica, train
 from nodecwr.core.types import FloatArray, Labelled, Task
 from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError, unknown
+from nodecwr.findings import Finding
 
-NODES, FEATURES, CLASSES, EPOCHS = 48, 32, 3, 4
-TOLERANCE = 1e-3
+# The trial run is only large enough to launch every kind of kernel. Its sizes were set by judgement.
+TRIAL_NODES = 48
+TRIAL_FEATURES = 32
+TRIAL_CLASSES = 3
+TRIAL_EPOCHS = 4
+TOLERANCE = 1e-3  # by judgement: well above the rounding of four epochs, and well below what a wrong kernel does
 
 
 def choose_device(asked: str | None) -> Device:
-    """By default the GPU if it works, and otherwise the CPU. A GPU that was asked for must work."""
+    """Return the device to use. By default that is the GPU if it works, and otherwise the CPU.
+
+    Raises:
+        InputError: If the name is unknown, or if the GPU was asked for and does not work.
+    """
     if asked not in (None, *get_args(Device)):
         raise unknown("device", asked, get_args(Device))
-    if asked == "cuda" and (fault := gpu_fault()):
-        raise InputError(f"Cannot use the GPU: {fault}")
-    return "cuda" if asked != "cpu" and torch.cuda.device_count() and gpu_works() else "cpu"
+    if asked == "cpu":
+        return "cpu"
+    if asked == "cuda":
+        fault = gpu_fault()
+        if fault:
+            raise InputError.of("gpu_unusable", "Cannot use the GPU: {fault}", fault=fault)
+        return "cuda"
+    return "cuda" if torch.cuda.device_count() and gpu_works() else "cpu"
 
 
 def gpu_works() -> bool:
-    """For a caller that can do without it, and is then told why it must."""
-    if fault := gpu_fault():
-        logging.getLogger(__name__).warning(f"Using the CPU, because the GPU cannot be used: {fault}")
+    """Return whether the GPU can be used, and log the reason if it cannot."""
+    fault = gpu_fault()
+    if fault:
+        warning = Finding("cpu_instead_of_gpu", "Using the CPU, because the GPU cannot be used: {fault}", fault=fault)
+        logging.getLogger(__name__).warning(warning)
     return not fault
 
 
+def gpu_fault() -> Finding | None:
+    """Return the reason why this process cannot train on a GPU, or None if it can."""
+    return _try_gpu(os.getpid())
+
+
 @cache
-def gpu_fault() -> str | None:
-    """Why this process cannot train on a GPU, if it cannot. Dropout is the same everywhere, so curves must agree."""
+def _try_gpu(process_id: int) -> Finding | None:
+    """Train a tiny network on both devices. Dropout is the same on each, so their curves must agree.
+
+    The verdict is cached for each process, because CUDA does not survive a fork.
+    """
     if not torch.cuda.device_count():
-        return f"torch {torch.__version__} sees none."
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as hints, arithmetic(1):
+        return Finding("no_gpu", "torch {version} sees none.", version=torch.__version__)
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as torch_warnings, arithmetic(1):
         try:
-            on_gpu = _learning_curve(GPU)
-        except Exception as error:  # torch, the driver, Triton and the C compiler each have their own
-            # torch explains an unsupported chip in a warning, and then fails with less to go on.
-            reasons = [str(error).strip().partition("\n")[0], *(str(hint.message) for hint in hints[:1])]
-            return " ".join(f"{type(error).__name__}: {' '.join(reasons)}".split())
-        on_cpu = _learning_curve(CPU)
-    agree = on_gpu.shape == on_cpu.shape and np.allclose(on_gpu, on_cpu, TOLERANCE, TOLERANCE)
-    return None if agree else "a trial run on it disagreed with the CPU."
+            gpu_curve = _learning_curve(GPU)
+        except Exception as error:  # torch, the driver, Triton and the C compiler each have their own classes
+            return _failed_trial(error, torch_warnings)
+        cpu_curve = _learning_curve(CPU)
+    if gpu_curve.shape == cpu_curve.shape and np.allclose(gpu_curve, cpu_curve, rtol=TOLERANCE, atol=TOLERANCE):
+        return None
+    return Finding("gpu_disagrees", "a trial run on it disagreed with the CPU.")
+
+
+def _failed_trial(error: Exception, torch_warnings: list[warnings.WarningMessage]) -> Finding:
+    reason = str(error).strip().partition("\n")[0]
+    if torch_warnings:  # torch explains an unsupported chip in a warning, and then fails with a vaguer error
+        reason += f" {torch_warnings[0].message}"
+    on_one_line = " ".join(reason.split())
+    return Finding("gpu_trial_failed", "{error_class}: {reason}", error_class=type(error).__name__, reason=on_one_line)
 
 
 def _learning_curve(device: torch.device) -> FloatArray:
-    """The default network on sparse features, which takes every kind of kernel."""
-    random, config = np.random.default_rng(0), TrainConfig(max_epochs=EPOCHS)
-    x = csr_array(random.standard_normal((NODES, FEATURES), np.float32).clip(0))
-    graph = GraphArrays(x, random.integers(NODES, size=(2, 4 * NODES)))
-    task = Task(0, CLASSES, *(Labelled(nodes, nodes % CLASSES) for nodes in np.split(np.arange(NODES), 2)))
-    return train(config, Subgraphs.of(graph, config, [task], device), [Replica(task, 0)], lambda epochs: None)[0].curve
+    """Train the default network on sparse features, which takes every kind of kernel."""
+    rng = np.random.default_rng(0)
+    x = csr_array(rng.standard_normal((TRIAL_NODES, TRIAL_FEATURES), np.float32).clip(min=0))
+    edge_index = rng.integers(TRIAL_NODES, size=(2, 4 * TRIAL_NODES))
+    train_nodes, val_nodes = np.split(np.arange(TRIAL_NODES), 2)
+    train_labels = Labelled(train_nodes, train_nodes % TRIAL_CLASSES)
+    val_labels = Labelled(val_nodes, val_nodes % TRIAL_CLASSES)
+    task = Task(0, TRIAL_CLASSES, train_labels, val_labels)
+
+    config = TrainConfig(max_epochs=TRIAL_EPOCHS)
+    subgraphs = Subgraphs.of(GraphArrays(x, edge_index), config, [task], device)
+    (trained,) = train(config, subgraphs, [Replica(task, 0)], lambda epochs: None)
+    return trained.curve

@@ -1,51 +1,61 @@
-"""Jobs that release the GIL, side by side."""
+"""A pool for jobs that release the GIL, such as training a network or a booster, with one progress bar for all."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from functools import partial
 from typing import TypeVar
 
+from nodecwr.core.devices import allowed_threads, thread_share
 from nodecwr.core.types import Progress
 
 Result = TypeVar("Result")
-Job = Callable[[int, Progress], Result]  # takes the number of threads that it may use
+Job = Callable[[int, Progress], Result]  # takes the number of threads that it may use, and where to report progress
 
 
 def side_by_side(jobs: Sequence[Job[Result]], threads: int, progress: Progress) -> list[Result]:
-    """Jobs of equal weight, which share out the threads."""
-    weighted = ((1 / len(jobs), job) for job in jobs)
-    return as_threads_come_free(weighted, min(threads, len(jobs)), threads, progress)
+    """Run jobs of equal size at the same time, on `threads` threads in all, and return their results in order."""
+    weighted_jobs = ((1 / len(jobs), job) for job in jobs)
+    return as_threads_come_free(weighted_jobs, min(threads, len(jobs)), threads, progress)
 
 
 def as_threads_come_free(
     jobs: Iterable[tuple[float, Job[Result]]], workers: int, threads: int, progress: Progress
 ) -> list[Result]:
-    """Each job comes with its share of the work. Drawing one may take memory, so none is drawn before it can start."""
-    done: dict[int, float] = {}
-    abandoned = threading.Event()
+    """Run up to `workers` jobs at a time, which split `threads` equally, and return their results in order.
+
+    Each job comes with its weight, which is its share of all the work. Making a job may take much memory, so none is
+    drawn from `jobs` until a worker is free.
+    """
+    threads = allowed_threads(threads)
+    workers = min(workers, threads)
+    work_done_by_job: dict[int, float] = {}
+    cancelled = threading.Event()
 
     def run(number: int, weight: float, job: Job[Result]) -> Result:
-        def hear(share: float) -> None:
-            if abandoned.is_set():
+        def report(share_done: float) -> None:
+            if cancelled.is_set():  # a thread cannot be killed, so this is where Ctrl-C reaches a job
                 raise InterruptedError
-            done[number] = weight * share
-            progress(min(1, sum(list(done.values()))))
+            work_done_by_job[number] = weight * share_done
+            progress(min(1, sum(work_done_by_job.copy().values())))
 
-        result = job(threads // workers, hear)
-        hear(1)
+        threads_per_job = threads // workers
+        with thread_share(threads_per_job):
+            result = job(threads_per_job, report)
+        report(1)
         return result
 
-    calls = (partial(run, number, *job) for number, job in enumerate(jobs))
     if workers == 1:
-        return [call() for call in calls]
+        return [run(number, weight, job) for number, (weight, job) in enumerate(jobs)]
+
     futures: list[Future[Result]] = []
-    with ThreadPoolExecutor(workers) as pool:
+    # The workers' settings also become torch's default for new threads. Leaving this share puts the caller's back.
+    with thread_share(threads // workers), ThreadPoolExecutor(workers) as pool:
         try:
-            for call in calls:
-                futures.append(pool.submit(call))
-                if len(busy := [future for future in futures if not future.done()]) == workers:
-                    wait(busy, return_when=FIRST_COMPLETED)
+            for number, (weight, job) in enumerate(jobs):
+                futures.append(pool.submit(run, number, weight, job))
+                unfinished = [future for future in futures if not future.done()]
+                if len(unfinished) == workers:
+                    wait(unfinished, return_when=FIRST_COMPLETED)
             return [future.result() for future in futures]
         finally:
-            abandoned.set()
+            cancelled.set()
