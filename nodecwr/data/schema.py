@@ -1,61 +1,100 @@
-"""How a graph was read from tables. A model stores this, and `predict` reads new tables by it."""
+"""A schema records how a graph was read from tables. A model stores it, and `predict` reads new tables by it."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-Mark = Literal[".", ","]
-Notation = Literal["plain", ".", ",", "date", "day first", "month first"]
+DecimalMark = Literal[".", ","]
+Notation = Literal["plain", ".", ",", "date", "day first", "month first", "duration"]
 
+MASKS = ("train_mask", "val_mask", "test_mask")
 MASK_OF_WORD = {
     **dict.fromkeys(("train", "training", "trn"), "train_mask"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "devel", "development"), "val_mask"),
     **dict.fromkeys(("test", "testing", "tst"), "test_mask"),
 }
-ID_LIKE = re.compile(r"(?i:(.*[\W_])?(u?u?id|index|idx|key)|unnamed: \d+)|.*[a-z]I[dD]|")  # a column's name
+# The names that columns of ids have, such as user_id, userId, index, "Unnamed: 0" or no name at all.
+ID_LIKE = re.compile(r"(?i:(.*[\W_])?(u?u?id|index|idx|key)|unnamed: \d+)|.*[a-z]I[dD]|")
 
 
 @dataclass(frozen=True)
 class ColumnType:
-    """What a column holds and how it is written, so that a model reads 1.250 and 01/02/2024 as its fit did."""
+    """A column's type says what it holds and how that is written, so that 1.250 or 01/02/2024 is read as in the fit."""
 
     kind: Literal["number", "category", "text", "vector"]
     notation: Notation | None = None
-    """The decimal mark of numbers, or the form of dates. None where that is not on record."""
+    """The decimal mark of numbers, or that they were written as dates or durations. None if that is not on record."""
     assumed: bool = False
-    """Nothing showed that a point, as in 1.250, is the decimal mark."""
-    table_mark: Mark | None = None
-    """The mark that its table's numbers showed."""
+    """Whether the point in a number such as 1.250 was taken for the decimal mark, though nothing showed it."""
+    table_mark: DecimalMark | None = None
+    """The decimal mark that the numbers of the whole table showed."""
     asked: bool = False
-    """An option named the kind."""
+    """Whether the kind is settled, by an option or by the cells being lists of tags, so that encoders must keep it."""
 
     @property
     def is_date(self) -> bool:
+        """Whether the numbers are seconds since 1970."""
         return self.notation in ("date", "day first", "month first")
+
+    @property
+    def is_duration(self) -> bool:
+        """Whether the numbers are durations or times of day, in seconds."""
+        return self.notation == "duration"
 
 
 @dataclass(frozen=True)
 class EdgeLayout:
+    """An edge table's layout holds the names of its source and target columns, and the types of the others."""
+
     ends: tuple[str, str] | None
     columns: dict[str, ColumnType] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
+class ReadingRules:
+    """These rules decide what the same files mean. A model keeps the rules of its fit, and so keeps its answers.
+
+    The defaults are for a stored model that does not state a rule. A new fit has `RULES_OF_NEW_FITS`.
+    """
+
+    refuses_totals: bool = True
+    """Whether a row of totals in the node table is refused."""
+    refuses_measurements: bool = True
+    """Whether sparse features that look like a column for each measurement are refused."""
+    guesses_ends: bool = False
+    """Whether the first two columns of node ids are an edge's ends, even where other columns could be."""
+    converts_durations: bool = False
+    """Whether typed durations and times of day become seconds, or else stay in the unit that the file stores."""
+    follows_metadata: bool = False
+    """Whether Parquet's index, partitions and timestamps, and GraphML's keys, mean what their writers meant."""
+    blanks_unknown_keys: bool = False
+    """Whether a key such as "unknown" joins no nodes, as is always so for NA."""
+
+
+RULES_OF_NEW_FITS = ReadingRules(converts_durations=True, follows_metadata=True, blanks_unknown_keys=True)
+
+
+@dataclass(frozen=True)
 class Schema:
+    """A schema names the columns that have a role, gives the types of the others, and keeps the table options."""
+
     id: str | None
+    """The node table's column of ids. None if the ids are row numbers."""
     label: str | None
     directed: bool
     no_header: bool
+    """Whether the node table turned out to have no header."""
     has_edges: bool
     neighbour_features: bool
     ends: tuple[str, str] | None = None
+    """The source and target columns of the first edge table."""
     encoding: str = "utf-8"
     no_header_given: bool | None = None
-    """The option, where `no_header` is what the node table turned out to have."""
+    """The option `no_header`, as it was given."""
     unlabelled: tuple[str, ...] = ()
     merge_labels: bool = False
     columns: dict[str, ColumnType] = field(default_factory=dict)
-    """Of the node table. A model's schema has only those that it uses."""
+    """The node table's features. A model's schema has only those that it uses."""
     edge_tables: dict[str, EdgeLayout] = field(default_factory=dict)
     links: tuple[str, ...] = ()
     """The node table's columns of keys."""
@@ -63,21 +102,29 @@ class Schema:
     """The name of the link table's keys."""
     time: str | None = None
     text_model: str | None = None
-    """Only if an option names it: a model's encoder has its own."""
+    """The text model, only if an option names it: a model's encoder records its own."""
     feature_values: ColumnType = ColumnType("number")
+    """The type of the values of sparse features."""
+    rules: ReadingRules = ReadingRules()
     lenient: bool = False
-    """Of a version 1 model, whose tables are still read where a new fit would refuse them."""
+
+    def __post_init__(self) -> None:
+        if self.lenient:
+            rules = ReadingRules(refuses_totals=False, refuses_measurements=False, guesses_ends=True)
+            object.__setattr__(self, "rules", rules)
 
     @property
     def types(self) -> dict[str, ColumnType]:
-        """Of all tables, under the names that messages give them."""
-        edges = {name: own for table in self.edge_tables.values() for name, own in table.columns.items()}
-        return edges | self.columns | {"--features": self.feature_values}
+        """The types of all tables' columns, under the names that messages give them."""
+        types: dict[str, ColumnType] = {}
+        for layout in self.edge_tables.values():
+            types |= layout.columns
+        return types | self.columns | {"sparse features": self.feature_values}
 
 
 NO_TABLES = Schema(id=None, label=None, directed=False, no_header=False, has_edges=False, neighbour_features=False)
 
 
 def folded(name: str) -> str:
-    """A name without the differences that re-saving a table brings: letter case and word separators."""
+    """Return a name without the differences that saving a table again brings: letter case and word separators."""
     return re.sub(r"[\s_]+", " ", name.strip().casefold())

@@ -64,7 +64,7 @@ def assemble(
     listed_keys = table_keys(link_table, nodes) if link_table else {}
     parts["keys"] = column_keys(nodes) | listed_keys
     schema = replace(schema, links=tuple(nodes.key_cells), link_table=next(iter(listed_keys), None))
-    if not (fitted and fitted.lenient):
+    if not fitted or fitted.rules.refuses_totals:
         refuse_totals(nodes, listed)
     if features:
         parts["x"], parts["feature_names"], values = read_features(features, nodes)

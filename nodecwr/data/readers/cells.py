@@ -11,7 +11,7 @@ from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.data.columns import TRUTHS, Column, categorical, respelled
 from nodecwr.data.readers.numbers import MISSING, parse, written_with
 from nodecwr.data.readers.table import Table, matching, quoted
-from nodecwr.data.schema import ColumnType, Mark, Notation
+from nodecwr.data.schema import ColumnType, DecimalMark, Notation
 from nodecwr.errors import InputError
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -29,7 +29,7 @@ class _Numbers(NamedTuple):
 
 
 def read_column(
-    table: Table, at: int, cells: pa.ChunkedArray, wanted: ColumnType | None, decimal: Mark | None
+    table: Table, at: int, cells: pa.ChunkedArray, wanted: ColumnType | None, decimal: DecimalMark | None
 ) -> tuple[Column, ColumnType]:
     """The column as `wanted`, or else as its cells suggest. `decimal` is the mark that the user named."""
     as_category = wanted.kind != "number" if wanted else pa.types.is_dictionary(cells.type)
@@ -60,7 +60,7 @@ class _Text:
         encoded = table.text(cells, at).fill_null("").dictionary_encode().combine_chunks()
         self.codes, self.words = encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
 
-    def numbers(self, decimal: Mark | None) -> _Numbers | None:
+    def numbers(self, decimal: DecimalMark | None) -> _Numbers | None:
         """The value of each word, or None if they are categories. Text among mostly numbers is an error."""
         if matching(self.words, r"^-?(0|[1-9]\d*)$").all():
             return _Numbers(self.words.cast(pa.float64()).to_numpy())
@@ -78,7 +78,7 @@ class _Text:
             return None
         return self._decimals(lower, known, decimal)
 
-    def _decimals(self, lower: pa.Array, known: BoolArray, given: Mark | None) -> _Numbers | None:
+    def _decimals(self, lower: pa.Array, known: BoolArray, given: DecimalMark | None) -> _Numbers | None:
         point, comma = written_with(lower, "."), written_with(lower, ",")
         either_way, shows_point = point & comma & matching(lower, "[.,]"), (point & ~comma).any()
         decimal, fit = given or self._table.decimal, self._wanted

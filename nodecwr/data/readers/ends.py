@@ -47,7 +47,7 @@ def end_columns(table: Table, cells: list[pa.ChunkedArray], nodes: Nodes) -> tup
             return first, second
     if len(cells) == 2:
         return 0, 1
-    if fitted and fitted.lenient:
+    if fitted and fitted.rules.guesses_ends:
         return _first_two_with_ids(table, cells, nodes)
     _refuse_matrix(table, len(cells[0]), len(nodes.ids))
     return _only_two_with_ids(table, cells, nodes)

@@ -87,7 +87,7 @@ def read_features(table: Table, nodes: Nodes) -> tuple[csr_array, list[str], Col
     if (blank := first_true(features.is_null())) is not None:
         raise table.error(blank, feature, "the feature is blank.")
     names = features.unique().sort()
-    if not (nodes.fitted and nodes.fitted.lenient):
+    if not nodes.fitted or nodes.fitted.rules.refuses_measurements:
         _refuse_measurements(table, feature, names, rows, bool(value))
     pairs = rows, pc.index_in(features, names).to_numpy()
     shape = len(nodes.ids), len(names)

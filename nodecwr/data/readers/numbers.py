@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.data.readers.table import matching
-from nodecwr.data.schema import Mark
+from nodecwr.data.schema import DecimalMark
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "\\n", "?", "-", "–", "—", ".")
 
@@ -35,7 +35,7 @@ def is_number(cell: str) -> bool:
     return any(number.match(cell.lower()) for number in _NUMBER.values())
 
 
-def decimal_mark(cells: Iterable[str]) -> Mark | None:
+def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
     """The mark that `cells` prove: 0,5 proves a comma and 2.75 a point, but 1,250 proves neither."""
     proved: set[str] = set()
     for cell in set(cells):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.core.types import BoolArray
-from nodecwr.data.schema import Mark, folded
+from nodecwr.data.schema import DecimalMark, folded
 from nodecwr.errors import InputError, unknown
 
 MAX_BYTES = 8 * 2**30  # of one table, unpacked
@@ -26,7 +26,7 @@ class Table:
     """Whether the last column is a frame's index."""
     id_name: str | None = None
     """The column of ids, where the format settles it."""
-    decimal: Mark | None = None
+    decimal: DecimalMark | None = None
     """The decimal mark that the table's own numbers show, if any."""
 
     def __init__(self, name: str, names: Sequence[str]) -> None:
