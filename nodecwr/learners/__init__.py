@@ -1,9 +1,13 @@
-"""A learner turns a graph and a task into a scorer. To add one, write its class and name it in `LEARNERS`."""
+"""A learner turns a graph and a task into a scorer. To add one, write its class and name it in `LEARNERS`.
 
-from collections.abc import Mapping
+This module is where users' flat keys become a typed learner. The key `backbone` chooses the class.
+"""
+
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nodecwr.errors import InputError, unknown
+from nodecwr.core.settings import refuse_unknown_keys, unknown_part_error
+from nodecwr.errors import InputError
 from nodecwr.learners.auto import Auto
 from nodecwr.learners.learner import Learner
 from nodecwr.learners.network import Network
@@ -12,32 +16,67 @@ from nodecwr.learners.sign import Sign
 from nodecwr.learners.trees import Trees
 
 LEARNERS: tuple[type[Learner], ...] = (Network, Trees, Sign, Propagation, Auto)
-FIT_DEFAULTS = {"lr": 0.02, "max_epochs": 300, "patience": 100, "monitor": "calibrated", "ensemble": 2, "rescale": True}
 
 
 def learner_from_keys(keys: Mapping[str, Any]) -> Learner:
-    return _named_by(keys).from_keys(keys, known=learner_keys())
+    """Build the learner that flat keys describe, or raise an `InputError` that names the faulty key.
+
+    Example:
+        >>> learner_from_keys({"backbone": "trees", "backbone.leaves": 4}).backbone.leaves
+        4
+    """
+    learner_class = _learner_class(keys)
+    refuse_unknown_keys(keys, learner_keys())
+    for key in keys:
+        if key.partition(".")[0] not in learner_class.model_fields:
+            raise inapplicable_key_error(key, [keys.get("backbone", "gat")])
+    return learner_class.from_keys(keys)
 
 
 def learner_for_fit(keys: Mapping[str, Any]) -> Learner:
-    """`keys` on top of the defaults of `nodecwr fit`."""
+    """Build the learner that `nodecwr fit` trains: `auto`, or a named backbone with the same schedule as `auto`."""
     keys = {"backbone": "auto", **keys}
-    defaults = {key: value for key, value in FIT_DEFAULTS.items() if key not in _named_by(keys).sets_itself}
-    return learner_from_keys(defaults | keys)
+    defaults = {**Auto().to_keys(), "rescale": True, "backbone": keys["backbone"]}
+    return learner_from_keys(drop_inapplicable_keys(defaults) | keys)
 
 
 def learner_keys(chosen: Mapping[str, Any] | None = None) -> list[str]:
-    """All keys, or only those of the learner and parts that `chosen` names."""
+    """Return the keys of all learners, or only of the learner and the parts that the keys in `chosen` name."""
     if chosen is not None:
-        return _named_by(chosen).known_keys(chosen)
-    return list(dict.fromkeys(key for learner in LEARNERS for key in learner.known_keys()))
+        return _learner_class(chosen).known_keys(chosen)
+    keys = [key for learner_class in LEARNERS for key in learner_class.known_keys()]
+    return list(dict.fromkeys(keys))
 
 
-def _named_by(keys: Mapping[str, Any]) -> type[Learner]:
-    """Users choose with `backbone`, whose values are the learners' names and those of a network's backbones."""
-    named = {name: learner for learner in LEARNERS for name in learner.named_parts("backbone")}
-    if "backbone" not in keys or ":" in (name := str(keys["backbone"])):
+def drop_inapplicable_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `keys` without those that only other learners have, such as `lr` beside `backbone=trees`.
+
+    Keys that no learner has, such as `data`, stay. No plug-in is imported.
+    """
+    all_names = {name for learner_class in LEARNERS for name in learner_class.model_fields}
+    inapplicable = all_names - _learner_class(keys).model_fields.keys()
+    return {key: value for key, value in keys.items() if key.partition(".")[0] not in inapplicable}
+
+
+def inapplicable_key_error(key: str, backbones: Iterable[str]) -> InputError:
+    """Return the error for a network's key that was given to learners which lack it."""
+    return InputError.of(
+        "inapplicable_key",
+        "{key} means nothing for backbone {backbones}. To set it, name a backbone that is a network, such as gcn.",
+        key=key,
+        backbones=" or ".join(dict.fromkeys(backbones)),
+    )
+
+
+def _learner_class(keys: Mapping[str, Any]) -> type[Learner]:
+    """Return the class that `backbone` names. A user's plug-in is a network's backbone."""
+    backbone = str(keys.get("backbone"))
+    if "backbone" not in keys or ":" in backbone:
         return Network
-    if name not in named:
-        raise InputError(f"{unknown('backbone', name, named)} Your own is named as module:name.")
-    return named[name]
+    classes = {name: learner_class for learner_class in LEARNERS for name in learner_class.named_parts("backbone")}
+    if backbone not in classes:
+        raise unknown_part_error("backbone", backbone, classes)
+    objective = keys.get("objective", "plain")
+    if classes[backbone] is not Network and objective != "plain":
+        raise inapplicable_key_error(f"objective={objective}", [backbone])
+    return classes[backbone]

@@ -1,8 +1,14 @@
-"""A table with a row for each node, for learners that know nothing of graphs: its columns, and its neighbours'."""
+"""This module describes each node by a row of numbers: its own columns, and summaries of its neighbours' columns.
 
+Trees and SIGN read these rows, and so need to know nothing of graphs.
+"""
+
+import os
 import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -13,110 +19,163 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops.compile import kernel
 from nodecwr.core.sparse_product import spread
 from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.errors import InputError
 
-MOST_KEPT, COMPONENTS = 64, 48
-FILLED = 0.2  # the share of non-zeros from which a column, be it a word's, is worth a place of its own
-VARIANCE = 0.04  # so is one that varies this much, which no word does. It would also swamp the components
-SAMPLE_ROWS = 50_000
+# The constants below were set by judgement.
+
+# Many features are reduced to this many kept ones and this many SVD components. More lose less, and slow the trees.
+MAX_KEPT = 64
+COMPONENTS = 48
+# A feature is worth keeping if it is non-zero for this share of the nodes, even if it is a word.
+COMMON_SHARE = 0.2
+# So is one with this variance, which no word reaches. It stays out of the SVD, whose components it would swamp.
+HIGH_VARIANCE = 0.04
+# Statistics come from at most this many nodes. More would change them little, and take longer.
+SAMPLE_NODES = 50_000
+# For up to this many nodes of a large graph, reading their receptive field is quicker than a pass over the graph.
 FEW_NODES = 1_000
-_ONE_AT_A_TIME = threading.Lock()  # folds train side by side, and would each spread the same
+
+# Folds train side by side, and without a lock each would compute the same hops. There is one for each process id,
+# since a forked child would wait for ever on a lock that another thread of its parent held.
+_hop_locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """The features numbered in `kept` stay as they are. The rest, and all words, count through `projection`."""
+    """This reduces a graph's features to a few dense columns, and summarises those over each node's neighbours.
+
+    A node's columns are `x[kept]`, then `x @ projection`. `projection` is (features, components), and has no
+    components where the features are few enough to keep them all.
+    """
 
     kept: IntArray
     projection: FloatArray
 
     @classmethod
     def of(cls, graph: GraphArrays) -> Self:
-        return graph.of_features.recall("reader", (), lambda: cls._fitted(graph))
+        """Return the reduction that suits this graph's features. It is fitted once for each graph."""
+        return graph.of_features.recall("neighbourhoods", (), partial(cls._fit, graph))
 
     @classmethod
-    def _fitted(cls, graph: GraphArrays) -> Self:
-        x, features = graph.x[sample_rows(graph)], graph.x.shape[1]
-        if features <= MOST_KEPT + COMPONENTS:
-            return cls(np.arange(features), np.zeros((features, 0), np.float32))
+    def _fit(cls, graph: GraphArrays) -> Self:
+        num_features = graph.x.shape[1]
+        if num_features <= MAX_KEPT + COMPONENTS:
+            return cls(kept=np.arange(num_features), projection=np.zeros((num_features, 0), np.float32))
         from sklearn.utils.extmath import randomized_svd  # slow to import
 
+        x = graph.x[sample_nodes(graph)]
         variances = (x * x).mean(0) - x.mean(0) ** 2
-        worthy = np.flatnonzero(((x != 0).mean(0) >= FILLED) | (variances >= VARIANCE))
-        kept = np.sort(worthy[np.argsort(-variances[worthy], kind="stable")[:MOST_KEPT]])
-        rest = np.delete(np.arange(features), kept[variances[kept] >= VARIANCE])
-        _, strengths, components = randomized_svd(x[:, rest], COMPONENTS, n_iter=3, random_state=0)
-        # Halfway to white, and then of about unit variance, as the kept columns are.
-        scales = (x.shape[0] / (strengths.mean() * strengths).clip(1e-6)) ** 0.5
-        projection = np.zeros((features, len(components)), np.float32)
-        projection[rest] = components.T * scales
+        is_common = (x != 0).mean(0) >= COMMON_SHARE
+        varies_much = variances >= HIGH_VARIANCE
+        candidates = np.flatnonzero(is_common | varies_much)
+        by_variance = candidates[np.argsort(-variances[candidates], kind="stable")]
+        kept = np.sort(by_variance[:MAX_KEPT])
+
+        projected = np.delete(np.arange(num_features), kept[varies_much[kept]])
+        _, singular_values, components = randomized_svd(x[:, projected], COMPONENTS, n_iter=3, random_state=0)
+        # This whitens the components halfway, and gives them about unit variance, as the kept columns have.
+        scales = (x.shape[0] / (singular_values.mean() * singular_values).clip(1e-6)) ** 0.5
+        projection = np.zeros((num_features, len(components)), np.float32)
+        projection[projected] = components.T * scales
         return cls(kept, projection)
 
     @classmethod
     def restore(cls, arrays: dict[str, ndarray], features: int) -> Self:
-        reader = cls(arrays["kept"], arrays["projection"])
-        if len(reader.projection) != features or not np.isin(reader.kept, range(features)).all():
-            raise ValueError(f"the table of neighbourhoods does not suit {features:,} features")
-        return reader
+        """Rebuild the reduction from `to_arrays`. Raise `ValueError` unless it is for this number of features."""
+        kept = arrays["kept"]
+        projection = arrays["projection"]
+        if len(projection) != features or not np.isin(kept, range(features)).all():
+            template = "the table of neighbourhoods does not suit {features:,} features"
+            raise InputError.of("damaged_neighbourhoods", template, features=features)
+        return cls(kept, projection)
+
+    def to_arrays(self) -> dict[str, ndarray]:
+        """Return the arrays to store."""
+        return {"kept": self.kept, "projection": self.projection}
 
     @property
-    def columns(self) -> int:
+    def num_columns(self) -> int:
+        """The number of a node's own columns."""
         return len(self.kept) + self.projection.shape[1]
-
-    def hops(self, graph: GraphArrays, nodes: IntArray, count: int) -> list[FloatArray]:
-        """The nodes' own columns, their mean over the neighbours, and so on outwards."""
-        with _ONE_AT_A_TIME:
-            found = self._found(graph)
-            if graph.is_large and len(nodes) <= FEW_NODES and len(found) <= count:
-                gather = partial(_gathered, graph.mean, found[0], nodes, count)
-                return graph.of_features.recall(f"{count} hops", (self.kept, self.projection, nodes), gather)
-            while len(found) <= count:
-                found.append(spread(graph.mean, found[-1]))
-        return [hop[nodes] for hop in found[: count + 1]]
-
-    def _found(self, graph: GraphArrays) -> list[FloatArray]:
-        return graph.of_features.recall("hops", (self.kept, self.projection), lambda: [self._own(graph)])
-
-    def _own(self, graph: GraphArrays) -> FloatArray:
-        kept = graph.x if len(self.kept) == graph.x.shape[1] else graph.x[:, self.kept]
-        kept = np.ascontiguousarray(kept if isinstance(kept, ndarray) else kept.toarray(), np.float32)
-        return np.hstack([kept, graph.x @ self.projection], dtype=np.float32) if self.projection.size else kept
 
     @property
     def width(self) -> int:
-        return 3 * self.columns + 2 * len(self.kept) + 1
+        """The number of columns in `table`."""
+        return 3 * self.num_columns + 2 * len(self.kept) + 1
 
     def table(self, graph: GraphArrays, nodes: IntArray) -> FloatArray:
-        """The columns at up to two hops; the neighbours' lowest and highest of those kept; and the degree."""
-        hops, links = self.hops(graph, nodes, 2), graph.neighbours
-        extremes = _extremes(links.indptr, links.indices, nodes, self._found(graph)[0], len(self.kept))
-        degrees = links.indptr[nodes + 1] - links.indptr[nodes]
+        """Return the table (nodes, `width`) that trees read.
+
+        A row holds the node's columns, their means at one hop and at two, the minimum and the maximum of each kept
+        column over the neighbours, and the degree.
+        """
+        hops = self.hops(graph, nodes, 2)
+        adjacency = graph.neighbours
+        all_columns = self._cached_hops(graph)[0]
+        extremes = _neighbour_extremes(adjacency.indptr, adjacency.indices, nodes, all_columns, len(self.kept))
+        degrees = adjacency.indptr[nodes + 1] - adjacency.indptr[nodes]
         return np.hstack([*hops, extremes, degrees[:, None]], dtype=np.float32)
 
+    def hops(self, graph: GraphArrays, nodes: IntArray, num_hops: int) -> list[FloatArray]:
+        """Return the nodes' rows of X, AX, ... up to A^num_hops X, where A averages over a node's neighbours."""
+        with _hop_locks[os.getpid()]:
+            all_hops = self._cached_hops(graph)
+            is_cached = len(all_hops) > num_hops
+            if not is_cached and graph.is_large and len(nodes) <= FEW_NODES:
+                compute = partial(_hops_from_receptive_field, graph.mean, all_hops[0], nodes, num_hops)
+                return graph.of_features.recall(f"{num_hops} hops", (self.kept, self.projection, nodes), compute)
+            while len(all_hops) <= num_hops:
+                all_hops.append(spread(graph.mean, all_hops[-1]))
+        return [hop[nodes] for hop in all_hops[: num_hops + 1]]
 
-def sample_rows(graph: GraphArrays) -> IntArray:
-    return np.arange(0, graph.num_nodes, -(-graph.num_nodes // SAMPLE_ROWS))
+    def _cached_hops(self, graph: GraphArrays) -> list[FloatArray]:
+        """Return the list X, AX, ... for all nodes, as far as it is known. `hops` extends it in place."""
+        return graph.of_features.recall("hops", (self.kept, self.projection), lambda: [self._columns(graph)])
+
+    def _columns(self, graph: GraphArrays) -> FloatArray:
+        keeps_all = len(self.kept) == graph.x.shape[1]
+        kept_columns = graph.x if keeps_all else graph.x[:, self.kept]
+        if not isinstance(kept_columns, ndarray):
+            kept_columns = kept_columns.toarray()
+        kept_columns = np.ascontiguousarray(kept_columns, np.float32)
+        if not self.projection.size:
+            return kept_columns
+        return np.hstack([kept_columns, graph.x @ self.projection], dtype=np.float32)
 
 
-def _gathered(mean: csr_array, own: FloatArray, nodes: IntArray, count: int) -> list[FloatArray]:
-    """The same hops from the nodes' receptive field alone."""
-    links = mean[nodes]
-    if count == 1:
-        return [own[nodes], spread(links, own)]
-    reached, columns = np.unique(links.indices, return_inverse=True)
-    cut = csr_array((links.data, columns, links.indptr), (len(nodes), len(reached)))
-    return [own[nodes], *(spread(cut, hop) for hop in _gathered(mean, own, reached, count - 1))]
+def sample_nodes(graph: GraphArrays) -> IntArray:
+    """Return at most `SAMPLE_NODES` evenly spaced nodes."""
+    return np.arange(0, graph.num_nodes, ceil(graph.num_nodes / SAMPLE_NODES))
+
+
+def _hops_from_receptive_field(mean: csr_array, x: FloatArray, nodes: IntArray, num_hops: int) -> list[FloatArray]:
+    """Return the same bits as `Neighbourhoods.hops`, reading only the nodes within `num_hops` of `nodes`."""
+    adjacency = mean[nodes]
+    if num_hops == 1:
+        return [x[nodes], spread(adjacency, x)]
+    neighbours, renumbered_indices = np.unique(adjacency.indices, return_inverse=True)
+    to_neighbours = csr_array((adjacency.data, renumbered_indices, adjacency.indptr), (len(nodes), len(neighbours)))
+    neighbours_hops = _hops_from_receptive_field(mean, x, neighbours, num_hops - 1)
+    return [x[nodes], *(spread(to_neighbours, hop) for hop in neighbours_hops)]
 
 
 @kernel
-def _extremes(pointers: ndarray, columns: ndarray, rows: ndarray, values: ndarray, width: int) -> ndarray:
-    """Of the first `width` values. NaN, which trees take for missing, where a row has no entry."""
-    out = np.full((len(rows), 2 * width), np.nan, np.float32)
-    for place, row in enumerate(rows):
-        if pointers[row] < pointers[row + 1]:
-            low, high = out[place, :width], out[place, width:]
-            low[:], high[:] = np.inf, -np.inf
-            for column in columns[pointers[row] : pointers[row + 1]]:
-                own = values[column]
-                for at in range(width):
-                    low[at], high[at] = min(low[at], own[at]), max(high[at], own[at])
-    return out
+def _neighbour_extremes(indptr: ndarray, indices: ndarray, nodes: ndarray, x: ndarray, width: int) -> ndarray:
+    """Return the minima, then the maxima, of the first `width` columns of `x` over each node's neighbours.
+
+    A node without neighbours gets NaN, which trees take for a missing value.
+    """
+    extremes = np.full((len(nodes), 2 * width), np.nan, np.float32)
+    for row, node in enumerate(nodes):
+        if indptr[node] == indptr[node + 1]:
+            continue
+        minima = extremes[row, :width]
+        maxima = extremes[row, width:]
+        minima[:] = np.inf
+        maxima[:] = -np.inf
+        for neighbour in indices[indptr[node] : indptr[node + 1]]:
+            values = x[neighbour]
+            for column in range(width):
+                minima[column] = min(minima[column], values[column])
+                maxima[column] = max(maxima[column], values[column])
+    return extremes

@@ -1,4 +1,4 @@
-"""A network as a learner, and its trained replicas as a scorer."""
+"""This module makes a neural network a learner, and its trained replicas a scorer. `core` does the training."""
 
 import logging
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
@@ -16,107 +17,172 @@ from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.spans import is_one_span
 from nodecwr.core.passes import train_in_passes
 from nodecwr.core.training import Trained, initial_weights
-from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Progress, Scores, Task
+from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.core.weights import Weights
-from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart
+from nodecwr.errors import InputError
+from nodecwr.findings import Finding
+from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart, not_inductive_error
 
-SELECTOR_ROWS = 16_384  # bounds the memory of the coverage objective's wide layer
+# The most nodes that pass through an objective's selector at once. Set by judgement: the coverage objective's layer
+# of 512 channels then takes 32 MiB.
+SELECTOR_ROWS = 16_384
+
+GPU_TOO_FULL = Finding("gpu_too_full_to_score", "The GPU has too little free memory to score nodes, so the CPU does.")
 
 
 class Network(TrainConfig, Learner):
+    """This learner trains a backbone such as a GAT, or a user's own, with any loss and objective."""
+
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
+        """Return an ensemble of trained networks for each task."""
         return self.fit_each([self], graph, tasks, hardware, progress)[0]
 
     @classmethod
     def fit_each(
         cls, learners: Sequence[Self], graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress
     ) -> list[list[Fit]]:
-        """Their passes share one pool of threads. This graph settles `rescale`, so that no later one decides."""
-        settled = [one.model_copy(update={"rescale": one.rescale and graph.rows_sum_to_one}) for one in learners]
-        trained = iter(train_in_passes(graph, settled, tasks, hardware, progress))
-        return [[one._fit_of(list(islice(trained, one.ensemble))) for _ in tasks] for one in settled]
+        """Return each network's fits. All their passes share one pool of threads."""
+        networks = [learner._settle_rescale(graph) for learner in learners]
+        replicas = iter(train_in_passes(graph, networks, tasks, hardware, progress))
+        # The replicas come by network, then by task, then by their place in the ensemble.
+        fits_by_network = []
+        for network in networks:
+            ensembles = [list(islice(replicas, network.ensemble)) for _ in tasks]
+            fits_by_network.append([network._fit_from(ensemble) for ensemble in ensembles])
+        return fits_by_network
+
+    def _settle_rescale(self, graph: GraphArrays) -> Self:
+        """Let the training graph decide whether rows are rescaled, so that no later graph is read in another way."""
+        return self.model_copy(update={"rescale": self.rescale and graph.rows_sum_to_one})
+
+    def _fit_from(self, replicas: list[Trained]) -> Fit:
+        """Return the fit of one ensemble, which has diverged if any of its replicas has."""
+        weights = [replica.weights for replica in replicas if replica.weights]
+        model = None
+        if len(weights) == len(replicas):
+            model = NetworkScorer(self, self.backbone.stack(weights))
+        device = any_gpu(replica.device for replica in replicas)
+        return Fit(model, replicas[0].best_epoch, replicas[0].curve, device)
 
     @property
     def trains_inductively(self) -> bool:
+        """Whether held-out nodes can be hidden from training. The consistency loss reads every node."""
         return not self.consistency
 
-    def _fit_of(self, members: list[Trained]) -> Fit:
-        sound = [member.weights for member in members if member.weights]
-        model = Ensemble(self, self.backbone.stack(sound)) if len(sound) == len(members) else None
-        return Fit(model, members[0].best_epoch, members[0].curve, any_gpu(member.device for member in members))
+    def require_inductive(self) -> None:
+        """Raise an `InputError` if the network trains with the consistency loss."""
+        if not self.trains_inductively:
+            raise not_inductive_error("consistency")
 
     @arithmetic()
-    def restore(self, arrays: Arrays, features: int, classes: int) -> "Ensemble":
-        """The kernels take shapes on trust. A plug-in's go unchecked: that would run code that is not trusted yet."""
-        if not (self.backbone.is_plugin() or self.objective.is_plugin()):
-            could_fit = features <= max(array.size for array in arrays.values())  # more might take any memory
-            wanted = initial_weights(self, features, classes, seed=0) if could_fit else {}
-            shapes = {name: (self.ensemble, *value.shape) for name, value in wanted.items()}
-            if shapes != {name: array.shape for name, array in arrays.items()}:
-                raise ValueError(f"the weights do not suit their keys, {features:,} features and {classes:,} classes")
-        return Ensemble(self, {name: torch.tensor(array) for name, array in arrays.items()})
+    def restore(self, arrays: Arrays, features: int, classes: int) -> "NetworkScorer":
+        """Rebuild the ensemble from its weights, after checking their shapes, which the kernels take on trust.
+
+        A plug-in's shapes go unchecked, since finding them would run code that the user has not trusted yet.
+        """
+        is_built_in = not (self.backbone.is_plugin() or self.objective.is_plugin())
+        if is_built_in and not self._has_shapes_of(arrays, features, classes):
+            template = "the weights do not suit their keys, {features:,} features and {classes:,} classes"
+            raise InputError.of("damaged_weights", template, features=features, classes=classes)
+        return NetworkScorer(self, {name: torch.tensor(array) for name, array in arrays.items()})
+
+    def _has_shapes_of(self, arrays: Arrays, features: int, classes: int) -> bool:
+        if features > max(array.size for array in arrays.values()):
+            return False  # and building weights for a damaged number of features could take any amount of memory
+        weights = initial_weights(self, features, classes, seed=0)
+        expected_shapes = {name: (self.ensemble, *weight.shape) for name, weight in weights.items()}
+        return expected_shapes == {name: array.shape for name, array in arrays.items()}
 
 
 @dataclass(frozen=True)
-class Ensemble(Scorer):
-    """Replicas of one network, whose outputs are averaged."""
+class NetworkScorer(Scorer):
+    """This scorer averages the outputs of a network's replicas. The first axis of each weight is the replica."""
 
     network: Network
     weights: Weights
 
     def reads_edges(self) -> bool:
+        """Return whether the backbone passes any message."""
         return self.network.backbone.depth > 0
 
-    def works_by_rows(self) -> bool:
-        return self.network.backbone.batches_replicas and not self.reads_edges()
-
     def reads_labels(self) -> bool:
+        """Return whether the backbone was trained with labels as inputs."""
         return self.network.backbone.shown_labels > 0
+
+    def works_by_rows(self) -> bool:
+        """Return whether a node's scores need its own row alone. A user's module always runs on the whole graph."""
+        return self.network.backbone.batches_replicas and not self.reads_edges()
 
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
-        """The CPU stands in for a GPU that runs out of memory, so that a trained model is never lost."""
-        distinct, rows = (None, slice(None)) if nodes is None else np.unique(nodes, return_inverse=True)
-        with arithmetic(1 if is_one_span(graph.num_nodes) else None):  # on few rows, threads only wait for each other
-            try:
-                return self._scores(graph, distinct, torch.device(device), known)[rows]
-            except RuntimeError as error:
-                if device == "cpu" or not is_out_of_gpu_memory(error):
-                    raise
-            logging.getLogger(__name__).warning("The GPU has too little free memory to score nodes, so the CPU does.")
-            return self._scores(graph, distinct, CPU, known)[rows]
+        """Return the replicas' mean logits, and their mean selection score if the objective has one."""
+        threads = 1 if is_one_span(graph.num_nodes) else None  # on few rows, threads only wait for each other
+        with arithmetic(threads):
+            if nodes is None:
+                return self._scores_on_gpu_or_cpu(graph, None, device, known)
+            distinct_nodes, row_of_node = np.unique(nodes, return_inverse=True)
+            return self._scores_on_gpu_or_cpu(graph, distinct_nodes, device, known)[row_of_node]
+
+    def _scores_on_gpu_or_cpu(self, graph: GraphArrays, nodes: IntArray | None, device: str, known: Labelled) -> Scores:
+        """Let the CPU stand in for a GPU that runs out of memory, so that a trained model is never lost."""
+        try:
+            return self._scores(graph, nodes, torch.device(device), known)
+        except RuntimeError as error:
+            if device == "cpu" or not is_out_of_gpu_memory(error):
+                raise
+        logging.getLogger(__name__).warning(GPU_TOO_FULL)
+        return self._scores(graph, nodes, CPU, known)
 
     @torch.no_grad()
     def _scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device, known: Labelled) -> Scores:
-        backbone, objective = self.network.backbone, self.network.objective
+        backbone = self.network.backbone
         subgraph = backbone.subgraph(self.network.view(graph), nodes, device)
         subgraph = subgraph.showing([known] if self.reads_labels() else [])
-        logits, selections = [], []
+        logits = []
+        selections = []
         for replica in range(self.network.ensemble):  # one at a time, so that a large graph needs one replica's memory
-            weights = {name: value[replica : replica + 1].to(device) for name, value in self.weights.items()}
+            weights = {name: weight[replica : replica + 1].to(device) for name, weight in self.weights.items()}
             outputs = backbone.logits(weights, subgraph, Dropouts())
-            logits.append(outputs[..., : outputs.shape[2] - objective.extra_outputs])
-            parts = [objective.selection(rows.mT, weights) for rows in outputs.split(SELECTOR_ROWS, 1)]
-            if own := [part for part in parts if part is not None]:
-                selections.append(torch.cat(own, 1))
-        return Scores(_mean(logits), _mean(selections) if selections else None)
+            num_classes = outputs.shape[2] - self.network.objective.extra_outputs
+            logits.append(outputs[..., :num_classes])
+            selection = self._selection(outputs, weights)
+            if selection is not None:
+                selections.append(selection)
+        return Scores(_mean_over_replicas(logits), _mean_over_replicas(selections) if selections else None)
+
+    def _selection(self, outputs: Tensor, weights: Weights) -> Tensor | None:
+        """Return the objective's own score (1, nodes) from one replica's outputs (1, nodes, outputs), if it has one."""
+        chunks = []
+        for rows in outputs.split(SELECTOR_ROWS, 1):
+            selection = self.network.objective.selection(rows.mT, weights)
+            if selection is None:
+                return None
+            chunks.append(selection)
+        return torch.cat(chunks, 1)
 
     def describe(self) -> str:
+        """Return the backbone's name and what is unusual about the network, as in `sage (8 layers, known labels)`."""
         network = self.network
-        notes = {
-            f"{network.loss.kind} loss": network.loss.kind != "ce",
-            f"{network.backbone.depth} layers": getattr(network.backbone, "layers", 2) != 2,
-            "known labels": self.reads_labels(),
-            "consistency": network.consistency,
-            f"{network.ensemble} networks": network.ensemble > 1,
-        }
-        details = ", ".join(note for note, applies in notes.items() if applies)
-        return network.backbone.kind + (f" ({details})" if details else "")
+        details = []
+        if network.loss.kind != "ce":
+            details.append(f"{network.loss.kind} loss")
+        if getattr(network.backbone, "layers", 2) != 2:
+            details.append(f"{network.backbone.depth} layers")
+        if self.reads_labels():
+            details.append("known labels")
+        if network.consistency:
+            details.append("consistency")
+        if network.ensemble > 1:
+            details.append(f"{network.ensemble} networks")
+        if not details:
+            return network.backbone.kind
+        return f"{network.backbone.kind} ({', '.join(details)})"
 
     def parts(self) -> list[StoredPart]:
-        return [StoredPart(self.network, {name: value.numpy() for name, value in self.weights.items()})]
+        """Return the network's config with its weights."""
+        return [StoredPart(self.network, {name: weight.numpy() for name, weight in self.weights.items()})]
 
 
-def _mean(replicas: list[torch.Tensor]) -> np.ndarray:
-    return torch.cat(replicas).mean(0).cpu().numpy()
+def _mean_over_replicas(outputs: list[Tensor]) -> FloatArray:
+    return torch.cat(outputs).mean(0).cpu().numpy()

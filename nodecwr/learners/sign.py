@@ -1,90 +1,135 @@
-"""`backbone=sign`: an MLP on features that were spread beforehand (Frasca et al., 2020).
+"""`backbone=sign` is an MLP on features that were averaged over the graph beforehand (Frasca et al., 2020).
 
 An epoch reads only the labelled nodes' rows, so it costs the same on a graph of any size.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.backbones import Mlp
 from nodecwr.core.backbones.base import Rate, Width
+from nodecwr.core.config import GradientConfig
 from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
-from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart, in_chunks
-from nodecwr.learners.neighbourhoods import Neighbourhoods, sample_rows
+from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart, score_in_chunks
+from nodecwr.learners.neighbourhoods import Neighbourhoods, sample_nodes
 from nodecwr.learners.network import Network
 
-HOPS = 3
+HOPS = 3  # each costs a sparse product over the whole graph; stored models depend on this number
 NO_EDGES = np.zeros((2, 0), np.int32)
 
 
 class SignKeys(Part):
+    """These are the `backbone.*` keys of SIGN, which shape its MLP."""
+
     kind: Literal["sign"] = "sign"
     hidden: Width = 32
     dropout: Rate = 0.3
 
 
-class Sign(Learner):
-    backbone: SignKeys = SignKeys()
-    sets_itself: ClassVar = ("consistency", "rescale", "objective")
+class Sign(GradientConfig, Learner):
+    """This learner builds `SignInputs` for the labelled nodes, and trains an ordinary MLP on those rows."""
 
-    @property
-    def network(self) -> Network:
-        return Network.from_keys(self.to_keys() | {"backbone": "mlp"})
+    backbone: SignKeys = SignKeys()
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
-        reader = Neighbourhoods.of(graph)
-        sample = np.stack(reader.hops(graph, sample_rows(graph), HOPS), 1)
-        # Averaging shrinks a hop's columns alike, so each hop has one scale.
-        centres, scales = sample.mean(0), sample.var(0).mean(1, keepdims=True).clip(1e-12) ** -0.5
-        nodes = np.unique(np.concatenate([own.nodes for task in tasks for own in (task.train, task.val)]))
+        """Return a fit for each task."""
+        inputs = SignInputs.fit(graph)
+        nodes = np.unique(np.concatenate([part.nodes for task in tasks for part in (task.train, task.val)]))
 
-        def in_rows(own: Labelled) -> Labelled:
-            return Labelled(nodes.searchsorted(own.nodes), own.labels)
+        def as_rows(labelled: Labelled) -> Labelled:
+            return Labelled(nodes.searchsorted(labelled.nodes), labelled.labels)
 
-        renumbered = [replace(task, train=in_rows(task.train), val=in_rows(task.val)) for task in tasks]
-        fits = self.network.fit(_rows(graph, nodes, reader, centres, scales), renumbered, hardware, progress)
-        return [replace(fit, model=fit.model and OnHops(self, reader, centres, scales, fit.model)) for fit in fits]
+        row_tasks = [replace(task, train=as_rows(task.train), val=as_rows(task.val)) for task in tasks]
+        fits = []
+        for mlp_fit in self._mlp().fit(inputs.rows(graph, nodes), row_tasks, hardware, progress):
+            model = SignScorer(self, inputs, mlp_fit.model) if mlp_fit.model else None
+            fits.append(replace(mlp_fit, model=model))
+        return fits
 
-    def restore(self, arrays: Arrays, features: int, classes: int) -> "OnHops":
-        reader = Neighbourhoods.restore(arrays, features)
-        centres, scales = arrays["centres"].reshape(1 + HOPS, reader.columns), arrays["scales"].reshape(1 + HOPS, 1)
+    def restore(self, arrays: Arrays, features: int, classes: int) -> "SignScorer":
+        """Rebuild the scorer from the arrays of its inputs and of its MLP."""
+        inputs = SignInputs.restore(arrays, features)
         weights = {name: array for name, array in arrays.items() if name.startswith(("weight", "bias"))}
-        return OnHops(self, reader, centres, scales, self.network.restore(weights, centres.size, classes))
+        return SignScorer(self, inputs, self._mlp().restore(weights, inputs.width, classes))
+
+    def _mlp(self) -> Network:
+        backbone = Mlp(hidden=self.backbone.hidden, dropout=self.backbone.dropout)
+        return Network.model_validate(dict(self) | {"backbone": backbone})
 
 
 @dataclass(frozen=True)
-class OnHops(Scorer):
-    sign: Sign
-    reader: Neighbourhoods
+class SignInputs:
+    """These turn a node into a row for the MLP: its columns and their means at each hop, standardised.
+
+    `centres` is (1 + HOPS, columns). `scales` is (1 + HOPS, 1), since averaging shrinks all of a hop's columns alike.
+    """
+
+    neighbourhoods: Neighbourhoods
     centres: FloatArray
     scales: FloatArray
+
+    @classmethod
+    def fit(cls, graph: GraphArrays) -> Self:
+        """Find the centres and scales on a sample of the graph's nodes."""
+        neighbourhoods = Neighbourhoods.of(graph)
+        sample = np.stack(neighbourhoods.hops(graph, sample_nodes(graph), HOPS), 1)
+        variances = sample.var(0).mean(1, keepdims=True)
+        return cls(neighbourhoods, centres=sample.mean(0), scales=variances.clip(1e-12) ** -0.5)
+
+    @classmethod
+    def restore(cls, arrays: Arrays, features: int) -> Self:
+        """Rebuild the inputs from `to_arrays`. Raise `ValueError` if the shapes do not suit."""
+        neighbourhoods = Neighbourhoods.restore(arrays, features)
+        centres = arrays["centres"].reshape(1 + HOPS, neighbourhoods.num_columns)
+        scales = arrays["scales"].reshape(1 + HOPS, 1)
+        return cls(neighbourhoods, centres, scales)
+
+    def to_arrays(self) -> Arrays:
+        """Return the arrays to store."""
+        return self.neighbourhoods.to_arrays() | {"centres": self.centres, "scales": self.scales}
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return self.centres.size
+
+    def rows(self, graph: GraphArrays, nodes: IntArray) -> GraphArrays:
+        """Return the nodes' rows as a graph without edges, which is what a network takes."""
+        x = np.stack(self.neighbourhoods.hops(graph, nodes, HOPS), 1)
+        x -= self.centres
+        x *= self.scales
+        return GraphArrays(x.reshape(len(nodes), self.width), NO_EDGES)
+
+
+@dataclass(frozen=True)
+class SignScorer(Scorer):
+    """This scorer runs a trained MLP on the rows that `inputs` builds."""
+
+    learner: Sign
+    inputs: SignInputs
     mlp: Scorer
 
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
-        def of_chunk(own: IntArray) -> Scores:
-            return self.mlp.scores(_rows(graph, own, self.reader, self.centres, self.scales), None, device)
+        """Return the MLP's logits for the nodes."""
 
-        return in_chunks(of_chunk, graph, nodes)
+        def score_chunk(chunk: IntArray) -> Scores:
+            return self.mlp.scores(self.inputs.rows(graph, chunk), device=device)
+
+        return score_in_chunks(score_chunk, graph, nodes)
 
     def describe(self) -> str:
+        """Return the method's name."""
         return "sign"
 
     def parts(self) -> list[StoredPart]:
-        own = vars(self.reader) | {"centres": self.centres, "scales": self.scales}
-        return [StoredPart(self.sign, self.mlp.parts()[0].arrays | own)]
-
-
-def _rows(
-    graph: GraphArrays, nodes: IntArray, reader: Neighbourhoods, centres: FloatArray, scales: FloatArray
-) -> GraphArrays:
-    x = np.stack(reader.hops(graph, nodes, HOPS), 1)
-    x -= centres
-    x *= scales
-    return GraphArrays(x.reshape(len(nodes), centres.size), NO_EDGES)
+        """Return the learner, with the MLP's weights and the inputs' arrays together."""
+        (mlp_part,) = self.mlp.parts()
+        return [StoredPart(self.learner, mlp_part.arrays | self.inputs.to_arrays())]

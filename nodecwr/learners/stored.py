@@ -1,19 +1,25 @@
-"""Any scorer as a description for JSON and arrays for safetensors."""
+"""This module turns any scorer into a description for JSON and arrays for safetensors, and back."""
 
-from typing import Any
+from collections import defaultdict
+from typing import Any, Self
 
 from pydantic import Field
 
 from nodecwr.core.settings import Settings
-from nodecwr.learners import learner_from_keys
-from nodecwr.learners.blend import Blend, Mix
+from nodecwr.errors import InputError
+from nodecwr.learners import drop_inapplicable_keys, learner_from_keys
+from nodecwr.learners.blend import Blend
 from nodecwr.learners.learner import Arrays, Scorer
+from nodecwr.learners.mix import Mix
 
 
 class StoredScorer(Settings):
-    """`learners` has the keys of each member in each fold, and the names of their arrays begin with their place there.
+    """This describes a scorer as a `Blend`, which may have just one member and one fold.
 
-    An array that several share is stored once, and `aliases` leads to it.
+    Attributes:
+        learners: The flat keys of each model, by member and then by fold. The arrays of `learners[3]` are `3/NAME`.
+        mix, fallback, density: As in `Blend`.
+        aliases: An array that several models share is stored once. This leads from its other names to that one.
     """
 
     learners: list[dict[str, Any]] = Field(min_length=1)
@@ -23,25 +29,45 @@ class StoredScorer(Settings):
     aliases: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, scorer: Scorer) -> tuple["StoredScorer", Arrays]:
-        blend, parts = scorer if isinstance(scorer, Blend) else Blend([[scorer]], Mix(shares=(1,))), scorer.parts()
-        arrays = {f"{place}/{name}": array for place, part in enumerate(parts) for name, array in part.arrays.items()}
-        holders = {id(array): name for name, array in reversed(arrays.items())}
-        aliases = {name: holders[id(array)] for name, array in arrays.items() if name != holders[id(array)]}
+    def of(cls, scorer: Scorer) -> tuple[Self, Arrays]:
+        """Return a scorer's description, and the arrays to store with it."""
+        blend = scorer if isinstance(scorer, Blend) else Blend([[scorer]], Mix(shares=(1,)))
+        parts = blend.parts()
+        arrays = {}
+        aliases = {}
+        name_by_identity: dict[int, str] = {}
+        for number, part in enumerate(parts):
+            for short_name, array in part.arrays.items():
+                name = f"{number}/{short_name}"
+                if id(array) in name_by_identity:
+                    aliases[name] = name_by_identity[id(array)]
+                else:
+                    name_by_identity[id(array)] = name
+                    arrays[name] = array
         learners = [part.learner.to_keys() for part in parts]
         stored = cls(learners=learners, mix=blend.mix, fallback=blend.fallback, density=blend.density, aliases=aliases)
-        return stored, {name: array for name, array in arrays.items() if name not in aliases}
+        return stored, arrays
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> Scorer:
-        """Raises `ValueError` unless the arrays suit the members and these sizes."""
-        grouped: dict[str, Arrays] = {}
-        for name, array in (arrays | {name: arrays[holder] for name, holder in self.aliases.items()}).items():
-            place, _, own = name.partition("/")
-            grouped.setdefault(place, {})[own] = array
-        learners = {str(place): learner_from_keys(keys) for place, keys in enumerate(self.learners)}
-        if learners.keys() != grouped.keys():
-            raise ValueError(f"it describes {len(learners)} networks, and has weights for {len(grouped)}")
-        scorers = [learner.restore(grouped[place], features, classes) for place, learner in learners.items()]
-        folds = len(scorers) // len(self.mix.shares)
-        members = [scorers[first : first + folds] for first in range(0, len(scorers), folds)]
+        """Rebuild the scorer. Raise `ValueError` unless the arrays suit the learners and these sizes."""
+        arrays_by_model = self._arrays_by_model(arrays)
+        scorers = []
+        for keys, model_arrays in zip(self.learners, arrays_by_model, strict=True):
+            learner = learner_from_keys(drop_inapplicable_keys(keys))
+            scorers.append(learner.restore(model_arrays, features, classes))
+        num_folds = len(scorers) // len(self.mix.shares)
+        members = [scorers[first : first + num_folds] for first in range(0, len(scorers), num_folds)]
         return Blend(members, self.mix, self.fallback, self.density)
+
+    def _arrays_by_model(self, arrays: Arrays) -> list[Arrays]:
+        """Return the arrays of each of `learners`, under their short names."""
+        shared = {alias: arrays[name] for alias, name in self.aliases.items()}
+        by_prefix: dict[str, Arrays] = defaultdict(dict)
+        for name, array in (arrays | shared).items():
+            prefix, _, short_name = name.partition("/")
+            by_prefix[prefix][short_name] = array
+        prefixes = [str(number) for number in range(len(self.learners))]
+        if by_prefix.keys() != set(prefixes):
+            template = "it describes {described} networks, and has weights for {stored}"
+            raise InputError.of("missing_weights", template, described=len(prefixes), stored=len(by_prefix))
+        return [by_prefix[prefix] for prefix in prefixes]

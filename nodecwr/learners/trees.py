@@ -1,30 +1,49 @@
-"""`backbone=trees`: LightGBM on the columns of a node and of its neighbourhood."""
+"""`backbone=trees` is gradient-boosted trees on the columns of a node and of its neighbourhood.
 
-from collections.abc import Callable, Sequence
+`neighbourhoods` and `label_features` build the table, `boosting` trains on it, and `tree_program` runs the result.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.config import EpochConfig
 from nodecwr.core.devices import Hardware
+from nodecwr.core.objectives import Monitor
 from nodecwr.core.settings import Part
 from nodecwr.core.threads import side_by_side
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
-from nodecwr.learners.learner import NETWORKS_ONLY, Arrays, Fit, Learner, Scorer, StoredPart, in_chunks
+from nodecwr.learners.boosting import Boosted, LabelledTable, boost
+from nodecwr.learners.label_features import class_shares, label_columns, num_label_columns
+from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart, score_in_chunks
 from nodecwr.learners.neighbourhoods import Neighbourhoods
-from nodecwr.learners.propagation import class_shares, label_columns
 from nodecwr.learners.tree_program import TreeProgram
 
-TURNS = 10  # a label comes back to its node after two hops, so a training row sees none of its own tenth
-FEWEST_BINS, LABELS_A_BIN = 15, 4
-BIN_SAMPLE = 25_000  # rows; sorting all of a large table to place its bins takes nearly as long as boosting
+# The constants below were set by judgement.
+
+# A label comes back to its own node after two hops, so a training row is built with its group's labels hidden. More
+# groups hide fewer labels, and each costs a sparse product.
+MASKING_GROUPS = 10
+# Finding a split takes time for each bin of a column, and a few labels a class cannot tell many bins apart.
+NODE_COLUMN_BINS = 255
+OTHER_COLUMN_BINS = 63
+MIN_BINS = 15
+LABELS_PER_BIN = 4  # of each class
+# Bins are placed from this many rows. Sorting all of a large table takes nearly as long as boosting.
+BIN_SAMPLE_ROWS = 25_000
+# Equal sums differ in their last bits with the order of the nodes, and a tree would split between them.
+DECIMALS = 4
 
 
 class TreeKeys(Part):
+    """These are the `backbone.*` keys of the trees."""
+
     kind: Literal["trees"] = "trees"
     leaves: int = Field(15, ge=2, le=1024)
     rate: float = Field(0.06, gt=0, le=1)
@@ -33,125 +52,166 @@ class TreeKeys(Part):
     reads_labels: bool = False
 
 
-class Trees(Learner):
-    """An epoch is a round of boosting, and stopping watches the validation log-loss."""
+class Trees(EpochConfig, Learner):
+    """This learner trains `ensemble` forests for each task. An epoch is a round of boosting."""
 
     backbone: TreeKeys = TreeKeys()
-    sets_itself: ClassVar = NETWORKS_ONLY
+
+    @property
+    def monitor_used(self) -> Monitor:
+        """What early stopping watches, which is always the validation log-loss."""
+        return "loss"
+
+    @property
+    def trains_inductively(self) -> bool:
+        """True, since the training rows are built from `graph.seen`."""
+        return True
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
+        """Return the mean of the forests for each task."""
         return self.fit_each([self], graph, tasks, hardware, progress)[0]
 
     @classmethod
     def fit_each(
         cls, learners: Sequence[Self], graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress
     ) -> list[list[Fit]]:
-        """Side by side, since LightGBM's own threads gain little on a small table."""
-        reader = Neighbourhoods.of(graph.seen)
-        jobs = [partial(one._boost, graph, reader, task, n) for one in learners for task in tasks for n in one._members]
-        boosted = iter(side_by_side(jobs, hardware.threads, progress))
+        """Return each learner's fits. The forests train side by side, which gains more than LightGBM's own threads."""
+        neighbourhoods = Neighbourhoods.of(graph.seen)
+        jobs = []
+        for learner in learners:
+            for task in tasks:
+                inputs = learner._inputs(neighbourhoods, class_shares(task))
+                jobs += [partial(learner._boost, graph, inputs, task, replica) for replica in range(learner.ensemble)]
+        forests = iter(side_by_side(jobs, hardware.threads, progress))
 
-        def fit_of(one: Self, task: Task) -> Fit:
-            dumps, rounds, curves = zip(*islice(boosted, one.ensemble), strict=True)
-            return Fit(Forest(one, reader, class_shares(task), TreeProgram.of(dumps)), rounds[0], curves[0])
+        def next_fit(learner: Self, task: Task) -> Fit:
+            ensemble = list(islice(forests, learner.ensemble))
+            program = TreeProgram.of([forest.dump for forest in ensemble])
+            scorer = TreeScorer(learner, learner._inputs(neighbourhoods, class_shares(task)), program)
+            return Fit(scorer, ensemble[0].best_round, ensemble[0].curve)
 
-        return [[fit_of(one, task) for task in tasks] for one in learners]
+        return [[next_fit(learner, task) for task in tasks] for learner in learners]
 
-    @property
-    def trains_inductively(self) -> bool:
-        return True
+    def restore(self, arrays: Arrays, features: int, classes: int) -> "TreeScorer":
+        """Rebuild the scorer, after checking that its trees read only columns that exist."""
+        inputs = self._inputs(Neighbourhoods.restore(arrays, features), arrays["shares"].reshape(classes))
+        program = TreeProgram(arrays["steps"], arrays["columns"], arrays["values"])
+        program.check(inputs.width, _num_outputs(classes))
+        return TreeScorer(self, inputs, program)
 
-    @property
-    def _members(self) -> range:
-        return range(self.ensemble)
+    def _inputs(self, neighbourhoods: Neighbourhoods, shares: FloatArray) -> "TreeInputs":
+        return TreeInputs(neighbourhoods, shares, self.backbone.reads_labels)
 
     def _boost(
-        self, graph: GraphArrays, reader: Neighbourhoods, task: Task, member: int, threads: int, progress: Progress
-    ) -> tuple[dict[str, Any], int, FloatArray]:
-        """The trees up to the best round, its number, and the curve."""
-        import lightgbm  # slow to import
+        self, graph: GraphArrays, inputs: "TreeInputs", task: Task, replica: int, threads: int, progress: Progress
+    ) -> Boosted:
+        rng = np.random.default_rng([task.seed, replica])
+        train = inputs.training_table(graph.seen, task.train, rng)
+        val = None
+        if len(task.val.nodes):
+            val = inputs.table(graph, task.val.nodes, known=task.train), task.val.labels
+        params = self._lightgbm_params(inputs, task, seed=int(rng.integers(2**31)))
+        return boost(
+            params, train, val, max_rounds=self.max_epochs, patience=self.patience, threads=threads, progress=progress
+        )
 
-        random, keys, train = np.random.default_rng([task.seed, member]), self.backbone, task.train
-        table = partial(self.table, reader, class_shares(task))
-        turns = np.array_split(random.permutation(len(train.nodes)), TURNS if keys.reads_labels else 1)
-        rows = np.vstack([table(graph.seen, train.nodes[own], train.without(train.nodes[own])) for own in turns])
-        goal = {"objective": "binary"} if task.classes == 2 else {"objective": "multiclass", "num_class": task.classes}
-        # Finding a cut takes time for each bin, and a few labels a class cannot tell many apart.
-        bins = np.where(np.arange(rows.shape[1]) < len(reader.kept), 255, 63)
-        bins = bins.clip(max=max(FEWEST_BINS, len(rows) // (LABELS_A_BIN * task.classes)))
-        settings = goal | {
-            "num_leaves": keys.leaves,
-            "learning_rate": keys.rate,
-            "feature_fraction": keys.columns,
-            "extra_trees": keys.random_cuts,
-            "min_data_in_leaf": int(np.clip(len(train.nodes) // 30, 2, 20)),
+    def _lightgbm_params(self, inputs: "TreeInputs", task: Task, seed: int) -> dict[str, Any]:
+        num_labels = len(task.train.nodes)
+        is_node_column = np.arange(inputs.width) < len(inputs.neighbourhoods.kept)
+        max_bins = max(MIN_BINS, num_labels // (LABELS_PER_BIN * task.classes))
+        bins = np.where(is_node_column, NODE_COLUMN_BINS, OTHER_COLUMN_BINS).clip(max=max_bins)
+        return {
+            "objective": "binary" if task.classes == 2 else "multiclass",
+            "num_class": _num_outputs(task.classes),
+            "num_leaves": self.backbone.leaves,
+            "learning_rate": self.backbone.rate,
+            "feature_fraction": self.backbone.columns,
+            "extra_trees": self.backbone.random_cuts,
+            "min_data_in_leaf": int(np.clip(num_labels // 30, 2, 20)),  # LightGBM's 20 allows few labels no split
             "lambda_l2": 1,  # or a rare class's leaves, whose curvature is near 0, take huge steps
             "max_bin_by_feature": bins.tolist(),
-            "bin_construct_sample_cnt": BIN_SAMPLE,
-            "seed": int(random.integers(2**31)),
-            "num_threads": threads,
-            "deterministic": True,
-            "force_col_wise": True,
-            "verbosity": -1,
+            "bin_construct_sample_cnt": BIN_SAMPLE_ROWS,
+            "seed": seed,
         }
-        data, watched = lightgbm.Dataset(rows, train.labels[np.concatenate(turns)]), []
-        losses = dict[str, dict[str, list[float]]]()
-        callbacks: list[Callable] = [lambda state: progress((state.iteration + 1) / self.max_epochs)]
-        if len(task.val.nodes):
-            watched = [data, data.create_valid(table(graph, task.val.nodes, train), task.val.labels)]
-            callbacks += [lightgbm.record_evaluation(losses), lightgbm.early_stopping(self.patience, verbose=False)]
-        booster = lightgbm.train(settings, data, self.max_epochs, watched, callbacks=callbacks)
-        curve = np.array([loss for own in losses.values() for loss in own.values()], np.float32).T
-        return booster.dump_model(), booster.best_iteration, curve
-
-    def table(
-        self, reader: Neighbourhoods, shares: FloatArray, graph: GraphArrays, nodes: IntArray, known: Labelled
-    ) -> FloatArray:
-        given = reader.kept, reader.projection, nodes
-        table = graph.of_features.recall("table", given, lambda: _rounded(reader.table(graph, nodes), reader.columns))
-        if self.backbone.reads_labels:
-            return np.hstack([table, _rounded(label_columns(graph, nodes, known, shares))])
-        return table
-
-    def restore(self, arrays: Arrays, features: int, classes: int) -> "Forest":
-        reader = Neighbourhoods.restore(arrays, features)
-        program = TreeProgram(arrays["steps"], arrays["columns"], arrays["values"])
-        program.check(reader.width + self.backbone.reads_labels * 2 * (classes + 1), _outputs(classes))
-        return Forest(self, reader, arrays["shares"].reshape(classes), program)
 
 
 @dataclass(frozen=True)
-class Forest(Scorer):
-    trees: Trees
-    reader: Neighbourhoods
-    shares: FloatArray
+class TreeInputs:
+    """These turn a node into a row for the trees: its neighbourhood's columns, and perhaps its known labels'."""
+
+    neighbourhoods: Neighbourhoods
+    class_shares: FloatArray
+    reads_labels: bool
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the table."""
+        if self.reads_labels:
+            return self.neighbourhoods.width + num_label_columns(len(self.class_shares))
+        return self.neighbourhoods.width
+
+    def table(self, graph: GraphArrays, nodes: IntArray, known: Labelled) -> FloatArray:
+        """Return the table (nodes, `width`). The features' part is cached, since every fold's trees need it."""
+        cache_key = self.neighbourhoods.kept, self.neighbourhoods.projection, nodes
+        features = graph.of_features.recall("table", cache_key, partial(self._feature_columns, graph, nodes))
+        if not self.reads_labels:
+            return features
+        labels = label_columns(graph, nodes, known, self.class_shares)
+        labels.round(DECIMALS, out=labels)
+        return np.hstack([features, labels])
+
+    def training_table(self, graph: GraphArrays, train: Labelled, rng: np.random.Generator) -> LabelledTable:
+        """Return the training rows and their labels in a random order. No row is built from its own label."""
+        shuffled = rng.permutation(len(train.nodes))
+        tables = []
+        for group in np.array_split(shuffled, MASKING_GROUPS if self.reads_labels else 1):
+            nodes = train.nodes[group]
+            tables.append(self.table(graph, nodes, known=train.without(nodes)))
+        return np.vstack(tables), train.labels[shuffled]
+
+    def _feature_columns(self, graph: GraphArrays, nodes: IntArray) -> FloatArray:
+        table = self.neighbourhoods.table(graph, nodes)
+        from_neighbours = table[:, self.neighbourhoods.num_columns :]
+        from_neighbours.round(DECIMALS, out=from_neighbours)
+        return table
+
+
+@dataclass(frozen=True)
+class TreeScorer(Scorer):
+    """This scorer runs trained trees on the table that `inputs` builds. It needs no LightGBM."""
+
+    learner: Trees
+    inputs: TreeInputs
     program: TreeProgram
 
     def reads_labels(self) -> bool:
-        return self.trees.backbone.reads_labels
+        """Return whether the table has columns for the known labels."""
+        return self.inputs.reads_labels
 
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
-        def of_chunk(own: IntArray) -> Scores:
-            table = self.trees.table(self.reader, self.shares, graph, own, known)
-            raw = self.program.run(table, _outputs(len(self.shares)))
-            return Scores(np.hstack([-raw / 2, raw / 2]) if len(self.shares) == 2 else raw)
+        """Return the trees' logits for the nodes, always on the CPU."""
+        num_classes = len(self.inputs.class_shares)
 
-        return in_chunks(of_chunk, graph, nodes)
+        def score_chunk(chunk: IntArray) -> Scores:
+            outputs = self.program.run(self.inputs.table(graph, chunk, known), _num_outputs(num_classes))
+            if num_classes == 2:
+                return Scores(np.hstack([-outputs / 2, outputs / 2]))
+            return Scores(outputs)
+
+        return score_in_chunks(score_chunk, graph, nodes)
 
     def describe(self) -> str:
-        return "trees" + " (known labels)" * self.reads_labels()
+        """Return the method's name, and say whether it reads labels."""
+        return "trees (known labels)" if self.reads_labels() else "trees"
 
     def parts(self) -> list[StoredPart]:
-        return [StoredPart(self.trees, vars(self.program) | vars(self.reader) | {"shares": self.shares})]
+        """Return the learner, with the arrays of the program and of the inputs together."""
+        arrays = self.program.to_arrays() | self.inputs.neighbourhoods.to_arrays()
+        return [StoredPart(self.learner, arrays | {"shares": self.inputs.class_shares})]
 
 
-def _rounded(table: FloatArray, first: int = 0) -> FloatArray:
-    """Equal sums differ in their last bits with the order of the nodes, and a tree would cut between them."""
-    table[:, first:].round(4, out=table[:, first:])
-    return table
-
-
-def _outputs(classes: int) -> int:
-    return 1 if classes == 2 else classes
+def _num_outputs(num_classes: int) -> int:
+    """For two classes, LightGBM's only output is the log-odds of the second."""
+    return 1 if num_classes == 2 else num_classes

@@ -65,7 +65,8 @@ def test_many_words_become_few_columns_and_a_number_among_them_stays():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_trees_find_a_class_that_only_the_highest_neighbour_tells_and_keep_their_best_round(classes):
+def test_trees_find_a_class_that_only_the_highest_neighbour_tells_and_keep_their_best_round(classes, monkeypatch):
+    monkeypatch.setattr("nodecwr.learners.boosting.ROWS_PER_THREAD", 1)
     random, nodes = np.random.default_rng(0), np.arange(2_000)
     x, sources = random.random((2_000, 3), np.float32), (nodes[:, None] + random.integers(1, 2_000, (2_000, 4))) % 2_000
     graph = GraphArrays(x, np.stack([sources.ravel(), nodes.repeat(4)]))
@@ -96,7 +97,7 @@ def test_a_saved_model_answers_as_the_fit_did(tmp_path):
     model = nodecwr.fit(graph, cost=0.2, backbone="trees", **{"backbone.leaves": 4})
     model.save(tmp_path / "model")
     pd.testing.assert_frame_equal(nodecwr.load_model(tmp_path / "model").predict(graph), model.predictions)
-    with pytest.raises(nodecwr.InputError, match="sets lr itself"):
+    with pytest.raises(nodecwr.InputError, match="lr means nothing for backbone trees"):
         nodecwr.fit(graph, cost=0.2, backbone="trees", lr=0.1)
 
 
@@ -105,7 +106,7 @@ def test_a_sweep_compares_trees_with_a_network_and_tunes_their_keys(tmp_path, mo
     params = {"backbone.leaves": {"low": 2, "high": 8}, "backbone.hidden": [4, 8]}
     space = {
         "seeds": 2,
-        "base": {"data": "tiny.npz", "max_epochs": 30, "rule.cost": 0.3},
+        "base": {"data": "tiny.npz", "max_epochs": 30, "lr": 0.02, "rule.cost": 0.3},
         "grid": {"backbone": ["trees", "gcn"]},
         "rules": ["chow"],
         "tune": {"minimize": "val_risk", "trials": 2, "seeds": 1, "params": params},
@@ -114,3 +115,5 @@ def test_a_sweep_compares_trees_with_a_network_and_tunes_their_keys(tmp_path, mo
     trees = results[results["backbone"] == "trees"]
     assert len(results) == 8 and trees["test_error"].max() < 0.3
     assert set(trees["backbone.leaves"]) <= {15, *range(2, 9)}
+    assert trees["lr"].isna().all() and set(results["lr"].dropna()) == {0.02}
+    assert set(results["objective"]) == {"plain"} and set(results["max_epochs"]) == {30}

@@ -1,0 +1,54 @@
+"""This module turns known labels into inputs, for label propagation and for the trees' table."""
+
+import numpy as np
+
+from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.sparse_product import spread
+from nodecwr.core.types import FloatArray, IntArray, Labelled, Task
+
+# How strongly a node's shares of labels are drawn towards the class shares: at one hop in units of neighbours, and at
+# two hops as a share of all two-step walks. More steadies nodes with few labels nearby, and blurs what those say.
+# Both were set by judgement.
+ONE_HOP_PRIOR = 0.2
+TWO_HOP_PRIOR = 0.01
+
+
+def class_shares(task: Task) -> FloatArray:
+    """Return each class's share of the training labels. One is added to each count, so that no share is 0."""
+    counts = 1 + np.bincount(task.train.labels, minlength=task.classes)
+    return (counts / counts.sum()).astype(np.float32)
+
+
+def one_hot_labels(graph: GraphArrays, known: Labelled, num_classes: int) -> FloatArray:
+    """Return the known labels as a matrix (nodes, classes), in which the other nodes' rows are 0."""
+    one_hot = np.zeros((graph.num_nodes, num_classes), np.float32)
+    one_hot[known.nodes, known.labels] = 1
+    return one_hot
+
+
+def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: FloatArray) -> FloatArray:
+    """Return the columns that describe the known labels around `nodes`: (nodes, `num_label_columns`).
+
+    At one hop and then at two, they hold each class's share of those labels, drawn towards `shares`, and the share
+    of the neighbourhood that is labelled.
+    """
+
+    def mean_label_of_neighbours() -> FloatArray:
+        return spread(graph.mean, one_hot_labels(graph, known, len(shares)))
+
+    one_hop = graph.of_edges.recall("labels around", (known.nodes, known.labels), mean_label_of_neighbours)
+    adjacency = graph.mean[nodes]
+    degrees = np.diff(adjacency.indptr).clip(1)[:, None]
+    near_columns = _shares_and_total(one_hop[nodes], shares, ONE_HOP_PRIOR / degrees)
+    far_columns = _shares_and_total(spread(adjacency, one_hop), shares, TWO_HOP_PRIOR)
+    return np.hstack([*near_columns, *far_columns], dtype=np.float32)
+
+
+def num_label_columns(num_classes: int) -> int:
+    """Return the width of `label_columns`."""
+    return 2 * (num_classes + 1)
+
+
+def _shares_and_total(votes: FloatArray, prior: FloatArray, prior_weight: FloatArray | float) -> list[FloatArray]:
+    total = votes.sum(1, keepdims=True)
+    return [(votes + prior_weight * prior) / (total + prior_weight), total]
