@@ -1,4 +1,4 @@
-"""Text in any script as words, with no dictionary or download."""
+"""This module splits text in any script into words, with no dictionary or download, and tells text from other cells."""
 
 import numpy as np
 import pandas as pd
@@ -9,28 +9,49 @@ from nodecwr.core.types import IntArray
 
 # Scripts that leave no spaces, or join endings to their words, count each character and each pair. So do emoji.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}"
-_GLANCE = 1_000  # distinct texts
+_NOT_IN_A_WORD = r"[^\p{L}\p{N}\p{M}\p{So} ]+"
+_WORD_BREAK = rf"[^\s\d]\s+\S|[{_UNSPACED}]"
+_ONLY_DECIMALS = r"^[\W\de]*\d\.\d[\W\de]*$"
+_MAX_INSPECTED = 1_000  # distinct texts; by judgement, enough to tell what a column holds
 
 
 def words_of(texts: pa.Array) -> tuple[IntArray, pa.Array]:
-    """Every word, beside the row of its text."""
-    spaced = pc.replace_substring_regex(texts, r"[^\p{L}\p{N}\p{M}\p{So} ]+", " ")
-    if unspaced := not pc.all(pc.string_is_ascii(spaced), min_count=0).as_py():
+    """Return two arrays with an entry for every word in the texts: the row of its text, and the word."""
+    spaced = pc.replace_substring_regex(texts, _NOT_IN_A_WORD, " ")
+    is_ascii = pc.all(pc.string_is_ascii(spaced), min_count=0).as_py()
+    if not is_ascii:
         spaced = pc.replace_substring_regex(spaced, rf"[{_UNSPACED}]\p{{M}}*", r" \0 ")
+
     lists = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(spaced))
-    rows, words = pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists)
-    if unspaced:
-        single = pc.match_substring_regex(words, rf"^[{_UNSPACED}]").to_numpy(zero_copy_only=False)
-        firsts = np.flatnonzero(single[:-1] & single[1:] & (rows[:-1] == rows[1:]))
-        pairs = pc.binary_join_element_wise(words.take(firsts), words.take(firsts + 1), pa.scalar("", words.type))
-        rows, words = np.concatenate([rows, rows[firsts]]), pa.concat_arrays([words, pairs])
-    real = pc.not_equal(words, "")
-    return rows[real.to_numpy(zero_copy_only=False)], words.filter(real)
+    rows = pc.list_parent_indices(lists).to_numpy()
+    words = pc.list_flatten(lists)
+    if not is_ascii:
+        rows, words = _with_character_pairs(rows, words)
+
+    is_word = pc.not_equal(words, "")
+    return rows[is_word.to_numpy(zero_copy_only=False)], words.filter(is_word)
+
+
+def _with_character_pairs(rows: IntArray, words: pa.Array) -> tuple[IntArray, pa.Array]:
+    """Append each pair of neighbouring characters of the scripts without spaces."""
+    is_character = pc.match_substring_regex(words, rf"^[{_UNSPACED}]").to_numpy(zero_copy_only=False)
+    in_same_text = rows[:-1] == rows[1:]
+    starts = np.flatnonzero(is_character[:-1] & is_character[1:] & in_same_text)
+    pairs = pc.binary_join_element_wise(words.take(starts), words.take(starts + 1), pa.scalar("", words.type))
+    return np.concatenate([rows, rows[starts]]), pa.concat_arrays([words, pairs])
+
+
+def inspected_texts(texts: pd.Index) -> pa.Array:
+    """Return enough of a column's distinct texts to tell what they are. They are evenly spread, and none is blank."""
+    step = 1 + len(texts) // _MAX_INSPECTED
+    return pa.array(texts[texts != ""][::step].to_numpy(), pa.string())
 
 
 def is_wordy(texts: pd.Index) -> bool:
-    """Whether they average two words or more. An id, an address on the web or a row of decimals is none."""
-    some = pa.array(texts[texts != ""][:: 1 + len(texts) // _GLANCE].to_numpy(), pa.string())
-    spaces = pc.count_substring_regex(some, rf"[^\s\d]\s+\S|[{_UNSPACED}]")
-    decimals = pc.match_substring_regex(some, r"^[\W\de]*\d\.\d[\W\de]*$")
-    return bool(len(some)) and pc.mean(pc.if_else(decimals, 0, spaces)).as_py() >= 1
+    """Return whether the texts average two words or more. An id, a web address or a row of decimals is one word."""
+    inspected = inspected_texts(texts)
+    if not len(inspected):
+        return False
+    breaks = pc.count_substring_regex(inspected, _WORD_BREAK)
+    breaks = pc.if_else(pc.match_substring_regex(inspected, _ONLY_DECIMALS), 0, breaks)
+    return pc.mean(breaks).as_py() >= 1

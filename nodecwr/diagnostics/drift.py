@@ -14,7 +14,7 @@ from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column, category_positions
 from nodecwr.data.encoders import CLIP, sampled
 from nodecwr.data.encoders.curves import Number
-from nodecwr.data.encoders.keys import keys_of
+from nodecwr.data.encoders.keys import required_keys
 from nodecwr.data.encoders.matrices import Standardised, Vectors
 from nodecwr.data.encoders.text import Embedded, Text
 from nodecwr.data.encoders.vocabularies import Category
@@ -223,7 +223,7 @@ def _inputs(graph: Graph, encoding: Encoding) -> Iterator[_Input]:
             for name, values in zip(one.feature_names, sampled(graph.x[:, :MOST_OF_A_MATRIX]).T, strict=False):
                 yield _Input(_title(name), name, values)
     for link in encoding.links:
-        yield presence(link.column, np.diff(keys_of(graph, link.column).members.indptr) > 0, lenient=True)
+        yield presence(link.column, np.diff(required_keys(graph, link.column).members.indptr) > 0, lenient=True)
     for table in encoding.edge_tables:
         for name, column in table.edges(graph).columns.items() if table.columns else ():
             if len(column):
@@ -239,7 +239,7 @@ def _edge_counts(graph: Graph, encoding: Encoding) -> dict[str, int]:
     if encoding.joins_neighbours or encoding.keys_only:
         return {}
     kinds: Mapping = graph.edge_tables if len(graph.edge_tables) > 1 else {}
-    return {"edges": graph.num_edges} | {f'edges of "{name}"': len(own.once()) for name, own in kinds.items()}
+    return {"edges": graph.num_edges} | {f'edges of "{name}"': len(own.undirected()) for name, own in kinds.items()}
 
 
 def _values_like(curve: Number) -> FloatArray:

@@ -62,7 +62,7 @@ def test_an_effect_is_what_predict_gives_with_that_column_at_its_mean():
     model = fitted(nodes, edges, backbone="sage", max_epochs=10)
     explained = model.predict(Graph.from_pandas(nodes, edges, expected=model.reads), explain=True)
     curve = model.encoding.encoders[0]
-    mean = np.interp(curve.map(nodes["age"]).mean(), curve.heights, curve.knots)
+    mean = np.interp(curve.transform(nodes["age"]).mean(), curve.heights, curve.knots)
     level = Graph.from_pandas(nodes.assign(age=mean), edges, expected=model.reads)
     with pytest.warns(match='"age"'):
         moved = logit(explained["p_bad"]) - logit(model.predict(level, allow_drift=True)["p_bad"])

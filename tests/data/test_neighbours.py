@@ -27,7 +27,7 @@ def test_the_exact_search_agrees_with_scipy(form):
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 def test_the_approximate_search_finds_most_neighbours(form, monkeypatch):
-    monkeypatch.setattr(neighbours, "EXACT_UP_TO", 100)
+    monkeypatch.setattr(neighbours, "MAX_NODES_FOR_EXACT_SEARCH", 100)
     x = np.random.default_rng(0).normal(size=(4000, 8)).astype(np.float32)
     found, true = pairs(nearest_neighbour_edges(form(x), 5)), true_pairs(x, 5)
     assert len(found & true) > 0.95 * len(true)

@@ -94,9 +94,31 @@ def test_keys_are_text_and_a_blank_or_lone_one_joins_nothing():
     graph = Graph.from_pandas(nodes, link="card")
     encoded, arrays = features(graph), Encoding.fit(graph).apply(graph)
     assert sorted(arrays.edge_index.T.tolist()) == [[0, 6], [2, 6], [5, 6], [6, 0], [6, 2], [6, 5]]
-    assert encoded["card = #" + blake2b(b"07", digest_size=8).hexdigest()].tolist() == [1, 0, 1, 0, 0, 1, 0]
+    assert encoded.filter(like="card = #").T.to_numpy().tolist() == [[1, 0, 1, 0, 0, 1, 0]]
     size, others = encoded["size"], encoded["size: mean of others with the same card"]
     np.testing.assert_allclose(others[:2], [(size[2] + size[5]) / 2, 0], atol=1e-6)
+
+
+CARDS = ["4111111111111111"] * 2 + ["5500000000000004"] * 2
+
+
+def test_a_keys_hash_is_salted_by_the_data_so_that_a_fit_can_be_repeated():
+    def hashes(nodes):
+        return Encoding.fit(Graph.from_pandas(nodes, link="card")).links[0].known.names
+
+    nodes = NODES.assign(card=[*CARDS, "a", "a"])
+    assert blake2b(CARDS[0].encode(), digest_size=8).hexdigest() not in str(hashes(nodes))
+    assert hashes(nodes[::-1]) == hashes(nodes)
+    assert not set(hashes(nodes.assign(card=[*CARDS, "b", "b"]))) & set(hashes(nodes))
+
+
+def test_keys_that_were_stored_without_a_salt_still_match():
+    graph = Graph.from_pandas(NODES.assign(card=[*CARDS, "a", "b"]), link="card")
+    stored = Encoding.fit(graph).model_dump()
+    (keys,) = (encoder for encoder in stored["encoders"] if encoder["kind"] == "keys")
+    del keys["salt"]
+    keys["known"]["names"] = ["#" + blake2b(card.encode(), digest_size=8).hexdigest() for card in CARDS[::2]]
+    np.testing.assert_array_equal(features(graph, Encoding.model_validate(stored)), features(graph))
 
 
 def test_one_key_for_all_nodes_costs_an_edge_each():

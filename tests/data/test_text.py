@@ -182,10 +182,56 @@ def test_a_text_model_needs_text():
         described(table(age=Y * 1.5), text_model=MINILM)
 
 
-@pytest.mark.slow
-def test_a_text_model_knows_words_that_no_label_has(tmp_path):
-    if not (folder := os.environ.get("NODECWR_TEST_TEXT_MODEL")):
+@pytest.fixture
+def folder():
+    if "NODECWR_TEST_TEXT_MODEL" not in os.environ:
         pytest.skip(f"needs NODECWR_TEST_TEXT_MODEL, a folder that holds {MINILM}")
+    return os.environ["NODECWR_TEST_TEXT_MODEL"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "named"),
+    [
+        ("marker.Marker", "marker.Marker"),
+        ("sentence_transformers.models.Dense", "marker.Marker"),
+        ("sentence_transformers.models.Router", "Router"),
+        ("sentence_transformers.models.WordEmbeddings", "WordEmbeddings"),
+    ],
+)
+@pytest.mark.parametrize("name", ["sentence-transformers/coded", "coded"])
+def test_a_text_model_that_names_code_is_refused_before_it_is_loaded(module, named, name, tmp_path, monkeypatch):
+    model = tmp_path / "sentence-transformers" / "coded"
+    model.mkdir(parents=True)
+    (model / "marker.py").write_text("open('imported', 'w').close()\nclass Marker: ...\n")
+    (model / "modules.json").write_text(json.dumps([{"idx": 0, "name": "0", "path": "", "type": module}]))
+    settings = {"in_features": 2, "out_features": 2, "activation_function": "marker.Marker"}
+    (model / "config.json").write_text(json.dumps(settings))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(model)
+    with pytest.raises(InputError, match=f"names code to import.*{named}"):
+        described(table(note=sentences()), text_model=name)
+    assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.slow
+def test_a_bfloat16_text_model_is_the_fits_own_whatever_else_is_in_the_batch(folder, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(folder, device="cpu").bfloat16().save(str(tmp_path), create_model_card=False)
+    nodes = table(note=sentences())[:40]
+    graph = Graph.from_pandas(nodes, text="note", text_model=str(tmp_path))
+    encoding = Encoding.fit(graph)
+    other = nodes[:3].assign(note=[nodes["note"][0], "short", "a much longer text " * 40])
+    features = encoding.features(Graph.from_pandas(other, expected=encoding.reads(graph.schema)))
+    np.testing.assert_allclose(features[0], encoding.features(graph)[0], atol=1e-3)
+
+    full_precision = Encoding.fit(Graph.from_pandas(nodes, text="note", text_model=folder))
+    np.testing.assert_allclose(full_precision.features(graph), encoding.features(graph), atol=0.3)
+
+
+@pytest.mark.slow
+def test_a_text_model_knows_words_that_no_label_has(folder, tmp_path):
     seen = ["dog cat horse cow sheep", "car truck bus train van", "apple pear plum grape peach"]
     unseen = ["wolf tiger zebra goat", "taxi tram lorry jeep", "mango cherry apricot melon"]
     random = np.random.default_rng(0)

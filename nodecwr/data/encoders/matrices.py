@@ -1,4 +1,4 @@
-"""Encoders of a matrix of features, from an `.npz` file, PyG, a benchmark or a column of vectors."""
+"""These encoders take a matrix of features, from an `.npz` file, PyG, a benchmark or a column of vectors."""
 
 from typing import Any, Literal, Self
 
@@ -8,16 +8,21 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from scipy.sparse import csr_array
 
 from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
-from nodecwr.data.encoders import CLIP, Encoder, dense, divide_rows, named_columns, sampled
+from nodecwr.data.encoders import CLIP, dense, divide_rows, sampled
+from nodecwr.data.encoders.base import Encoder, required_column
+from nodecwr.data.encoders.vocabularies import SPARSE_FEATURES
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
+from nodecwr.findings import Finding
 
-_WILD = 20  # for a normal column, 33 standard deviations
-_QUANTILE_ROWS = 5_000
+# An outlier lies this many times as far from its column's centre as nine values in ten do. For a normal column
+# that is 33 standard deviations. It is set high, by judgement, so that a merely heavy tail still counts in the scale.
+_OUTLIER_FACTOR = 20
+_MAX_QUANTILE_ROWS = 5_000  # by judgement; every column of so many rows is sorted
 
 
 class Matrix(Encoder):
-    """An encoder of `graph.x`, whose columns are matched by position."""
+    """This is the base of the encoders of `graph.x` whose columns are matched by position."""
 
     width: PositiveInt
 
@@ -27,58 +32,80 @@ class Matrix(Encoder):
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"x[{at}]" for at in range(self.width)]
+        return [f"x[{position}]" for position in range(self.width)]
 
     def matrix(self, graph: Graph) -> Features:
+        """Return `graph.x`, or raise `InputError` if it is not as wide as the fit's."""
         width = 0 if graph.x is None else graph.x.shape[1]
         if graph.x is None or width != self.width:
-            raise InputError(f"The model takes {self.width:,} features, but the data has {width:,}.")
+            template = "The model takes {expected:,} features, but the data has {width:,}."
+            raise InputError.of("wrong_feature_count", template, expected=self.width, width=width)
         return graph.x
 
 
 class Counts(Matrix):
-    """Sparse, non-negative rows divided by their sums, as the citation benchmarks are in the literature."""
+    """This divides sparse, non-negative rows by their sums, as PyG's `NormalizeFeatures` does for citation graphs."""
 
     kind: Literal["counts"] = "counts"
+
+    @property
+    def feature_sources(self) -> list[str]:
+        return [SPARSE_FEATURES] * self.width
 
     def encode(self, graph: Graph) -> Features:
         x = csr_array(self.matrix(graph))
         return divide_rows(x, abs(x).sum(axis=1))
 
+    def describe(self) -> list[Finding]:
+        template = "Features: {width:,} sparse counts, divided by each node's sum"
+        return [Finding("count_features", template, width=self.width)]
+
 
 class Standardised(Matrix):
-    """Columns brought to unit variance. Sparse ones are not centred, which would fill them in."""
+    """This brings each column to unit variance. Sparse columns are not centred, which would fill them in."""
 
     kind: Literal["standardised"] = "standardised"
     centres: list[float] | None
+    """These are None for a sparse matrix."""
     scales: list[PositiveFloat]
     clips_sparse: bool = False
-    """Whether the fit met wild values in a sparse matrix. A dense one is always clipped."""
+    """A sparse matrix is clipped only if the fit met outliers in it. A dense one always is."""
 
     @model_validator(mode="after")
-    def _one_of_each_a_column(self) -> Self:
-        if len(self.scales) != self.width or (self.centres is not None and len(self.centres) != self.width):
+    def _require_a_scale_for_each_column(self) -> Self:
+        centres_fit = self.centres is None or len(self.centres) == self.width
+        if len(self.scales) != self.width or not centres_fit:
             raise ValueError(f"there should be {self.width:,} centres and scales")
         return self
 
     @classmethod
     def fit(cls, x: Features) -> Self:
-        """Wild values, such as a row of 1e9, are left out: their variance would flatten all others."""
+        """Fit the scales without outliers, such as a row of 1e9, whose variance would flatten all other values."""
         sample = sampled(x).astype(np.float64)
         if isinstance(sample, np.ndarray):
-            tame, clips_sparse = _tame_cells(sample), False
-            centres, scales = sample.mean(axis=0, where=tame).tolist(), sample.std(axis=0, where=tame)
+            inliers = _dense_inliers(sample)
+            centres = sample.mean(axis=0, where=inliers).tolist()
+            scales = sample.std(axis=0, where=inliers)
+            clips_sparse = False
         else:
-            wild = _wild_entries(sample)
-            sample.data[wild], clips_sparse = 0, bool(wild.any())
-            centres, scales = None, np.sqrt((sample * sample).sum(axis=0) / (sample != 0).sum(axis=0).clip(1))
-        scales = np.where(scales > 0, scales, 1).tolist()
-        return cls(width=x.shape[1], centres=centres, scales=scales, clips_sparse=clips_sparse)
+            outliers = _sparse_outliers(sample)
+            sample.data[outliers] = 0
+            centres = None
+            entries_per_column = (sample != 0).sum(axis=0)
+            scales = np.sqrt((sample * sample).sum(axis=0) / entries_per_column.clip(1))
+            clips_sparse = bool(outliers.any())
+        scales = np.where(scales > 0, scales, 1)
+        return cls(width=x.shape[1], centres=centres, scales=scales.tolist(), clips_sparse=clips_sparse)
+
+    @property
+    def feature_sources(self) -> list[str]:
+        return self.feature_names
 
     def encode(self, graph: Graph) -> Features:
-        return self.map(self.matrix(graph))
+        return self.transform(self.matrix(graph))
 
-    def map(self, x: Features) -> Features:
+    def transform(self, x: Features) -> Features:
+        """Return a standardised copy of `x`."""
         scales = np.array(self.scales, np.float32)
         if self.centres is None:
             sparse = csr_array(x, copy=True)
@@ -90,69 +117,98 @@ class Standardised(Matrix):
         centred /= scales
         return centred.clip(-CLIP, CLIP, out=centred)
 
+    def describe(self) -> list[Finding]:
+        return [Finding("standardised_features", "Features: {width:,} numbers, standardised", width=self.width)]
 
-class Block(Encoder):
-    """A column that gives each node a vector. A missing number becomes the mean, and a flag marks a blank vector."""
+
+class VectorEncoder(Encoder):
+    """This is the base of the encoders that get a vector for each node from a column, and standardise it.
+
+    A missing number becomes the mean. If the fit saw a wholly blank vector, a flag marks those.
+    """
 
     column: str
     standard: Standardised
     flags_missing: bool
 
-    @property
-    def num_features(self) -> int:
-        return self.standard.width + self.flags_missing
+    @classmethod
+    def from_vectors(cls, vectors: FloatArray, **fields: Any) -> Self:
+        """Fit the scales to vectors of shape (nodes, length). `fields` are the encoder's other ones."""
+        is_blank = np.isnan(vectors).all(axis=1)
+        has_blanks = bool(is_blank.any())
+        sample = pd.DataFrame(sampled(vectors[~is_blank] if has_blanks else vectors))
+        imputed = sample.fillna(sample.median()).fillna(0)
+        return cls(standard=Standardised.fit(imputed.to_numpy()), flags_missing=has_blanks, **fields)
 
     @property
     def feature_names(self) -> list[str]:
-        names = [f"{self.column}[{at}]" for at in range(self.standard.width)]
-        return names + [f"{self.column}: blank"] * self.flags_missing
+        names = [f"{self.column}[{position}]" for position in range(self.standard.width)]
+        if self.flags_missing:
+            names.append(f"{self.column}: blank")
+        return names
 
-    @classmethod
-    def scaled_for(cls, vectors: FloatArray, **fields: Any) -> Self:
-        blank = np.isnan(vectors).all(axis=1)
-        sample = pd.DataFrame(sampled(vectors[~blank] if blank.any() else vectors))
-        standard = Standardised.fit(sample.fillna(sample.median()).fillna(0).to_numpy())
-        return cls(standard=standard, flags_missing=bool(blank.any()), **fields)
+    @property
+    def feature_sources(self) -> list[str]:
+        return [self.column] * self.num_features
 
-    def scaled(self, vectors: FloatArray) -> Features:
-        x = self.standard.map(vectors)
-        missing = np.isnan(x)
-        x[missing] = 0
-        return np.column_stack([x, missing.all(axis=1)]) if self.flags_missing else x
-
-
-class Vectors(Block):
-    kind: Literal["vectors"] = "vectors"
+    def vectors(self, graph: Graph) -> FloatArray:
+        """Return each node's vector before scaling, with NaN for what is missing."""
+        raise NotImplementedError
 
     def encode(self, graph: Graph) -> Features:
-        (vectors,), width = named_columns(graph, [self.column]), self.standard.width
-        if np.shape(vectors)[1:] not in ((width,), (0,)):
-            raise InputError(f'Column "{self.column}" should hold vectors of {width:,} numbers, as in the fit.')
-        return self.scaled(vectors if vectors.size else np.full((len(vectors), width), np.nan, np.float32))
+        x = self.standard.transform(self.vectors(graph))
+        missing = np.isnan(x)
+        x[missing] = 0
+        if self.flags_missing:
+            return np.column_stack([x, missing.all(axis=1)])
+        return x
 
 
-def _tame_cells(x: FloatArray) -> BoolArray:
-    """Where a cell is not `_WILD` times as far from its column's median as most of those that differ from it."""
-    few = x[:: 1 + len(x) // _QUANTILE_ROWS]
-    medians = np.quantile(few, 0.5, axis=0, method="lower")
-    distances = np.sort(np.abs(few - medians), axis=0)
-    differing = np.count_nonzero(distances, axis=0)
-    usual = distances[len(few) - 1 - _above_usual(differing), np.arange(x.shape[1])]
-    reach = np.where(differing > 0, _WILD * usual, np.inf)
+class Vectors(VectorEncoder):
+    """This encodes a column whose cells are vectors."""
+
+    kind: Literal["vectors"] = "vectors"
+
+    def vectors(self, graph: Graph) -> FloatArray:
+        vectors = required_column(graph, self.column)
+        width = self.standard.width
+        cell_shape = np.shape(vectors)[1:]
+        if cell_shape == (0,):  # every cell is blank, so the reader could not tell the length
+            return np.full((len(vectors), width), np.nan, np.float32)
+        if cell_shape != (width,):
+            template = 'Column "{column}" should hold vectors of {width:,} numbers, as in the fit.'
+            raise InputError.of("wrong_vector_length", template, column=self.column, width=width)
+        return vectors
+
+    def describe(self) -> list[Finding]:
+        template = 'Vectors: column "{column}", of {width:,} numbers'
+        return [Finding("vector_column", template, column=self.column, width=self.standard.width)]
+
+
+def _dense_inliers(x: FloatArray) -> BoolArray:
+    """Return which cells are no outliers. Distances are from the median, and those of 0 say nothing of the scale."""
+    sample = x[:: 1 + len(x) // _MAX_QUANTILE_ROWS]
+    medians = np.quantile(sample, 0.5, axis=0, method="lower")
+    distances = np.sort(np.abs(sample - medians), axis=0)
+    num_differing = np.count_nonzero(distances, axis=0)
+    usual_rows = len(sample) - 1 - _max_outliers(num_differing)
+    usual_distances = distances[usual_rows, np.arange(x.shape[1])]
+    reach = np.where(num_differing > 0, _OUTLIER_FACTOR * usual_distances, np.inf)
     return (x >= medians - reach) & (x <= medians + reach)
 
 
-def _wild_entries(x: csr_array) -> BoolArray:
-    """As for dense cells, but measured from 0."""
-    sizes = np.abs(x.data)
-    if not sizes.any():
-        return np.zeros(len(sizes), bool)
-    ends = np.bincount(x.indices, minlength=x.shape[1]).cumsum()
-    differing = np.bincount(x.indices[sizes > 0], minlength=x.shape[1])
-    usual = sizes[np.lexsort((sizes, x.indices))][ends - 1 - _above_usual(differing)]
-    return sizes > _WILD * usual[x.indices]
+def _sparse_outliers(x: csr_array) -> BoolArray:
+    """Return which entries of `x.data` are outliers. Distances are from 0."""
+    distances = np.abs(x.data)
+    if not distances.any():
+        return np.zeros(len(distances), bool)
+    by_column_then_distance = distances[np.lexsort((distances, x.indices))]
+    column_ends = np.bincount(x.indices, minlength=x.shape[1]).cumsum()
+    num_differing = np.bincount(x.indices[distances > 0], minlength=x.shape[1])
+    usual_distances = by_column_then_distance[column_ends - 1 - _max_outliers(num_differing)]
+    return distances > _OUTLIER_FACTOR * usual_distances[x.indices]
 
 
-def _above_usual(counts: IntArray) -> IntArray:
-    """How many of so many values may be wild: a tenth, and one of any two or more."""
-    return np.ceil((counts - 1).clip(0) / 10).astype(int)
+def _max_outliers(num_values: IntArray) -> IntArray:
+    """Return how many of so many values may be outliers: a tenth, and at least one of any two or more."""
+    return np.ceil((num_values - 1).clip(0) / 10).astype(int)

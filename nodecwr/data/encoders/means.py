@@ -1,4 +1,4 @@
-"""Means of encoded features over some of a node's neighbours: those along one kind of edge, or with its keys.
+"""These are means of encoded features over some of a node's neighbours: along one kind of edge, or with its keys.
 
 A network passes messages along all edges alike. These let friends count for a class, and rivals against it.
 """
@@ -9,143 +9,196 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from nodecwr.core.types import Features, FloatArray
-from nodecwr.data.columns import category_positions
-from nodecwr.data.encoders import dense, divide_rows
-from nodecwr.data.encoders.keys import keys_of
-from nodecwr.data.encoders.summaries import EdgeSummaries, edges_of
-from nodecwr.data.encoders.vocabularies import commonest
+from nodecwr.data.columns import Column, category_positions
+from nodecwr.data.encoders import dense, divide_rows, hstack_features
+from nodecwr.data.encoders.base import Encoder
+from nodecwr.data.encoders.keys import KeyFeatures, required_keys
+from nodecwr.data.encoders.summaries import EdgeSummaries, required_edges
+from nodecwr.data.encoders.vocabularies import Neighbours, most_common
 from nodecwr.data.graph import Graph
 from nodecwr.data.neighbours import simple_edges
 from nodecwr.data.relations import LONE_TABLE
 
+# Each kind repeats the nodes' features, so these limits trade detail for memory. All were set by judgement.
 MAX_KINDS = 16
-MAX_KEY_MEANS = 64  # features, for each column of keys
-_PAIRS = 10_000
-_FEATURES = 100_000  # for all kinds together, as are the cells
-_CELLS, _CELLS_A_NODE = 2**25, 128  # whichever is more
+_MAX_FEATURES = 100_000  # of all kinds together
+_MAX_ENTRIES_PER_NODE = 128  # of all kinds together, which keeps memory linear in the nodes
+_ENTRIES_ALWAYS_ALLOWED = 2**25  # so that a small graph loses nothing
+_MAX_SAMPLED_PAIRS = 10_000
 
 
 class Means(BaseModel):
+    """This is the base of the features that average other features over some of a node's neighbours."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     positions: list[NonNegativeInt]
-    """Which of the nodes' own features are averaged."""
-
-    @property
-    def over(self) -> str:
-        raise NotImplementedError
+    """These are the columns of `features_to_average` that are averaged."""
 
     @property
     def statistics(self) -> list[str]:
-        """Each has a feature for every position."""
-        return [f"mean of {self.over}"]
+        """Each of these names a block of features, which has one for every position."""
+        raise NotImplementedError
 
-    def encode(self, graph: Graph, own: Features) -> Features:
+    def encode(self, graph: Graph, x: Features) -> Features:
+        """Return a block of shape (nodes, statistics × positions), given the result `x` of `features_to_average`."""
         raise NotImplementedError
 
 
+def features_to_average(graph: Graph, encoders: Sequence[Encoder], blocks: Sequence[Features]) -> Features:
+    """Return what each node shows its neighbours, given each encoder's block of features.
+
+    Where nodes are known by their neighbours' ids, a node shows its own id.
+    """
+    shown = []
+    for encoder, block in zip(encoders, blocks, strict=True):
+        if isinstance(encoder, Neighbours):
+            identity = eye_array(graph.num_nodes, dtype=bool, format="csr")
+            shown.append(encoder.align(identity, graph.node_ids))
+        elif not isinstance(encoder, EdgeSummaries | KeyFeatures):
+            shown.append(block)
+    return hstack_features(shown)
+
+
 class KindMeans(Means):
-    """A kind is a whole table, or the rows of one that have a `value` in a `column`."""
+    """This averages along one kind of edge: a whole table, or its rows that have `value` in `column`."""
 
     kind: Literal["kind"] = "kind"
     table: str
     column: str | None = None
     value: str = ""
     gain: float = 1
-    """The root of the usual number of neighbours, by which averaging shrinks a feature."""
+    """Averaging n values shrinks their deviation by √n, so the means are multiplied by that for the usual n."""
 
-    @classmethod
-    def commonest(cls, graph: Graph, tables: Sequence[EdgeSummaries]) -> list[Self]:
-        """Whole tables come first."""
-        found = [kind for table in tables for kind in cls._kinds(graph, table)]
-        found.sort(key=lambda kind: (kind[0].column is not None, -kind[1]))
-        return [kind for kind, _ in found[:MAX_KINDS]]
+    def fit(self, graph: Graph, x: Features, num_kinds: int) -> Self:
+        """Return a copy that averages the features that most neighbours have, within its share of the limits."""
+        adjacency = self._adjacency(graph)
+        out_degrees = adjacency.sum(axis=0)
+        entries = ((x != 0).T @ out_degrees).clip(max=graph.num_nodes).astype(np.int64)  # at most, for each mean
 
-    def fit(self, graph: Graph, own: Features, kinds: int) -> Self:
-        """With the features that most neighbours have, up to this kind's share of a budget that keeps memory linear."""
-        joined = self._joined(graph)
-        cells = ((own != 0).T @ joined.sum(axis=0)).clip(max=graph.num_nodes).astype(np.int64)
-        ranked = np.argsort(-cells, kind="stable")[: _FEATURES // kinds]
-        fits = cells[ranked].cumsum() <= max(_CELLS, _CELLS_A_NODE * graph.num_nodes) / kinds
-        gain = float(joined.nnz / np.count_nonzero(np.diff(joined.indptr))) ** 0.5
-        return self.model_copy(update={"positions": sorted(ranked[fits & (cells[ranked] > 1)].tolist()), "gain": gain})
+        ranked = np.argsort(-entries, kind="stable")[: _MAX_FEATURES // num_kinds]
+        budget = max(_ENTRIES_ALWAYS_ALLOWED, _MAX_ENTRIES_PER_NODE * graph.num_nodes) / num_kinds
+        within_budget = entries[ranked].cumsum() <= budget
+        chosen = ranked[within_budget & (entries[ranked] > 1)]
 
-    @classmethod
-    def _kinds(cls, graph: Graph, table: EdgeSummaries) -> Iterator[tuple[Self, int]]:
-        """With their numbers of edges. A number that takes two values, such as a sign, is a kind too."""
-        edges = table.edges(graph)
-        if len(graph.edge_tables) > 1:
-            yield cls(table=table.table, positions=[]), len(edges)
-        for name, column in edges.columns.items():
-            if isinstance(column, np.ndarray):
-                if not ((column == column.min()) | (column == column.max())).all():
-                    continue
-                column = pd.Categorical(column).rename_categories(lambda value: f"{value}".removesuffix(".0"))
-            counts = np.bincount(column.codes)
-            for at in commonest(counts, MAX_KINDS):
-                yield cls(table=table.table, column=name, value=column.categories[at], positions=[]), counts[at]
+        nodes_with_neighbours = np.count_nonzero(np.diff(adjacency.indptr))
+        gain = float(adjacency.nnz / nodes_with_neighbours) ** 0.5
+        return self.model_copy(update={"positions": sorted(chosen.tolist()), "gain": gain})
 
     @property
     def name(self) -> str:
-        parts = [self.table] * (self.table != LONE_TABLE or self.column is None)
-        return ", ".join(parts + [f"{self.column} = {self.value}"] * (self.column is not None))
+        """Users know the kind by this name, such as `knows, tie = rival`."""
+        if self.column is None:
+            return self.table
+        if self.table == LONE_TABLE:
+            return f"{self.column} = {self.value}"
+        return f"{self.table}, {self.column} = {self.value}"
 
     @property
-    def over(self) -> str:
-        return f"neighbours by {self.name}"
+    def statistics(self) -> list[str]:
+        return [f"mean of neighbours by {self.name}"]
 
-    def encode(self, graph: Graph, own: Features) -> Features:
-        joined = self._joined(graph)
-        return divide_rows(joined, np.diff(joined.indptr) / self.gain) @ own[:, self.positions]
+    def encode(self, graph: Graph, x: Features) -> Features:
+        adjacency = self._adjacency(graph)
+        in_degrees = np.diff(adjacency.indptr)
+        return divide_rows(adjacency, in_degrees / self.gain) @ x[:, self.positions]
 
-    def likeness(self, graph: Graph, words: csr_array) -> FloatArray:
-        """For a sample of its edges, the cosine between the words of the two ends."""
-        pairs = np.unique(np.sort(self._joined(graph).tocoo().coords, axis=0).T @ [graph.num_nodes, 1])
-        first, second = np.divmod(pairs[:: 1 + len(pairs) // _PAIRS], graph.num_nodes)
-        return (words[first] * words[second]).sum(axis=1)
+    def cosine_similarities(self, graph: Graph, unit_x: csr_array) -> FloatArray:
+        """Return the dot product of the two ends' rows, which have length 1, for a sample of this kind's edges."""
+        lower, higher = np.sort(self._adjacency(graph).tocoo().coords, axis=0).astype(np.int64)
+        pairs = np.unique(lower * graph.num_nodes + higher)
+        sample = pairs[:: 1 + len(pairs) // _MAX_SAMPLED_PAIRS]
+        lower, higher = np.divmod(sample, graph.num_nodes)
+        return (unit_x[lower] * unit_x[higher]).sum(axis=1)
 
-    def _joined(self, graph: Graph) -> csr_array:
-        """Row i marks the nodes that send to i along this kind."""
-        edges = edges_of(graph, self.table, [] if self.column is None else [self.column])
-        if self.column is not None:
+    def _adjacency(self, graph: Graph) -> csr_array:
+        """Return the matrix whose row i marks the nodes that send to i along this kind."""
+        if self.column is None:
+            edges = required_edges(graph, self.table, [])
+        else:
+            edges = required_edges(graph, self.table, [self.column])
             edges = edges.where(category_positions(edges.columns[self.column], [self.value]) == 0)
         source, target = simple_edges(edges.ends, graph.num_nodes, directed=graph.is_directed)
-        return csr_array((np.ones(len(source), np.float32), (target, source)), (graph.num_nodes,) * 2)
+        return csr_array((np.ones(len(source), np.float32), (target, source)), (graph.num_nodes, graph.num_nodes))
+
+
+def commonest_kinds(graph: Graph, tables: Sequence[EdgeSummaries]) -> list[KindMeans]:
+    """Return the graph's kinds of edge, not yet fitted: whole tables first, and then those with the most edges."""
+    ranked = []
+    for table in tables:
+        for kind, num_edges in _kinds_in(graph, table):
+            is_part_of_a_table = kind.column is not None
+            ranked.append(((is_part_of_a_table, -num_edges), kind))
+    ranked.sort(key=lambda entry: entry[0])
+    return [kind for _, kind in ranked[:MAX_KINDS]]
+
+
+def _kinds_in(graph: Graph, table: EdgeSummaries) -> Iterator[tuple[KindMeans, int]]:
+    """Yield each kind of one table, with its number of edges."""
+    edges = table.edges(graph)
+    if len(graph.edge_tables) > 1:
+        yield KindMeans(table=table.table, positions=[]), len(edges)
+    for name, column in edges.columns.items():
+        categories = _as_kinds(column)
+        if categories is None:
+            continue
+        counts = np.bincount(categories.codes)
+        for code in most_common(counts, MAX_KINDS):
+            kind = KindMeans(table=table.table, column=name, value=categories.categories[code], positions=[])
+            yield kind, counts[code]
+
+
+def _as_kinds(column: Column) -> pd.Categorical | None:
+    """Return the column as categories if it has any. A number that takes two values, such as a sign, has two."""
+    if not isinstance(column, np.ndarray):
+        return column
+    is_extreme = (column == column.min()) | (column == column.max())
+    if not is_extreme.all():
+        return None
+    return pd.Categorical(column).rename_categories(lambda value: f"{value}".removesuffix(".0"))
 
 
 class KeyMeans(Means):
-    """Over the other nodes that have a node's keys: each key's sum, less the node's own share.
+    """This averages over the other nodes that have a node's keys.
 
-    Also how far it lies from their extremes, which tells a card's first, last and largest payments.
+    It also measures how far the node lies from their extremes, which tells a card's first, last and largest payments.
     """
 
     kind: Literal["key"] = "key"
     column: str
 
     @property
-    def over(self) -> str:
-        return f"others with the same {self.column}"
-
-    @property
     def statistics(self) -> list[str]:
-        gaps = "below the highest", "above the lowest"
-        return [*super().statistics, *(f"{gap} with the same {self.column}" for gap in gaps)]
+        return [
+            f"mean of others with the same {self.column}",
+            f"below the highest with the same {self.column}",
+            f"above the lowest with the same {self.column}",
+        ]
 
-    def encode(self, graph: Graph, own: Features) -> Features:
-        keys, x = keys_of(graph, self.column), own[:, self.positions]
-        x = dense(x).astype(np.float64)
-        sums = keys.members @ (keys.members.T @ x) - np.diff(keys.members.indptr)[:, None] * x
-        means = sums / (keys.members @ (keys.sizes - 1)).clip(1)[:, None]
-        return np.hstack([means, _below_highest(keys.members, x), _below_highest(keys.members, -x)], dtype=np.float32)
+    def encode(self, graph: Graph, x: Features) -> Features:
+        keys = required_keys(graph, self.column)
+        values = dense(x[:, self.positions]).astype(np.float64)
+        keys_per_node = np.diff(keys.members.indptr)[:, None]
+
+        sum_per_key = keys.members.T @ values
+        sum_of_others = keys.members @ sum_per_key - keys_per_node * values
+        num_others = keys.members @ (keys.sizes - 1)
+        means = sum_of_others / num_others.clip(1)[:, None]
+
+        below_highest = _gap_to_highest(keys.members, values)
+        above_lowest = _gap_to_highest(keys.members, -values)
+        return np.hstack([means, below_highest, above_lowest], dtype=np.float32)
 
 
-def _below_highest(members: csr_array, x: FloatArray) -> FloatArray:
-    """The root, which widens small gaps, of a node's mean distance from the highest value under each of its keys."""
+def _gap_to_highest(members: csr_array, values: FloatArray) -> FloatArray:
+    """Return the root, which widens small gaps, of a node's mean distance from the highest value under each key."""
     nodes, keys = members.tocoo().coords
-    highest, counts = np.full((members.shape[1], x.shape[1]), -np.inf), np.diff(members.indptr)[:, None]
-    for column, values in zip(highest.T, x.T, strict=True):
-        np.maximum.at(column, keys, values[nodes])
-    return np.sqrt((members @ highest - counts * x).clip(0) / counts.clip(1))
+    highest = np.full((members.shape[1], values.shape[1]), -np.inf)
+    for feature in range(values.shape[1]):
+        np.maximum.at(highest[:, feature], keys, values[:, feature][nodes])
+    keys_per_node = np.diff(members.indptr)[:, None]
+    summed_gaps = (members @ highest - keys_per_node * values).clip(0)
+    return np.sqrt(summed_gaps / keys_per_node.clip(1))

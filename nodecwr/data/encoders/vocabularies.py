@@ -1,4 +1,4 @@
-"""Encoders with a feature for each name that the fit knew: of a category, a word or a neighbour."""
+"""These encoders have a feature for each name that the fit knew: of a category, a word or a neighbour."""
 
 from typing import Any, Literal, Self
 
@@ -9,16 +9,21 @@ from scipy.sparse import csr_array, eye_array
 
 from nodecwr.core.types import Features, IntArray
 from nodecwr.data.columns import category_positions
-from nodecwr.data.encoders import Encoder, named_columns, numeric_columns, unit_rows
+from nodecwr.data.encoders import unit_rows
+from nodecwr.data.encoders.base import Encoder, numeric_columns, required_column
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
+from nodecwr.findings import Finding, Option
 
-MAX_CATEGORIES = 1_000
-MAX_VOCABULARY = 50_000
+# Each name costs a row of weights in every network, and the rarest say least. Both limits were set by judgement.
+MAX_CATEGORIES = 1_000  # of a column
+MAX_VOCABULARY = 50_000  # neighbours, or keys of a column
+
+SPARSE_FEATURES = "sparse features"  # the source of features that come from no single column
 
 
 class Category(Encoder):
-    """A flag for each category that the fit saw twice or more, blank included. Any other sets no flag."""
+    """This one-hot encodes the categories that the fit saw twice or more, blank included. Any other sets no flag."""
 
     kind: Literal["category"] = "category"
     column: str
@@ -26,10 +31,16 @@ class Category(Encoder):
 
     @field_validator("categories")
     @classmethod
-    def _sorted(cls, categories: list[str]) -> list[str]:
+    def _require_sorted(cls, categories: list[str]) -> list[str]:
         if categories != sorted(set(categories)):
             raise ValueError("they should be distinct and sorted")
         return categories
+
+    @classmethod
+    def fit(cls, column: str, values: pd.Categorical) -> Self:
+        """Choose the categories of the column `column`, which holds `values`."""
+        counts = np.bincount(values.codes, minlength=len(values.categories))
+        return cls(column=column, categories=sorted(values.categories[most_common(counts, MAX_CATEGORIES)]))
 
     @property
     def num_features(self) -> int:
@@ -39,27 +50,93 @@ class Category(Encoder):
     def feature_names(self) -> list[str]:
         return [f"{self.column} = {category}" for category in self.categories]
 
-    @classmethod
-    def fit(cls, column: str, values: pd.Categorical) -> Self:
-        counts = np.bincount(values.codes, minlength=len(values.categories))
-        return cls(column=column, categories=sorted(values.categories[commonest(counts, MAX_CATEGORIES)]))
+    @property
+    def feature_sources(self) -> list[str]:
+        return [self.column] * self.num_features
 
     def encode(self, graph: Graph) -> Features:
-        (values,) = named_columns(graph, [self.column])
-        return _one_hot(category_positions(values, self.categories), len(self.categories))
+        positions = category_positions(required_column(graph, self.column), self.categories)
+        return _one_hot(positions, len(self.categories))
 
 
 class Bag(Encoder):
-    """Sparse counts, with each row scaled to unit length."""
+    """This is the base of the encoders that make a bag of words: sparse counts, with each row of length 1."""
 
     names: list[str]
 
     @field_validator("names")
     @classmethod
-    def _distinct(cls, names: list[str]) -> list[str]:
+    def _require_distinct(cls, names: list[str]) -> list[str]:
         if len(set(names)) < len(names):
             raise ValueError("they should be distinct")
         return names
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.names
+
+    @property
+    def feature_sources(self) -> list[str]:
+        return [SPARSE_FEATURES] * self.num_features
+
+    def counts(self, graph: Graph) -> csr_array:
+        """Return the counts before scaling, of shape (nodes, names)."""
+        raise NotImplementedError
+
+    def encode(self, graph: Graph) -> Features:
+        return unit_rows(self.counts(graph))
+
+    def align(self, x: csr_array, column_names: Any) -> csr_array:
+        """Return `x` with the fit's columns in the fit's order, given the names of its own columns."""
+        positions = pd.Index(self.names).get_indexer(pd.Index(column_names).astype("str"))
+        return x @ _one_hot(positions, len(self.names))
+
+
+class SparseColumns(Bag):
+    """This encodes many mostly empty columns of a table together, such as one for each word."""
+
+    kind: Literal["words"] = "words"
+
+    def counts(self, graph: Graph) -> csr_array:
+        columns = numeric_columns(graph, self.names)
+        filled_rows = [np.flatnonzero(np.abs(column) > 0) for column in columns]  # false for NaN too
+        values = np.concatenate([column[rows] for column, rows in zip(columns, filled_rows, strict=True)])
+        starts = np.cumsum([0, *map(len, filled_rows)])
+        transposed = csr_array((values, np.concatenate(filled_rows), starts), shape=(len(columns), graph.num_nodes))
+        return transposed.T.tocsr()
+
+
+class NamedFeatures(Bag):
+    """This encodes a sparse `graph.x` whose columns came with names, and are matched by them."""
+
+    kind: Literal["listed"] = "listed"
+
+    def counts(self, graph: Graph) -> csr_array:
+        if graph.feature_names is None:
+            template = "The model was fitted with sparse features; pass them with {option}."
+            raise InputError.of("missing_sparse_features", template, option=Option("features"))
+        counts = self.align(csr_array(graph.x), graph.feature_names)
+        if graph.feature_names and not counts.nnz:
+            template = 'The model knows none of the sparse features, such as "{example}".'
+            raise InputError.of("unknown_sparse_features", template, example=graph.feature_names[0])
+        return counts
+
+    def describe(self) -> list[Finding]:
+        return [Finding("sparse_features", "Sparse features: {count:,}", count=len(self.names))]
+
+
+class Neighbours(Bag):
+    """This encodes which well-connected nodes a node is joined to, by id. A graph without features has only these."""
+
+    kind: Literal["neighbours"] = "neighbours"
+
+    @classmethod
+    def fit(cls, graph: Graph) -> Self:
+        """Choose the nodes that send the most edges."""
+        out_degrees = np.bincount(graph.edge_index[0], minlength=graph.num_nodes)
+        mentions = out_degrees + 1  # a node's own row has its id too
+        node_ids = np.asarray(graph.node_ids)[most_common(mentions, MAX_VOCABULARY)]
+        return cls(names=[str(node_id) for node_id in node_ids])
 
     @property
     def num_features(self) -> int:
@@ -67,81 +144,35 @@ class Bag(Encoder):
 
     @property
     def feature_names(self) -> list[str]:
-        return self.names
-
-    def counts(self, graph: Graph) -> csr_array:
-        raise NotImplementedError
-
-    def encode(self, graph: Graph) -> Features:
-        return unit_rows(self.counts(graph))
-
-    def matched(self, x: csr_array, names: Any) -> csr_array:
-        """The columns of `x` that the fit knew, in its order."""
-        return x @ _one_hot(pd.Index(self.names).get_indexer(pd.Index(names).astype("str")), len(self.names))
-
-
-class Words(Bag):
-    """Many mostly empty columns of a table, such as one for each word."""
-
-    kind: Literal["words"] = "words"
-
-    def counts(self, graph: Graph) -> csr_array:
-        columns = numeric_columns(graph, self.names)
-        rows = [np.flatnonzero(np.abs(column) > 0) for column in columns]
-        values = np.concatenate([column[filled] for column, filled in zip(columns, rows, strict=True)])
-        starts = np.cumsum([0, *map(len, rows)])
-        return csr_array((values, np.concatenate(rows), starts), shape=(len(rows), graph.num_nodes)).T.tocsr()
-
-
-class Listed(Bag):
-    """Sparse features that came with names, from `--features`."""
-
-    kind: Literal["listed"] = "listed"
-
-    def counts(self, graph: Graph) -> csr_array:
-        if graph.feature_names is None:
-            raise InputError("The model was fitted with sparse features; pass them with --features.")
-        counts = self.matched(csr_array(graph.x), graph.feature_names)
-        if graph.feature_names and not counts.nnz:
-            raise InputError(f'The model knows none of the sparse features, such as "{graph.feature_names[0]}".')
-        return counts
-
-
-class Neighbours(Bag):
-    """Which well-connected nodes a node is joined to, by id. A graph without features has only these."""
-
-    kind: Literal["neighbours"] = "neighbours"
-
-    @property
-    def feature_names(self) -> list[str]:
         return [f"neighbour {name}" for name in self.names]
 
-    @classmethod
-    def fit(cls, graph: Graph) -> Self:
-        out_degrees = np.bincount(graph.edge_index[0], minlength=graph.num_nodes)
-        known = np.asarray(graph.node_ids)[commonest(out_degrees + 1, MAX_VOCABULARY)]
-        return cls(names=list(map(str, known)))
+    @property
+    def feature_sources(self) -> list[str]:
+        return ["neighbours"] * self.num_features
 
     def counts(self, graph: Graph) -> csr_array:
         source, target = graph.edge_index
-        joined = csr_array((np.ones(len(source), bool), (target, source)), shape=(graph.num_nodes,) * 2)
-        counts = self.matched(joined + eye_array(graph.num_nodes, dtype=bool), graph.node_ids)
+        shape = graph.num_nodes, graph.num_nodes
+        adjacency = csr_array((np.ones(len(source), bool), (target, source)), shape=shape)
+        counts = self.align(adjacency + eye_array(graph.num_nodes, dtype=bool), graph.node_ids)
         if not counts.nnz:
-            raise InputError(
+            raise InputError.of(
+                "unknown_neighbours",
                 "The model knows nodes by the ids of their neighbours, but none of these ids was in its graph. "
-                "It suits that graph as it grows; fit another model for this one."
+                "It suits that graph as it grows; fit another model for this one.",
             )
         return counts
 
 
-def commonest(counts: IntArray, limit: int) -> IntArray:
-    """The positions of at most `limit` counts above 1, in their own order."""
-    top = np.argsort(-counts, kind="stable")[:limit]
-    return np.sort(top[counts[top] > 1])
+def most_common(counts: IntArray, limit: int) -> IntArray:
+    """Return the positions of the `limit` largest counts, in increasing order. A count under 2 is never chosen."""
+    largest = np.argsort(-counts, kind="stable")[:limit]
+    return np.sort(largest[counts[largest] > 1])
 
 
 def _one_hot(positions: IntArray, width: int) -> csr_array:
-    """A row for each position, empty where that is -1."""
-    known = positions >= 0
-    starts = np.concatenate([[0], known.cumsum()])
-    return csr_array((np.ones(starts[-1], np.float32), positions[known], starts), shape=(len(known), width))
+    """Return a row for each position, which is empty where that is -1."""
+    is_known = positions >= 0
+    starts = np.concatenate([[0], is_known.cumsum()])
+    ones = np.ones(starts[-1], np.float32)
+    return csr_array((ones, positions[is_known], starts), shape=(len(positions), width))
