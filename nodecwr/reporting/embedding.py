@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from nodecwr.reporting.charts import COLOURS, Axis, Chart, Line, Style
 from nodecwr.reporting.grouping import Arm, GroupedResults, best_on_validation, split_by
-from nodecwr.reporting.wording import describe
+from nodecwr.reporting.wording import describe_keys
 
 MOST_NODES = 400
 FEWEST_NODES = 10
@@ -38,7 +38,7 @@ def rejection_map(results: GroupedResults) -> Chart:
                 continue
             decisions = arm.sweep.decisions(run)
             classes = np.where(decisions.accepted, decisions.best_guess, -1)[sample]
-            name = describe(arm.keys, [*results.method_keys, *results.point_keys])
+            name = describe_keys(arm.keys, [*results.method_keys, *results.point_keys])
             title = f"{name}: {decisions.accepted.mean():.0%} answered"
             panels[title] = [
                 Line("Rejected" if k < 0 else "", x[classes == k], y[classes == k], _style(k))

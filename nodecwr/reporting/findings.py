@@ -7,13 +7,21 @@ from statistics import fmean
 from nodecwr.flat_keys import TRAINED_COST
 from nodecwr.reporting.comparisons import BETTER, HIGH_COST, PLAIN, UNCLEAR, UNTESTED, WORSE, Comparison, has_high_cost
 from nodecwr.reporting.grouping import Arm, GroupedResults, best_at_middle_aim, grouped, priced, split_by
-from nodecwr.reporting.page import Finding
+from nodecwr.reporting.page import Paragraph
 from nodecwr.reporting.price_list import choice_finding
 from nodecwr.reporting.prices import Choice
 from nodecwr.reporting.published import published
 from nodecwr.reporting.sweep_tables import loses_to_trivial
 from nodecwr.reporting.tables import Row, Table
-from nodecwr.reporting.wording import counted, describe, figure, interval, key_name, listed, value_name
+from nodecwr.reporting.wording import (
+    counted,
+    describe_keys,
+    format_interval,
+    format_metric,
+    join_with_and,
+    key_name,
+    value_name,
+)
 
 MOST_GRAPHS = 5
 MOST_CONTESTS = 6
@@ -28,7 +36,7 @@ MEASURES = {
 }
 
 
-def findings(results: GroupedResults, verdicts: list[Comparison], choices: list[list[Choice]]) -> list[Finding]:
+def findings(results: GroupedResults, verdicts: list[Comparison], choices: list[list[Choice]]) -> list[Paragraph]:
     arms = [arm for arm in results.arms if not isnan(arm.mean("coverage"))]
     firsts = [split_by(same, results.problem_keys)[0] for same in split_by(arms, ["data"])[:MOST_GRAPHS]]
     chosen = {own[0].problem: choice_finding(own) for own in choices}
@@ -38,15 +46,15 @@ def findings(results: GroupedResults, verdicts: list[Comparison], choices: list[
     return [*(overall + best if best[1:] else best + overall), *_beside_papers(arms)]
 
 
-def warnings(results: GroupedResults) -> list[Finding]:
+def warnings(results: GroupedResults) -> list[Paragraph]:
     counts = {"diverged": results.diverged, "missing": sum(len(sweep.missing) for sweep in results.sweeps)}
     if not any(counts.values()):
         return []
     lead = " and ".join(f"{counted(count, 'fit')} {state}" for state, count in counts.items() if count)
-    return [Finding(f"{lead}.", "The figures below leave them out; the last section lists them.")]
+    return [Paragraph(f"{lead}.", "The figures below leave them out; the last section lists them.")]
 
 
-def _best(results: GroupedResults, arms: list[Arm]) -> Finding:
+def _best(results: GroupedResults, arms: list[Arm]) -> Paragraph:
     """The best method for a problem, at its middle d or c."""
     arm = best_at_middle_aim(arms)
     rivals = [other for other in arms if other.values(results.aim_keys) == arm.values(results.aim_keys)]
@@ -57,17 +65,17 @@ def _best(results: GroupedResults, arms: list[Arm]) -> Finding:
         text = f"{chosen} answers {arm.mean('coverage'):.1%} of test nodes{right}."
     if arm.cost:
         text += (
-            f" Its risk is {arm.shown('risk')}, against {figure('risk', results.answer_all(arm))} for answering all"
-            f" and {figure('risk', arm.cost)} for rejecting all."
+            f" Its risk is {arm.shown('risk')}, against {format_metric('risk', results.answer_all(arm))}"
+            f" for answering all and {format_metric('risk', arm.cost)} for rejecting all."
         )
-    return Finding(f"{describe(arm.keys, [*results.problem_keys, *results.point_keys])}:", text)
+    return Paragraph(f"{describe_keys(arm.keys, [*results.problem_keys, *results.point_keys])}:", text)
 
 
-def _areas(results: GroupedResults) -> list[Finding]:
+def _areas(results: GroupedResults) -> list[Paragraph]:
     if "method" not in results.method_keys:
         return []
     return [
-        Finding(
+        Paragraph(
             f"Error among answers, averaged over every coverage (AURC), on {results.problem(arms[0])}:",
             "; ".join(f"{arm.keys.get('method') or results.method(arm)} {arm.shown('aurc')}" for arm in arms) + ".",
         )
@@ -75,13 +83,17 @@ def _areas(results: GroupedResults) -> list[Finding]:
     ]
 
 
-def _trivial(results: GroupedResults, arms: list[Arm]) -> list[Finding]:
+def _trivial(results: GroupedResults, arms: list[Arm]) -> list[Paragraph]:
     counts = [
         f"{sum(loses_to_trivial(results, arm) for arm in same)} of {counted(len(same), 'setting')} "
         f"of {_family(same[0])}"
         for same in split_by(priced(arms), ["objective", "rule"])
     ]
-    return [Finding("Answering all nodes, or rejecting all, costs less than", f"{listed(counts)}.")] if counts else []
+    return (
+        [Paragraph("Answering all nodes, or rejecting all, costs less than", f"{join_with_and(counts)}.")]
+        if counts
+        else []
+    )
 
 
 def scoreboard(verdicts: list[Comparison]) -> Table:
@@ -95,7 +107,7 @@ def scoreboard(verdicts: list[Comparison]) -> Table:
     return Table("scoreboard", "Scoreboard", note, rows)
 
 
-def _contests(verdicts: list[Comparison]) -> list[Finding]:
+def _contests(verdicts: list[Comparison]) -> list[Paragraph]:
     """The papers' methods are their native rules, so those speak for a factor wherever they were run."""
     found = []
     for same_factor in grouped((one for one in verdicts if one.verdict != UNTESTED), lambda one: one.factor):
@@ -105,7 +117,7 @@ def _contests(verdicts: list[Comparison]) -> list[Finding]:
         if len({arm.keys.get(factor) for one in same_factor for arm in (one.arms[0], one.others[0])}) > 2:
             found.append(_league(factor, same_factor))
         else:
-            found += [Finding(f"{_contest(same[0])}.", _tally(same)) for same in grouped(same_factor, _contest)]
+            found += [Paragraph(f"{_contest(same[0])}.", _tally(same)) for same in grouped(same_factor, _contest)]
     return found
 
 
@@ -115,7 +127,7 @@ def _contest(verdict: Comparison) -> str:
     if factor == PLAIN:
         return f"{_family(arm)} against a threshold on a plain model"
     if factor == "objective":
-        names = (describe(one.keys, [factor, "variant"]).replace(", ", " ") for one in (arm, other))
+        names = (describe_keys(one.keys, [factor, "variant"]).replace(", ", " ") for one in (arm, other))
         return f"{' against '.join(names)}, under {_rules([arm, other])}"
     contest = f"{_side(arm, factor)} against {_side(other, factor)}"
     if factor in ("rule", "variant"):
@@ -132,7 +144,7 @@ def _side(arm: Arm, factor: str) -> str:
     """Never a bare "coverage", which names an objective, a rule and a figure."""
     if factor == "rule":
         return _rules([arm])
-    return describe(arm.keys, [factor]) + (f" under {_rules([arm])}" if factor == "method" and arm.rejects else "")
+    return describe_keys(arm.keys, [factor]) + (f" under {_rules([arm])}" if factor == "method" and arm.rejects else "")
 
 
 def _tally(verdicts: list[Comparison]) -> str:
@@ -142,16 +154,20 @@ def _tally(verdicts: list[Comparison]) -> str:
         words = OUTCOMES[first.metric]
         if len(same) == 1:
             difference, low, high = first.over_seeds_and_nodes
-            size = figure(first.metric, difference, "+") + (" points" if first.metric == "accuracy" else "")
-            outcome = f"{words[first.verdict]}, {size} (95% interval {interval(first.metric, low, high, '+')})"
+            size = format_metric(first.metric, difference, signed=True) + (
+                " points" if first.metric == "accuracy" else ""
+            )
+            outcome = (
+                f"{words[first.verdict]}, {size} (95% interval {format_interval(first.metric, low, high, signed=True)})"
+            )
         else:
             clear = [f"{words[verdict]} in {count[verdict]}" for verdict in (BETTER, WORSE) if count[verdict]]
-            outcome = f"{listed(clear) or f'{words[UNCLEAR]} in {len(same)}'} of {len(same)} comparisons"
+            outcome = f"{join_with_and(clear) or f'{words[UNCLEAR]} in {len(same)}'} of {len(same)} comparisons"
         sentences.append(f"{MEASURES[first.measure]}: {outcome}.")
     return " ".join(sentences)
 
 
-def _league(factor: str, verdicts: list[Comparison]) -> Finding:
+def _league(factor: str, verdicts: list[Comparison]) -> Paragraph:
     wins, losses = Counter[str](), Counter[str]()
     for verdict in verdicts:
         one, other = (_side(arms[0], factor) for arms in (verdict.arms, verdict.others))
@@ -164,18 +180,20 @@ def _league(factor: str, verdicts: list[Comparison]) -> Finding:
     under = f" under {_rules(rejecting)}" if rejecting and factor not in ("rule", "method") else ""
     clear = f"{wins.total()} of {len(verdicts)} comparisons{under}"
     text = f"Of those, {records}. Chance alone would make up to 5% look clear." if wins.total() else ""
-    return Finding(f"The choice of {key_name(factor)} makes a clear difference in {clear}.", text)
+    return Paragraph(f"The choice of {key_name(factor)} makes a clear difference in {clear}.", text)
 
 
-def _beside_papers(arms: list[Arm]) -> list[Finding]:
+def _beside_papers(arms: list[Arm]) -> list[Paragraph]:
     figures = [(arm, paper) for arm in arms if (paper := published(arm))]
     parts = []
     for metric in ("accuracy", "coverage", "risk"):
         gaps = [arm.mean(metric) - paper[metric].mean for arm, paper in figures if metric in paper]
         if gaps := [gap for gap in gaps if not isnan(gap)]:
-            parts.append(f"{metric} {figure(metric, fmean(gaps), '+')}{'' if metric == 'risk' else ' points'}")
+            parts.append(
+                f"{metric} {format_metric(metric, fmean(gaps), signed=True)}{'' if metric == 'risk' else ' points'}"
+            )
     lead = f"Ours minus the published figures, on average over {counted(len(figures), 'cell')}:"
-    return [Finding(lead, f"{', '.join(parts)}.")] if parts else []
+    return [Paragraph(lead, f"{', '.join(parts)}.")] if parts else []
 
 
 def _family(arm: Arm) -> str:
@@ -184,4 +202,4 @@ def _family(arm: Arm) -> str:
 
 def _rules(arms: list[Arm]) -> str:
     names = list(dict.fromkeys(arm.keys["rule"] for arm in arms))
-    return f"the {listed(names)} rule{'s' if names[1:] else ''}"
+    return f"the {join_with_and(names)} rule{'s' if names[1:] else ''}"

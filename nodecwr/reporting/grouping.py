@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from nodecwr.data.splits import SplitConfig
 from nodecwr.experiment.results import RULE_COLUMNS, Sweep
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, RULE_DELTA, RULE_RISK, TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.reporting.wording import describe, mean_and_deviation
+from nodecwr.reporting.wording import describe_keys, format_mean
 
 LEVELS = ("noise", "labels_per_class")
 PROBLEM_KEYS = list(dict.fromkeys(["data", *LEVELS, *SplitConfig.known_keys()]))
@@ -72,7 +72,7 @@ class Arm:
 
     def shown(self, metric: str) -> str:
         """Mean ± deviation, and the number of seeds where the metric is undefined for some."""
-        text = mean_and_deviation(metric, self.mean(metric), self.deviation(metric))
+        text = format_mean(metric, self.mean(metric), self.deviation(metric))
         seeds = self.summary[f"test_{metric}_n"]
         return f"{text} (n={seeds})" if 0 < seeds < len(self.finished) else text
 
@@ -126,15 +126,17 @@ class GroupedResults:
 
     def method(self, arm: Arm) -> str:
         unnamed = ["objective"] if arm.rejects and "method" not in arm.keys else []
-        return describe(arm.keys, dict.fromkeys([*unnamed, *self.method_keys])) or describe(arm.keys, NAMING_KEYS[:2])
+        return describe_keys(arm.keys, dict.fromkeys([*unnamed, *self.method_keys])) or describe_keys(
+            arm.keys, NAMING_KEYS[:2]
+        )
 
     def problem(self, arm: Arm) -> str:
-        return describe(arm.keys, self.problem_keys)
+        return describe_keys(arm.keys, self.problem_keys)
 
     def model(self, arm: Arm) -> str:
         """Its name without the rule, which is all that matters when no node is rejected."""
         keys = dict.fromkeys(["objective", *self.method_keys, TRAINED_COST, TRAINED_COVERAGE, *self.swept_keys])
-        return describe(arm.keys, [key for key in keys if key not in RULE_COLUMNS])
+        return describe_keys(arm.keys, [key for key in keys if key not in RULE_COLUMNS])
 
     def most_accurate(self, arm: Arm) -> Arm:
         """The model behind "answer all": of those with this arm's problem, that with the lowest validation error."""

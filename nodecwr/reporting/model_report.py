@@ -1,212 +1,251 @@
-"""The report on a fitted classifier, for the person who has to defend its decisions."""
+"""This module puts together the report on a fitted classifier, for the person who has to defend its decisions.
+
+It words the top of the page. The tables are in `model_review.py`, and the charts in `model_charts.py`.
+"""
 
 from math import isnan
-
-import numpy as np
 
 from nodecwr.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassFigures, Evaluation
 from nodecwr.classifier.predictions import tally
 from nodecwr.classifier.summary import at_base_rate, first_warnings, labels_line, outcomes
+from nodecwr.findings import with_flags
 from nodecwr.learners import learner_from_keys
-from nodecwr.metrics import Interval, proportion_interval, risk_coverage_curve
-from nodecwr.reporting import model_review as review
-from nodecwr.reporting.charts import COVERAGE, ERROR, GUIDE, Axis, Chart, Line, Style
-from nodecwr.reporting.model_review import CHOSEN, CURVE_POINTS
-from nodecwr.reporting.page import Finding, Page, Section, Tile
-from nodecwr.reporting.tables import Table
-from nodecwr.reporting.wording import UNDEFINED, counted, figure, interval
+from nodecwr.metrics import Interval, proportion_interval
+from nodecwr.reporting import model_charts, model_review
+from nodecwr.reporting.page import Block, Page, Paragraph, Section, Tile
+from nodecwr.reporting.wording import UNDEFINED, counted, format_interval, format_metric
 
-MOST_NAMED = 8
-MOST_BINS, FEWEST_PER_BIN = 10, 15
+# More warnings about single classes than this would push the metrics off the first screen. Set by judgement.
+MAX_CLASS_WARNINGS = 8
 
-NOT_PROMISED = [
-    Finding(
+LIMITS_OF_A_GUARANTEE = [
+    Paragraph(
         "It is about a share, over the whole graph.",
         "It says nothing about one node or one group, which may fare much worse.",
     ),
-    Finding(
+    Paragraph(
         "It can fail.",
         "The confidence is the share of draws of calibration nodes for which the promise holds. "
         "A finite test set may also miss the target by chance.",
     ),
-    Finding(
+    Paragraph(
         "It does not travel.",
         "New nodes, edges, features or labels void it, and so does fitting several times and keeping the best.",
     ),
 ]
-NO_GUARANTEE = Finding(
+NO_GUARANTEE = Paragraph(
     "There is no guarantee.",
     "The figures above are estimates, for nodes like the labelled ones. --risk, --recall and --precision certify.",
 )
 
 
 def render_model_report(classifier: Classifier) -> str:
-    evaluation, tested = classifier.evaluation, len(classifier.evaluation.labels)
-    label, (queue, flags) = review.focus(evaluation), review.queue_and_flags(classifier)
-    trade: list[Table | Chart] = (
-        [] if label is None else [review.threshold_table(classifier, label), review.precision_recall(evaluation, label)]
-    )
-    overall = tested and not evaluation.rule.base_rate  # these charts depend on the classes' shares
+    """Return the HTML of a classifier's `report.html`."""
+    evaluation = classifier.evaluation
+    underserved_names = {outcome.name for outcome in _underserved_classes(evaluation)}
     sections = [
-        Section("Outcomes", [review.outcome_table(evaluation, {one.name for one in _dropped(evaluation)})]),
-        Section("Left for a person", queue),
-        Section("Flags", flags),
-        Section("Thresholds", trade),
-        Section("What it uses", [review.important_columns(classifier)]),
-        Section("Labels to check", review.doubtful_labels(classifier)),
-        Section("How good the answers are", [_risk_coverage(evaluation), _calibration(evaluation)] if overall else []),
-        Section("What is promised", _promises(classifier)),
-        Section("How it was made", _account(classifier)),
+        Section("Outcomes", [model_review.outcome_table(evaluation, underserved_names)]),
+        Section("Left for a person", model_review.queue_tables(classifier)),
+        Section("Flags", model_review.flag_tables(classifier)),
+        Section("Thresholds", _threshold_blocks(classifier)),
+        Section("What it uses", [model_review.importance_table(classifier)]),
+        Section("Labels to check", model_review.doubtful_label_tables(classifier)),
+        Section("How good the answers are", _quality_blocks(evaluation)),
+        Section("What is promised", _promise_paragraphs(classifier)),
+        Section("How it was made", _provenance_paragraphs(classifier)),
     ]
-    column = classifier.reads.label or "the class"
-    return Page(
-        title=f"Predicting {column}" + ("" if evaluation.positive is None else f' = "{evaluation.positive}"'),
-        subtitle=f"In {classifier.name or 'a graph'}. {labels_line(evaluation.sizes, classifier.model.folds)}. "
+    title = f"Predicting {classifier.reads.label or 'the class'}"
+    if evaluation.positive is not None:
+        title += f' = "{evaluation.positive}"'
+    label_counts = labels_line(evaluation.sizes, classifier.model.folds)
+    page = Page(
+        title=title,
+        subtitle=f"In {classifier.name or 'a graph'}. {label_counts}. "
         "Figures are from test nodes, whose labels took no part in their scores.",
-        tiles=_tiles(evaluation) if tested else [],
-        findings=_findings(classifier),
+        tiles=_tiles(evaluation),
+        highlights=_highlights(classifier),
         warnings=_warnings(classifier),
         sections=sections,
         footer="Made by nodecwr. metrics.json holds these figures, and predictions.csv every node's decision.",
-    ).to_html()
+    )
+    return page.to_html()
+
+
+def _is_tested(evaluation: Evaluation) -> bool:
+    return len(evaluation.labels) > 0
+
+
+def _warnings(classifier: Classifier) -> list[Paragraph]:
+    evaluation = classifier.evaluation
+    warnings = [Paragraph("Read this first.", warning) for warning in first_warnings(evaluation)]
+    if classifier.certified is False:  # It is None if no guarantee was asked for.
+        lead = "Only part of the aim is certified." if classifier.guaranteed else "No guarantee could be given."
+        warnings.append(Paragraph(lead, classifier.promise() or ""))
+    if not _is_tested(evaluation):
+        warnings.append(Paragraph("Nothing was tested.", "No test node has a label, so accuracy is unknown."))
+    warnings += _class_warnings(evaluation)
+    warnings += [Paragraph("Check the data.", caution) for caution in evaluation.cautions]
+    return warnings
+
+
+def _class_warnings(evaluation: Evaluation) -> list[Paragraph]:
+    underserved = _underserved_classes(evaluation)
+    warnings = []
+    for outcome in underserved[:MAX_CLASS_WARNINGS]:
+        fate = "mostly rejected" if outcome.coverage.estimate < 0.5 else "seldom found"
+        warnings.append(Paragraph(f'Class "{outcome.name}" is {fate}.', outcome.describe()))
+    num_unnamed = len(underserved) - MAX_CLASS_WARNINGS
+    if num_unnamed > 0:
+        warnings.append(Paragraph(f"So are {num_unnamed:,} more classes.", "The class table tints them."))
+    return warnings
+
+
+def _underserved_classes(evaluation: Evaluation) -> list[ClassFigures]:
+    """Return the classes that are seldom answered rightly, or answered less than half as often as all test nodes."""
+    if evaluation.positive is not None:  # Sending that class to a person is then the aim.
+        return []
+    overall_coverage = evaluation.figures["coverage"].estimate
+    neglected_names = {outcome.name for outcome in evaluation.neglected}
+    return [
+        outcome
+        for outcome in evaluation.classes
+        if outcome.name in neglected_names or outcome.coverage.estimate < overall_coverage / 2
+    ]
 
 
 def _tiles(evaluation: Evaluation) -> list[Tile]:
-    figures, tiles = evaluation.figures, []
-    if evaluation.uneven:
-        one = outcomes(evaluation)[0]
-        counts = {"found": one.found, "left for review": one.review, "missed": one.missed}
-        tiles += [_share_tile(f'"{one.name}" {how}', proportion_interval(n, one.nodes)) for how, n in counts.items()]
-    if evaluation.rule.base_rate:
+    if not _is_tested(evaluation):
+        return []
+    tiles = _class_tiles(outcomes(evaluation)[0]) if evaluation.uneven else []
+    if evaluation.rule.base_rate:  # The other metrics depend on the classes' shares, which the test nodes lack.
         return tiles
+    metrics = evaluation.figures
     if evaluation.positive is None:
-        tiles += [_share_tile("Answered", figures["coverage"]), _share_tile("Right, of those", figures["accuracy"])]
+        tiles.append(_share_tile("Answered", metrics["coverage"]))
+        tiles.append(_share_tile("Right, of those", metrics["accuracy"]))
     elif evaluation.flagged.any():
-        tiles.append(_share_tile("Flags that are right", figures["precision"]))
+        tiles.append(_share_tile("Flags that are right", metrics["precision"]))
     if not evaluation.uneven:
-        tiles.append(_share_tile("Right, answering all", figures["accuracy_answering_all"]))
+        tiles.append(_share_tile("Right, answering all", metrics["accuracy_answering_all"]))
     if evaluation.cost is not None:
-        (risk, low, high), priced = figures["risk"], evaluation.rule.name == "costs"
-        detail = f"95% interval {interval('risk', low, high)}."
-        detail += "" if priced else f" Answer all: {figure('risk', 1 - evaluation.correct.mean())}."
-        detail += f" Reject all: {figure('risk', evaluation.cost)}."
-        tiles.append(Tile("Cost a node" if priced else "0-d-1 risk", figure("risk", risk), detail))
+        tiles.append(_risk_tile(evaluation, evaluation.cost))
     return tiles
 
 
+def _class_tiles(outcome: ClassFigures) -> list[Tile]:
+    counts = {"found": outcome.found, "left for review": outcome.review, "missed": outcome.missed}
+    return [
+        _share_tile(f'"{outcome.name}" {fate}', proportion_interval(count, outcome.nodes))
+        for fate, count in counts.items()
+    ]
+
+
 def _share_tile(label: str, share: Interval) -> Tile:
-    return Tile(label, _percent(share), "No answers" if isnan(share.low) else f"95% interval {_range(share)}")
+    value = UNDEFINED if isnan(share.estimate) else f"{share.estimate:.1%}"
+    if isnan(share.low):
+        return Tile(label, value, "No answers")
+    return Tile(label, value, f"95% interval {format_interval('accuracy', share.low, share.high)}%")
 
 
-def _findings(classifier: Classifier) -> list[Finding]:
+def _risk_tile(evaluation: Evaluation, rejection_cost: float) -> Tile:
+    risk = evaluation.figures["risk"]
+    value = format_metric("risk", risk.estimate)
+    interval = f"95% interval {format_interval('risk', risk.low, risk.high)}."
+    reject_all = f"Reject all: {format_metric('risk', rejection_cost)}."
+    if evaluation.rule.name == "costs":  # Mistakes differ in cost, so the error rate is not the risk of answering all.
+        return Tile("Cost a node", value, f"{interval} {reject_all}")
+    answer_all = f"Answer all: {format_metric('risk', 1 - evaluation.correct.mean())}."
+    return Tile("0-d-1 risk", value, f"{interval} {answer_all} {reject_all}")
+
+
+def _highlights(classifier: Classifier) -> list[Paragraph]:
     evaluation = classifier.evaluation
-    found = [Finding(_workload(classifier), f"It {classifier.rule.describe(classifier.threshold)}.")]
-    wrong, rejected = ~evaluation.correct, ~evaluation.decisions.accepted
-    if evaluation.rule.base_rate and len(wrong):
-        found.append(Finding("", at_base_rate(evaluation)))
-    elif len(wrong):
-        baseline = evaluation.baseline()
-        cost = "" if baseline["risk"] is None else f", and cost {figure('risk', baseline['risk'])} a node"
-        text = f"would be right for {baseline['accuracy']:.1%} of the test nodes{cost}."
-        found.append(Finding(f'Always answering "{baseline["name"]}"', text))
-    if evaluation.positive is None and wrong.any() and 0 < rejected.mean() < 1:
-        lead = f"Rejecting {rejected.mean():.1%} of the test nodes avoids {rejected[wrong].mean():.0%} of the mistakes:"
-        found.append(Finding(lead, f"{(wrong & rejected).sum():,} of {wrong.sum():,}."))
-    certificates = classifier.threshold.certificates if classifier.guaranteed else []
-    return found + [Finding("Certified.", one.describe()) for one in certificates if one.certified]
+    rule_description = with_flags(classifier.rule.describe(classifier.threshold))
+    highlights = [Paragraph(_workload(classifier), f"It {rule_description}.")]
+    if _is_tested(evaluation):
+        highlights.append(_baseline_paragraph(evaluation))
+        highlights += _avoided_mistakes(evaluation)
+    if classifier.guaranteed:
+        for certificate in classifier.threshold.certificates:
+            if certificate.certified:
+                highlights.append(Paragraph("Certified.", certificate.describe()))
+    return highlights
 
 
 def _workload(classifier: Classifier) -> str:
+    """Return a sentence on how many unlabelled nodes are answered, and how many are left for a person."""
     if classifier.predictions is None:
         return ""
-    nodes, flagged, left, cleared = tally(classifier.predictions, classifier.evaluation.positive).values()
-    if not nodes:
+    counts = tally(classifier.predictions, classifier.evaluation.positive)
+    num_unlabelled = counts["nodes"]
+    num_left = counts["review"] or 0
+    if not num_unlabelled:
         return "Every node has a label, so none is left for a person."
-    done = f"answers {nodes - (left or 0):,}" if flagged is None else f"flags {flagged:,} and clears {cleared:,}"
-    return f"It {done} of {counted(nodes, 'unlabelled node')} and leaves {left:,} for a person."
+    if classifier.evaluation.positive is None:
+        action = f"answers {num_unlabelled - num_left:,}"
+    else:
+        action = f"flags {counts['flagged']:,} and clears {counts['cleared']:,}"
+    return f"It {action} of {counted(num_unlabelled, 'unlabelled node')} and leaves {num_left:,} for a person."
 
 
-def _warnings(classifier: Classifier) -> list[Finding]:
-    evaluation = classifier.evaluation
-    found = [Finding("Read this first.", warning) for warning in first_warnings(evaluation)]
-    if classifier.certified is False:
-        lead = "Only part of the aim is certified." if classifier.guaranteed else "No guarantee could be given."
-        found.append(Finding(lead, classifier.promise() or ""))
-    if not len(evaluation.labels):
-        found.append(Finding("Nothing was tested.", "No test node has a label, so accuracy is unknown."))
-    dropped = _dropped(evaluation)
-    for one in dropped[:MOST_NAMED]:
-        lead = f'Class "{one.name}" is {"mostly rejected" if one.coverage.estimate < 0.5 else "seldom found"}.'
-        found.append(Finding(lead, one.describe()))
-    if dropped[MOST_NAMED:]:
-        found.append(Finding(f"So are {len(dropped) - MOST_NAMED:,} more classes.", "The class table tints them."))
-    return found + [Finding("Check the data.", caution) for caution in evaluation.cautions]
+def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
+    if evaluation.rule.base_rate:
+        return Paragraph("", at_base_rate(evaluation))
+    baseline = evaluation.baseline()
+    text = f"would be right for {baseline['accuracy']:.1%} of the test nodes"
+    if baseline["risk"] is not None:
+        text += f", and cost {format_metric('risk', baseline['risk'])} a node"
+    return Paragraph(f'Always answering "{baseline["name"]}"', f"{text}.")
 
 
-def _dropped(evaluation: Evaluation) -> list[ClassFigures]:
-    """Classes that are seldom answered rightly, or answered less than half as often as the test nodes are."""
-    if evaluation.positive is not None:  # sending that class to a person is the aim
+def _avoided_mistakes(evaluation: Evaluation) -> list[Paragraph]:
+    wrong = ~evaluation.correct
+    rejected = ~evaluation.decisions.accepted
+    if evaluation.positive is not None or not wrong.any() or rejected.all() or not rejected.any():
         return []
-    overall, neglected = evaluation.figures["coverage"].estimate, {one.name for one in evaluation.neglected}
-    return [one for one in evaluation.classes if one.name in neglected or one.coverage.estimate < overall / 2]
+    lead = f"Rejecting {rejected.mean():.1%} of the test nodes avoids {rejected[wrong].mean():.0%} of the mistakes:"
+    return [Paragraph(lead, f"{(wrong & rejected).sum():,} of {wrong.sum():,}.")]
 
 
-def _risk_coverage(evaluation: Evaluation) -> Chart:
-    curve = risk_coverage_curve(evaluation.correct, evaluation.decisions.score)
-    shown = np.unique(np.linspace(0, len(curve.error) - 1, CURVE_POINTS).round().astype(int))
-    coverage, accuracy = (evaluation.figures[name] for name in ("coverage", "accuracy"))
-    lines = [
-        Line("Every threshold", curve.coverage[shown], curve.error[shown], Style(Style.nth(0).colour)),
-        Line("Answer all", [1], curve.error[-1:], Style("#222222", "s", "none", size=6)),
-        Line("Reject all (no answers to be wrong)", [0], [0], Style("#888888", "o", "none", size=6)),
-    ]
-    if coverage.estimate:
-        spread = [1 - accuracy.high], [1 - accuracy.low]
-        lines.append(
-            Line("Chosen, with its 95% interval", [coverage.estimate], [1 - accuracy.estimate], CHOSEN, spread)
-        )
-    note = "Answering fewer nodes buys fewer mistakes. The far left rests on few nodes."
-    return Chart("risk_coverage", "Risk against coverage", note, COVERAGE, ERROR, {"": lines})
-
-
-def _calibration(evaluation: Evaluation) -> Chart:
-    confidence, correct = evaluation.decisions.confidence, evaluation.correct
-    bins = np.array_split(np.argsort(confidence), np.clip(len(correct) // FEWEST_PER_BIN, 1, MOST_BINS))
-    claimed = np.array([confidence[nodes].mean() for nodes in bins])
-    seen, low, high = np.transpose([proportion_interval(int(correct[nodes].sum()), len(nodes)) for nodes in bins])
-    gap = np.average(abs(claimed - seen), weights=[len(nodes) for nodes in bins])
-    lines = [
-        Line("Test nodes in equal groups, with 95% intervals", claimed, seen, Style.nth(0), (low, high)),
-        Line("Perfect", [0, 1], [0, 1], GUIDE, guide=True),
-    ]
-    note = f"Whether 80% confident means right 80% of the time. The mean gap is {100 * gap:.1f} points."
-    axes = Axis("Confidence (%)", percent=True), Axis("Best guess is right (%)", percent=True)
-    return Chart("calibration", "Calibration", note, *axes, {"": lines})
-
-
-def _promises(classifier: Classifier) -> list[Finding]:
-    if classifier.guaranteed:
-        return [Finding("The promise.", classifier.promise() or ""), *NOT_PROMISED]
-    return [NO_GUARANTEE] if classifier.certified is None else []
-
-
-def _account(classifier: Classifier) -> list[Finding]:
-    settings = (
-        classifier.keys | classifier.rule.to_keys() | {"base_rate": classifier.rule.base_rate, "seed": classifier.seed}
-    )
-    unused = learner_from_keys(classifier.keys).sets_itself
-    keys = " ".join(f"{key}={value}" for key, value in settings.items() if value is not None and key not in unused)
+def _threshold_blocks(classifier: Classifier) -> list[Block]:
+    """Return what each threshold would find of the positive class or, among uneven classes, of the rarest."""
+    evaluation = classifier.evaluation
+    if evaluation.decisions.probabilities is None or not evaluation.uneven or not _is_tested(evaluation):
+        return []
+    class_name = outcomes(evaluation)[0].name
+    if evaluation.positive not in (None, class_name):  # No test node is positive.
+        return []
+    label = evaluation.class_names.index(class_name)
+    probabilities = evaluation.decisions.probabilities[:, label]
     return [
-        *(Finding("", line) for line in classifier.evaluation.understood),
-        Finding("Model:", f"{classifier.model.describe()}."),
-        Finding("Settings:", keys),
+        model_review.threshold_table(classifier, label, probabilities),
+        model_charts.precision_recall_chart(evaluation, label, probabilities),
     ]
 
 
-def _percent(share: Interval) -> str:
-    return UNDEFINED if isnan(share.estimate) else f"{share.estimate:.1%}"
+def _quality_blocks(evaluation: Evaluation) -> list[Block]:
+    # These charts depend on the classes' shares, and with a base rate the test nodes have the wrong ones.
+    if not _is_tested(evaluation) or evaluation.rule.base_rate:
+        return []
+    return [model_charts.risk_coverage_chart(evaluation), model_charts.calibration_chart(evaluation)]
 
 
-def _range(share: Interval) -> str:
-    return UNDEFINED if isnan(share.low) else f"{interval('accuracy', share.low, share.high)}%"
+def _promise_paragraphs(classifier: Classifier) -> list[Paragraph]:
+    if classifier.guaranteed:
+        return [Paragraph("The promise.", classifier.promise() or ""), *LIMITS_OF_A_GUARANTEE]
+    if classifier.certified is None:
+        return [NO_GUARANTEE]
+    return []  # A guarantee was refused, which the warnings have said.
+
+
+def _provenance_paragraphs(classifier: Classifier) -> list[Paragraph]:
+    settings = classifier.keys | classifier.rule.to_keys()
+    settings |= {"base_rate": classifier.rule.base_rate, "seed": classifier.seed}
+    unused_keys = learner_from_keys(classifier.keys).sets_itself
+    assignments = [f"{key}={value}" for key, value in settings.items() if value is not None and key not in unused_keys]
+    return [
+        *(Paragraph("", line) for line in classifier.evaluation.understood),
+        Paragraph("Model:", f"{classifier.model.describe()}."),
+        Paragraph("Settings:", " ".join(assignments)),
+    ]

@@ -1,84 +1,101 @@
-"""A report's parts, as one self-contained HTML file or as files for a paper."""
+"""A page holds a report's blocks, and writes them as one self-contained HTML file or as files for a paper."""
 
 from base64 import b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from nodecwr.files import atomic_write, write_csv
+from nodecwr.findings import with_flags
 from nodecwr.reporting.charts import Chart, swatch_svg
 from nodecwr.reporting.tables import Table
 from nodecwr.reporting.wording import counted
 
-MOST_ROWS = 1000
-MOST_PANELS = 18
+# These limits, set by judgement, keep a page small enough to mail and quick to draw. Exports are never cut.
+MAX_ROWS = 1000
+MAX_PANELS = 18
+
+EXPORTED_DECIMALS = 6
 
 
-class Finding(NamedTuple):
+class Paragraph(NamedTuple):
+    """A paragraph is a `lead` in bold and the `text` that follows it. Either may be a `Finding`."""
+
     lead: str
     text: str
 
 
 class Tile(NamedTuple):
-    """A headline figure."""
+    """A tile shows one metric in large type at the top of a page."""
 
     label: str
     value: str
     detail: str
 
 
-class Section:
-    """Charts and tables that hold nothing are left out, and so is a section that is left with nothing."""
+Block: TypeAlias = Chart | Table | Paragraph
 
-    def __init__(self, title: str, blocks: Iterable[Chart | Table | Finding]) -> None:
-        self.title, self.blocks = title, [block for block in blocks if block]
+
+class Section:
+    """A section is a titled run of blocks. It drops empty charts and tables, and is not shown if none is left."""
+
+    def __init__(self, title: str, blocks: Iterable[Block]) -> None:
+        self.title = title
+        self.blocks = [block for block in blocks if block]
 
 
 @dataclass(frozen=True)
 class Page:
+    """A page shows its title, `warnings`, `tiles`, `highlights` and `sections`, in that order."""
+
     title: str
     subtitle: str
-    findings: list[Finding]
-    warnings: list[Finding]
+    highlights: list[Paragraph]
+    warnings: list[Paragraph]
     sections: list[Section]
     footer: str
     tiles: list[Tile] = field(default_factory=list)
 
     def to_html(self) -> str:
+        """Return the page as HTML that loads nothing and runs no script."""
         environment = Environment(
             loader=PackageLoader("nodecwr.reporting"),
             autoescape=True,
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
+            finalize=with_flags,  # Those who read a report mostly use the command line.
         )
         environment.filters.update(swatch=swatch_svg, svg_uri=_svg_uri, counted=counted)
-        environment.tests.update(
-            chart=lambda block: isinstance(block, Chart), table=lambda block: isinstance(block, Table)
-        )
+        environment.tests["chart"] = lambda block: isinstance(block, Chart)
+        environment.tests["table"] = lambda block: isinstance(block, Table)
         template = environment.get_template("page.html")
-        return template.render(page=self, most_rows=MOST_ROWS, most_panels=MOST_PANELS)
+        return template.render(page=self, max_rows=MAX_ROWS, max_panels=MAX_PANELS)
 
     def write(self, path: Path) -> Path:
-        html = self.to_html()
-        with atomic_write(path) as temporary:
-            temporary.write_text(html, encoding="utf-8")
+        """Write the page as HTML, and return its path."""
+        _write_text(self.to_html(), path)
         return path
 
     def export(self, folder: Path, figure_format: str = "pdf") -> None:
-        """Every table in full as CSV and LaTeX, and every chart with all its panels."""
-        for block in (block for section in self.sections for block in section.blocks):
-            if isinstance(block, Chart):
-                block.save(folder / f"{block.name}.{figure_format}")
-            elif isinstance(block, Table):
-                exact = pd.DataFrame([row.exact or row.shown for row in block.rows])
-                write_csv(exact.round(6), folder / f"{block.name}.csv")
-                with atomic_write(folder / f"{block.name}.tex") as temporary:
-                    temporary.write_text(block.to_latex(), encoding="utf-8")
+        """Write every table in full as CSV and LaTeX, and every chart with all its panels."""
+        for section in self.sections:
+            for block in section.blocks:
+                if isinstance(block, Chart):
+                    block.save(folder / f"{block.name}.{figure_format}")
+                elif isinstance(block, Table):
+                    frame = pd.DataFrame([row.exact or row.shown for row in block.rows])
+                    write_csv(frame.round(EXPORTED_DECIMALS), folder / f"{block.name}.csv")
+                    _write_text(block.to_latex(), folder / f"{block.name}.tex")
+
+
+def _write_text(text: str, path: Path) -> None:
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def _svg_uri(svg: bytes) -> str:

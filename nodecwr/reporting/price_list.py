@@ -8,12 +8,12 @@ from statistics import median_low
 from nodecwr.flat_keys import RULE_COST
 from nodecwr.reporting.charts import Chart
 from nodecwr.reporting.grouping import GroupedResults
-from nodecwr.reporting.page import Finding
+from nodecwr.reporting.page import Paragraph
 from nodecwr.reporting.prices import ANSWER_ALL, REJECT_ALL, Choice, Price
 from nodecwr.reporting.sweep_charts import price_against_cost
 from nodecwr.reporting.sweep_tables import FOLDED_ABOVE, problem_columns
 from nodecwr.reporting.tables import Row, Table
-from nodecwr.reporting.wording import METRIC_NAMES, figure, listed, mean_and_deviation, value_name
+from nodecwr.reporting.wording import METRIC_NAMES, format_mean, format_metric, join_with_and, value_name
 
 MOST_SPANS = 4
 LEADING = ("d", "Method")
@@ -36,24 +36,26 @@ def price_blocks(results: GroupedResults, problems: Sequence[Sequence[Choice]]) 
     ]
 
 
-def choice_finding(choices: Sequence[Choice]) -> Finding:
+def choice_finding(choices: Sequence[Choice]) -> Paragraph:
     """For one problem: what validation chooses as d moves, and how the choice does at the middle d."""
     spans = [list(span) for _, span in groupby(choices, lambda choice: choice.chosen.method)]
-    text = f"Validation chooses {listed([f'{_called(span[0].chosen)} at d = {_costs(span)}' for span in spans])}."
+    text = (
+        f"Validation chooses {join_with_and([f'{_called(span[0].chosen)} at d = {_costs(span)}' for span in spans])}."
+    )
     middle = choices[median_low(range(len(choices)))]
     price, at = middle.chosen, f"At d = {_costs([middle])} its choice"
     if len(spans) > MOST_SPANS:
         text = f"What validation chooses changes {len(spans) - 1} times from d = {_costs(choices)}."
         at = f"{at}, {_called(price)},"
-    outcome = f"has a test risk of {mean_and_deviation('risk', price.risk, price.deviation)}"
+    outcome = f"has a test risk of {format_mean('risk', price.risk, price.deviation)}"
     if price.arm and not isnan(right := price.arm.mean("accuracy")):
         outcome = (
             f"answers {price.arm.mean('coverage'):.1%} of test nodes, is right on {right:.1%} of those and {outcome}"
         )
-    return Finding(
+    return Paragraph(
         f"Which method for your d, on {middle.problem}.",
-        f"{text} {at} {outcome}, against {figure('risk', middle.risk_of(ANSWER_ALL))} "
-        f"for answering all and {figure('risk', middle.cost)} for rejecting all.",
+        f"{text} {at} {outcome}, against {format_metric('risk', middle.risk_of(ANSWER_ALL))} "
+        f"for answering all and {format_metric('risk', middle.cost)} for rejecting all.",
     )
 
 
@@ -71,14 +73,14 @@ def _row(results: GroupedResults, choice: Choice, price: Price, *, with_trivial:
         "d": _costs([choice]),
         "Method": price.method,
         "Setting": price.setting,
-        "Validation risk": figure("risk", price.val_risk),
-        "Test risk": mean_and_deviation("risk", price.risk, price.deviation),
-        **{METRIC_NAMES[metric]: figure(metric, value) for metric, value in figures.items()},
+        "Validation risk": format_metric("risk", price.val_risk),
+        "Test risk": format_mean("risk", price.risk, price.deviation),
+        **{METRIC_NAMES[metric]: format_metric(metric, value) for metric, value in figures.items()},
     }
     exact = choice.keys | {"d": choice.cost, "method": price.method, "setting": price.setting}
     exact |= {"val_risk": price.val_risk, "risk_mean": price.risk, "risk_std": price.deviation}
     exact |= {f"{metric}_mean": value for metric, value in figures.items()}
     if not with_trivial:
         return Row(shown, exact | {"chosen": price is choice.chosen}, "good" if price is choice.chosen else "")
-    shown |= {policy: figure("risk", choice.risk_of(policy)) for policy in (ANSWER_ALL, REJECT_ALL)}
+    shown |= {policy: format_metric("risk", choice.risk_of(policy)) for policy in (ANSWER_ALL, REJECT_ALL)}
     return Row(shown, exact | {"risk_answer_all": choice.risk_of(ANSWER_ALL), "risk_reject_all": choice.cost})

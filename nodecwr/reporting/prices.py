@@ -9,7 +9,7 @@ import numpy as np
 from nodecwr.core.types import FloatArray
 from nodecwr.flat_keys import RULE_COST
 from nodecwr.reporting.grouping import Arm, GroupedResults, priced, split_by
-from nodecwr.reporting.wording import describe
+from nodecwr.reporting.wording import describe_keys
 
 USUAL_COSTS = {0.1, 0.2, 0.3, 0.5}  # for sweeps that do not vary d
 ANSWER_ALL, REJECT_ALL = "Answer all", "Reject all"
@@ -78,7 +78,7 @@ def _prices(results: GroupedResults, arms: Sequence[Arm], costs: Sequence[float]
         )
         [risks] = _risks(arm, "test", [cost])
         deviation = risks.std(ddof=1) if len(risks) > 1 else nan
-        setting = describe(arm.keys, results.point_keys)
+        setting = describe_keys(arm.keys, results.point_keys)
         prices.append(Price(results.method(arm), setting, arm, cost, own.min(), risks.mean(), deviation))
     return prices
 

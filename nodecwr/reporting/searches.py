@@ -10,11 +10,11 @@ import pandas as pd
 from nodecwr.experiment.results import Sweep
 from nodecwr.flat_keys import SYMBOLS
 from nodecwr.metrics import METRICS
-from nodecwr.reporting.charts import ANSWER_ALL, GUIDE, Axis, Chart, Line, Style
+from nodecwr.reporting.charts import ANSWER_ALL_STYLE, GUIDE_STYLE, Axis, Chart, Line, Style
 from nodecwr.reporting.grouping import Arm, GroupedResults, grouped
 from nodecwr.reporting.sweep_tables import FOLDED_ABOVE, exact_figures, headline_figures, identity
 from nodecwr.reporting.tables import Row, Table
-from nodecwr.reporting.wording import describe, figure, key_name, value_name
+from nodecwr.reporting.wording import describe_keys, format_metric, key_name, value_name
 
 TRIAL_STYLES = {
     "complete": Style.nth(0).unjoined(),
@@ -62,7 +62,7 @@ def _search_name(results: GroupedResults, arm: Arm) -> str:
     """By the keys that it did not move."""
     moved = {key for key in arm.keys if key in arm.sweep.trials}
     moved |= {key.replace("objective.", "rule.") for key in moved}
-    return describe(arm.keys, [key for key in results.keys if key not in {"rule", "variant", *moved}])
+    return describe_keys(arm.keys, [key for key in results.keys if key not in {"rule", "variant", *moved}])
 
 
 def _trials(results: GroupedResults) -> Table:
@@ -78,7 +78,7 @@ def _trials(results: GroupedResults) -> Table:
             won = trial["number"] in chosen
             shown = {"Search": name if searches[1:] else "", "Trial": str(trial["number"])}
             shown["Outcome"] = ("on the frontier" if goals[1:] else "chosen") if won else trial["state"]
-            shown |= {_goal_name(goal): figure("aurc", trial.get(goal, trial["value"])) for goal in goals}
+            shown |= {_goal_name(goal): format_metric("aurc", trial.get(goal, trial["value"])) for goal in goals}
             shown |= {"Fits": str(_fits(sweep, trial)), "Epochs": str(trial.get("epochs", ""))}
             shown |= {SYMBOLS.get(key, key_name(key)): value_name(key, trial[key]) for key in searched}
             rows.append(Row(shown, {"search": name, **trial, "chosen": won}, "good" if won else ""))
@@ -132,8 +132,8 @@ def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
             lines.append(Line("Best so far", steps, np.repeat(best, 2), BEST))
         if arm.sweep.plan.minimize == "val_risk":
             ends = [0, len(tried) - 1]
-            lines.append(Line("Answer all", ends, [results.answer_all(arm, "val")] * 2, ANSWER_ALL))
-            lines.append(Line("Reject all", ends, [arm.cost or nan] * 2, GUIDE, guide=True))
+            lines.append(Line("Answer all", ends, [results.answer_all(arm, "val")] * 2, ANSWER_ALL_STYLE))
+            lines.append(Line("Reject all", ends, [arm.cost or nan] * 2, GUIDE_STYLE, guide=True))
         failed = (tried["state"] == "failed").sum()
         panels[_search_name(results, arm) + (f" ({failed} failed)" if failed else "")] = lines
     better = " or ".join(dict.fromkeys("lower" if arm.sweep.plan.minimize else "higher" for arm in searches))
@@ -142,7 +142,7 @@ def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
         "unless that is off the chart."
     )
     y = Axis(" or ".join(dict.fromkeys(_goal_name(_goals(arm.sweep)[0]) for arm in searches)))
-    return Chart("search_progress", "Search progress", note, Axis("Trial", whole=True), y, panels)
+    return Chart("search_progress", "Search progress", note, Axis("Trial", integer=True), y, panels)
 
 
 def _importance(searches: list[Arm]) -> Chart:

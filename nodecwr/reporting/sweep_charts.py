@@ -8,11 +8,22 @@ import numpy as np
 
 from nodecwr.flat_keys import RULE_COST
 from nodecwr.metrics import risk_coverage_curve
-from nodecwr.reporting.charts import ANSWER_ALL, COLOURS, COVERAGE, DASHES, ERROR, GUIDE, Axis, Chart, Line, Style
+from nodecwr.reporting.charts import (
+    ANSWER_ALL_STYLE,
+    COLOURS,
+    COVERAGE_AXIS,
+    DASHES,
+    ERROR_AXIS,
+    GUIDE_STYLE,
+    Axis,
+    Chart,
+    Line,
+    Style,
+)
 from nodecwr.reporting.grouping import MOST_LEVELS, Arm, GroupedResults, grouped, priced, split_by
 from nodecwr.reporting.prices import Choice
 from nodecwr.reporting.published import published
-from nodecwr.reporting.wording import ANSWER_ALL_MEANS, METRIC_NAMES, axis_name, describe, key_name
+from nodecwr.reporting.wording import ANSWER_ALL_MEANS, METRIC_NAMES, axis_name, describe_keys, key_name
 
 ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
 RISK = Axis("0-d-1 risk")
@@ -41,13 +52,13 @@ def accuracy_against_coverage(results: GroupedResults) -> list[Chart]:
             f"accuracy_coverage{suffix}",
             f"Accuracy against coverage{subject}",
             note,
-            COVERAGE,
+            COVERAGE_AXIS,
             ACCURACY,
             _panels(results, part, results.problem_keys, results.method_keys, _accuracy_coverage_line(results)),
         )
         for (suffix, subject), part in parts.items()
     ]
-    return [replace(chart, beside=charts) for chart in charts]
+    return [replace(chart, shares_limits_with=charts) for chart in charts]
 
 
 def frontiers(results: GroupedResults) -> Chart:
@@ -57,7 +68,7 @@ def frontiers(results: GroupedResults) -> Chart:
         "Each point of a frontier is a trial that no other beat in both accuracy and coverage on validation nodes. "
         f"On test nodes, as here, it may fall behind. Higher and further right is better. {BARS}"
     )
-    return Chart("frontier", "The tuned frontiers, on test nodes", note, COVERAGE, ACCURACY, panels)
+    return Chart("frontier", "The tuned frontiers, on test nodes", note, COVERAGE_AXIS, ACCURACY, panels)
 
 
 def risk_against_cost(results: GroupedResults) -> Chart:
@@ -99,7 +110,7 @@ def noise_and_rejection(results: GroupedResults) -> Chart:
     facets = [key for key in (*results.problem_keys, *results.method_keys) if key not in ("noise", *smoothing)]
     panels = _panels(results, arms, facets, ["noise", *smoothing], _accuracy_coverage_line(results))
     title = "The effect of label noise" + (", with and without smoothing" if smoothing else "")
-    return Chart("noise_coverage", title, f"Each point is one d or c. {BARS}", COVERAGE, ACCURACY, panels)
+    return Chart("noise_coverage", title, f"Each point is one d or c. {BARS}", COVERAGE_AXIS, ACCURACY, panels)
 
 
 def metric_against(results: GroupedResults, key: str) -> Chart:
@@ -130,7 +141,7 @@ def risk_coverage_curves(results: GroupedResults) -> Chart:
 
     note = "The error among answers as the threshold moves, averaged over seeds; lower is better."
     panels = _panels(results, results.best_rankers(), results.problem_keys, results.method_keys, line)
-    return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE, ERROR, panels)
+    return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE_AXIS, ERROR_AXIS, panels)
 
 
 def ours_against_published(results: GroupedResults) -> Chart:
@@ -145,7 +156,7 @@ def ours_against_published(results: GroupedResults) -> Chart:
         if lines:
             values = np.hstack([np.array([line.x, line.y]) for line in lines])
             ends = [np.nanmin(values), np.nanmax(values)]
-            panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", ends, ends, GUIDE)]
+            panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", ends, ends, GUIDE_STYLE)]
     axes = Axis("Published (%)", percent=True), Axis("Ours (%)", percent=True)
     return Chart("published", "Ours against the published figures", "Each point is one cell's mean.", *axes, panels)
 
@@ -176,10 +187,14 @@ def _panels(
     panels = {}
     for panel in split_by(arms, facets):
         lines = [
-            draw(describe(members[0].keys, series) or results.method(members[0]), members, Style.nth(*place(members)))
+            draw(
+                describe_keys(members[0].keys, series) or results.method(members[0]),
+                members,
+                Style.nth(*place(members)),
+            )
             for members in sorted(split_by(panel, series), key=place)
         ]
-        panels[describe(panel[0].keys, facets)] = lines + (trivial(panel) if trivial else [])
+        panels[describe_keys(panel[0].keys, facets)] = lines + (trivial(panel) if trivial else [])
     return panels
 
 
@@ -227,8 +242,8 @@ def _trivial(results: GroupedResults, key: str) -> Trivial:
         if key == RULE_COST:
             return _trivial_along_cost(x, results.answer_all(arms[0]))
         return [
-            Line("Answer all", x, list(map(results.answer_all, arms)), ANSWER_ALL),
-            Line("Reject all", x, [arm.keys[RULE_COST] for arm in arms], GUIDE),
+            Line("Answer all", x, list(map(results.answer_all, arms)), ANSWER_ALL_STYLE),
+            Line("Reject all", x, [arm.keys[RULE_COST] for arm in arms], GUIDE_STYLE),
         ]
 
     return draw
@@ -238,7 +253,7 @@ def _trivial_along_cost(costs: Sequence[float], error: float) -> list[Line]:
     # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
     start = min(*costs, error)
     return [
-        Line("Answer all", [start, max(*costs, error)], [error, error], ANSWER_ALL),
-        Line("Reject all", [0, 1], [0, 1], GUIDE, guide=True),
+        Line("Answer all", [start, max(*costs, error)], [error, error], ANSWER_ALL_STYLE),
+        Line("Reject all", [0, 1], [0, 1], GUIDE_STYLE, guide=True),
         Line("", [start], [start], UNSEEN),
     ]

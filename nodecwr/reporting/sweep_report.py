@@ -11,7 +11,7 @@ from nodecwr.reporting.comparisons import Comparisons, compare
 from nodecwr.reporting.embedding import rejection_map
 from nodecwr.reporting.findings import findings, scoreboard, warnings
 from nodecwr.reporting.grouping import GroupedResults
-from nodecwr.reporting.page import Finding, Page, Section
+from nodecwr.reporting.page import Page, Paragraph, Section
 from nodecwr.reporting.price_list import price_blocks
 from nodecwr.reporting.prices import choices
 from nodecwr.reporting.searches import search_blocks, trials_made
@@ -19,7 +19,7 @@ from nodecwr.reporting.tables import Table
 from nodecwr.reporting.wording import counted
 
 CURVES, PRICES = "Every threshold", "Which method for my d?"
-HOW_TO_READ = Finding(
+HOW_TO_READ = Paragraph(
     "How to read these.",
     "Both methods see the same seeds, splits and test nodes. Risk is compared at equal d. For accuracy, the other "
     "method's threshold is moved until it answers exactly as many nodes. A verdict needs the 95% interval over "
@@ -40,12 +40,12 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
         curves, scatter = [sweep_charts.risk_coverage_curves(results)], [rejection_map(results)]
     except NodecwrError as error:
         comparisons, curves, scatter = Comparisons([], []), [], []
-        notices.append(Finding("Paired comparisons and curves are left out.", str(error)))
+        notices.append(Paragraph("Paired comparisons and curves are left out.", str(error)))
 
     grids = [*sweep_charts.accuracy_against_coverage(results), sweep_charts.risk_against_cost(results)]
     chosen = choices(results)
     verdicts = sweep_tables.verdict_tables(results, comparisons)
-    sections: dict[str, Sequence[Chart | Table | Finding]] = {
+    sections: dict[str, Sequence[Chart | Table | Paragraph]] = {
         "Results": [
             sweep_charts.frontiers(results),
             *(grids if results.of_frontier_searches() != results.arms else []),
@@ -71,7 +71,7 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
     return Page(
         title=" + ".join(results.names),
         subtitle=_size(results),
-        findings=findings(results, comparisons.verdicts, chosen),
+        highlights=findings(results, comparisons.verdicts, chosen),
         warnings=notices,
         sections=[Section(title, blocks) for title, blocks in sections.items()],
         footer="Made by nodecwr. For these tables as CSV and LaTeX and these figures as PDF, run: "

@@ -12,11 +12,11 @@ from nodecwr.reporting.tables import Row, Table
 from nodecwr.reporting.wording import (
     ANSWER_ALL_MEANS,
     METRIC_NAMES,
-    describe,
-    figure,
-    interval,
+    describe_keys,
+    format_interval,
+    format_mean,
+    format_metric,
     key_name,
-    mean_and_deviation,
     value_name,
 )
 
@@ -55,8 +55,8 @@ def headline_figures(results: GroupedResults, arm: Arm) -> dict[str, str]:
 
 def trivial_risks(results: GroupedResults, arm: Arm) -> dict[str, str]:
     return {
-        "Answer all": figure("risk", results.answer_all(arm)) if arm.cost else "",
-        "Reject all": figure("risk", arm.cost) if arm.cost else "",
+        "Answer all": format_metric("risk", results.answer_all(arm)) if arm.cost else "",
+        "Reject all": format_metric("risk", arm.cost) if arm.cost else "",
     }
 
 
@@ -70,7 +70,7 @@ def areas_table(results: GroupedResults) -> Table:
     for arm in results.best_rankers():
         shown, exact = identity(results, [arm])
         shown |= {"Seeds": str(len(arm.finished)), "AURC": arm.shown("aurc"), "AUGRC": arm.shown("augrc")}
-        shown |= {"Error at full coverage (%)": figure("accuracy", arm.mean("error"))}
+        shown |= {"Error at full coverage (%)": format_metric("accuracy", arm.mean("error"))}
         rows.append(Row(shown, exact | exact_figures(results, arm, ["aurc", "augrc", "error"])))
     note = (
         "Lower is better. AURC is the area under the curve; AUGRC counts wrong answers as a share of all nodes. "
@@ -104,7 +104,7 @@ def published_table(results: GroupedResults) -> Table:
                 shown[METRIC_NAMES[metric]] = arm.shown(metric)
                 exact |= exact_figures(results, arm, [metric])
             if paper := figures.get(metric):
-                shown[f"Paper's {metric}"] = mean_and_deviation(metric, paper.mean, paper.deviation)
+                shown[f"Paper's {metric}"] = format_mean(metric, paper.mean, paper.deviation)
                 exact |= {f"paper_{metric}": paper.mean, f"paper_{metric}_std": paper.deviation}
         source = next(iter(figures.values())).source
         rows.append(Row(shown | trivial_risks(results, arm) | {"Source": source}, exact | {"source": source}))
@@ -119,17 +119,35 @@ def verdict_tables(results: GroupedResults, comparisons: Comparisons) -> list[Ta
         title = VERDICT_TITLES.get(factor, f"The effect of {key_name(factor)}")
         note = "A range of values means the average difference over them."
         rows = [_comparison_row(results, verdict) for verdict in verdicts]
-        tables.append(Table(f"verdicts_{factor}", title, note, rows, folded=len(rows) > FOLDED_ABOVE))
+        tables.append(
+            Table(
+                f"verdicts_{factor}",
+                title,
+                note,
+                rows,
+                folded=len(rows) > FOLDED_ABOVE,
+                leading=("Method", "Against", "Verdict"),
+            )
+        )
     if len(comparisons.points) > len(comparisons.verdicts):
         rows = [_comparison_row(results, point) for point in comparisons.points]
         note = "The comparisons above before averaging."
-        tables.append(Table("comparisons", "Every comparison, point by point", note, rows, folded=True))
+        tables.append(
+            Table(
+                "comparisons",
+                "Every comparison, point by point",
+                note,
+                rows,
+                folded=True,
+                leading=("Method", "Against", "Verdict"),
+            )
+        )
     return tables
 
 
 def failures_table(results: GroupedResults) -> Table:
     failures = [
-        (describe(arm.keys, [key for key in results.keys if key != "rule"]), run["seed"], "diverged")
+        (describe_keys(arm.keys, [key for key in results.keys if key != "rule"]), run["seed"], "diverged")
         for arm in (arms[0] for arms in grouped(results.arms, lambda arm: arm.summary["cell"]))
         for run in arm.runs
         if run["status"] == "diverged"
@@ -164,17 +182,17 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
     rivals = [rival.keys for rival in comparison.others]
     aims = {key: _span(key, rivals) for key in results.aim_keys if key not in LESSER_AIM_KEYS}
     shown |= {
-        "Against": describe(other.keys, differing),
+        "Against": describe_keys(other.keys, differing),
         "Measure": comparison.measure + (" (%)" if metric == "accuracy" else ""),
         "Verdict": comparison.verdict,
-        "Difference": figure(metric, seeds.estimate, "+"),
-        "95% over seeds and nodes": interval(metric, both.low, both.high, "+"),
-        "95% over seeds": interval(metric, seeds.low, seeds.high, "+"),
+        "Difference": format_metric(metric, seeds.estimate, signed=True),
+        "95% over seeds and nodes": format_interval(metric, both.low, both.high, signed=True),
+        "95% over seeds": format_interval(metric, seeds.low, seeds.high, signed=True),
         "Seeds": str(comparison.seeds),
     }
     exact |= {
         "against": results.method(other),
-        "against_at": describe({key: span for key, span in aims.items() if span}),
+        "against_at": describe_keys(aims, [key for key in aims if aims[key]]),
         "measure": comparison.measure,
         "verdict": comparison.verdict,
         "difference": seeds.estimate,
@@ -188,7 +206,7 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
         count = len(comparison.arms)
         answer_all = sum(map(results.answer_all, comparison.arms)) / count
         reject_all = sum(arm.keys[RULE_COST] for arm in comparison.arms) / count
-        shown |= {"Answer all": figure("risk", answer_all), "Reject all": figure("risk", reject_all)}
+        shown |= {"Answer all": format_metric("risk", answer_all), "Reject all": format_metric("risk", reject_all)}
         exact |= {"error_mean": sum(arm.mean("error") for arm in comparison.arms) / count}
         exact |= {"risk_answer_all": answer_all, "risk_reject_all": reject_all}
     return Row(shown, exact, tone={BETTER: "good", WORSE: "bad"}.get(comparison.verdict, ""))

@@ -1,15 +1,25 @@
-"""A table, with exact figures for CSV and readable ones for HTML and LaTeX."""
+"""A table holds each row twice: as text for HTML and LaTeX, and as exact values for CSV."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[*"}  # either could extend the \\ before it
-    | {character: f"${character}$" for character in "<>|"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "–": "--"}
-    | {
+from nodecwr.reporting.wording import UNDEFINED
+
+# A table with more rows than this opens on a click. It is about two screens, by judgement.
+MAX_UNFOLDED_ROWS = 60
+
+LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # At the start of a row, either of these would be read as an argument of the \\ before it.
+        **{character: f"{{{character}}}" for character in "[*"},
+        **{character: f"${character}$" for character in "<>|"},
+        **dict.fromkeys("\r\n\f", " "),
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "–": "--",
         "±": r"$\pm$",
         "≥": r"$\geq$",
         "ε": r"$\epsilon$",
@@ -17,22 +27,24 @@ LATEX = str.maketrans(
         "α": r"$\alpha$",
         "δ": r"$\delta$",
     }
-    | dict.fromkeys("\r\n\f", " ")
 )
+NUMBER_STARTS = (*"0123456789+-", UNDEFINED)
+
+Tone: TypeAlias = Literal["", "good", "bad"]
 
 
 @dataclass(frozen=True)
 class Row:
-    """`shown` maps headings to text; `exact` maps CSV columns to values. `tone` tints the row on the page."""
+    """A row maps headings to text in `shown`, and CSV columns to values in `exact`. Its `tone` tints it."""
 
     shown: dict[str, str]
     exact: dict[str, Any] = field(default_factory=dict)
-    tone: str = ""
+    tone: Tone = ""
 
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is its file name when exported. A `folded` table opens on a click.
+    """A table is a block of rows, which is exported under `name`. A `folded` table opens on a click.
 
     On a phone, each row of a wide table is a block that starts with its `leading` columns, or else with its first.
     """
@@ -42,35 +54,45 @@ class Table:
     note: str
     rows: list[Row]
     folded: bool = False
-    leading: Sequence[str] = ("Method", "Against", "Verdict")
+    leading: Sequence[str] = ("Method",)
 
     def __bool__(self) -> bool:
         return bool(self.rows)
 
     @property
     def headings(self) -> list[str]:
-        """The columns that have something in them."""
+        """Return the headings of the columns that are not empty."""
         headings = dict.fromkeys(heading for row in self.rows for heading in row.shown)
-        return [heading for heading in headings if any(row.shown.get(heading) for row in self.rows)]
+        return [heading for heading in headings if any(self._column(heading))]
 
     @property
-    def headings_of_figures(self) -> set[str]:
-        return {
-            heading
-            for heading in self.headings
-            if all(row.shown.get(heading, "")[:1] in "0123456789+-–" for row in self.rows)
-        }
+    def numeric_headings(self) -> set[str]:
+        """Return the headings of the columns that hold numbers, which are aligned on the right."""
+        return {heading for heading in self.headings if self._is_numeric(heading)}
 
     @property
     def leading_headings(self) -> list[str]:
+        """Return the headings of the columns that start a row on a phone."""
         headings = self.headings
         return [heading for heading in headings if heading in self.leading] or headings[:1]
 
     def to_latex(self) -> str:
-        """A tabular for the booktabs package."""
-        headings, figures = self.headings, self.headings_of_figures
-        cells = [headings, *([row.shown.get(heading, "") for heading in headings] for row in self.rows)]
-        head, *body = (" & ".join(cell.translate(LATEX) for cell in line) + r" \\" for line in cells)
-        columns = "".join("r" if heading in figures else "l" for heading in headings)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", ""])
+        """Return the table as a tabular for the booktabs package."""
+        headings = self.headings
+        numeric_headings = self.numeric_headings
+        alignment = "".join("r" if heading in numeric_headings else "l" for heading in headings)
+        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", _latex_row(headings), r"\midrule"]
+        for row in self.rows:
+            lines.append(_latex_row([row.shown.get(heading, "") for heading in headings]))
+        lines += [r"\bottomrule", r"\end{tabular}"]
+        return "\n".join(lines) + "\n"
+
+    def _column(self, heading: str) -> list[str]:
+        return [row.shown.get(heading, "") for row in self.rows]
+
+    def _is_numeric(self, heading: str) -> bool:
+        return all(text.startswith(NUMBER_STARTS) for text in self._column(heading) if text)
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(cell.translate(LATEX_ESCAPES) for cell in cells) + r" \\"

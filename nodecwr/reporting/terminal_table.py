@@ -8,7 +8,7 @@ from rich.text import Text
 
 from nodecwr.experiment.results import Sweep
 from nodecwr.reporting.grouping import NAMING_KEYS, Arm, GroupedResults, best_at_middle_aim, split_by
-from nodecwr.reporting.wording import counted, figure, key_name, value_name
+from nodecwr.reporting.wording import counted, format_metric, key_name, value_name
 
 MOST_ROWS = 24
 
@@ -63,7 +63,7 @@ def _figures(results: GroupedResults, arms: list[Arm]) -> dict[str, list[str]]:
         if heading
     }
     return columns | (
-        {"answer\nall": [figure("risk", results.answer_all(arm) if arm.cost else nan) for arm in arms]}
+        {"answer\nall": [format_metric("risk", results.answer_all(arm) if arm.cost else nan) for arm in arms]}
         if priced
         else {}
     )

@@ -1,4 +1,4 @@
-"""How keys, values and figures read to people."""
+"""This module turns keys, their values and metrics into the text that reports show."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
@@ -7,8 +7,12 @@ from typing import Any
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, RULE_DELTA, RULE_RISK, SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
 
 UNDEFINED = "–"
-ROUNDING_ERROR = 1e-12
+ANSWER_ALL = "Answer all"
+REJECT_ALL = "Reject all"
 ANSWER_ALL_MEANS = "Answer all is the model with the lowest validation error, rejecting no node."
+
+# A difference below this is taken for floating-point error. It is far below one node in any test set.
+ROUNDING_ERROR = 1e-12
 
 KEY_NAMES = SYMBOLS | {
     RULE_COST: "d",
@@ -38,18 +42,23 @@ VALUE_NAMES = {
     "backbone": {name: name.upper() for name in ("gat", "gcn", "sgc", "appnp", "sage", "mlp")},
     "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
 }
-SELF_EXPLAINING = {"data", "method", "objective", "backbone", "loss", "variant", "sweep"}
+PERCENT_METRICS = ("accuracy", "coverage")
+# The values of these keys are understood without the key: "GAT", not "backbone = GAT".
+SELF_EXPLAINING_KEYS = {"data", "method", "objective", "backbone", "loss", "variant", "sweep"}
 
 
 def key_name(key: str) -> str:
+    """Return a key's short name, such as "d" for `rule.cost`."""
     return KEY_NAMES.get(key, key)
 
 
 def axis_name(key: str) -> str:
+    """Return the label of a chart's axis that runs along a key."""
     return AXIS_NAMES.get(key, key_name(key))
 
 
 def value_name(key: str, value: Any) -> str:
+    """Return a key's value as a report shows it, or an empty string for None."""
     if value is None:
         return ""
     if isinstance(value, float):
@@ -57,42 +66,59 @@ def value_name(key: str, value: Any) -> str:
     return VALUE_NAMES.get(key, {}).get(value, str(value))
 
 
-def describe(values: Mapping[str, Any], keys: Iterable[str] | None = None) -> str:
-    """For instance "NodeCwR-Cost, chow rule, ε = 0.5". Keys without a value are left out."""
-    return ", ".join(_phrase(key, values[key]) for key in (values if keys is None else keys) if key in values)
+def describe_keys(values: Mapping[str, Any], keys: Iterable[str], separator: str = ", ") -> str:
+    """Return a phrase such as "NodeCwR-Cost, chow rule, ε = 0.5" for those of `keys` that have a value."""
+    return separator.join(_describe_key(key, values[key]) for key in keys if key in values)
 
 
-def figure(metric: str, value: float, sign: str = "") -> str:
-    """A metric in the unit that `METRIC_NAMES` gives it. With a `sign`, it takes the digits that show its side of 0."""
+def _describe_key(key: str, value: Any) -> str:
+    if key == "rule":
+        return f"{value} rule"
+    if key in SELF_EXPLAINING_KEYS:
+        return value_name(key, value)
+    return f"{key_name(key)} = {value_name(key, value)}"
+
+
+def format_metric(metric: str, value: float, signed: bool = False) -> str:
+    """Return a metric's value in the unit that `METRIC_NAMES` gives it.
+
+    A `signed` value is a difference. It gets as many more digits as it takes to show on which side of zero it lies.
+    """
     if isnan(value):
         return UNDEFINED
-    value, digits = (100 * value, 1) if metric in ("accuracy", "coverage") else (value, 3 if metric == "risk" else 4)
-    if not sign or abs(value) < ROUNDING_ERROR:
+    if metric in PERCENT_METRICS:
+        value = 100 * value
+        digits = 1
+    else:
+        digits = 3 if metric == "risk" else 4
+    if not signed or abs(value) < ROUNDING_ERROR:
         return f"{value:z.{digits}f}"
-    while not round(value, digits):
+    while round(value, digits) == 0:
         digits += 1
-    return f"{value:{sign}.{digits}f}"
+    return f"{value:+.{digits}f}"
 
 
-def mean_and_deviation(metric: str, mean: float, deviation: float) -> str:
-    return figure(metric, mean) + ("" if isnan(deviation) else f" ± {figure(metric, deviation)}")
+def format_mean(metric: str, mean: float, deviation: float, separator: str = " ± ") -> str:
+    """Return "mean ± deviation", or the mean alone if the deviation is undefined."""
+    if isnan(deviation):
+        return format_metric(metric, mean)
+    return format_metric(metric, mean) + separator + format_metric(metric, deviation)
 
 
-def interval(metric: str, low: float, high: float, sign: str = "") -> str:
-    return UNDEFINED if isnan(low) else f"{figure(metric, low, sign)} to {figure(metric, high, sign)}"
+def format_interval(metric: str, low: float, high: float, signed: bool = False) -> str:
+    """Return "low to high" for an interval of a metric."""
+    if isnan(low):
+        return UNDEFINED
+    return f"{format_metric(metric, low, signed)} to {format_metric(metric, high, signed)}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun, as in "1 fit" or "1,200 fits"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(items: Sequence[str]) -> str:
-    """As in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def _phrase(key: str, value: Any) -> str:
-    if key == "rule":
-        return f"{value} rule"
-    name = value_name(key, value)
-    return name if key in SELF_EXPLAINING else f"{key_name(key)} = {name}"
+def join_with_and(items: Sequence[str]) -> str:
+    """Return the items as a sentence lists them: "a, b and c"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"

@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.data.graph import Graph
+from nodecwr.findings import Finding, Option
 from nodecwr.reporting.model_report import render_model_report
 from nodecwr.rules.rule import Decisions
 
@@ -19,8 +20,8 @@ def text_of(classifier):
 
 
 def deciding(classifier, confidence, accepted, **parts):
-    chances = np.column_stack([confidence, 1 - confidence])
-    decisions = Decisions(np.zeros(len(accepted), int), confidence, confidence, accepted, chances)
+    probabilities = np.column_stack([confidence, 1 - confidence])
+    decisions = Decisions(np.zeros(len(accepted), int), confidence, confidence, accepted, probabilities)
     graph = Graph(class_names=classifier.class_names, **parts)
     table = decision_table(graph, graph.class_names, decisions, None, Ledger({}).parts(graph))
     return replace(classifier, predictions=table)
@@ -84,8 +85,14 @@ def test_only_a_certified_model_makes_a_promise(classifier, fit_small):
 
 def test_thresholds_count_the_reviews_finds_and_misses(fit_small):
     model = fit_small(cost=0.3, miss_cost=2, positive="common")
-    chances, members = model.evaluation.decisions.probabilities[:, 0], model.evaluation.labels == 0
-    taken, text = chances >= 0.3, text_of(model)
+    probabilities, in_class = model.evaluation.decisions.probabilities[:, 0], model.evaluation.labels == 0
+    reviewed, text = probabilities >= 0.3, text_of(model)
     assert text.startswith('Predicting the class = "common"')
-    assert f" 30% {taken.sum()} {(taken & members).sum()} {(~taken & members).sum()} " in text
-    assert f"The average precision is {average_precision_score(members, chances):.2f}." in text
+    assert f" 30% {reviewed.sum()} {(reviewed & in_class).sum()} {(~reviewed & in_class).sum()} " in text
+    assert f"The average precision is {average_precision_score(in_class, probabilities):.2f}." in text
+
+
+def test_a_finding_is_worded_with_flags_and_stays_text(classifier):
+    caution = Finding("leaking_column", "Pass {drop}.", drop=Option("drop", "<b>"))
+    text = text_of(replace(classifier, evaluation=replace(classifier.evaluation, cautions=(caution,))))
+    assert "Check the data. Pass --drop '<b>'." in text

@@ -46,7 +46,7 @@ def test_every_method_is_priced_at_each_d_at_the_setting_that_validation_chooses
             assert lines[method].y[place] == pytest.approx(risks[1])
         choice = found["choices"].rows[place].exact
         assert choice["val_risk"] == pytest.approx(min(row["val_risk"] for row in rows.values()))
-        assert rows[choice["method"]]["chosen"] and choice["method"] in page.findings[0].text
+        assert rows[choice["method"]]["chosen"] and choice["method"] in page.highlights[0].text
         assert (
             choice["risk_answer_all"] == lines["Answer all"].y[0] == found["results"].rows[0].exact["risk_answer_all"]
         )
@@ -64,4 +64,4 @@ def test_no_test_figure_moves_the_choice(sweeps):
 def test_rejecting_all_is_chosen_where_no_method_beats_it(make_sweep):
     grid = {"objective": ["coverage"], "objective.coverage": [0.5, 0.9], "loss": ["ce", "mse"]}
     page = sweep_page([make_sweep(grid, skill=lambda keys, seed: 0, test_nodes=40)])
-    assert page.findings[0].text.startswith("Validation chooses to reject all at d = 0.1 to 0.5.")
+    assert page.highlights[0].text.startswith("Validation chooses to reject all at d = 0.1 to 0.5.")

@@ -57,5 +57,5 @@ def test_both_frontiers_are_drawn_on_test_nodes_and_compared(tmp_path):
         assert expected and sorted(zip(line.x, line.y, strict=True)) == expected
     assert sum(row.shown["Outcome"] == "on the frontier" for row in found["trials"].rows) == len(sweep.frontier)
     assert "NodeCwR-Cost, frontier" in {row.exact["method"] for row in found["prices"].rows}
-    assert any("NodeCwR-Cost frontier against NodeCwR-Cov frontier" in finding.lead for finding in page.findings)
+    assert any("NodeCwR-Cost frontier against NodeCwR-Cov frontier" in finding.lead for finding in page.highlights)
     assert "nan" not in {text for row in found["trials"].rows for text in row.shown.values()}

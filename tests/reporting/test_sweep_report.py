@@ -13,7 +13,7 @@ from nodecwr.cli import main
 from nodecwr.experiment.results import load_sweep
 from nodecwr.reporting.sweep_report import sweep_page
 from nodecwr.reporting.terminal_table import summary_table
-from nodecwr.reporting.wording import figure
+from nodecwr.reporting.wording import format_metric
 from tests.reporting.conftest import HOSTILE, blocks
 
 COSTS = {"objective": ["cost"], "objective.cost": [0.2, 0.5, 0.8]}
@@ -54,7 +54,7 @@ def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
     method = lines["NodeCwR-Cost"]
     assert list(method.x) == [0.2, 0.5, 0.8]
     assert method.y == pytest.approx(by_cost["test_risk"].mean())
-    assert method.spread[1] - method.y == pytest.approx(by_cost["test_risk"].std())
+    assert method.error_bars[1] - method.y == pytest.approx(by_cost["test_risk"].std())
     answer_all = by_cost["test_error"].mean()[by_cost["val_error"].mean().idxmin()]
     assert lines["Answer all"].y == pytest.approx([answer_all] * 2)
     assert lines["Reject all"].x == lines["Reject all"].y
@@ -62,7 +62,7 @@ def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
     assert row["0-d-1 risk"] == f"{runs['test_risk'].mean():.3f} ± {runs['test_risk'].std():.3f}"
     assert row["Reject all"] == "0.500"
     assert {row.shown["Answer all"] for row in found["results"].rows} == {f"{answer_all:.3f}"}
-    assert f"{answer_all:.3f} for answering all" in sweep_page([sweep]).findings[0].text
+    assert f"{answer_all:.3f} for answering all" in sweep_page([sweep]).highlights[0].text
     assert printed(sweep).count(f" {answer_all:.3f} ") >= 3
 
 
@@ -79,7 +79,7 @@ def test_validation_chooses_the_headline(make_sweep):
     sweep = make_sweep({"loss": ["ce", "mse"]}, skill=lambda keys, seed: 3 if keys["loss"] == "mse" else 1)
     sweep.results["test_accuracy"] = sweep.results["test_accuracy"].to_numpy()[::-1]
     sweep.results["test_error"] = 1 - sweep.results["test_accuracy"]
-    assert sweep_page([sweep]).findings[0].text.startswith("MSE is best on validation")
+    assert sweep_page([sweep]).highlights[0].text.startswith("MSE is best on validation")
 
 
 def test_a_mean_says_when_it_covers_fewer_seeds(make_sweep):
@@ -202,7 +202,7 @@ def test_findings_name_a_rule_as_a_rule_and_say_which_rules_they_cover(make_swee
     cost = make_sweep(COSTS, name="cost", rules=["native", "chow"])
     grid = {"objective": ["coverage"], "objective.coverage": [0.5, 0.9]}
     page = sweep_page([cost, make_sweep(grid, name="coverage", rules=["native", "coverage"])])
-    text = " ".join(map(" ".join, page.findings))
+    text = " ".join(map(" ".join, page.highlights))
     assert "NodeCwR-Cost against NodeCwR-Cov, under the native rule." in text
     assert re.search(r"the coverage rule is better in \d and worse in \d", text)
 
@@ -210,9 +210,11 @@ def test_findings_name_a_rule_as_a_rule_and_say_which_rules_they_cover(make_swee
 @given(st.sampled_from(["risk", "accuracy", "aurc"]), st.floats(-1, 1).filter(lambda value: abs(value) > 1e-9))
 @example("risk", -0.0004)
 def test_a_rounded_difference_keeps_its_side_of_zero(metric, value):
-    assert np.sign(float(figure(metric, value, "+"))) == np.sign(value)
-    assert float(figure(metric, value, "+")) == pytest.approx(value * (100 if metric == "accuracy" else 1), abs=0.051)
-    assert figure(metric, 0.1 + 0.2 - 0.3, "+").strip("0.") == ""
+    assert np.sign(float(format_metric(metric, value, signed=True))) == np.sign(value)
+    assert float(format_metric(metric, value, signed=True)) == pytest.approx(
+        value * (100 if metric == "accuracy" else 1), abs=0.051
+    )
+    assert format_metric(metric, 0.1 + 0.2 - 0.3, signed=True).strip("0.") == ""
 
 
 def test_panels_and_charts_side_by_side_have_the_same_axes(make_sweep):
