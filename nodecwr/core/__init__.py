@@ -1,1 +1,1 @@
-"""Training: graphs as arrays, ops, backbones, losses, objectives and the one loop."""
+"""This package trains networks: it holds graphs as arrays, the ops, backbones, losses, objectives and the loop."""

@@ -1,10 +1,14 @@
-"""Which replicas train in one pass, and on which threads or device."""
+"""This module decides which replicas train together in one pass, and on which threads or device.
+
+A pass is one call of `training.train`. On a CPU, the way in which replicas are grouped changes no bit of a result.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,104 +17,184 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, GPU, Device, Hardware, arithmetic, is_out_of_gpu_memory
 from nodecwr.core.memory import passes_that_fit, replica_bytes, replicas_that_fit
+from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.threads import Job, as_threads_come_free
 from nodecwr.core.training import Replica, Trained, train
 from nodecwr.core.types import Progress, Task
 from nodecwr.core.views import Subgraphs
 from nodecwr.errors import NodecwrError
+from nodecwr.findings import Finding
 
-CPU_PASS_BYTES = 30 * 2**20  # more replicas share the cost of dispatch, until they overflow the CPU's cache
+logger = logging.getLogger(__name__)
+
+# These constants decide speed, and were set by judgement.
+# More replicas in a pass share the cost of dispatching each op, until they overflow the CPU's last-level cache.
+CPU_PASS_BYTES = 30 * 2**20
+# More replicas fill a GPU better, but each pass lasts as long as its slowest replica.
 GPU_PASS_REPLICAS = 128
-POOLED_REPLICAS = 10  # in a pass; fewer save less dispatch than the whole graph costs
-POOLED_SHARE = 0.7  # of the nodes, that the first layer works on anyway
+# Pooled seeds save dispatch, and pay for it by reading the whole graph. That is worth it if this many replicas fit in
+# one pass, and if the first layer reads at least this share of the nodes anyway.
+MIN_POOLED_REPLICAS = 10
+MIN_POOLED_SHARE = 0.7
 
 
-def pooling_pays(graph: GraphArrays, config: TrainConfig, task: Task, device: Device) -> bool:
-    """Judged on this task alone, so that its result does not depend on which others there are."""
-    crowded = POOLED_REPLICAS * replica_bytes(graph, config, task, graph.num_nodes) > CPU_PASS_BYTES
-    if graph.earlier or not config.backbone.batches_replicas or (crowded and device == "cpu"):
-        return False
-    own = Subgraphs.of(graph, config, [replace(task, pooled=False)], CPU)
-    rows = [field.hops[0].shape[0] if field and field.hops else 0 for field in (own.train, own.val)]
-    return bool(np.mean(rows) >= POOLED_SHARE * graph.num_nodes)
+class _Workload(NamedTuple):
+    """A workload is a network's configuration, and all the replicas to train with it."""
+
+    config: TrainConfig
+    replicas: list[Replica]
 
 
 def train_in_passes(
     graph: GraphArrays, configs: Sequence[TrainConfig], tasks: Sequence[Task], hardware: Hardware, progress: Progress
 ) -> list[Trained]:
-    """Each config's ensemble for each task. The tasks have equal sizes. On a CPU, the passes change no bit."""
-    work = [(one, [Replica(task, member) for task in tasks for member in range(one.ensemble)]) for one in configs]
+    """Train each config's ensemble on each task, and return the results ordered by config, task and member.
+
+    All tasks must have the same number of training nodes, and of validation nodes.
+    """
+    workloads = []
+    for config in configs:
+        replicas = [Replica(task, member) for task in tasks for member in range(config.ensemble)]
+        workloads.append(_Workload(config, replicas))
     if hardware.device == "cpu":
-        return _on_cpu(graph, work, hardware.threads, progress)
-    trained: list[Trained] = []
-    for number, (config, replicas) in enumerate(work):
-        own_progress = part_of(progress, number, len(work))
-        with arithmetic(hardware.threads):
-            own = _on_gpu(graph, config, replicas, hardware.gpu_share, own_progress)
-        if left := replicas[len(own) :]:
-            problem = f"The GPU has too little free memory for one {config.backbone.kind} network on this graph"
-            if hardware.gpu_required:
-                raise NodecwrError(f"{problem}. Give it more of the card, choose a narrower backbone, or use the CPU.")
-            logging.getLogger(__name__).warning(f"{problem}, so it trains on the CPU.")
-            own += _on_cpu(graph, [(config, left)], hardware.threads, own_progress)
-        trained += own
-    return trained
+        return _train_on_cpu(graph, workloads, hardware.threads, progress)
+
+    results: list[Trained] = []
+    for number, workload in enumerate(workloads):
+        results += _train_on_gpu_or_cpu(graph, workload, hardware, part_of(progress, number, len(workloads)))
+    return results
+
+
+def pooling_pays(graph: GraphArrays, config: TrainConfig, task: Task, device: Device) -> bool:
+    """Return whether this task should train on the whole graph, to share a pass with seeds that have other splits.
+
+    The answer rests on this task alone, so that its result does not depend on which other tasks there are.
+    """
+    if graph.earlier or not config.backbone.batches_replicas:
+        return False
+    pass_bytes = MIN_POOLED_REPLICAS * replica_bytes(graph, config, task, graph.num_nodes)
+    if device == "cpu" and pass_bytes > CPU_PASS_BYTES:
+        return False
+    unpooled = Subgraphs.of(graph, config, [replace(task, pooled=False)], CPU)
+    mean_rows = (_first_layer_rows(unpooled.train) + _first_layer_rows(unpooled.val)) / 2
+    return mean_rows >= MIN_POOLED_SHARE * graph.num_nodes
 
 
 def part_of(progress: Progress | None, number: int, parts: int) -> Progress:
-    return lambda share: progress((number + share) / parts) if progress else None
+    """Return the progress callback for one of several equal parts of some work. `number` counts from 0."""
+
+    def report(share: float) -> None:
+        if progress:
+            progress((number + share) / parts)
+
+    return report
 
 
-def _on_gpu(
-    graph: GraphArrays, config: TrainConfig, replicas: Sequence[Replica], share: float, progress: Progress
+def _first_layer_rows(subgraph: Subgraph | None) -> int:
+    if subgraph is None or not subgraph.hops:
+        return 0
+    return subgraph.hops[0].shape[0]
+
+
+def _train_on_gpu_or_cpu(
+    graph: GraphArrays, workload: _Workload, hardware: Hardware, progress: Progress
 ) -> list[Trained]:
-    """The replicas that memory allowed, from the first. Others may hold some of the card, so a pass may not fit."""
-    task, room = replicas[0].task, share * torch.cuda.get_device_properties().total_memory
-    trained: list[Trained] = []
-    subgraphs, size = None, GPU_PASS_REPLICAS if config.backbone.batches_replicas else 1
+    """Train on the GPU, and on the CPU whatever the GPU has no memory for."""
+    with arithmetic(hardware.threads):
+        results = _train_on_gpu(graph, workload, hardware.gpu_share, progress)
+    remaining = workload.replicas[len(results) :]
+    if not remaining:
+        return results
+
+    backbone = workload.config.backbone.kind
+    if hardware.gpu_required:
+        raise NodecwrError.of(
+            "gpu_memory_too_small",
+            "The GPU has too little free memory for one {backbone} network on this graph. "
+            "Give it more of the card, choose a narrower backbone, or use the CPU.",
+            backbone=backbone,
+        )
+    template = "The GPU has too little free memory for one {backbone} network on this graph, so it trains on the CPU."
+    logger.warning(Finding("trains_on_cpu", template, backbone=backbone))
+    return results + _train_on_cpu(graph, [_Workload(workload.config, remaining)], hardware.threads, progress)
+
+
+def _train_on_gpu(graph: GraphArrays, workload: _Workload, gpu_share: float, progress: Progress) -> list[Trained]:
+    """Train as many replicas as memory allows, starting from the first, and return their results.
+
+    Other processes may hold some of the card, so a pass that runs out of memory is tried again at half its size.
+    """
+    config, replicas = workload
+    tasks = [replica.task for replica in replicas]
+    gpu_bytes = gpu_share * torch.cuda.get_device_properties().total_memory
+    pass_size = GPU_PASS_REPLICAS if config.backbone.batches_replicas else 1
+    subgraphs = None
+    results: list[Trained] = []
 
     def on_epochs(epochs: int) -> None:
-        progress((len(trained) + epochs / config.max_epochs) / len(replicas))
+        progress((len(results) + epochs / config.max_epochs) / len(replicas))
 
-    while size and (left := replicas[len(trained) :]):
+    while pass_size and len(results) < len(replicas):
+        remaining = replicas[len(results) :]
         try:
             if subgraphs is None:
-                subgraphs = Subgraphs.of(graph, config, [one.task for one in replicas], GPU)
-                size = min(size, replicas_that_fit(graph, config, task, len(subgraphs.train.nodes), room))
-            size = ceil(len(left) / ceil(len(left) / size))  # passes of even size
-            trained += train(config, subgraphs, left[:size], on_epochs)
+                subgraphs = Subgraphs.of(graph, config, tasks, GPU)
+                num_nodes = len(subgraphs.train.nodes)
+                pass_size = min(pass_size, replicas_that_fit(graph, config, tasks[0], num_nodes, gpu_bytes))
+            num_passes = ceil(len(remaining) / pass_size)
+            pass_size = ceil(len(remaining) / num_passes)  # so that the passes are of even size
+            results += train(config, subgraphs, remaining[:pass_size], on_epochs)
         except RuntimeError as error:
             if not is_out_of_gpu_memory(error):
                 raise
-            size = size // 2 if subgraphs else 0
-    return trained
+            if subgraphs is None:  # not even the graph fits
+                break
+            pass_size //= 2
+    return results
 
 
-def _on_cpu(
-    graph: GraphArrays, work: Sequence[tuple[TrainConfig, list[Replica]]], threads: int, progress: Progress
+def _train_on_cpu(
+    graph: GraphArrays, workloads: Sequence[_Workload], threads: int, progress: Progress
 ) -> list[Trained]:
-    task = work[0][1][0].task
-    room = min(passes_that_fit(graph, config, task) for config, _ in work)
-    threaded = all(config.backbone.batches_replicas for config, _ in work)
-    workers = min(threads, sum(len(replicas) for _, replicas in work), room) if threaded else 1
-    count = sum(len(replicas) for _, replicas in work)
+    """Train passes side by side in threads. The kernels release the GIL, which a user's torch module need not."""
+    task = workloads[0].replicas[0].task
+    num_replicas = sum(len(workload.replicas) for workload in workloads)
+    passes_in_memory = min(passes_that_fit(graph, workload.config, task) for workload in workloads)
+    if all(workload.config.backbone.batches_replicas for workload in workloads):
+        workers = min(threads, num_replicas, passes_in_memory)
+    else:
+        workers = 1
+    min_passes = ceil(workers / len(workloads))  # for each workload, so that no worker is idle
 
-    def run(
-        config: TrainConfig, subgraphs: Subgraphs, batch: list[Replica], cores: int, hear: Progress
-    ) -> list[Trained]:
-        with arithmetic(cores):
-            return train(config, subgraphs, batch, lambda epochs: hear(epochs / config.max_epochs / len(batch)))
+    def weighted_jobs() -> Iterator[tuple[float, Job[list[Trained]]]]:
+        """Yield the passes lazily, since a workload's subgraphs take memory."""
+        for config, replicas in workloads:
+            subgraphs = Subgraphs.of(graph, config, [replica.task for replica in replicas], CPU)
+            pass_size = _replicas_in_cache(graph, config, task, len(subgraphs.train.nodes))
+            num_passes = max(min_passes, ceil(len(replicas) / pass_size))
+            for indices in np.array_split(range(len(replicas)), num_passes):
+                in_pass = [replicas[index] for index in indices]
+                yield len(in_pass) / num_replicas, partial(_run_cpu_pass, config, subgraphs, in_pass)
 
-    def passes() -> Iterator[tuple[float, Job[list[Trained]]]]:
-        for config, replicas in work:
-            subgraphs = Subgraphs.of(graph, config, [one.task for one in replicas], CPU)
-            bytes_each = replica_bytes(graph, config, task, len(subgraphs.train.nodes))
-            in_cache = CPU_PASS_BYTES * min(config.backbone.hidden_layers, 2) // bytes_each  # not all layers at once
-            size = max(1, in_cache) if config.backbone.batches_replicas else 1
-            for places in np.array_split(
-                range(len(replicas)), max(ceil(workers / len(work)), ceil(len(replicas) / size))
-            ):
-                yield len(places) / count, partial(run, config, subgraphs, [replicas[place] for place in places])
+    with arithmetic(threads if workers == 1 else 1):
+        results_by_pass = as_threads_come_free(weighted_jobs(), workers, threads, progress)
+    return [result for results in results_by_pass for result in results]
 
-    with arithmetic(threads if workers == 1 else 1):  # the kernels release the GIL
-        return [trained for one in as_threads_come_free(passes(), workers, threads, progress) for trained in one]
+
+def _replicas_in_cache(graph: GraphArrays, config: TrainConfig, task: Task, num_nodes: int) -> int:
+    """Return the most replicas to put in one pass on a CPU, which is at least one."""
+    if not config.backbone.batches_replicas:
+        return 1
+    # A deep network does not need all its layers in the cache at once, so it is allowed twice the bytes.
+    allowed_bytes = CPU_PASS_BYTES * min(config.backbone.hidden_layers, 2)
+    return max(1, allowed_bytes // replica_bytes(graph, config, task, num_nodes))
+
+
+def _run_cpu_pass(
+    config: TrainConfig, subgraphs: Subgraphs, replicas: list[Replica], threads: int, progress: Progress
+) -> list[Trained]:
+    def on_epochs(epochs: int) -> None:
+        progress(epochs / config.max_epochs / len(replicas))
+
+    with arithmetic(threads):
+        return train(config, subgraphs, replicas, on_epochs)

@@ -1,7 +1,4 @@
-"""A user's backbone, loss or objective, whose keyword arguments are its keys.
-
-Building one imports nothing, so that a saved model can be read before its code is trusted.
-"""
+"""This module turns the keyword arguments of a user's backbone, loss or objective into keys."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -16,121 +13,187 @@ from nodecwr.core.settings import Part
 from nodecwr.errors import InputError, unknown
 
 Scalar = bool | int | float | str | None
-BY_NAME = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
-PLAIN_TYPES = {own.__name__: own for own in (bool, int, float, str)}
+SCALAR_TYPES = {"bool": bool, "int": int, "float": float, "str": str}
+KEYWORD_KINDS = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
 class Plugin(Part):
+    """A plug-in part names a user's function or class by its import path, and holds keyword arguments for it.
+
+    Building one imports nothing, so that a saved model can be read before its code is trusted.
+
+    Attributes:
+        kind: The import path.
+        arguments: The keys that were set, as (name, value) in order of name.
+        role: The key that names the plug-in: backbone, loss or objective.
+        supplied_arguments: What training passes to it. They go by these names if its signature has them all, and
+            otherwise as its first arguments.
+    """
+
     kind: ImportPath
     arguments: tuple[tuple[str, Any], ...] = ()
-    role: ClassVar[str]  # the key that names it
-    given: ClassVar[tuple[str, ...]] = ()  # what we pass it: by these names if it has them all, or else first
+    role: ClassVar[str]
+    supplied_arguments: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def from_own_keys(cls, name: str, kind: str, own: Mapping[str, Any]) -> Self:
-        for key, value in own.items():
-            if not isinstance(value, Scalar) or (isinstance(value, float) and not isfinite(value)):
-                raise InputError(f"{name}.{key}={value}: a plug-in's key takes a finite number, text, true or false.")
-        return cls._validated({"kind": kind, "arguments": sorted(own.items())}, prefix=f"{name}.")
+    def from_own_keys(cls, role: str, kind: str, keys: Mapping[str, Any]) -> Self:
+        """Build the part from the keys under `role`, which are given without that prefix."""
+        for key, value in keys.items():
+            if not _is_finite_scalar(value):
+                template = "{key}={value}: a plug-in's key takes a finite number, text, true or false."
+                raise InputError.of("invalid_plugin_key", template, key=f"{role}.{key}", value=value)
+        return cls._validated({"kind": kind, "arguments": sorted(keys.items())}, prefix=f"{role}.")
 
     def own_keys(self) -> dict[str, Any]:
+        """Return the keys that were set, without the part's prefix."""
         return dict(self.arguments)
 
     @classmethod
     def key_names(cls, kind: str | None, offered: Collection[str]) -> list[str]:
-        """Its named parameters and, if it has **kwargs, whatever is `offered`."""
+        """Return the names of the plug-in's keyword arguments and, if it takes **kwargs, those in `offered` too."""
         if kind is None:
             return []
         plugin = cls.from_own_keys(cls.role, kind, {})
-        return [*plugin.parameters(), *(name for name in offered if plugin._takes_any() and name not in cls.given)]
+        names = list(plugin.parameters())
+        if plugin._takes_any_keyword():
+            names += [name for name in offered if name not in cls.supplied_arguments]
+        return names
 
     def parameters(self) -> dict[str, Parameter]:
-        listed = list(self._signature().parameters.values())
-        own = (
-            [one for one in listed if one.name not in self.given] if self._names_given() else listed[len(self.given) :]
-        )
-        return {one.name: one for one in own if one.kind in BY_NAME}
+        """Return the parameters of the plug-in's signature that keys can set, by name."""
+        parameters = list(self._signature().parameters.values())
+        if self._names_supplied_arguments():
+            parameters = [parameter for parameter in parameters if parameter.name not in self.supplied_arguments]
+        else:
+            parameters = parameters[len(self.supplied_arguments) :]
+        return {parameter.name: parameter for parameter in parameters if parameter.kind in KEYWORD_KINDS}
 
     def defaults(self) -> dict[str, Any]:
-        """Those that a key could state."""
-        values = {name: one.default for name, one in self.parameters().items()}
-        return {name: own for name, own in values.items() if type(own) in PLAIN_TYPES.values() and _is_finite(own)}
+        """Return those of the plug-in's default values that a key could state."""
+        return {
+            name: parameter.default
+            for name, parameter in self.parameters().items()
+            if type(parameter.default) in SCALAR_TYPES.values() and _is_finite_scalar(parameter.default)
+        }
 
     def lacking(self) -> list[str]:
-        own = self.own_keys()
-        return [name for name, one in self.parameters().items() if one.default is one.empty and name not in own]
+        """Return the names of the parameters that have neither a default nor a key."""
+        required = [name for name, parameter in self.parameters().items() if parameter.default is Parameter.empty]
+        keys = self.own_keys()
+        return [name for name in required if name not in keys]
 
     def counts(self, name: str) -> bool | None:
-        """Whether a parameter takes whole numbers alone, or None if its signature does not tell."""
-        if not (parameter := self.parameters().get(name)):
+        """Return whether a parameter takes only whole numbers, or None if the signature does not tell."""
+        parameter = self.parameters().get(name)
+        if parameter is None:
             return None
-        if declared := _declared_type(parameter):
-            return declared is int
+        declared_type = _declared_type(parameter)
+        if declared_type is not None:
+            return declared_type is int
         return False if isinstance(parameter.default, float) else None
 
     def with_keys(self, plugin: Callable[..., Any]) -> Callable[..., Any]:
-        """`plugin` as a function of what is `given`.
+        """Bind the keys to `plugin`, and return a function that takes `supplied_arguments` by position."""
+        keywords = self._keyword_arguments()
+        first_names = tuple(self._signature().parameters)[: len(self.supplied_arguments)]
+        if first_names == self.supplied_arguments or not self._names_supplied_arguments():
+            return partial(plugin, **keywords)
+
+        def call_by_name(*values: Any) -> Any:
+            return plugin(**dict(zip(self.supplied_arguments, values, strict=True)), **keywords)
+
+        return call_by_name
+
+    def check(self) -> None:
+        """Raise `InputError`, before any training, if the plug-in's signature would not accept the keys."""
+        keys = self.own_keys()
+        unknown_names = keys.keys() - set(self.key_names(self.kind, keys))
+        if unknown_names:
+            raise self.unknown_key(min(unknown_names))
+
+        missing_keys = [f"{self.role}.{name}" for name in self.lacking()]
+        if missing_keys:
+            template = "{plugin} needs a value for {keys}."
+            raise InputError.of("missing_plugin_key", template, plugin=self.kind, keys=" and ".join(missing_keys))
+
+        try:
+            self.with_keys(self._signature().bind)(*self.supplied_arguments)
+        except TypeError as error:
+            raise InputError.of(
+                "plugin_signature",
+                "Cannot call {plugin}({arguments}): {error}.",
+                plugin=self.kind,
+                arguments=", ".join(self.supplied_arguments),
+                error=str(error),
+            ) from None
+
+    def unknown_key(self, name: str) -> InputError:
+        """Return the error for a key that the plug-in does not take, with the nearest one that it does."""
+        key = f"{self.role}.{name}"
+        known_keys = [f"{self.role}.{known_name}" for known_name in self.parameters()]
+        if not known_keys:
+            template = "{key} means nothing for {plugin}, which takes no keyword arguments."
+            return InputError.of("unknown_plugin_key", template, key=key, plugin=self.kind)
+        cause = unknown("key", key, known_keys).finding
+        return InputError.of("unknown_plugin_key", "{plugin}: {cause}", key=key, plugin=self.kind, cause=cause)
+
+    def _keyword_arguments(self) -> dict[str, Scalar]:
+        """Return the keys as keyword arguments, converted to their declared types.
 
         A key at its default is left out, since a wrapper need not take all that its signature shows.
         """
         parameters = self.parameters()
-        keywords = {
-            name: self._typed(value, parameters[name]) if name in parameters else value
-            for name, value in self.arguments
-            if name not in parameters or repr(value) != repr(parameters[name].default)
-        }
-        if self._names_given() and tuple(self._signature().parameters)[: len(self.given)] != self.given:
-            return lambda *given: plugin(**dict(zip(self.given, given, strict=True)), **keywords)
-        return partial(plugin, **keywords)
+        keywords = {}
+        for name, value in self.arguments:
+            if name not in parameters:
+                keywords[name] = value
+            elif repr(value) != repr(parameters[name].default):
+                keywords[name] = self._converted(value, parameters[name])
+        return keywords
 
-    def check(self) -> None:
-        """Refuse what its signature would, before any training."""
-        own = self.own_keys()
-        for name in sorted(own.keys() - set(self.key_names(self.kind, own))):
-            raise self.unknown_key(name)
-        if lacking := self.lacking():
-            raise InputError(f"{self.kind} needs a value for {' and '.join(f'{self.role}.{one}' for one in lacking)}.")
-        try:
-            self.with_keys(self._signature().bind)(*self.given)
-        except TypeError as error:
-            raise InputError(f"Cannot call {self.kind}({', '.join(self.given)}): {error}.") from None
-
-    def unknown_key(self, name: str) -> InputError:
-        if known := [f"{self.role}.{own}" for own in self.parameters()]:
-            return InputError(f"{self.kind}: {unknown('key', f'{self.role}.{name}', known)}")
-        return InputError(f"{self.role}.{name} means nothing for {self.kind}, which takes no keyword arguments.")
-
-    def _typed(self, value: Scalar, parameter: Parameter) -> Scalar:
-        declared = _declared_type(parameter)
-        if declared is None or value is None:
+    def _converted(self, value: Scalar, parameter: Parameter) -> Scalar:
+        declared_type = _declared_type(parameter)
+        if declared_type is None or value is None:
             return value
         try:
-            return TypeAdapter(declared).validate_python(value)
-        except ValidationError as invalid:
-            reason = invalid.errors()[0]["msg"].replace("Input should", "it should")
-            raise InputError(f"{self.role}.{parameter.name}={value}: for {self.kind}, {reason}.") from None
+            return TypeAdapter(declared_type).validate_python(value)
+        except ValidationError:
+            wanted = {bool: "true or false", int: "an integer", float: "a number", str: "text"}[declared_type]
+            raise InputError.of(
+                "invalid_plugin_key",
+                "{key}={value}: for {plugin}, it should be {wanted}.",
+                key=f"{self.role}.{parameter.name}",
+                value=value,
+                plugin=self.kind,
+                wanted=wanted,
+            ) from None
 
-    def _names_given(self) -> bool:
-        return self._signature().parameters.keys() >= set(self.given)
+    def _names_supplied_arguments(self) -> bool:
+        return self._signature().parameters.keys() >= set(self.supplied_arguments)
 
-    def _takes_any(self) -> bool:
-        return any(one.kind is Parameter.VAR_KEYWORD for one in self._signature().parameters.values())
+    def _takes_any_keyword(self) -> bool:
+        return any(parameter.kind is Parameter.VAR_KEYWORD for parameter in self._signature().parameters.values())
 
     def _signature(self) -> Signature:
         plugin = load_plugin(self.kind)
         if not callable(plugin):
-            raise InputError(f"{self.kind} must be a function or a class, not {type(plugin).__name__}.")
+            template = "{plugin} must be a function or a class, not {type}."
+            raise InputError.of("plugin_not_callable", template, plugin=self.kind, type=type(plugin).__name__)
         try:
             return signature(plugin)
-        except ValueError:  # a compiled function shows none
+        except ValueError:  # a compiled function shows no signature
             return signature(lambda *args, **kwargs: None)
 
 
 def _declared_type(parameter: Parameter) -> type | None:
-    """Its annotation, if that is a plain type. Under `from __future__ import annotations`, it is text."""
-    name = getattr(parameter.annotation, "__name__", parameter.annotation)
-    return PLAIN_TYPES.get(name) if isinstance(name, str) else None
+    """Return the parameter's annotation, if that is bool, int, float or str."""
+    annotation = parameter.annotation
+    if isinstance(annotation, str):  # as it is under `from __future__ import annotations`
+        return SCALAR_TYPES.get(annotation)
+    return SCALAR_TYPES.get(getattr(annotation, "__name__", ""))
 
 
-def _is_finite(value: Scalar) -> bool:
-    return not isinstance(value, float) or isfinite(value)
+def _is_finite_scalar(value: Any) -> bool:
+    if isinstance(value, float):
+        return isfinite(value)
+    return isinstance(value, Scalar)

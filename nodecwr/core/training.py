@@ -1,4 +1,8 @@
-"""The training loop. Replicas share nodes and nothing else: weights, dropout and stopping are their own."""
+"""This module is the one training loop, for every backbone, loss and objective.
+
+A replica is one network: a seed, a fold or a member of an ensemble. A batch of replicas trains in one pass over the
+same subgraphs, while each has its own weights, dropout and early stopping. Every tensor has the replica axis first.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from nodecwr.core.base_objective import smoothed_one_hot
 from nodecwr.core.config import TrainConfig
-from nodecwr.core.consistency import consistency_targets, inconsistency
-from nodecwr.core.losses import calibrated_log_loss
-from nodecwr.core.objectives import smoothed
+from nodecwr.core.consistency import consistency_loss, consistency_targets
+from nodecwr.core.monitors import calibrated_log_loss, error_rate
 from nodecwr.core.ops import adam_step, copy_replicas, native_view
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropouts
@@ -23,12 +27,16 @@ from nodecwr.core.types import FloatArray, Scores, Task
 from nodecwr.core.views import Subgraphs, View
 from nodecwr.core.weights import Weights
 
-HELD_BYTES = 12  # by a tape, at least, for each hidden value: itself, its gradient and a layer's term
+# A tape holds at least three floats for each hidden value: the value, its gradient and one layer's term.
+TAPE_BYTES_PER_HIDDEN_VALUE = 12
+# Without validation nodes, the weights are averaged over about one part in this many of the epochs. More parts follow
+# the last epochs more closely, and smooth less. It was set by judgement.
+AVERAGING_PARTS = 10
 
 
 @dataclass(frozen=True)
 class Replica:
-    """One network to train: a task's seed, and its place in that seed's ensemble."""
+    """A replica is one network to train. `member` is its place in the ensemble of the task's seed."""
 
     task: Task
     member: int
@@ -36,7 +44,14 @@ class Replica:
 
 @dataclass(frozen=True)
 class Trained:
-    """A replica's best weights (None if it diverged), and its objective and monitored value in each epoch."""
+    """This is the result of training one replica.
+
+    Attributes:
+        weights: Those of the best epoch, or None if training diverged.
+        best_epoch: Counts from 1.
+        curve: (epochs, 2), the training objective and the monitored validation value.
+        device: "cpu" or "cuda".
+    """
 
     weights: Weights | None
     best_epoch: int
@@ -47,180 +62,258 @@ class Trained:
 def train(
     config: TrainConfig, subgraphs: Subgraphs, replicas: Sequence[Replica], on_epochs: Callable[[int], None]
 ) -> list[Trained]:
-    """Train until each replica stops. `on_epochs` hears how many of all the replicas' epochs have been settled."""
+    """Train the replicas together until each has stopped, and return their results in order.
+
+    `on_epochs` is told how many of the len(replicas) × max_epochs epochs have been run, or skipped by stopping early.
+    """
     batch = Batch(config, subgraphs, replicas)
-    replayed = subgraphs.device.type == "cuda" and config.recordable
+    watch = replicas[0].task.watch
+    use_cuda_graph = subgraphs.device.type == "cuda" and config.recordable
     results: dict[int, Trained] = {}
-    places = list(range(len(replicas)))
-    while places:
-        run_epochs = Replay(batch.epoch) if replayed else batch.epoch
-        # Recording again costs more than a few stopped replicas that ride along.
-        most_left = len(places) // 2 if replayed else len(places) - 1
-        while (left := sum(running := batch.stopping.running.tolist())) > most_left:
-            on_epochs((len(replicas) - left) * config.max_epochs + left * int(batch.step))
+    replica_of_row = list(range(len(replicas)))
+
+    while replica_of_row:
+        run_epochs = Replay(batch.epoch) if use_cuda_graph else batch.epoch
+        # A smaller batch needs a new CUDA graph, which costs more than carrying a few stopped replicas along.
+        shrink_at = len(replica_of_row) // 2 if use_cuda_graph else len(replica_of_row) - 1
+
+        running = batch.stopping.running.tolist()
+        while sum(running) > shrink_at:
+            num_stopped = len(replicas) - sum(running)
+            on_epochs(num_stopped * config.max_epochs + sum(running) * int(batch.step))
             run_epochs()
-            if (watch := replicas[0].task.watch) and batch.stopping.running.all():
+            running = batch.stopping.running.tolist()
+            if watch and all(running):
                 watch(int(batch.step), batch.val_scores)
-        results |= {place: batch.result(row) for row, place in enumerate(places) if not running[row]}
-        places = [place for place in places if place not in results]
+
+        for row, replica in enumerate(replica_of_row):
+            if not running[row]:
+                results[replica] = batch.result(row)
+        replica_of_row = [replica for replica in replica_of_row if replica not in results]
         batch.drop_stopped()
+
     on_epochs(len(replicas) * config.max_epochs)
-    return [results[place] for place in range(len(replicas))]
-
-
-class Batch:
-    """The state of replicas that train together. An epoch changes it in place and never waits for the device."""
-
-    def __init__(self, config: TrainConfig, subgraphs: Subgraphs, replicas: Sequence[Replica]) -> None:
-        self.config, self.subgraphs, self.classes = config, subgraphs, replicas[0].task.classes
-        self.monitor = config.monitor or config.objective.default_monitor
-        count, device, self.watched = len(replicas), subgraphs.device, bool(replicas[0].task.watch)
-
-        seeds = np.array([np.random.SeedSequence([one.task.seed, one.member]).generate_state(2) for one in replicas])
-        self.keys = torch.tensor(seeds[:, 1].view(np.int32), device=device)
-        initial = [initial_weights(config, subgraphs.features, self.classes, int(seed)) for seed in seeds[:, 0]]
-        self.weights = {name: torch.stack([own[name].data for own in initial]).to(device) for name in initial[0]}
-        self.best_weights = {name: value.clone() for name, value in self.weights.items()}
-        trained = [name for name, value in initial[0].items() if isinstance(value, Parameter)]
-        self.momenta = {name: torch.zeros_like(self.weights[name].requires_grad_()) for name in trained}
-        self.variances = {name: torch.zeros_like(self.weights[name]) for name in trained}
-
-        train, val = [one.task.train for one in replicas], [one.task.val for one in replicas]
-        known = train if config.backbone.shown_labels else []
-        self.train = View.of(subgraphs.train, subgraphs.train_targets, train, known)
-        self.val = View.of(subgraphs.val, subgraphs.val_targets, val, known) if subgraphs.val else None
-        train_labels = torch.tensor(np.stack([own.labels for own in train]), device=device)
-        self.val_labels = torch.tensor(np.stack([own.labels for own in val]), device=device)
-        self.train_weights = config.objective.label_weights(train_labels, self.classes, config.smoothing)
-        self.val_weights = (
-            config.objective.label_weights(self.val_labels, self.classes, config.smoothing)
-            if self.monitor == "objective"
-            else smoothed(self.val_labels, self.train_weights.shape[1], config.smoothing)
-        )
-
-        taught = len(subgraphs.train.nodes) if config.consistency else 0
-        self.targets = torch.zeros(count, self.classes, taught, device=device)
-
-        self.step = torch.zeros((), device=device)
-        self.stopping = Stopping(config, count, device)
-        self.trainee = config.backbone.trainee(self.weights, subgraphs.train, config.lr, config.weight_decay)
-        self.pricer, self.valuer = config.loss.pricer(), config.objective.valuer(train_labels)
-        self._bind()
-
-    def _bind(self) -> None:
-        """List once what every epoch would otherwise look up."""
-        trained = [self.weights[name] for name in self.momenta]
-        moments = list(self.momenta.values()), list(self.variances.values())
-        self.adam = Adam(trained, *moments, self.step, self.config.lr, self.config.weight_decay)
-        self.best_and_current = [list(map(native_view, own.values())) for own in (self.best_weights, self.weights)]
-        backbone, ours = self.config.backbone, self.subgraphs.device.type == "cpu" and not self.config.plugins()
-        hidden = len(self.keys) * len(self.subgraphs.train.nodes) * backbone.width * backbone.hidden_layers
-        self.tape = Tape() if ours and HELD_BYTES * hidden <= TAPE_BYTES else None
-
-    def epoch(self) -> None:
-        objective, value = self.tape.run(self._learn_and_validate) if self.tape else self._learn_and_validate()
-        with torch.inference_mode():
-            improved = self.stopping.record(objective, value)
-            best, current = self.best_and_current
-            if self.val_labels.shape[1]:
-                copy_replicas(best, current, improved)
-            else:
-                self._average(torch.as_tensor(improved))
-            self.trainee.keep_best(improved)
-
-    def _learn_and_validate(self) -> tuple[Tensor, Tensor]:
-        objective = self._learn()
-        with torch.inference_mode():
-            return objective, self._validate()
-
-    def _average(self, running: Tensor) -> None:
-        """With nothing to pick a good epoch by, keep a running mean over about the last tenth of them."""
-        for name, value in self.weights.items():
-            if value.is_floating_point():
-                rate = running.view(-1, *[1] * (value.dim() - 1)) * min(1.0, 10 / self.config.max_epochs)
-                self.best_weights[name].lerp_(value, rate)
-
-    def _logits(self, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
-        # With nodes innermost, a softmax over a handful of classes vectorises.
-        return self.trainee.logits(self.weights, subgraph, dropouts).mT.contiguous()
-
-    def _learn(self) -> Tensor:
-        config = self.config
-        dropouts = Dropouts(self.keys.add_(EPOCH_STRIDE))
-        subgraph, label_weights = self._hide_targets(dropouts)
-        logits = self._logits(subgraph, dropouts)
-        labelled = self.train.own(logits)
-        losses = (self.pricer.prices(labelled, self.keys) * label_weights).sum(1)
-        objective = self.valuer.value(losses, labelled, self.weights, self.keys)
-        if config.consistency:
-            objective = objective + config.consistency * inconsistency(logits.softmax(1), self.targets, self.step)
-        # A sum, since a mean would shrink each replica's gradient against its weight decay.
-        adam_step(self.adam, torch.autograd.grad(objective.sum(), self.adam.weights, materialize_grads=True))
-        return objective
-
-    def _hide_targets(self, dropouts: Dropouts) -> tuple[Subgraph, Tensor]:
-        """In one epoch a label is an input or a target, never both, since it would come back to its own node."""
-        subgraph = self.train.subgraph
-        if subgraph.labels is None or not (hiding := dropouts.next(1 - self.config.backbone.shown_labels)):
-            return subgraph, self.train_weights
-        shown = hiding.mask(subgraph.nodes) > 0
-        hidden = self.train.own(~shown[:, None, : len(self.subgraphs.train_targets)]).float()
-        label_weights = self.train_weights * hidden / hidden.mean(2, keepdim=True).clamp(min=1e-6)
-        return replace(subgraph, labels=subgraph.labels * shown), label_weights
-
-    def _validate(self) -> Tensor:
-        """Without validation nodes each epoch counts as the best, so training runs to `max_epochs`."""
-        if self.val is None:
-            return -self.step.expand(len(self.keys))
-        logits = self._logits(self.val.subgraph, Dropouts())
-        if self.config.consistency:
-            self.targets.copy_(consistency_targets(logits.softmax(1), self.train_weights.mean(2, keepdim=True)))
-        logits = self.val.own(logits)
-        if self.watched:
-            self.val_logits = logits
-        if not logits.shape[2]:
-            return -self.step.expand(len(self.keys))
-        if self.monitor == "error":
-            top, guesses = logits[:, : self.classes].max(1)
-            return ((guesses != self.val_labels) + 0 * top).mean(1)  # 0 * top lets NaN through
-        if self.monitor == "calibrated":
-            return calibrated_log_loss(logits[:, : self.classes], self.val_labels)
-        losses = (self.pricer.prices(logits, self.keys) * self.val_weights).sum(1)
-        if self.monitor == "loss":
-            return losses.mean(1)
-        return self.config.objective.value(losses, logits, self.weights, training=False)
-
-    @torch.inference_mode()
-    def val_scores(self) -> Scores:
-        """The first replica's, in the latest epoch."""
-        selection = self.config.objective.selection(self.val_logits, self.weights)
-        logits = self.val_logits[0, : self.classes].T.numpy(force=True)
-        return Scores(logits, None if selection is None else selection[0].numpy(force=True))
-
-    def result(self, row: int) -> Trained:
-        curve = self.stopping.curve(row)
-        weights = {name: value[row].cpu().clone() for name, value in self.best_weights.items()}
-        self.pricer.finish()
-        kept = self.trainee.finish(weights) if np.isfinite(curve).all() else None
-        return Trained(kept, int(self.stopping.best_epoch[row]), curve, self.subgraphs.device.type)
-
-    def drop_stopped(self) -> None:
-        running = torch.as_tensor(self.stopping.running)
-
-        def rows(value: Tensor) -> Tensor:
-            return value.detach()[running].requires_grad_(value.requires_grad)
-
-        for weights in self.weights, self.best_weights, self.momenta, self.variances:
-            weights.update({name: rows(value) for name, value in weights.items()})
-        self.keys, self.val_labels, self.targets = map(rows, (self.keys, self.val_labels, self.targets))
-        self.train_weights, self.val_weights = rows(self.train_weights), rows(self.val_weights)
-        self.valuer.keep(running)
-        self.train, self.val = self.train[running], self.val and self.val[running]
-        self.stopping.drop_stopped()
-        self._bind()
+    return [results[replica] for replica in range(len(replicas))]
 
 
 def initial_weights(config: TrainConfig, features: int, classes: int, seed: int) -> Weights:
+    """Return one replica's initial weights, the backbone's and the objective's, without the replica axis."""
     generator = torch.Generator().manual_seed(seed)
-    weights = config.backbone.initial_weights(features, classes + config.objective.extra_outputs, generator)
-    return weights | config.objective.initial_weights(classes, generator)
+    outputs = classes + config.objective.extra_outputs
+    backbone_weights = config.backbone.initial_weights(features, outputs, generator)
+    objective_weights = config.objective.initial_weights(classes, generator)
+    return backbone_weights | objective_weights
+
+
+class Batch:
+    """A batch holds the state of the replicas that train together.
+
+    An epoch changes that state in place and reads no tensor's values in Python. So it can be recorded once and then
+    replayed: as a CUDA graph on a GPU, and as a tape on the CPU.
+    """
+
+    def __init__(self, config: TrainConfig, subgraphs: Subgraphs, replicas: Sequence[Replica]) -> None:
+        device = subgraphs.device
+        tasks = [replica.task for replica in replicas]
+        self.config = config
+        self.subgraphs = subgraphs
+        self.num_classes = tasks[0].classes
+        self.monitor = config.monitor_used
+        self.shown_share = config.backbone.shown_labels
+        self.is_watched = tasks[0].watch is not None
+        self.step = torch.zeros((), device=device)  # counts epochs
+        self.stopping = Stopping(config, len(replicas), device)
+
+        weight_seeds, dropout_seeds = _seeds_of(replicas)
+        self.random_keys = torch.tensor(dropout_seeds.view(np.int32), device=device)  # they move on in each epoch
+        initial = [initial_weights(config, subgraphs.features, self.num_classes, int(seed)) for seed in weight_seeds]
+        self.weights = {name: torch.stack([each[name].data for each in initial]).to(device) for name in initial[0]}
+        self.best_weights = {name: weight.clone() for name, weight in self.weights.items()}
+        trained_names = [name for name, weight in initial[0].items() if isinstance(weight, Parameter)]
+        for name in trained_names:
+            self.weights[name].requires_grad_()
+        self.momenta = {name: torch.zeros_like(self.weights[name]) for name in trained_names}
+        self.variances = {name: torch.zeros_like(self.weights[name]) for name in trained_names}
+
+        train_sets = [task.train for task in tasks]
+        val_sets = [task.val for task in tasks]
+        input_labels = train_sets if self.shown_share else []
+        self.train = View.of(subgraphs.train, subgraphs.train_targets, train_sets, input_labels)
+        self.val = View.of(subgraphs.val, subgraphs.val_targets, val_sets, input_labels) if subgraphs.val else None
+
+        train_labels = torch.tensor(np.stack([labelled.labels for labelled in train_sets]), device=device)
+        self.val_labels = torch.tensor(np.stack([labelled.labels for labelled in val_sets]), device=device)
+        self.train_label_weights = config.objective.label_weights(train_labels, self.num_classes, config.smoothing)
+        if self.monitor == "objective":
+            self.val_label_weights = config.objective.label_weights(self.val_labels, self.num_classes, config.smoothing)
+        else:
+            num_outputs = self.train_label_weights.shape[1]
+            self.val_label_weights = smoothed_one_hot(self.val_labels, num_outputs, config.smoothing)
+
+        num_targets = len(subgraphs.train.nodes) if config.consistency else 0
+        self.consistency_targets = torch.zeros(len(replicas), self.num_classes, num_targets, device=device)
+
+        self.backbone = config.backbone.training_state(self.weights, subgraphs.train, config.lr, config.weight_decay)
+        self.loss = config.loss.training_state()
+        self.objective = config.objective.training_state(train_labels, self.val_labels)
+        self._prepare_epochs()
+
+    def epoch(self) -> None:
+        """Take one training step, validate, and keep the weights of the replicas that improved."""
+        if self.tape:
+            objective, monitored = self.tape.run(self._train_and_validate)
+        else:
+            objective, monitored = self._train_and_validate()
+        with torch.inference_mode():
+            improved = self.stopping.record(objective, monitored)
+            if self.val_labels.shape[1]:
+                copy_replicas(self.best_weight_views, self.weight_views, improved)
+            else:
+                self._average_weights(torch.as_tensor(improved))
+            self.backbone.keep_best(improved)
+
+    @torch.inference_mode()
+    def val_scores(self) -> Scores:
+        """Return the first replica's validation scores in the latest epoch. Only a watched batch keeps them."""
+        logits = self.val_logits[0, : self.num_classes].T.numpy(force=True)
+        selection = self.config.objective.selection(self.val_logits, self.weights)
+        if selection is None:
+            return Scores(logits)
+        return Scores(logits, selection[0].numpy(force=True))
+
+    def result(self, row: int) -> Trained:
+        """Return the result of the replica in this row, which has stopped."""
+        self.loss.finish()
+        curve = self.stopping.curve(row)
+        weights = None
+        if np.isfinite(curve).all():
+            best_weights = {name: weight[row].cpu().clone() for name, weight in self.best_weights.items()}
+            weights = self.backbone.finish(best_weights)
+        return Trained(weights, int(self.stopping.best_epoch[row]), curve, self.subgraphs.device.type)
+
+    def drop_stopped(self) -> None:
+        """Remove the replicas that have stopped, so that later epochs spend nothing on them."""
+        running = torch.as_tensor(self.stopping.running)
+        for tensors in (self.weights, self.best_weights, self.momenta, self.variances):
+            for name, tensor in tensors.items():
+                tensors[name] = tensor.detach()[running].requires_grad_(tensor.requires_grad)
+        self.random_keys = self.random_keys[running]
+        self.val_labels = self.val_labels[running]
+        self.train_label_weights = self.train_label_weights[running]
+        self.val_label_weights = self.val_label_weights[running]
+        self.consistency_targets = self.consistency_targets[running]
+        self.train = self.train[running]
+        if self.val is not None:
+            self.val = self.val[running]
+        self.objective.keep(running)
+        self.stopping.drop_stopped()
+        self._prepare_epochs()
+
+    def _prepare_epochs(self) -> None:
+        """Make what refers to the memory of the current tensors: the optimiser, the weights' views and the tape."""
+        config = self.config
+        trained = [self.weights[name] for name in self.momenta]
+        momenta = list(self.momenta.values())
+        variances = list(self.variances.values())
+        self.adam = Adam(trained, momenta, variances, self.step, config.lr, config.weight_decay)
+        self.weight_views = [native_view(weight) for weight in self.weights.values()]
+        self.best_weight_views = [native_view(weight) for weight in self.best_weights.values()]
+        self.tape = Tape() if self._may_use_tape() else None
+
+    def _may_use_tape(self) -> bool:
+        """Return whether to try a tape. A plug-in may do something else in each epoch, so it is never replayed."""
+        if self.subgraphs.device.type != "cpu" or self.config.plugins():
+            return False
+        backbone = self.config.backbone
+        rows = len(self.random_keys) * len(self.subgraphs.train.nodes)
+        hidden_values = rows * backbone.width * backbone.hidden_layers
+        return TAPE_BYTES_PER_HIDDEN_VALUE * hidden_values <= TAPE_BYTES
+
+    def _train_and_validate(self) -> tuple[Tensor, Tensor]:
+        objective = self._training_step()
+        with torch.inference_mode():
+            monitored = self._validate()
+        return objective, monitored
+
+    def _logits(self, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
+        """Return (replicas, outputs, nodes). With nodes innermost, a softmax over a handful of classes vectorises."""
+        return self.backbone.logits(self.weights, subgraph, dropouts).mT.contiguous()
+
+    def _training_step(self) -> Tensor:
+        """Update the weights, and return each replica's objective from before the update."""
+        self.random_keys.add_(EPOCH_STRIDE)
+        dropouts = Dropouts(self.random_keys)
+        subgraph, label_weights = self._split_labels_into_inputs_and_targets(dropouts)
+        all_logits = self._logits(subgraph, dropouts)
+        logits = self.train.own(all_logits)
+
+        losses = (self.loss.prices(logits, self.random_keys) * label_weights).sum(1)
+        objective = self.objective.training_value(losses, logits, self.weights, self.random_keys)
+        if self.config.consistency:
+            inconsistency = consistency_loss(all_logits.softmax(1), self.consistency_targets, self.step)
+            objective = objective + self.config.consistency * inconsistency
+
+        # The replicas are summed, since a mean would shrink each one's gradient against its weight decay.
+        gradients = torch.autograd.grad(objective.sum(), self.adam.weights, materialize_grads=True)
+        adam_step(self.adam, gradients)
+        return objective
+
+    def _split_labels_into_inputs_and_targets(self, dropouts: Dropouts) -> tuple[Subgraph, Tensor]:
+        """Return the subgraph with this epoch's input labels, and label weights that count only the other labels.
+
+        A label is never both, since as an input it would come back to its own node.
+        """
+        subgraph = self.train.subgraph
+        label_dropout = None if subgraph.labels is None else dropouts.next(1 - self.shown_share)
+        if subgraph.labels is None or label_dropout is None:
+            return subgraph, self.train_label_weights
+        is_input = label_dropout.mask(subgraph.nodes) > 0
+        num_labelled = len(self.subgraphs.train_targets)  # they are the subgraph's first nodes
+        is_target = self.train.own(~is_input[:, None, :num_labelled]).float()
+        target_share = is_target.mean(2, keepdim=True).clamp(min=1e-6)
+        label_weights = self.train_label_weights * is_target / target_share
+        return replace(subgraph, labels=subgraph.labels * is_input), label_weights
+
+    def _validate(self) -> Tensor:
+        """Run the network without dropout, renew the consistency targets, and return the monitored values."""
+        if self.val is None:
+            return self._ever_improving()
+        logits = self._logits(self.val.subgraph, Dropouts())
+        if self.config.consistency:
+            class_shares = self.train_label_weights.mean(2, keepdim=True)
+            self.consistency_targets.copy_(consistency_targets(logits.softmax(1), class_shares))
+        logits = self.val.own(logits)
+        if self.is_watched:
+            self.val_logits = logits
+        if not self.val_labels.shape[1]:
+            return self._ever_improving()
+        return self._monitored_value(logits)
+
+    def _monitored_value(self, logits: Tensor) -> Tensor:
+        if self.monitor == "error":
+            return error_rate(logits[:, : self.num_classes], self.val_labels)
+        if self.monitor == "calibrated":
+            return calibrated_log_loss(logits[:, : self.num_classes], self.val_labels)
+        losses = (self.loss.prices(logits, self.random_keys) * self.val_label_weights).sum(1)
+        if self.monitor == "loss":
+            return losses.mean(1)
+        return self.objective.validation_value(losses, logits, self.weights)
+
+    def _ever_improving(self) -> Tensor:
+        """Return a value that falls in each epoch, so that without validation nodes training runs to `max_epochs`."""
+        return -self.step.expand(len(self.random_keys))
+
+    def _average_weights(self, running: Tensor) -> None:
+        """Move the kept weights towards the current ones, since there are no validation nodes to pick an epoch by."""
+        rate = min(1.0, AVERAGING_PARTS / self.config.max_epochs)
+        for name, weight in self.weights.items():
+            if weight.is_floating_point():
+                broadcast_shape = [-1] + [1] * (weight.dim() - 1)
+                self.best_weights[name].lerp_(weight, running.view(broadcast_shape) * rate)
+
+
+def _seeds_of(replicas: Sequence[Replica]) -> tuple[np.ndarray, np.ndarray]:
+    """Return each replica's seed for its weights and for its dropout. Neither depends on the other replicas."""
+    sequences = [np.random.SeedSequence([replica.task.seed, replica.member]) for replica in replicas]
+    seeds = np.array([sequence.generate_state(2) for sequence in sequences])
+    return seeds[:, 0], seeds[:, 1]

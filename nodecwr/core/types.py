@@ -1,4 +1,4 @@
-"""Array aliases, and the plain records that go into and come out of training."""
+"""This module defines the array aliases, and the plain records that go into training and come out of it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,20 +12,26 @@ BoolArray = NDArray[np.bool_]
 IntArray = NDArray[np.integer]
 FloatArray = NDArray[np.floating]
 Features = FloatArray | csr_array
-Progress = Callable[[float], None]  # hears the share of the work that is done
+Progress = Callable[[float], None]  # is called with the share of the work that is done, from 0 to 1
 
 
 class Aim(NamedTuple):
-    """What an objective trains for: the price of a rejection, or the share of nodes to answer."""
+    """An aim is what an objective trains for, and so what its native rule delivers.
+
+    Attributes:
+        cost: The cost of a rejection, where a mistake costs 1.
+        coverage: The share of the nodes to answer.
+        ranks: Whether it is a plug-in with a selection score, which can meet any coverage that a rule asks for.
+    """
 
     cost: float | None = None
     coverage: float | None = None
-    ranks: bool = False  # a plug-in's selection score may meet any coverage that a rule asks for
+    ranks: bool = False
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """Some nodes and their classes."""
+    """This record holds some nodes' numbers and, in the same order, their classes."""
 
     nodes: IntArray
     labels: IntArray
@@ -34,6 +40,7 @@ class Labelled:
         return Labelled(self.nodes[rows], self.labels[rows])
 
     def without(self, nodes: IntArray) -> "Labelled":
+        """Return the labelled nodes that are not among `nodes`."""
         return self[~np.isin(self.nodes, nodes)]
 
 
@@ -42,34 +49,48 @@ NO_LABELS = Labelled(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 @dataclass(frozen=True)
 class Task:
-    """All that one seed may learn from. Test labels have no place here. Without `val`, it runs for `max_epochs`."""
+    """A task is all that one seed may learn from. Test labels have no place in it.
+
+    Attributes:
+        seed: Decides the initial weights and the dropout.
+        classes: The number of classes.
+        train: The nodes to train on.
+        val: The nodes that early stopping watches. With none, training runs for `max_epochs`.
+        pooled: Whether to train on the whole graph, and not on the training nodes' receptive field. Seeds with
+            different splits can then share a pass, without changing each other's sums.
+        watch: For a network that trains alone, a callback that gets each epoch's number, and a function that returns
+            that epoch's validation scores.
+    """
 
     seed: int
     classes: int
     train: Labelled
     val: Labelled
     pooled: bool = field(default=False, kw_only=True)
-    """Other seeds have other nodes. By training on the whole graph, they share a pass and change none of its sums."""
     watch: Callable[[int, Callable[[], "Scores"]], None] | None = field(default=None, kw_only=True)
-    """For a network that trains alone: hears each epoch's number, and may ask for its validation scores."""
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A fit's outputs for some nodes.
+    """Scores are a model's outputs for some nodes.
 
-    `logits` is (nodes, classes), without a reject output. `selection` is the objective's own score
-    on a logit scale, higher for nodes that it would rather answer: the best class's lead over the reject
-    output for `cost`, the logit of g for `coverage`, and None for `plain`.
+    Attributes:
+        logits: (nodes, classes), without any reject output.
+        selection: (nodes,), the objective's own score on a logit scale, higher for nodes that it would rather answer.
+            For `cost` it is the best class's lead over the reject output, for `coverage` the logit of g, and for
+            `plain` None.
     """
 
     logits: FloatArray
     selection: FloatArray | None = None
 
     def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Scores":
-        return Scores(self.logits[rows], None if self.selection is None else self.selection[rows])
+        selection = None if self.selection is None else self.selection[rows]
+        return Scores(self.logits[rows], selection)
 
     @staticmethod
     def joined(parts: Sequence["Scores"]) -> "Scores":
+        """Concatenate the scores of several groups of nodes."""
+        logits = np.vstack([part.logits for part in parts])
         selections = [part.selection for part in parts if part.selection is not None]
-        return Scores(np.vstack([part.logits for part in parts]), np.hstack(selections) if selections else None)
+        return Scores(logits, np.hstack(selections) if selections else None)

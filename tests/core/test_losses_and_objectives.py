@@ -16,8 +16,8 @@ from nodecwr.core.losses import (
     GeneralisedCrossEntropy,
     Hinge,
     SquaredError,
-    calibrated_log_loss,
 )
+from nodecwr.core.monitors import calibrated_log_loss
 from nodecwr.core.objectives import Cost, Coverage, Plain
 
 FORMULAS = {

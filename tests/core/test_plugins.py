@@ -84,7 +84,7 @@ def test_each_member_of_an_ensemble_keeps_its_own_state(name):
 
 
 def test_plain_tensors_follow_a_module_to_its_device():
-    backbone = learner_from_keys({"backbone": "tests.core.plugins:Projected"}).backbone.inner
+    backbone = learner_from_keys({"backbone": "tests.core.plugins:Projected"}).backbone.implementation
     module = backbone.build(backbone.subgraph(GRAPH, None, torch.device("meta")), CLASSES, seed=0)
     assert module.projection.is_meta and module.more["shifts"][0].is_meta and module.conv.bias.is_meta
 

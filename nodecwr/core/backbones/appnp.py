@@ -1,3 +1,5 @@
+"""This module holds `backbone=appnp`."""
+
 from typing import Literal
 
 import torch
@@ -12,11 +14,13 @@ from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.weights import Weights
 
+VECTOR_FLOATS = 8  # fill one AVX2 register
+
 
 class Appnp(Mlp):
-    """An MLP's logits H, spread by Z ← (1 - teleport) Â Z + teleport H (Gasteiger et al., 2019).
+    """APPNP spreads an MLP's logits H by repeating Z ← (1 - teleport) Â Z + teleport H (Gasteiger et al., 2019).
 
-    `node_dropout` silences whole rows of H, so that nodes learn to rely on their surroundings (Feng et al., 2020).
+    `node_dropout` drops whole rows of H, so that nodes learn to rely on their surroundings (Feng et al., 2020).
     """
 
     kind: Literal["appnp"] = "appnp"  # type: ignore[assignment]
@@ -29,14 +33,21 @@ class Appnp(Mlp):
         return self.steps
 
     def logits(self, weights: Weights, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
-        own = super().logits(weights, subgraph, dropouts)
-        if dropout := dropouts.next(self.node_dropout):
-            own = own * dropout.mask(subgraph.nodes)[..., None]
-        replicas, _, outputs = own.shape
+        h = super().logits(weights, subgraph, dropouts)
+        node_dropout = dropouts.next(self.node_dropout)
+        if node_dropout:
+            h = h * node_dropout.mask(subgraph.nodes)[..., None]
+
         # Logits are narrow, so all replicas cross each edge as one row, padded to a width that vectorises.
-        own = torch.cat(own.unbind(), 1)[None]
-        z = own = functional.pad(own, (0, -own.shape[2] % 8))
-        teleported = self.teleport * own
+        num_replicas, _, num_outputs = h.shape
+        h = torch.cat(h.unbind(), 1)[None]
+        h = functional.pad(h, (0, -h.shape[2] % VECTOR_FLOATS))
+
+        teleported = self.teleport * h
+        z = h
         for hop in subgraph.hops:
-            z = first_rows(teleported, hop.shape[0]).add(propagate(hop, z), alpha=1 - self.teleport)
-        return z[0, :, : replicas * outputs].unflatten(1, (replicas, outputs)).transpose(0, 1)
+            num_targets = hop.shape[0]
+            z = torch.add(first_rows(teleported, num_targets), propagate(hop, z), alpha=1 - self.teleport)
+
+        unpadded = z[0, :, : num_replicas * num_outputs]
+        return unpadded.unflatten(1, (num_replicas, num_outputs)).transpose(0, 1)

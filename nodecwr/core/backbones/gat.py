@@ -1,21 +1,29 @@
+"""This module holds `backbone=gat`."""
+
 import math
+from itertools import pairwise
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 from torch import Generator, Tensor
 
 from nodecwr.core.backbones.base import MAX_WIDTH, Rate, Width
-from nodecwr.core.backbones.stacked import Inputs, Stacked
+from nodecwr.core.backbones.stacked import LayerInput, Stacked
 from nodecwr.core.ops import attend, project
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.weights import Weights, uniform, xavier_bound
+from nodecwr.errors import InputError
 
-GAIN = math.sqrt(2)
+XAVIER_GAIN = math.sqrt(2)  # as in pyGAT, which the NodeCwR paper builds on
 
 
 class Gat(Stacked):
-    """Attention layers without bias, the last with one head (Veličković et al., 2018), initialised as pyGAT does."""
+    """GAT stacks attention layers without bias (Veličković et al., 2018).
+
+    A hidden layer has `heads` heads of `hidden` channels each, and the layer that gives the logits has one head.
+    `slope` is that of the LeakyReLU in the attention scores.
+    """
 
     kind: Literal["gat"] = "gat"
     hidden: Width = 8
@@ -31,18 +39,26 @@ class Gat(Stacked):
     @model_validator(mode="after")
     def _limit_width(self) -> Self:
         if self.width > MAX_WIDTH:
-            raise ValueError(f"backbone.hidden × backbone.heads is {self.width}; the limit is {MAX_WIDTH}.")
+            template = "backbone.hidden × backbone.heads is {width}; the limit is {limit}."
+            raise InputError.of("layer_too_wide", template, width=self.width, limit=MAX_WIDTH)
         return self
 
     def layer_weights(self, sizes: list[int], generator: Generator) -> Weights:
         weights: Weights = {}
-        for n in range(1, len(sizes)):
-            channels, heads = (sizes[n], 1) if n == self.layers and not self.residual else (self.hidden, self.heads)
-            bounds = GAIN * xavier_bound(sizes[n - 1], channels), GAIN * xavier_bound(2 * channels, 1)
-            weights[f"weight{n}"] = uniform((sizes[n - 1], sizes[n]), bounds[0], generator)
-            weights[f"attention{n}"] = uniform((2, channels, heads), bounds[1], generator)
+        for number, (inputs, outputs) in enumerate(pairwise(sizes), start=1):
+            gives_logits = number == self.layers and not self.residual
+            heads = 1 if gives_logits else self.heads
+            channels = outputs if gives_logits else self.hidden
+            # pyGAT initialises each head by itself, so the fans are those of one head.
+            weight_bound = XAVIER_GAIN * xavier_bound(inputs, channels)
+            attention_bound = XAVIER_GAIN * xavier_bound(2 * channels, 1)
+            weights[f"weight{number}"] = uniform((inputs, outputs), weight_bound, generator)
+            weights[f"attention{number}"] = uniform((2, channels, heads), attention_bound, generator)
         return weights
 
-    def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
-        sent = project(h, weights[f"weight{n}"], on.nodes, dropouts.next(self.dropout), activation)
-        return attend(on.hops[n - 1], sent, weights[f"attention{n}"], self.slope, dropouts.next(self.dropout))
+    def layer(
+        self, number: int, h: LayerInput, activation: str, weights: Weights, subgraph: Subgraph, dropouts: Dropouts
+    ) -> Tensor:
+        hop = subgraph.hops[number - 1]
+        messages = project(h, weights[f"weight{number}"], subgraph.nodes, dropouts.next(self.dropout), activation)
+        return attend(hop, messages, weights[f"attention{number}"], self.slope, dropouts.next(self.dropout))

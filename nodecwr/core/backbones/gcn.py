@@ -1,9 +1,11 @@
+"""This module holds `backbone=gcn`."""
+
 from typing import Literal
 
 from torch import Generator, Tensor
 
 from nodecwr.core.backbones.base import Rate, Width
-from nodecwr.core.backbones.stacked import Inputs, Stacked
+from nodecwr.core.backbones.stacked import LayerInput, Stacked
 from nodecwr.core.ops import project, propagate
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.subgraph import Subgraph
@@ -11,7 +13,7 @@ from nodecwr.core.weights import Weights, linear_layers
 
 
 class Gcn(Stacked):
-    """Layers of Â H W + b (Kipf and Welling, 2017)."""
+    """GCN stacks layers of Â H W + b (Kipf and Welling, 2017)."""
 
     kind: Literal["gcn"] = "gcn"
     hidden: Width = 16
@@ -20,6 +22,9 @@ class Gcn(Stacked):
     def layer_weights(self, sizes: list[int], generator: Generator) -> Weights:
         return linear_layers(sizes, generator)
 
-    def layer(self, n: int, h: Inputs, activation: str, weights: Weights, on: Subgraph, dropouts: Dropouts) -> Tensor:
-        sent = project(h, weights[f"weight{n}"], on.nodes, dropouts.next(self.dropout), activation)
-        return propagate(on.hops[n - 1], sent, onto=weights.get(f"bias{n}"))
+    def layer(
+        self, number: int, h: LayerInput, activation: str, weights: Weights, subgraph: Subgraph, dropouts: Dropouts
+    ) -> Tensor:
+        hop = subgraph.hops[number - 1]
+        messages = project(h, weights[f"weight{number}"], subgraph.nodes, dropouts.next(self.dropout), activation)
+        return propagate(hop, messages, onto=weights.get(f"bias{number}"))

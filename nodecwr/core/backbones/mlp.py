@@ -1,3 +1,5 @@
+"""This module holds `backbone=mlp`."""
+
 from typing import Literal
 
 from torch import Generator, Tensor
@@ -10,7 +12,7 @@ from nodecwr.core.weights import Weights, linear_layers
 
 
 class Mlp(Backbone):
-    """ReLU(X W₁ + b₁) W₂ + b₂, for when the graph does not help."""
+    """The MLP computes ReLU(X W₁ + b₁) W₂ + b₂. It ignores the edges, for when the graph does not help."""
 
     kind: Literal["mlp"] = "mlp"
     hidden: Width = 64
@@ -24,5 +26,7 @@ class Mlp(Backbone):
         return linear_layers([features, self.hidden, outputs], generator)
 
     def logits(self, weights: Weights, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
-        h = project(subgraph.x, weights["weight1"], subgraph.nodes, dropouts.next(self.dropout)).add_(weights["bias1"])
-        return project(h, weights["weight2"], subgraph.nodes, dropouts.next(self.dropout), "relu") + weights["bias2"]
+        h = project(subgraph.x, weights["weight1"], subgraph.nodes, dropouts.next(self.dropout))
+        h.add_(weights["bias1"])
+        logits = project(h, weights["weight2"], subgraph.nodes, dropouts.next(self.dropout), activation="relu")
+        return logits + weights["bias2"]

@@ -1,3 +1,5 @@
+"""This module holds `backbone=sgc`."""
+
 from typing import Literal
 
 import numpy as np
@@ -13,26 +15,35 @@ from nodecwr.core.subgraph import Subgraph, feature_rows
 from nodecwr.core.types import IntArray
 from nodecwr.core.weights import Weights, bias, uniform
 
-MAX_PROPAGATED_VALUES = 2**28  # a gigabyte
-DENSE_FROM = 0.3  # the share of non-zeros from which the dense product is the quicker
+# Both were set by judgement. Propagating sparse features once saves time in each epoch, but fills them in, so it is
+# done only up to a gigabyte of floats.
+MAX_PROPAGATED_VALUES = 2**28
+# Above this share of non-zeros, a dense product is taken to be quicker than a sparse one.
+MAX_SPARSE_DENSITY = 0.3
 
 
 class Sgc(Backbone):
-    """Â² X W + b (Wu et al., 2019)."""
+    """SGC computes Â² X W + b (Wu et al., 2019)."""
 
     kind: Literal["sgc"] = "sgc"
 
     def subgraph(self, graph: GraphArrays, targets: IntArray | None, device: torch.device) -> Subgraph:
-        """Â² X does not change, so propagate it here, unless wide sparse features would fill in too far."""
-        subgraph = super().subgraph(graph, targets, torch.device("cpu"))
-        if isinstance(subgraph.x, SparseRows) and subgraph.hops[0].shape[0] * graph.x.shape[1] > MAX_PROPAGATED_VALUES:
-            return super().subgraph(graph, targets, device)
-        x = subgraph.x.matrix if isinstance(subgraph.x, SparseRows) else subgraph.x[0].numpy()
-        for hop in subgraph.hops:
+        """Return a subgraph with the features Â² X and no hops, or the ordinary one if those would be too large."""
+        field = super().subgraph(graph, targets, torch.device("cpu"))
+        if isinstance(field.x, SparseRows):
+            values_after_one_hop = field.hops[0].shape[0] * graph.x.shape[1]
+            if values_after_one_hop > MAX_PROPAGATED_VALUES:
+                return super().subgraph(graph, targets, device)
+            x = field.x.matrix
+        else:
+            x = field.x[0].numpy()
+
+        for hop in field.hops:
             x = hop.matrix @ x
-            if not isinstance(x, np.ndarray) and x.nnz > DENSE_FROM * x.shape[0] * x.shape[1]:
+            if not isinstance(x, np.ndarray) and x.nnz > MAX_SPARSE_DENSITY * x.shape[0] * x.shape[1]:
                 x = x.toarray()
-        return Subgraph(subgraph.nodes[: x.shape[0]].to(device), feature_rows(x, None, device), hops=())
+        target_nodes = field.nodes[: x.shape[0]].to(device)
+        return Subgraph(target_nodes, feature_rows(x, None, device), hops=())
 
     def initial_weights(self, features: int, outputs: int, generator: Generator) -> Weights:
         return {"weight": uniform((features, outputs), features**-0.5, generator), "bias": bias(outputs)}
