@@ -1,4 +1,4 @@
-"""A graph as learners see it: features and edges, as plain arrays."""
+"""A graph as learners see it: features and edges as plain arrays, with what is derived from them cached."""
 
 import hashlib
 from collections.abc import Callable
@@ -12,109 +12,148 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.types import Features, IntArray
 
-Weighting = Literal["symmetric", "mean"]
+Weighting = Literal["symmetric", "mean"]  # how an adjacency is normalised: each is a property of `GraphArrays`
 Value = TypeVar("Value")
+
+# Above this, callers take the paths that save time and memory at some cost in simplicity. It was set by judgement.
 LARGE_NODES = 100_000
+ADJACENCY_PROPERTIES = ("neighbours", "symmetric", "mean")
 
 
-class Memory(dict[str, tuple[tuple[np.ndarray, ...], Any]]):
-    """What was last worked out under each name, since folds and members ask alike."""
+class ArrayCache(dict[str, tuple[tuple[np.ndarray, ...], Any]]):
+    """A cache holds the latest value for each name, with the arrays from which that value was computed.
 
-    def recall(self, name: str, source: tuple[np.ndarray, ...], make: Callable[[], Value]) -> Value:
-        """`make()`, unless the last call under this name had an equal `source`."""
-        if (last := self.get(name)) is None or not all(map(np.array_equal, last[0], source)):
-            last = self[name] = source, make()
-        return last[1]
+    One entry for a name is enough, because the folds and members of a model ask for the same thing in turn.
+    """
+
+    def recall(self, name: str, inputs: tuple[np.ndarray, ...], compute: Callable[[], Value]) -> Value:
+        """Return `compute()`, or the cached value if the last call with this name had equal `inputs`."""
+        entry = self.get(name)
+        if entry is not None:
+            cached_inputs, cached_value = entry
+            if all(map(np.array_equal, cached_inputs, inputs)):
+                return cached_value
+        value = compute()
+        self[name] = (inputs, value)
+        return value
 
 
 @dataclass(frozen=True, eq=False)
 class GraphArrays:
-    """Features ready to train on, and edges whose messages go from `edge_index[0]` to `edge_index[1]`."""
+    """A graph's arrays are its encoded features and its edges.
+
+    Attributes:
+        x: (nodes, features), dense or CSR.
+        edge_index: (2, edges). As in PyG, messages go from `edge_index[0]` to `edge_index[1]`.
+        earlier: In an inductive split, the graph of the first nodes, before the validation nodes were added.
+    """
 
     x: Features
     edge_index: IntArray
-    earlier: "GraphArrays | None" = None  # of an inductive split: its first nodes, before the validation nodes came
+    earlier: "GraphArrays | None" = None
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Leave the cached properties out of what is sent to a worker."""
         return GraphArrays, (self.x, self.edge_index, self.earlier)
 
     @property
     def seen(self) -> "GraphArrays":
-        """What training may read. Stopping reads it all."""
+        """The graph that training may read. Early stopping always reads the whole of this one."""
         return self.earlier or self
 
     @property
     def num_nodes(self) -> int:
+        """The number of rows of `x`."""
         return self.x.shape[0]
 
     @property
     def is_large(self) -> bool:
-        """Whether each pass over it is worth saving."""
+        """Whether a pass over the graph takes long enough to be worth avoiding."""
         return self.num_nodes > LARGE_NODES
 
     @cached_property
     def digest(self) -> str:
-        """A hash of its features and edges. Stored models know their graph by it, so it may never change."""
-        x, state = self.x, hashlib.sha256()
-        for part in (*((x,) if isinstance(x, np.ndarray) else (x.data, x.indices, x.indptr)), self.edge_index):
-            state.update(np.ascontiguousarray(part, np.float32 if part.dtype.kind == "f" else np.int32).data)
-        return state.hexdigest()
+        """A hash of the features and edges. Stored models recognise their graph by it, so it may never change."""
+        if isinstance(self.x, np.ndarray):
+            arrays = [self.x, self.edge_index]
+        else:
+            arrays = [self.x.data, self.x.indices, self.x.indptr, self.edge_index]
+        sha256 = hashlib.sha256()
+        for array in arrays:
+            dtype = np.float32 if array.dtype.kind == "f" else np.int32
+            sha256.update(np.ascontiguousarray(array, dtype).data)
+        return sha256.hexdigest()
 
     @cached_property
     def rows_sum_to_one(self) -> bool:
-        """Whether its features are sparse shares. A row may also be empty."""
-        x = self.x
-        return not (isinstance(x, np.ndarray) or (x.data < 0).any()) and bool(np.isin(x.sum(1).round(3), (0, 1)).all())
+        """Whether the features are sparse and not negative, and each row sums to 1 or is empty."""
+        if isinstance(self.x, np.ndarray) or (self.x.data < 0).any():
+            return False
+        row_sums = self.x.sum(axis=1).round(3)
+        return bool(np.isin(row_sums, (0, 1)).all())
 
     @cached_property
     def rescaled(self) -> "GraphArrays":
-        """This graph with sparse rows of length 1."""
+        """This graph with sparse features, whose rows have a Euclidean norm of 1."""
         x = csr_array(self.x)
-        lengths = np.sqrt(x.power(2).sum(1)).clip(1e-12).repeat(np.diff(x.indptr))
-        return GraphArrays(csr_array((x.data / lengths, x.indices, x.indptr), x.shape), self.edge_index)
+        row_norms = np.sqrt(x.power(2).sum(axis=1)).clip(min=1e-12)
+        values = x.data / row_norms.repeat(np.diff(x.indptr))
+        return GraphArrays(_with_values(x, values), self.edge_index)
 
     def with_x(self, x: Features) -> "GraphArrays":
-        """The same edges, with what has been worked out from them alone."""
-        other, shared = GraphArrays(x, self.edge_index), {"neighbours", "symmetric", "mean"} & vars(self).keys()
-        vars(other).update({name: vars(self)[name] for name in shared}, of_edges=Memory(self.of_edges))
-        return other
+        """Return a graph with other features and the same edges, which inherits what was cached from the edges."""
+        graph = GraphArrays(x, self.edge_index)
+        # `cached_property` keeps its values in the instance's dictionary.
+        for name in ADJACENCY_PROPERTIES:
+            if name in vars(self):
+                vars(graph)[name] = vars(self)[name]
+        graph.of_edges.update(self.of_edges)
+        return graph
 
     @cached_property
-    def of_edges(self) -> Memory:
-        return Memory()
+    def of_edges(self) -> ArrayCache:
+        """The cache for values that do not depend on the features, such as propagated labels."""
+        return ArrayCache()
 
     @cached_property
-    def of_features(self) -> Memory:
-        return Memory()
+    def of_features(self) -> ArrayCache:
+        """The cache for values that depend on the features, such as their means over neighbours."""
+        return ArrayCache()
 
     def by_degree(self, nodes: IntArray) -> IntArray:
-        """Runs of equal degree keep the CPU's branch guesses right."""
-        pointers = self.neighbours.indptr
-        return nodes[(pointers[nodes + 1] - pointers[nodes]).argsort(kind="stable")]
+        """Return `nodes` sorted by in-degree, which lets the CPU predict where each loop over neighbours ends."""
+        indptr = self.neighbours.indptr
+        degrees = indptr[nodes + 1] - indptr[nodes]
+        return nodes[degrees.argsort(kind="stable")]
 
     def all_nodes(self, first: IntArray) -> IntArray:
-        """Every node: `first` in its own order, then the others by degree."""
-        return np.concatenate([first, self.by_degree(np.setdiff1d(np.arange(self.num_nodes), first))])
+        """Return every node: those of `first` in their given order, and then the others by degree."""
+        others = np.setdiff1d(np.arange(self.num_nodes), first)
+        return np.concatenate([first, self.by_degree(others)])
 
     @cached_property
     def neighbours(self) -> csr_array:
-        """Row i marks the nodes that send to i, once each, without i itself."""
+        """The boolean adjacency A, without self-loops or duplicates. Row i marks the nodes that send to i."""
         sources, targets = self.edge_index.astype(np.int32)
-        links = csr_array((sources != targets, (targets, sources)), shape=(self.num_nodes,) * 2)
-        links.eliminate_zeros()
-        return links
+        is_not_loop = sources != targets
+        adjacency = csr_array((is_not_loop, (targets, sources)), shape=(self.num_nodes, self.num_nodes))
+        adjacency.eliminate_zeros()
+        return adjacency
 
     @cached_property
     def symmetric(self) -> csr_array:
-        """D^-1/2 (A + I) D^-1/2, where D counts the edges into a node."""
-        links = self.neighbours + sparse.eye_array(self.num_nodes, dtype=bool, format="csr")
-        degrees = np.diff(links.indptr)
-        scale = degrees.astype(np.float32) ** -0.5
-        return csr_array((scale.repeat(degrees) * scale[links.indices], links.indices, links.indptr), links.shape)
+        """GCN's adjacency D^-1/2 (A + I) D^-1/2, where D counts the edges of A + I into each node."""
+        adjacency = self.neighbours + sparse.eye_array(self.num_nodes, dtype=bool, format="csr")
+        degrees = np.diff(adjacency.indptr)
+        inverse_roots = degrees.astype(np.float32) ** -0.5
+        return _with_values(adjacency, inverse_roots.repeat(degrees) * inverse_roots[adjacency.indices])
 
     @cached_property
     def mean(self) -> csr_array:
-        """D^-1 A: the mean over a node's neighbours, without the node itself."""
-        links = self.neighbours
-        degrees = np.diff(links.indptr)
-        return csr_array((1 / degrees.astype(np.float32).repeat(degrees), links.indices, links.indptr), links.shape)
+        """The adjacency D^-1 A, which takes the mean over a node's neighbours, without the node itself."""
+        degrees = np.diff(self.neighbours.indptr)
+        return _with_values(self.neighbours, 1 / degrees.astype(np.float32).repeat(degrees))
+
+
+def _with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
+    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

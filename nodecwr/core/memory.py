@@ -1,4 +1,8 @@
-"""How much memory training takes: whether a graph fits at all, how many passes may run at once, and how large."""
+"""Estimates of the memory that training takes: whether a graph fits at all, and how many networks can train at once.
+
+They count the arrays that training holds, and err on the high side. `tests/core/test_gpu_memory.py` holds them to what
+the GPU's path allocates.
+"""
 
 from pathlib import Path
 
@@ -12,49 +16,80 @@ from nodecwr.core.types import Task
 from nodecwr.errors import InputError
 
 FLOAT_BYTES = 4
-EDGE_BYTES = 24  # for the edge list and adjacency, and again for a pass's cuts of it and their transposes
+EDGE_BYTES = 24  # for the edge list and the adjacency, and again for a pass's hops and their transposes
 WEIGHT_COPIES = 6  # the initial, current and best weights, the gradient, and Adam's two moments
-GPU_COPIES = 3  # there a matrix has positions and a sorted transpose, and attention saves more
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+HIDDEN_COPIES = 3  # a hidden layer's projection, its aggregate, and a gradient
+LOGIT_COPIES = 8  # the logits, the loss's intermediate values, and their gradients
+GPU_OVERHEAD = 3  # there a sparse matrix also has positions and a sorted transpose, and attention saves more
+CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def replica_bytes(graph: GraphArrays, config: TrainConfig, task: Task, nodes: int) -> int:
-    """A generous estimate for one replica whose receptive field has `nodes` nodes."""
+    """Return the bytes that one replica takes while it trains on a receptive field of `nodes` nodes."""
     width = config.backbone.width or task.classes
-    selector = 2 * SELECTOR_WIDTH * len(task.train.nodes) if isinstance(config.objective, Coverage) else 0
-    activations = nodes * (3 * width * config.backbone.hidden_layers + 8 * task.classes) + selector
-    return FLOAT_BYTES * (activations + WEIGHT_COPIES * graph.x.shape[1] * width)
+    floats_per_node = HIDDEN_COPIES * width * config.backbone.hidden_layers + LOGIT_COPIES * task.classes
+    floats = nodes * floats_per_node + WEIGHT_COPIES * graph.x.shape[1] * width
+    if isinstance(config.objective, Coverage):  # its selector has a hidden layer, with a gradient
+        floats += 2 * SELECTOR_WIDTH * len(task.train.nodes)
+    return FLOAT_BYTES * floats
 
 
 def passes_that_fit(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
-    """How many passes, with their subgraphs, the machine can hold at once. Raises `InputError` if not even one."""
-    (nodes, features), total, shared = graph.x.shape, machine_bytes(), _graph_bytes(graph, config, feature_copies=1)
-    each = _graph_bytes(graph, config, feature_copies=2) + replica_bytes(graph, config, task, nodes)
-    if config.backbone.batches_replicas and not (config.backbone.depth or config.consistency):  # it reads few rows
-        rows = len(task.train.nodes) + len(task.val.nodes)
-        each = shared * rows // nodes + replica_bytes(graph, config, task, rows)
-    if shared + each > total:
-        raise InputError(
-            f"Training {config.backbone.kind} on {nodes:,} nodes, {graph.edge_index.shape[1]:,} edges, "
-            f"{features:,} features and {task.classes:,} classes needs about {(shared + each) / 1e9:,.1f} GB "
-            f"of memory, and this machine has {total / 1e9:,.1f} GB. Use fewer features or a smaller backbone.hidden."
+    """Return how many passes of one replica, each with its own subgraphs, the machine's memory holds at once.
+
+    Raises:
+        InputError: If it does not hold even one.
+    """
+    graph_bytes = _graph_bytes(graph, config, feature_copies=1)
+    pass_bytes = _pass_bytes(graph, config, task)
+    available_bytes = machine_bytes()
+    if graph_bytes + pass_bytes > available_bytes:
+        raise InputError.of(
+            "too_little_memory",
+            "Training {backbone} on {nodes:,} nodes, {edges:,} edges, {features:,} features and {classes:,} classes "
+            "needs about {needed_gb:,.1f} GB of memory, and this machine has {available_gb:,.1f} GB. "
+            "Use fewer features or a smaller backbone.hidden.",
+            backbone=config.backbone.kind,
+            nodes=graph.num_nodes,
+            edges=graph.edge_index.shape[1],
+            features=graph.x.shape[1],
+            classes=task.classes,
+            needed_gb=(graph_bytes + pass_bytes) / 1e9,
+            available_gb=available_bytes / 1e9,
         )
-    return (total - shared) // each
+    return (available_bytes - graph_bytes) // pass_bytes
 
 
 def replicas_that_fit(graph: GraphArrays, config: TrainConfig, task: Task, nodes: int, gpu_bytes: float) -> int:
-    """How many replicas to put in a pass that may take `gpu_bytes`. One is always worth a try."""
-    room = gpu_bytes / GPU_COPIES - _graph_bytes(graph, config, feature_copies=2)
-    return max(1, int(room // replica_bytes(graph, config, task, nodes)))
-
-
-def _graph_bytes(graph: GraphArrays, config: TrainConfig, feature_copies: int) -> int:
-    dense = isinstance(graph.x, np.ndarray) or not config.backbone.batches_replicas
-    floats = graph.num_nodes * graph.x.shape[1] if dense else 2 * graph.x.size
-    return feature_copies * FLOAT_BYTES * floats + EDGE_BYTES * graph.edge_index.shape[1]
+    """Return how many replicas to put in a pass that may take `gpu_bytes`. One is always worth a try."""
+    free_bytes = gpu_bytes / GPU_OVERHEAD - _graph_bytes(graph, config, feature_copies=2)
+    return max(1, int(free_bytes // replica_bytes(graph, config, task, nodes)))
 
 
 def machine_bytes() -> int:
-    physical = psutil.virtual_memory().total
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
-    return physical if limit == "max" else min(physical, int(limit))
+    """Return the machine's memory, or the container's limit if that is lower."""
+    physical_bytes = psutil.virtual_memory().total
+    if not CONTAINER_MEMORY_LIMIT.exists():
+        return physical_bytes
+    limit = CONTAINER_MEMORY_LIMIT.read_text().strip()
+    return physical_bytes if limit == "max" else min(physical_bytes, int(limit))
+
+
+def _pass_bytes(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
+    backbone = config.backbone
+    reads_only_labelled_rows = backbone.batches_replicas and not backbone.depth and not config.consistency
+    if reads_only_labelled_rows:
+        rows = len(task.train.nodes) + len(task.val.nodes)
+        subgraph_bytes = _graph_bytes(graph, config, feature_copies=1) * rows // graph.num_nodes
+    else:  # the training and the validation subgraph may each hold the whole graph's features
+        rows = graph.num_nodes
+        subgraph_bytes = _graph_bytes(graph, config, feature_copies=2)
+    return subgraph_bytes + replica_bytes(graph, config, task, rows)
+
+
+def _graph_bytes(graph: GraphArrays, config: TrainConfig, feature_copies: int) -> int:
+    # A user's module, which is the one backbone that does not batch replicas, gets dense features.
+    is_dense = isinstance(graph.x, np.ndarray) or not config.backbone.batches_replicas
+    # A sparse entry is a value and a column number.
+    feature_floats = graph.num_nodes * graph.x.shape[1] if is_dense else 2 * graph.x.size
+    return feature_copies * FLOAT_BYTES * feature_floats + EDGE_BYTES * graph.edge_index.shape[1]

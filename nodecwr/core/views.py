@@ -1,4 +1,4 @@
-"""What the training and validation passes see of a graph, and which of it belongs to each replica."""
+"""What the training and validation steps see of a graph, and which of its nodes belong to each replica."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,15 @@ from nodecwr.core.types import IntArray, Labelled, Task
 
 @dataclass(frozen=True)
 class Subgraphs:
-    """Each covers the nodes of all the tasks, so that folds share a pass. Consistency needs every node in both."""
+    """The subgraphs for training and for validation cover the nodes of several tasks, so that folds can share a pass.
+
+    Attributes:
+        train: The receptive field of `train_targets`.
+        val: The receptive field of `val_targets`, or None if there are none.
+        train_targets: The nodes for which a training step gives logits, in the order of those logits.
+        val_targets: The same for a validation step.
+        features: The number of the graph's features.
+    """
 
     train: Subgraph
     val: Subgraph | None
@@ -27,44 +35,64 @@ class Subgraphs:
 
     @classmethod
     def of(cls, graph: GraphArrays, config: TrainConfig, tasks: Sequence[Task], device: torch.device) -> Self:
-        seen, graph, backbone = config.view(graph.seen), config.view(graph), config.backbone
-        train, val = _union([task.train.nodes for task in tasks]), _union([task.val.nodes for task in tasks])
-        if config.consistency or tasks[0].pooled:
-            every = graph.all_nodes(train[:0] if tasks[0].pooled else _union([train, val]))
-            whole = backbone.subgraph(graph, every, device)
-            return cls(whole, whole, every, every, graph.x.shape[1], device)
-        first = backbone.training_subgraph(seen, train, device)
-        second = backbone.subgraph(graph, val, device) if len(val) else None
-        return cls(first, second, train, val, graph.x.shape[1], device)
+        """Cut the subgraphs that the backbone of `config` needs for all of `tasks`."""
+        training_graph = config.view(graph.seen)
+        whole_graph = config.view(graph)
+        num_features = graph.x.shape[1]
+        train_nodes = _union([task.train.nodes for task in tasks])
+        val_nodes = _union([task.val.nodes for task in tasks])
+
+        pooled = tasks[0].pooled
+        if pooled or config.consistency:  # then both steps need the logits of every node
+            # Pooled tasks put no nodes first, so that the order of a seed's sums does not depend on the other seeds.
+            first_nodes = train_nodes[:0] if pooled else _union([train_nodes, val_nodes])
+            nodes = whole_graph.all_nodes(first_nodes)
+            subgraph = config.backbone.subgraph(whole_graph, nodes, device)
+            return cls(subgraph, subgraph, nodes, nodes, num_features, device)
+
+        train_subgraph = config.backbone.training_subgraph(training_graph, train_nodes, device)
+        val_subgraph = config.backbone.subgraph(whole_graph, val_nodes, device) if len(val_nodes) else None
+        return cls(train_subgraph, val_subgraph, train_nodes, val_nodes, num_features, device)
 
 
 @dataclass(frozen=True)
 class View:
-    """A subgraph with each replica's known labels, and the rows of its own nodes unless those are all the targets."""
+    """A view is a shared subgraph with what differs between replicas: their known labels and their labelled nodes.
+
+    `rows` is (replicas, labelled nodes), and says where among the subgraph's targets each replica's nodes are. It is
+    None if every replica has all the targets, in their order.
+    """
 
     subgraph: Subgraph
     rows: Tensor | None
 
     @classmethod
-    def of(cls, subgraph: Subgraph, targets: IntArray, own: Sequence[Labelled], known: Sequence[Labelled]) -> Self:
-        subgraph, nodes = subgraph.showing(known), np.stack([one.nodes for one in own])
+    def of(cls, subgraph: Subgraph, targets: IntArray, labelled: Sequence[Labelled], known: Sequence[Labelled]) -> Self:
+        """Make the view in which each replica is scored on its `labelled` nodes, and reads its `known` labels."""
+        subgraph = subgraph.showing(known)
+        nodes = np.stack([replica_labels.nodes for replica_labels in labelled])
         if nodes.shape[1] == len(targets) and (nodes == targets).all():
             return cls(subgraph, None)
         order = targets.argsort()
-        return cls(
-            subgraph, torch.tensor(order[targets.searchsorted(nodes, sorter=order)], device=subgraph.nodes.device)
-        )
+        rows = order[targets.searchsorted(nodes, sorter=order)]
+        return cls(subgraph, torch.tensor(rows, device=subgraph.nodes.device))
 
     def own(self, values: Tensor) -> Tensor:
-        """Of (replicas, channels, targets), each replica's own nodes."""
-        return values if self.rows is None else values.gather(2, self.rows[:, None].expand(-1, values.shape[1], -1))
+        """Select each replica's nodes: from (replicas, channels, targets) to (replicas, channels, labelled nodes)."""
+        if self.rows is None:
+            return values
+        return values.gather(2, self.rows[:, None].expand(-1, values.shape[1], -1))
 
     def __getitem__(self, replicas: Tensor) -> "View":
-        labels, rows = (None if own is None else own[replicas] for own in (self.subgraph.labels, self.rows))
-        return View(self.subgraph if labels is None else replace(self.subgraph, labels=labels), rows)
+        """Return the view of some of the replicas."""
+        subgraph = self.subgraph
+        if subgraph.labels is not None:
+            subgraph = replace(subgraph, labels=subgraph.labels[replicas])
+        return View(subgraph, None if self.rows is None else self.rows[replicas])
 
 
 def _union(groups: Sequence[IntArray]) -> IntArray:
-    """In the order of first appearance."""
+    """Return the distinct nodes of all the groups, in the order in which they first appear."""
     nodes = np.concatenate(groups)
-    return nodes[np.sort(np.unique(nodes, return_index=True)[1])]
+    _, first_positions = np.unique(nodes, return_index=True)
+    return nodes[np.sort(first_positions)]
