@@ -1,6 +1,14 @@
-"""The dotted keys that code at the edge (YAML, the command line, CSV, MLflow and reports) has to name."""
+"""These are the dotted keys that code at the edge has to name: YAML, the command line, CSV, MLflow and reports."""
 
-RULE_COST, RULE_COVERAGE, RULE_RISK, RULE_DELTA = "rule.cost", "rule.coverage", "rule.risk", "rule.delta"
-TRAINED_COST, TRAINED_COVERAGE = "objective.cost", "objective.coverage"
-# The papers' letters.
+# These are what a reject rule aims at, once a model is trained.
+RULE_COST = "rule.cost"
+RULE_COVERAGE = "rule.coverage"
+RULE_RISK = "rule.risk"
+RULE_DELTA = "rule.delta"
+
+# These are what an objective trains a model for.
+TRAINED_COST = "objective.cost"
+TRAINED_COVERAGE = "objective.coverage"
+
+# These are the letters that the papers use.
 SYMBOLS = {TRAINED_COST: "d", TRAINED_COVERAGE: "c", "objective.penalty": "λ", "objective.mix": "α", "smoothing": "ε"}

@@ -1,3 +1,5 @@
+"""This is the command `nodecwr report`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,14 +28,16 @@ def report(
     figure_format
         The format of exported figures.
     """
+    # These are slow to import, and `--help` must stay quick.
     from nodecwr.experiment.results import load_sweep
     from nodecwr.reporting.sweep_report import sweep_page
 
     if not names:
-        raise InputError("Name at least one sweep, as in: nodecwr report cost_grid")
+        raise InputError.of("no_sweep_named", "Name at least one sweep, as in: nodecwr report cost_grid")
     names = tuple(dict.fromkeys(names))
     page = sweep_page([load_sweep(out, name) for name in names])
-    print(f"Report: {page.write(out / '+'.join(names) / 'report.html')}")
+    path = page.write(out / "+".join(names) / "report.html")
+    print(f"Report: {path}")
     if export:
         page.export(export, figure_format)
         print(f"Tables and figures: {export}")

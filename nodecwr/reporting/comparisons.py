@@ -1,36 +1,59 @@
-"""Which methods a report compares, and the verdict on each pair."""
+"""This module compares methods arm by arm, on the same seeds and test nodes, and gives a verdict on each pair.
 
-from collections.abc import Callable, Iterator, Sequence
+`method_pairs.py` says which methods meet, and `paired.py` holds the statistics.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import combinations
+from enum import StrEnum
+from functools import cached_property
 from math import inf, isnan
+from typing import NamedTuple
 
 import numpy as np
 
-from nodecwr.experiment.results import RULE_COLUMNS, decide_again
+from nodecwr.core.types import IntArray
+from nodecwr.experiment.results import decide_again
+from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.flat_keys import TRAINED_COST
 from nodecwr.metrics import Interval
-from nodecwr.reporting.grouping import AIM_KEYS, Arm, GroupedResults, grouped, split_by
-from nodecwr.reporting.paired import Difference, Outcomes
-from nodecwr.rules import RULES
+from nodecwr.reporting.arms import AIM_KEYS, Arm, conflicting_keys, group_by, shared_keys, split_by
+from nodecwr.reporting.differing_settings import DifferingSetting, differing_settings
+from nodecwr.reporting.grouping import GroupedResults
+from nodecwr.reporting.method_pairs import AGAINST_PLAIN, MethodPair, method_pairs
+from nodecwr.reporting.paired import Outcomes, PairedDifference
 
-PLAIN = "plain"  # the factor of comparisons with a threshold on a plain model
-FIRST_FACTORS = ["variant", "method", "objective", PLAIN, "loss", "smoothing"]
+# Verdicts on these factors come first, in this order.
+LEADING_FACTORS = ["variant", "method", "objective", AGAINST_PLAIN, "loss", "smoothing"]
+# Smoothing is judged apart below this d and from it on, so that opposite effects do not cancel. Set by judgement.
 HIGH_COST = 0.5
-MOST_PAIRED = 5  # with more values of a key than this, each is compared with the first alone
-FEWEST_ANSWERS = 10  # the accuracy of fewer answers is noise that would drown an average
-THRESHOLD_RULES = ["chow", "coverage", "risk", "native"]
-BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "needs 2 seeds"
+# The accuracy of fewer answers than this is noise that would drown an average. Set by judgement.
+MIN_ANSWERS = 10
 
-Method = list[Arm]
-Match = tuple[Arm, Arm, Difference]
-Reader = Callable[[Arm], Outcomes]
+
+class Verdict(StrEnum):
+    """A verdict says how the first side of a comparison does against the other."""
+
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "no clear difference"
+    TOO_FEW_SEEDS = "needs 2 seeds"
+
+
+class Measure(StrEnum):
+    """A measure is what two sides are compared in."""
+
+    RISK = "0-d-1 risk"
+    MATCHED_ACCURACY = "accuracy at matched coverage"
+    ACCURACY = "accuracy"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`arms` against `others`, one to one and averaged, in "risk" or in "accuracy" at matched coverage."""
+    """A comparison sets `arms` against `others`, one to one, and averages the differences.
+
+    Its `metric` is "risk" or "accuracy", and `value` and `other_value` are each side's mean of it.
+    """
 
     factor: str
     metric: str
@@ -38,195 +61,215 @@ class Comparison:
     others: list[Arm]
     value: float
     other_value: float
-    seeds: int
+    num_seeds: int
     over_seeds: Interval
     over_seeds_and_nodes: Interval
 
     @property
-    def measure(self) -> str:
+    def measure(self) -> Measure:
+        """Return what the two sides are compared in."""
         if self.metric == "risk":
-            return "0-d-1 risk"
-        return "accuracy at matched coverage" if self.arms[0].rejects else "accuracy"
+            return Measure.RISK
+        return Measure.MATCHED_ACCURACY if self.arms[0].rejects else Measure.ACCURACY
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
+        """Return the verdict, which is clear only if the interval over seeds and nodes excludes zero."""
         estimate, low, high = self.over_seeds_and_nodes
         if isnan(low):
-            return UNTESTED
+            return Verdict.TOO_FEW_SEEDS
         if low <= 0 <= high:
-            return UNCLEAR
-        return BETTER if (estimate > 0) == (self.metric == "accuracy") else WORSE
+            return Verdict.UNCLEAR
+        gain = estimate if self.metric == "accuracy" else -estimate
+        return Verdict.BETTER if gain > 0 else Verdict.WORSE
+
+    @cached_property
+    def differing_settings(self) -> list[DifferingSetting]:
+        """Return every setting in which the two sides differ: the factor, and any that come with it."""
+        return differing_settings(zip(self.arms, self.others, strict=True))
 
 
 @dataclass(frozen=True)
 class Comparisons:
-    """`points` has a comparison for each arm. `verdicts` averages them along d, c, noise or labels."""
+    """`pointwise` has a comparison for each arm, and `pooled` averages them along d, c, noise or labels per class."""
 
-    points: list[Comparison]
-    verdicts: list[Comparison]
+    pointwise: list[Comparison]
+    pooled: list[Comparison]
+
+
+class Match(NamedTuple):
+    """A match is one arm against one arm of the other method."""
+
+    arm: Arm
+    other: Arm
+    difference: PairedDifference
+
+
+class OutcomeReader:
+    """An outcome reader puts the test outcomes of one graph's arms on a common grid of seeds and nodes.
+
+    It reads no fit until it is first asked, since many reports compare nothing.
+    """
+
+    def __init__(self, arms: Sequence[Arm]) -> None:
+        self._arms = arms
+        self._num_seeds = 1 + max(run["seed"] for arm in arms for run in arm.runs)
+        self._cache: dict[Arm, Outcomes] = {}
+
+    def outcomes(self, arm: Arm) -> Outcomes:
+        """Return what an arm's rule decided on its test nodes."""
+        if arm not in self._cache:
+            self._cache[arm] = self._read(arm)
+        return self._cache[arm]
+
+    @cached_property
+    def _fits(self) -> dict[str, StoredFit]:
+        sweep_of_fit = {run["fit"]: arm.sweep for arm in self._arms for run in arm.finished_runs}
+        return {fit_hash: sweep.stored_fit(fit_hash) for fit_hash, sweep in sweep_of_fit.items()}
+
+    @cached_property
+    def _column_of_node(self) -> IntArray:
+        num_nodes = 1 + max(fit.test.nodes.max(initial=0) for fit in self._fits.values())
+        ever_tested = np.zeros(num_nodes, dtype=bool)
+        for fit in self._fits.values():
+            ever_tested[fit.test.nodes] = True
+        return np.cumsum(ever_tested) - 1
+
+    def _read(self, arm: Arm) -> Outcomes:
+        shape = (self._num_seeds, self._column_of_node[-1] + 1)
+        tested = np.zeros(shape, dtype=bool)
+        correct = np.zeros(shape, dtype=bool)
+        accepted = np.zeros(shape, dtype=bool)
+        score = np.full(shape, -np.inf)
+        for run in arm.finished_runs:
+            fit = self._fits[run["fit"]]
+            decisions = decide_again(run, fit)
+            seed = run["seed"]
+            columns = self._column_of_node[fit.test.nodes]
+            tested[seed, columns] = True
+            correct[seed, columns] = decisions.best_guess == fit.test.labels
+            accepted[seed, columns] = decisions.accepted
+            score[seed, columns] = decisions.score
+        return Outcomes(tested, correct, accepted, score)
 
 
 def compare(results: GroupedResults) -> Comparisons:
-    found = Comparisons([], [])
-    for arms in split_by((arm for arm in results.arms if arm.finished), ["data"]):
-        outcomes = _outcome_reader(arms)
-        for factor, method, other in _pairs(results, split_by(arms, results.method_keys)):
-            for metric, pair_up in (("risk", _risk_matches), ("accuracy", _accuracy_matches)):
-                matches = [
-                    match for match in pair_up(results, factor, method, other, outcomes) if match[2].paired.any()
-                ]
-                for pool in grouped(matches, lambda match: _pool(results, factor, match[0])):  # noqa: B023
-                    points = [_summarise(factor, metric, [match]) for match in pool]
-                    verdict = _summarise(factor, metric, pool) if pool[1:] else points[0]
-                    found.points.extend(points)
-                    if verdict.seeds:
-                        found.verdicts.append(verdict)
-    found.verdicts.sort(key=_place)
-    return found
-
-
-def _place(verdict: Comparison) -> float:
-    if verdict.arms[0].on_frontier and verdict.others[0].on_frontier:
-        return -1  # what such a search is run for
-    return FIRST_FACTORS.index(verdict.factor) if verdict.factor in FIRST_FACTORS else inf
-
-
-def _pairs(results: GroupedResults, methods: list[Method]) -> Iterator[tuple[str, Method, Method]]:
-    """Cost and coverage models against the nearest plain one, then methods that differ in one key."""
-    plain = [method for method in methods if method[0].keys["objective"] == "plain"]
-    baselines = {
-        method[0]: min(plain, key=lambda other: _distance(method[0], other[0]))
-        for method in methods
-        if plain and method not in plain
-    }
-    yield from ((PLAIN, method, baselines[method[0]]) for method in methods if method[0] in baselines)
-    for factor, pair in _one_key_apart(results, methods):
-        other, method = sorted(pair, key=lambda some: (some[0].rejects, some[0].keys["objective"] == "cost"))
-        if baselines.get(method[0]) is not other and baselines.get(other[0]) is not method:
-            yield factor, method, other
-
-
-def _distance(arm: Arm, plain: Arm) -> tuple[bool, int, int]:
-    apart = [key for key in plain.keys if arm.keys.get(key) != plain.keys[key] and key not in ("sweep", *RULE_COLUMNS)]
-    return "backbone" in apart, len(apart), [*THRESHOLD_RULES, *RULES].index(plain.keys["rule"])
-
-
-def _one_key_apart(results: GroupedResults, methods: list[Method]) -> Iterator[tuple[str, tuple[Method, Method]]]:
-    """A key that only one of two methods has does not part them. Nor does the first rule of a named method."""
-    firsts = [method[0] for method in methods]
-    levels = {key: [same[0].keys.get(key) for same in split_by(firsts, [key])] for key in results.method_keys}
-    named = {same[0] for same in split_by(firsts, ["method"])}
-    universal = [key for key in results.method_keys if None not in levels[key]]
-    for factor in results.method_keys:
-        fixed = [key for key in universal if key != factor and (factor, key) != ("method", "rule")]
-        for alike in grouped(methods, lambda method: method[0].values(fixed)):  # noqa: B023
-            for pair in combinations(alike, 2):
-                one, other = pair[0][0], pair[1][0]
-                apart = [key for key in results.method_keys if not _agree(one, other, [key])]
-                if apart != [factor] and not (apart == [factor, "rule"] and {one, other} <= named):
-                    continue
-                values = one.keys[factor], other.keys[factor]
-                against_plain = factor == "objective" and "plain" in values
-                if not against_plain and (len(levels[factor]) <= MOST_PAIRED or levels[factor][0] in values):
-                    yield factor, pair
-
-
-def _risk_matches(
-    results: GroupedResults, factor: str, method: Method, other: Method, outcomes: Reader
-) -> Iterator[Match]:
-    """Arms with the same aims, d among them."""
-    if factor == PLAIN and not other[0].rejects:
-        return
-    keys = [*AIM_KEYS, *_shared(results.point_keys, method[0], other[0])]
-    for arms, rivals in _side_by_side(method, other, [*results.problem_keys, *keys]):
-        for arm in arms:
-            if arm.cost and len(rivals) == 1:
-                yield arm, rivals[0], Difference.in_risk(outcomes(arm), outcomes(rivals[0]), arm.cost)
-
-
-def _accuracy_matches(
-    results: GroupedResults, factor: str, method: Method, other: Method, outcomes: Reader
-) -> Iterator[Match]:
-    """Each arm meets the rival of nearest validation coverage, which is then moved to exactly the arm's."""
-    if factor == "rule" and _same_ranking(method[0], other[0]):
-        return
-    keys = _shared(results.swept_keys, method[0], other[0])
-    for arms, rivals in _side_by_side(method, other, [*results.problem_keys, *keys]):
-        coverages = np.array([rival.mean("coverage", "val") for rival in rivals])
-        for arm in arms:
-            answers = outcomes(arm).accepted.sum(axis=1)[[run["seed"] for run in arm.finished]]
-            if arm.rejects and answers.min() < FEWEST_ANSWERS:
-                continue
-            gaps = abs(coverages - arm.mean("coverage", "val")).round(2)
-            nearest = [rivals[index] for index in np.flatnonzero(gaps == gaps.min())]
-            rival = next((rival for rival in nearest if _agree(arm, rival, results.aim_keys)), nearest[0])
-            yield arm, rival, Difference.in_accuracy(outcomes(arm), outcomes(rival))
-
-
-def _side_by_side(method: Method, other: Method, keys: Sequence[str]) -> Iterator[tuple[list[Arm], list[Arm]]]:
-    rivals = {same[0].values(keys): same for same in split_by(other, keys)}
-    return ((same, rivals[values]) for same in split_by(method, keys) if (values := same[0].values(keys)) in rivals)
-
-
-def _same_ranking(arm: Arm, other: Arm) -> bool:
-    """Only the native rule of a cost or coverage model ranks nodes by anything but their confidence."""
-    return arm.keys["objective"] == "plain" or "native" not in (arm.keys["rule"], other.keys["rule"])
-
-
-def _shared(keys: Sequence[str], arm: Arm, other: Arm) -> list[str]:
-    return [key for key in keys if key in arm.keys and key in other.keys]
-
-
-def _agree(arm: Arm, other: Arm, keys: Sequence[str]) -> bool:
-    return all(arm.keys[key] == other.keys[key] for key in _shared(keys, arm, other))
-
-
-def _pool(results: GroupedResults, factor: str, arm: Arm) -> tuple:
-    """Arms with the same value here are averaged into one verdict."""
-    if arm.rejects:
-        return arm.values(results.problem_keys), factor == "smoothing" and has_high_cost(arm)
-    along = "labels_per_class" if "labels_per_class" in arm.keys else "noise"
-    return arm.values(key for key in results.problem_keys if key != along), bool(arm.keys.get(along))
+    """Return all paired comparisons. Raises `NodecwrError` if a stored fit that they need cannot be read."""
+    pointwise = []
+    pooled = []
+    for factor, metric, pool in _pools_of_matches(results):
+        points = [_summarise(factor, metric, [match]) for match in pool]
+        pointwise += points
+        average = _summarise(factor, metric, pool) if len(pool) > 1 else points[0]
+        if average.num_seeds > 0:
+            pooled.append(average)
+    return Comparisons(pointwise, sorted(pooled, key=_position_in_report))
 
 
 def has_high_cost(arm: Arm) -> bool:
+    """Return whether an arm was trained for a d of at least `HIGH_COST`."""
     return arm.keys.get(TRAINED_COST, 0) >= HIGH_COST
 
 
-def _summarise(factor: str, metric: str, matches: list[Match]) -> Comparison:
-    arms, others, parts = map(list, zip(*matches, strict=True))
-    difference = Difference.average(parts) if len(parts) > 1 else parts[0]
-    seeds = int(difference.paired.sum())
-    value, other_value = (float(np.nansum(side)) / max(seeds, 1) for side in (difference.first, difference.second))
-    intervals = difference.over_seeds(), difference.over_seeds_and_nodes()
-    return Comparison(factor, metric, arms, others, value, other_value, seeds, *intervals)
+def _pools_of_matches(results: GroupedResults) -> Iterator[tuple[str, str, list[Match]]]:
+    """Yield the factor, the metric and the matches of each verdict."""
+    finished_arms = [arm for arm in results.arms if arm.finished_runs]
+    for graph_arms in split_by(finished_arms, ["data"]):
+        reader = OutcomeReader(graph_arms)
+        for pair in method_pairs(results, split_by(graph_arms, results.method_keys)):
+            for metric, find_matches in (("risk", _risk_matches), ("accuracy", _accuracy_matches)):
+                matches = [match for match in find_matches(results, pair, reader) if match.difference.paired.any()]
+                for pool in _pool(results, pair.factor, matches):
+                    yield pair.factor, metric, pool
 
 
-def _outcome_reader(arms: list[Arm]) -> Reader:
-    """Reads the outcomes of one graph's arms, on demand, onto a common grid of seeds and test nodes."""
-    seeds = 1 + max(run["seed"] for arm in arms for run in arm.runs)
-    sweeps = {run["fit"]: arm.sweep for arm in arms for run in arm.finished}
+def _risk_matches(results: GroupedResults, pair: MethodPair, reader: OutcomeReader) -> Iterator[Match]:
+    """Match each arm that has a d with the other method's arm that has the same aims."""
+    if pair.factor == AGAINST_PLAIN and not pair.other[0].rejects:
+        return
+    point_keys = shared_keys(pair.method[0], pair.other[0], results.point_keys)
+    for arms, others in _align(pair, [*results.problem_keys, *AIM_KEYS, *point_keys]):
+        if len(others) != 1:
+            continue
+        for arm in arms:
+            if arm.cost:
+                difference = PairedDifference.in_risk(reader.outcomes(arm), reader.outcomes(others[0]), arm.cost)
+                yield Match(arm, others[0], difference)
 
-    @cache
-    def fits() -> tuple[dict, np.ndarray]:
-        stored = {fit: sweep.stored_fit(fit) for fit, sweep in sweeps.items()}
-        tested = np.zeros(1 + max(fit.test.nodes.max(initial=0) for fit in stored.values()), dtype=bool)
-        for fit in stored.values():
-            tested[fit.test.nodes] = True
-        return stored, np.cumsum(tested) - 1
 
-    @cache
-    def outcomes(arm: Arm) -> Outcomes:
-        stored, column = fits()
-        shape = seeds, column[-1] + 1
-        tested, correct, accepted = np.zeros((3, *shape), dtype=bool)
-        score = np.full(shape, -np.inf)
-        for run in arm.finished:
-            fit = stored[run["fit"]]
-            decisions = decide_again(run, fit)
-            at = run["seed"], column[fit.test.nodes]
-            tested[at], correct[at] = True, decisions.best_guess == fit.test.labels
-            accepted[at], score[at] = decisions.accepted, decisions.score
-        return Outcomes(tested, correct, accepted, score)
+def _accuracy_matches(results: GroupedResults, pair: MethodPair, reader: OutcomeReader) -> Iterator[Match]:
+    """Match each arm with the other method's arm of nearest validation coverage, moved to exactly this arm's."""
+    if pair.factor == "rule" and _rank_nodes_alike(pair.method[0], pair.other[0]):
+        return
+    swept_keys = shared_keys(pair.method[0], pair.other[0], results.swept_keys)
+    for arms, others in _align(pair, [*results.problem_keys, *swept_keys]):
+        for arm in arms:
+            outcomes = reader.outcomes(arm)
+            finished_seeds = [run["seed"] for run in arm.finished_runs]
+            fewest_answers = outcomes.accepted[finished_seeds].sum(axis=1).min()
+            if arm.rejects and fewest_answers < MIN_ANSWERS:
+                continue
+            other = _nearest_in_coverage(arm, others, results.aim_keys)
+            yield Match(arm, other, PairedDifference.in_accuracy(outcomes, reader.outcomes(other)))
 
-    return outcomes
+
+def _nearest_in_coverage(arm: Arm, others: Sequence[Arm], aim_keys: Sequence[str]) -> Arm:
+    """Return the arm of nearest validation coverage, to a whole percent. Of equals, one with the same aims wins."""
+    coverages = np.array([other.mean("coverage", "val") for other in others])
+    gaps = abs(coverages - arm.mean("coverage", "val")).round(2)
+    nearest = [others[index] for index in np.flatnonzero(gaps == gaps.min())]
+    with_same_aims = [other for other in nearest if not conflicting_keys(arm, other, aim_keys)]
+    return (with_same_aims or nearest)[0]
+
+
+def _align(pair: MethodPair, keys: Sequence[str]) -> Iterator[tuple[list[Arm], list[Arm]]]:
+    """Yield each side's arms, for each combination of values of `keys` that both sides have."""
+    others_by_values = {others[0].values(keys): others for others in split_by(pair.other, keys)}
+    for arms in split_by(pair.method, keys):
+        values = arms[0].values(keys)
+        if values in others_by_values:
+            yield arms, others_by_values[values]
+
+
+def _rank_nodes_alike(arm: Arm, other: Arm) -> bool:
+    """Return whether two rules on one model both rank by confidence, as all do but a rejecting model's native rule."""
+    return arm.keys["objective"] == "plain" or "native" not in (arm.keys["rule"], other.keys["rule"])
+
+
+def _pool(results: GroupedResults, factor: str, matches: Sequence[Match]) -> list[list[Match]]:
+    """Return the groups of matches that are averaged into one verdict each."""
+
+    def pool_of(match: Match) -> Hashable:
+        arm = match.arm
+        if arm.rejects:  # These are averaged along d or c.
+            return arm.values(results.problem_keys), factor == "smoothing" and has_high_cost(arm)
+        # These are averaged along labels per class, or else along noise, where clean labels get their own verdict.
+        pooled_key = "labels_per_class" if "labels_per_class" in arm.keys else "noise"
+        other_problem_keys = [key for key in results.problem_keys if key != pooled_key]
+        return arm.values(other_problem_keys), bool(arm.keys.get(pooled_key))
+
+    return group_by(matches, pool_of)
+
+
+def _summarise(factor: str, metric: str, matches: Sequence[Match]) -> Comparison:
+    difference = PairedDifference.average([match.difference for match in matches])
+    num_seeds = int(difference.paired.sum())
+    return Comparison(
+        factor=factor,
+        metric=metric,
+        arms=[match.arm for match in matches],
+        others=[match.other for match in matches],
+        value=float(np.nansum(difference.first)) / max(num_seeds, 1),
+        other_value=float(np.nansum(difference.second)) / max(num_seeds, 1),
+        num_seeds=num_seeds,
+        over_seeds=difference.over_seeds(),
+        over_seeds_and_nodes=difference.over_seeds_and_nodes(),
+    )
+
+
+def _position_in_report(comparison: Comparison) -> float:
+    if comparison.arms[0].on_frontier and comparison.others[0].on_frontier:
+        return -1  # Frontiers are searched in order to be compared.
+    if comparison.factor in LEADING_FACTORS:
+        return LEADING_FACTORS.index(comparison.factor)
+    return inf

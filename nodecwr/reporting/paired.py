@@ -1,12 +1,13 @@
-"""Paired differences between two methods, with intervals over seeds and over test nodes.
+"""This module holds the statistics of a paired comparison: a difference, with intervals over seeds and test nodes.
 
-Arrays are (seeds, nodes), with a column for each node that any seed tests on.
+Arrays have the shape (seeds, nodes), with a column for each node that any seed tests on.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import hypot, nan, sqrt
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -17,7 +18,10 @@ from nodecwr.metrics import LEVEL, Interval, mean_interval
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What one method did. A seed that has no result tests no node; an untested node's score is -inf."""
+    """Outcomes record what one arm did on each test node, for each seed.
+
+    A seed that has no result tests no node. An untested node's score is -inf.
+    """
 
     tested: BoolArray
     correct: BoolArray
@@ -26,25 +30,38 @@ class Outcomes:
 
     @cached_property
     def _rank(self) -> IntArray:
-        order, rank = np.argsort(-self.score, axis=1), np.empty_like(self.score, dtype=np.int32)
-        np.put_along_axis(rank, order, np.arange(order.shape[-1]), axis=1)
+        """Return each node's rank within its seed, where 0 is the highest score."""
+        order = np.argsort(-self.score, axis=1)
+        rank = np.empty_like(self.score, dtype=np.int32)
+        np.put_along_axis(rank, order, np.arange(order.shape[1]), axis=1)
         return rank
 
-    def matched_to(self, other: "Outcomes") -> "Outcomes":
+    def matched_to(self, other: "Outcomes") -> Self:
         """Move each seed's threshold until it answers as many nodes as `other` does. Labels play no part."""
-        return replace(self, accepted=self.tested & (self._rank < _count(other.accepted)))
+        return replace(self, accepted=self.tested & (self._rank < _count_per_seed(other.accepted)))
 
     def accuracy_at_threshold_of(self, other: "Outcomes") -> float:
-        """How often the nodes are right that `matched_to(other)` only just answers or only just rejects."""
-        near = self.tested & (abs(self._rank - _count(other.accepted)) <= np.sqrt(_count(self.tested)))
-        return float(self.correct[near].sum() / max(near.sum(), 1))
+        """Return the accuracy on the nodes that `matched_to(other)` only just answers or only just rejects.
+
+        Those are the √n nodes on either side of the threshold, which is the scale on which it moves by chance.
+        """
+        distance = abs(self._rank - _count_per_seed(other.accepted))
+        near_threshold = self.tested & (distance <= np.sqrt(_count_per_seed(self.tested)))
+        return float(self.correct[near_threshold].sum() / max(near_threshold.sum(), 1))
+
+
+class SeedMeans(NamedTuple):
+    """Seed means hold one side's mean for each seed, and how far each node moves it. NaN is a mean of no nodes."""
+
+    means: FloatArray
+    influence: FloatArray
 
 
 @dataclass(frozen=True)
-class Difference:
-    """Two methods' figures for each seed, NaN where they cannot be paired.
+class PairedDifference:
+    """A paired difference holds two arms' values of a metric for each seed, or NaN where they cannot be paired.
 
-    `influence[s, i]` is how far node i pulls seed s's difference, to first order. Each row sums to zero.
+    `influence[s, i]` is how far node i moves seed s's difference, to first order. Each row sums to zero.
     """
 
     first: FloatArray
@@ -52,71 +69,87 @@ class Difference:
     influence: FloatArray
 
     @classmethod
-    def in_risk(cls, first: Outcomes, second: Outcomes, cost: float) -> "Difference":
-        prices = [(np.where(side.accepted, ~side.correct, cost), side.tested) for side in (first, second)]
-        return cls._between(*prices, paired=_same_nodes(first, second))
+    def in_risk(cls, first: Outcomes, second: Outcomes, cost: float) -> Self:
+        """Return the difference in 0-d-1 risk, where a wrong answer costs 1 and a rejection `cost`."""
+        first_risk = _seed_means(np.where(first.accepted, ~first.correct, cost), over=first.tested)
+        second_risk = _seed_means(np.where(second.accepted, ~second.correct, cost), over=second.tested)
+        return cls._between(first_risk, second_risk, _have_same_nodes(first, second))
 
     @classmethod
-    def in_accuracy(cls, first: Outcomes, second: Outcomes) -> "Difference":
-        """Accuracy on answered nodes, once `second` is matched to the coverage of `first`."""
-        paired = _same_nodes(first, second)
+    def in_accuracy(cls, first: Outcomes, second: Outcomes) -> Self:
+        """Return the difference in accuracy on answered nodes, once `second` answers as many as `first`."""
+        same_nodes = _have_same_nodes(first, second)
+        first_accuracy = _seed_means(first.correct, over=first.accepted)
         if np.array_equal(first.accepted, second.accepted):
-            return cls._between((first.correct, first.accepted), (second.correct, second.accepted), paired=paired)
-        matched = second.matched_to(first).accepted
-        fixed = cls._between((first.correct, first.accepted), (second.correct, matched), paired=paired)
+            return cls._between(first_accuracy, _seed_means(second.correct, over=second.accepted), same_nodes)
+
+        second_accepted = second.matched_to(first).accepted
+        difference = cls._between(first_accuracy, _seed_means(second.correct, over=second_accepted), same_nodes)
         # A node that only one side answers also moves the matched threshold, past a node of marginal accuracy.
-        moved = (first.accepted.astype(float) - matched) / np.maximum(_count(matched), 1)
-        shortfall = fixed.second[:, None] - second.accuracy_at_threshold_of(first)
-        return replace(fixed, influence=fixed.influence + moved * shortfall)
+        num_answers = np.maximum(_count_per_seed(second_accepted), 1)
+        threshold_shift = (first.accepted.astype(float) - second_accepted) / num_answers
+        marginal_shortfall = difference.second[:, None] - second.accuracy_at_threshold_of(first)
+        return replace(difference, influence=difference.influence + threshold_shift * marginal_shortfall)
 
     @classmethod
-    def _between(cls, *sides: tuple[np.ndarray, BoolArray], paired: BoolArray) -> "Difference":
-        """Each side is a value per node, and the nodes to average it over."""
-        means, influences = [], []
-        for values, counts in sides:
-            total = _count(counts)
-            weights = counts / np.maximum(total, 1)
-            mean = (weights * values).sum(axis=1, keepdims=True)
-            means.append(mean[:, 0])
-            influences.append(weights * (values - mean))
-            paired = paired & (total[:, 0] > 0)
-        first, second = np.where(paired, means, nan)
-        return cls(first, second, influences[0] - influences[1])
+    def _between(cls, first: SeedMeans, second: SeedMeans, same_nodes: BoolArray) -> Self:
+        paired = same_nodes & ~np.isnan(first.means) & ~np.isnan(second.means)
+        return cls(
+            first=np.where(paired, first.means, nan),
+            second=np.where(paired, second.means, nan),
+            influence=first.influence - second.influence,
+        )
 
     @classmethod
-    def average(cls, parts: Sequence["Difference"]) -> "Difference":
-        """The mean of several settings' differences, over the seeds that all of them have."""
-        return cls(*(np.mean([getattr(part, name) for part in parts], axis=0) for name in vars(parts[0])))
+    def average(cls, differences: Sequence[Self]) -> Self:
+        """Return the mean of several differences, over the seeds that all of them have."""
+        if len(differences) == 1:
+            return differences[0]
+        return cls(
+            first=np.mean([difference.first for difference in differences], axis=0),
+            second=np.mean([difference.second for difference in differences], axis=0),
+            influence=np.mean([difference.influence for difference in differences], axis=0),
+        )
 
     @property
     def paired(self) -> BoolArray:
+        """Return whether each seed has a value on both sides, from the same test nodes."""
         return ~np.isnan(self.first)
 
     def over_seeds(self) -> Interval:
-        """Student's paired interval: what other seeds might give on these test nodes."""
+        """Return Student's paired interval: what other seeds might give on these test nodes."""
         return mean_interval(self.first - self.second)
 
     def over_seeds_and_nodes(self) -> Interval:
-        """What other seeds might give on other test nodes.
+        """Return the interval of what other seeds might give on other test nodes.
 
-        Seeds that share test nodes share those nodes' luck, which more seeds never average away. Its
-        variance is the mean covariance between two seeds' influences (clustering in two ways), and its
-        margin adds to that over seeds in quadrature, so each keeps its own degrees of freedom.
+        Seeds that share test nodes share those nodes' luck, which more seeds never average away. Its variance is the
+        mean covariance between two seeds' influences (two-way clustering). Its margin is added in quadrature to the
+        margin over seeds, so that each keeps its own degrees of freedom.
         """
-        over_seeds, influence = self.over_seeds(), self.influence[self.paired]
-        seeds, nodes = influence.shape
-        if seeds < 2 or nodes < 2:
+        over_seeds = self.over_seeds()
+        influence = self.influence[self.paired]
+        num_seeds, num_nodes = influence.shape
+        if num_seeds < 2 or num_nodes < 2:
             return over_seeds
         cross_products = np.square(influence.sum(axis=0)).sum() - np.square(influence).sum()
-        shared = max(cross_products, 0.0) / (seeds * (seeds - 1))
+        shared_variance = max(cross_products, 0.0) / (num_seeds * (num_seeds - 1))
+        node_margin = stdtrit(num_nodes - 1, (1 + LEVEL) / 2) * sqrt(shared_variance)
         estimate = over_seeds.estimate
-        margin = hypot(over_seeds.high - estimate, stdtrit(nodes - 1, (1 + LEVEL) / 2) * sqrt(shared))
+        margin = hypot(over_seeds.high - estimate, node_margin)
         return Interval(estimate, estimate - margin, estimate + margin)
 
 
-def _count(flags: BoolArray) -> IntArray:
-    return flags.sum(axis=1, keepdims=True)
+def _seed_means(values: np.ndarray, over: BoolArray) -> SeedMeans:
+    num_nodes = _count_per_seed(over)
+    weights = over / np.maximum(num_nodes, 1)
+    means = (weights * values).sum(axis=1, keepdims=True)
+    return SeedMeans(np.where(num_nodes > 0, means, nan)[:, 0], weights * (values - means))
 
 
-def _same_nodes(first: Outcomes, second: Outcomes) -> BoolArray:
+def _count_per_seed(mask: BoolArray) -> IntArray:
+    return mask.sum(axis=1, keepdims=True)
+
+
+def _have_same_nodes(first: Outcomes, second: Outcomes) -> BoolArray:
     return np.all(first.tested == second.tested, axis=1)

@@ -1,23 +1,26 @@
-"""The papers' figures, for arms that were run exactly as the papers ran theirs.
+"""This module finds the papers' metrics for an arm, if it was run exactly as the papers ran theirs.
 
-`published.csv` holds NodeCwR's Tables 1 and 3 to 6 and the loss study's Table I, as fractions.
-`published_settings.csv` is the loss study's Table III.
+`published.csv` holds the NodeCwR paper's Tables 1 and 3 to 6 and the loss study's Table I, as fractions.
+`published_settings.csv` holds the loss study's Table III, which gives its hyperparameters.
 """
 
 import csv
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from math import nan
 from typing import Any
 
-from nodecwr.flat_keys import TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.reporting.grouping import Arm
+from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, TRAINED_COST, TRAINED_COVERAGE
+from nodecwr.reporting.arms import Arm
 
-PAPERS = {"nodecwr": "NodeCwR", "loss-functions": "Loss study"}
-CELL_KEYS = ["data", "backbone", "loss", "objective", TRAINED_COST, TRAINED_COVERAGE, "smoothing", "noise"]
+PAPER_NAMES = {"nodecwr": "NodeCwR", "loss-functions": "Loss study"}
+# The papers' tables vary these keys. The constants below give their value of every other key.
+TABLE_KEYS = ["data", "backbone", "loss", "objective", TRAINED_COST, TRAINED_COVERAGE, "smoothing", "noise"]
 
-BOTH_PAPERS = {
+COMMON_SETTINGS = {
     "rule": "native",
     "split": "given",
     "labels_per_class": None,
@@ -32,73 +35,81 @@ BOTH_PAPERS = {
     "rescale": False,
 }
 TWO_LAYERS = {"backbone.layers": 2, "backbone.residual": False, "backbone.norm": "none", "backbone.labels": 0}
-BY_BACKBONE: dict[str, dict[str, Any]] = {
+SETTINGS_BY_BACKBONE: dict[str, dict[str, Any]] = {
     "gat": {**TWO_LAYERS, "backbone.dropout": 0.6, "backbone.slope": 0.2, "max_epochs": 10_000},
     "gcn": {**TWO_LAYERS, "backbone.dropout": 0.5, "max_epochs": 500},
     "sgc": {"max_epochs": 500},
 }
-NODECWR = {"lr": 5e-3, "weight_decay": 5e-4, "backbone.heads": 8, "backbone.hidden": 8}
-BY_OBJECTIVE: dict[str, dict[str, Any]] = {
-    "cost": {**NODECWR, "monitor": "objective"},
-    "coverage": {**NODECWR, "monitor": "loss", "objective.penalty": 32, "objective.mix": 0.5},
+NODECWR_SETTINGS = {"lr": 5e-3, "weight_decay": 5e-4, "backbone.heads": 8, "backbone.hidden": 8}
+SETTINGS_BY_OBJECTIVE: dict[str, dict[str, Any]] = {
+    "cost": {**NODECWR_SETTINGS, "monitor": "objective"},
+    "coverage": {**NODECWR_SETTINGS, "monitor": "loss", "objective.penalty": 32, "objective.mix": 0.5},
     "plain": {"monitor": "error"},
 }
 DBLP_SPLIT = {"split": "random", "train_size": 800, "val_size": 400}
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedMetric:
+    """A published metric is one entry of a paper's table, which `source` names."""
+
     source: str
     mean: float
     deviation: float
 
 
-def published(arm: Arm) -> dict[str, Published]:
-    """The paper's figures by metric, or nothing if any setting of `arm` is not the paper's."""
-    keys = {**TWO_LAYERS, "inductive": False, **arm.keys, **arm.tuned}  # a manifest of format 1 has no such keys
-    figures = _figures().get(tuple(map(keys.get, CELL_KEYS)))
-    if not figures:
+def published_metrics(arm: Arm) -> dict[str, PublishedMetric]:
+    """Return a paper's metrics for the arm, by name, or none if any of the arm's settings is not the paper's."""
+    keys = arm.keys | arm.tuned
+    metrics = _metrics_by_cell().get(tuple(map(keys.get, TABLE_KEYS)))
+    if not metrics:
         return {}
-    setting = paper_setting(keys)
-    if keys["objective"] != "plain":  # for these, stopping as the paper does is the default
-        keys.setdefault("monitor", setting["monitor"])
-    return figures if all(keys.get(key) == value for key, value in setting.items()) else {}
+    is_as_published = all(keys.get(key) == value for key, value in paper_settings(keys).items())
+    return metrics if is_as_published else {}
 
 
-def paper_setting(keys: dict[str, Any]) -> dict[str, Any]:
-    """What the paper fixed for a cell that it has figures for, beyond `CELL_KEYS`."""
-    data, backbone, loss, objective, cost, coverage, _, noise = map(keys.get, CELL_KEYS)
-    return {
-        **BOTH_PAPERS,
-        **BY_BACKBONE[str(backbone)],
-        **BY_OBJECTIVE[str(objective)],
-        **(_table_three()[data, backbone, loss] if objective == "plain" else {}),
-        **({f"rule.{objective}": cost or coverage} if objective != "plain" else {}),
-        **(DBLP_SPLIT if data == "dblp" else {}),
-        **({"noise_kind": "symmetric"} if noise else {}),
-        **({"loss.margin": 1} if loss == "hinge" else {}),
-    }
-
-
-@cache
-def _figures() -> dict[tuple, dict[str, Published]]:
-    figures: dict[tuple, dict[str, Published]] = defaultdict(dict)
-    for row in _read("published.csv"):
-        numbers = (float(row[key]) if row[key] else None for key in ("cost", "coverage", "smoothing", "noise"))
-        cell = (*(row[key] for key in CELL_KEYS[:4]), *numbers)
-        source = f"{PAPERS[row['paper']]}, Table {row['table']}"
-        figures[cell][row["metric"]] = Published(source, float(row["mean"]), float(row["std"] or "nan"))
-    return figures
-
-
-@cache
-def _table_three() -> dict[tuple, dict[str, float]]:
-    settings = {}
-    for row in _read("published_settings.csv"):
-        cell = tuple(row.pop(key) for key in CELL_KEYS[:3])
-        settings[cell] = {key: float(value) for key, value in row.items() if value}
+def paper_settings(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a paper fixed, beyond `TABLE_KEYS`, for a cell that it gives metrics for."""
+    objective = keys["objective"]
+    settings = COMMON_SETTINGS | SETTINGS_BY_BACKBONE[keys["backbone"]] | SETTINGS_BY_OBJECTIVE[objective]
+    if objective == "cost":
+        settings[RULE_COST] = keys[TRAINED_COST]
+    elif objective == "coverage":
+        settings[RULE_COVERAGE] = keys[TRAINED_COVERAGE]
+    else:
+        settings |= _loss_study_hyperparameters()[keys["data"], keys["backbone"], keys["loss"]]
+    if keys["data"] == "dblp":
+        settings |= DBLP_SPLIT
+    if keys["noise"]:
+        settings["noise_kind"] = "symmetric"
+    if keys["loss"] == "hinge":
+        settings["loss.margin"] = 1
     return settings
 
 
-def _read(name: str) -> list[dict[str, str]]:
-    return list(csv.DictReader(files(__package__).joinpath(name).read_text(encoding="utf-8").splitlines()))
+@cache
+def _metrics_by_cell() -> dict[tuple, dict[str, PublishedMetric]]:
+    """Return the published metrics by the values of `TABLE_KEYS`."""
+    metrics: dict[tuple, dict[str, PublishedMetric]] = defaultdict(dict)
+    for row in _read_rows("published.csv"):
+        names = [row[column] for column in ("data", "backbone", "loss", "objective")]
+        numbers = [float(row[column]) if row[column] else None for column in ("cost", "coverage", "smoothing", "noise")]
+        source = f"{PAPER_NAMES[row['paper']]}, Table {row['table']}"
+        deviation = float(row["std"]) if row["std"] else nan
+        metrics[*names, *numbers][row["metric"]] = PublishedMetric(source, float(row["mean"]), deviation)
+    return metrics
+
+
+@cache
+def _loss_study_hyperparameters() -> dict[tuple[str, str, str], dict[str, float]]:
+    """Return the loss study's hyperparameters by data, backbone and loss."""
+    hyperparameters = {}
+    for row in _read_rows("published_settings.csv"):
+        cell = (row.pop("data"), row.pop("backbone"), row.pop("loss"))
+        hyperparameters[cell] = {key: float(value) for key, value in row.items() if value}
+    return hyperparameters
+
+
+def _read_rows(file_name: str) -> list[dict[str, str]]:
+    text = files(__package__).joinpath(file_name).read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))

@@ -1,25 +1,23 @@
-"""What the sweeps' Optuna searches did: progress, what mattered, and tuned beside untuned."""
+"""This module shows what the sweeps' searches did: tuned beside untuned, progress, importance and every trial."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from math import nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nodecwr.experiment.results import Sweep
 from nodecwr.flat_keys import SYMBOLS
 from nodecwr.metrics import METRICS
-from nodecwr.reporting.charts import ANSWER_ALL_STYLE, GUIDE_STYLE, Axis, Chart, Line, Style
-from nodecwr.reporting.grouping import Arm, GroupedResults, grouped
-from nodecwr.reporting.sweep_tables import FOLDED_ABOVE, exact_figures, headline_figures, identity
-from nodecwr.reporting.tables import Row, Table
-from nodecwr.reporting.wording import describe_keys, format_metric, key_name, value_name
+from nodecwr.reporting.arms import Arm, group_by
+from nodecwr.reporting.charts import ANSWER_ALL_STYLE, BLUE, GUIDE_STYLE, ORANGE, Axis, Chart, Line, Style
+from nodecwr.reporting.grouping import GroupedResults
+from nodecwr.reporting.page import Block
+from nodecwr.reporting.sweep_tables import exact_metrics, key_columns, shown_metrics
+from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table
+from nodecwr.reporting.wording import ANSWER_ALL, REJECT_ALL, describe_keys, format_metric, key_name, value_name
 
-TRIAL_STYLES = {
-    "complete": Style.nth(0).unjoined(),
-    "pruned": Style("#888888", "x", "none"),
-}
 GOAL_NAMES = {
     "aurc": "AURC",
     "augrc": "AUGRC",
@@ -28,137 +26,177 @@ GOAL_NAMES = {
     "macro_f1": "macro F1",
     "brier": "Brier score",
 }
-BEST = Style(Style.nth(1).colour)
 
 
-def search_blocks(results: GroupedResults) -> list[Chart | Table]:
-    searches = [arms[0] for arms in _searched_cells(results)]
-    for_one_figure = [arm for arm in searches if len(_goals(arm.sweep)) == 1]
-    return [_winners(results), _progress(results, for_one_figure), _importance(searches), _trials(results)]
+@dataclass(frozen=True)
+class SearchResult:
+    """A search result holds what the search of one grid cell left.
+
+    `arms` are its untuned arms and its tuned ones or its frontier's. `goals` are the metrics that it optimised.
+    `trials` and `importance` are its rows of the sweep's tables of those names.
+    """
+
+    name: str
+    arms: list[Arm]
+    goals: list[str]
+    minimizes: bool
+    trials: pd.DataFrame
+    importance: pd.DataFrame
+
+    def trials_in(self, state: str) -> pd.DataFrame:
+        """Return the trials that are "complete", "pruned" or "failed"."""
+        return self.trials[self.trials["state"] == state]
+
+    def winning_trials(self) -> set[int]:
+        """Return the number of the best complete trial or, with several goals, those of the frontier."""
+        if len(self.goals) > 1:
+            return {arm.summary["number"] for arm in self.arms if arm.on_frontier}
+        complete = self.trials_in("complete")
+        if complete.empty:
+            return set()
+        best_row = complete["value"].idxmin() if self.minimizes else complete["value"].idxmax()
+        return {complete["number"][best_row]}
 
 
-def trials_made(sweeps: Sequence[Sweep]) -> tuple[int, int]:
-    """How many trials, and how many fits they took."""
-    fits = [_fits(sweep, trial) for sweep in sweeps for trial in sweep.trials.to_dict("records")]
-    return len(fits), sum(fits)
+def search_blocks(results: GroupedResults) -> list[Block]:
+    """Return the blocks of the section on searches."""
+    searched_arms = [arm for arm in results.arms if "variant" in arm.keys]
+    arms_by_search = group_by(searched_arms, lambda arm: (arm.keys["sweep"], arm.summary["grid_cell"]))
+    searches = [_read_search(results, arms) for arms in arms_by_search]
+    return [
+        _tuned_table(results, searches),
+        _progress_chart(results, [search for search in searches if len(search.goals) == 1]),
+        _importance_chart(searches),
+        _trials_table(searches),
+    ]
 
 
-def _fits(sweep: Sweep, trial: Mapping[str, Any]) -> int:
-    if "fits" in trial:
-        return trial["fits"]
-    return 1 if trial["state"] == "pruned" else sweep.plan.space["tune"]["seeds"]  # as format 1 pruned
-
-
-def _goals(sweep: Sweep) -> list[str]:
-    return [sweep.plan.minimize] if sweep.plan.minimize else sweep.plan.maximize
+def _read_search(results: GroupedResults, arms: list[Arm]) -> SearchResult:
+    arm = arms[0]
+    sweep = arm.sweep
+    grid_cell = arm.summary["grid_cell"]
+    # A search is named by the keys that it did not move. A rule's d or c moves with the objective's.
+    moved_keys = {key for key in arm.keys if key in sweep.trials}
+    moved_keys |= {key.replace("objective.", "rule.") for key in moved_keys}
+    naming_keys = [key for key in results.keys if key not in {"rule", "variant", *moved_keys}]
+    return SearchResult(
+        name=describe_keys(arm.keys, naming_keys),
+        arms=arms,
+        goals=[sweep.plan.minimize] if sweep.plan.minimize else sweep.plan.maximize,
+        minimizes=bool(sweep.plan.minimize),
+        trials=sweep.trials[sweep.trials["cell"] == grid_cell],
+        importance=sweep.importance[sweep.importance["cell"] == grid_cell],
+    )
 
 
 def _goal_name(goal: str) -> str:
-    name = goal.removeprefix("val_")
-    return f"Validation {GOAL_NAMES.get(name, name.replace('_', ' '))}"
+    metric = goal.removeprefix("val_")
+    return f"Validation {GOAL_NAMES.get(metric, metric.replace('_', ' '))}"
 
 
-def _search_name(results: GroupedResults, arm: Arm) -> str:
-    """By the keys that it did not move."""
-    moved = {key for key in arm.keys if key in arm.sweep.trials}
-    moved |= {key.replace("objective.", "rule.") for key in moved}
-    return describe_keys(arm.keys, [key for key in results.keys if key not in {"rule", "variant", *moved}])
-
-
-def _trials(results: GroupedResults) -> Table:
-    rows, searches = [], _searched_cells(results)
-    for arms in searches:
-        sweep, name, goals = arms[0].sweep, _search_name(results, arms[0]), _goals(arms[0].sweep)
-        tried = _own_rows(sweep.trials, arms[0])
-        searched = [key for key in sweep.key_columns if key in tried and tried[key].notna().any()]
-        chosen = {arm.summary["number"] for arm in arms if arm.on_frontier}
-        if len(goals) == 1 and len(values := tried["value"][tried["state"] == "complete"]):
-            chosen = {tried["number"][values.idxmin() if sweep.plan.minimize else values.idxmax()]}
-        for trial in tried.to_dict("records"):
-            won = trial["number"] in chosen
-            shown = {"Search": name if searches[1:] else "", "Trial": str(trial["number"])}
-            shown["Outcome"] = ("on the frontier" if goals[1:] else "chosen") if won else trial["state"]
-            shown |= {_goal_name(goal): format_metric("aurc", trial.get(goal, trial["value"])) for goal in goals}
-            shown |= {"Fits": str(_fits(sweep, trial)), "Epochs": str(trial.get("epochs", ""))}
-            shown |= {SYMBOLS.get(key, key_name(key)): value_name(key, trial[key]) for key in searched}
-            rows.append(Row(shown, {"search": name, **trial, "chosen": won}, "good" if won else ""))
-    note = "Means over each trial's seeds. A pruned trial shows its first seed, at the epoch at which it was stopped."
-    return Table("trials", "Every trial", note, rows, len(rows) > FOLDED_ABOVE, leading=("Search", "Trial", "Outcome"))
-
-
-def _own_rows(table: pd.DataFrame, arm: Arm) -> pd.DataFrame:
-    return table[table["cell"] == arm.summary["grid_cell"]]
-
-
-def _searched_cells(results: GroupedResults) -> list[list[Arm]]:
-    arms = (arm for arm in results.arms if "variant" in arm.keys)
-    return grouped(arms, lambda arm: (arm.keys["sweep"], arm.summary["grid_cell"]))
-
-
-def _winners(results: GroupedResults) -> Table:
-    rows, searched = [], list(dict.fromkeys(key for arm in results.arms for key in arm.tuned))
-    for arms in _searched_cells(results):
-        for arm in (arm for arm in arms if arm.keys["rule"] == arms[0].keys["rule"]):
-            shown, exact = identity(results, [arm])
-            values = {key: (arm.keys | arm.tuned).get(key) for key in searched}
-            shown |= {key_name(key): value_name(key, value) for key, value in values.items()}
-            shown |= {"Seeds": str(len(arm.finished))} | headline_figures(results, arm)
-            exact |= values | exact_figures(results, arm, METRICS)
+def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> Table:
+    tuned_keys = list(dict.fromkeys(key for arm in results.arms for key in arm.tuned))
+    rows = []
+    for search in searches:
+        searched_rule = search.arms[0].keys["rule"]
+        for arm in search.arms:
+            if arm.keys["rule"] != searched_rule:
+                continue
+            shown, exact = key_columns(results, [arm])
+            values = arm.keys | arm.tuned
+            for key in tuned_keys:
+                shown[key_name(key)] = value_name(key, values.get(key))
+                exact[key] = values.get(key)
+            shown |= shown_metrics(results, arm)
+            exact |= exact_metrics(results, arm, METRICS)
             rows.append(Row(shown, exact))
     note = "Test figures, under the rule that the search used. Validation nodes alone chose the tuned values."
-    notes = dict.fromkeys(own for sweep in results.sweeps for own in sweep.notes)
-    return Table("tuned", "Tuned beside untuned", " ".join([note, *notes]), rows)
+    return Table("tuned", "Tuned beside untuned", note, rows)
 
 
-def _progress(results: GroupedResults, searches: list[Arm]) -> Chart:
+def _trials_table(searches: Sequence[SearchResult]) -> Table:
+    rows = []
+    for search in searches:
+        trials = search.trials
+        sweep_keys = search.arms[0].sweep.key_columns
+        searched_keys = [key for key in sweep_keys if key in trials and trials[key].notna().any()]
+        winners = search.winning_trials()
+        for trial in trials.to_dict("records"):
+            won = trial["number"] in winners
+            shown = {"Search": search.name} if len(searches) > 1 else {}
+            shown |= _shown_trial(search, trial, won)
+            for key in searched_keys:
+                shown[SYMBOLS.get(key, key_name(key))] = value_name(key, trial[key])
+            exact = {"search": search.name, **trial, "chosen": won}
+            rows.append(Row(shown, exact, tone="good" if won else ""))
+    note = "Means over each trial's seeds. A pruned trial shows its first seed, at the epoch at which it was stopped."
+    folded = len(rows) > MAX_UNFOLDED_ROWS
+    return Table("trials", "Every trial", note, rows, folded=folded, leading=("Search", "Trial", "Outcome"))
+
+
+def _shown_trial(search: SearchResult, trial: Mapping[str, Any], won: bool) -> dict[str, str]:
+    shown = {"Trial": str(trial["number"]), "Outcome": trial["state"]}
+    if won:
+        shown["Outcome"] = "chosen" if len(search.goals) == 1 else "on the frontier"
+    for goal in search.goals:
+        # Every goal is shown as AURC is: as a fraction with four decimals.
+        shown[_goal_name(goal)] = format_metric("aurc", trial.get(goal, trial["value"]))
+    shown["Fits"] = str(trial["fits"])
+    shown["Epochs"] = str(trial.get("epochs", ""))
+    return shown
+
+
+def _progress_chart(results: GroupedResults, searches: Sequence[SearchResult]) -> Chart:
+    """Return the chart of each trial's value and the best so far, for searches that have one goal."""
     panels = {}
-    for arm in searches:
-        tried = _own_rows(arm.sweep.trials, arm)
-        by_state = {state: tried[tried["state"] == state] for state in TRIAL_STYLES}
-        lines = [
-            Line(
-                f"{state.capitalize()} trial",
-                trials["number"],
-                trials["value"],
-                TRIAL_STYLES[state],
-                guide=state == "pruned",
-            )
-            for state, trials in by_state.items()
-            if len(trials)
-        ]
-        if len(complete := by_state["complete"]):
-            steps = np.append(np.repeat(complete["number"], 2)[1:], tried["number"].max())
-            best = complete["value"].cummin() if arm.sweep.plan.minimize else complete["value"].cummax()
-            lines.append(Line("Best so far", steps, np.repeat(best, 2), BEST))
-        if arm.sweep.plan.minimize == "val_risk":
-            ends = [0, len(tried) - 1]
-            lines.append(Line("Answer all", ends, [results.answer_all(arm, "val")] * 2, ANSWER_ALL_STYLE))
-            lines.append(Line("Reject all", ends, [arm.cost or nan] * 2, GUIDE_STYLE, guide=True))
-        failed = (tried["state"] == "failed").sum()
-        panels[_search_name(results, arm) + (f" ({failed} failed)" if failed else "")] = lines
-    better = " or ".join(dict.fromkeys("lower" if arm.sweep.plan.minimize else "higher" for arm in searches))
+    for search in searches:
+        num_failed = len(search.trials_in("failed"))
+        title = f"{search.name} ({num_failed} failed)" if num_failed else search.name
+        panels[title] = _progress_lines(results, search)
+    directions = dict.fromkeys("lower" if search.minimizes else "higher" for search in searches)
     note = (
-        f"{better.capitalize()} is better. A pruned trial shows its first seed when it was stopped, "
+        f"{' or '.join(directions).capitalize()} is better. A pruned trial shows its first seed when it was stopped, "
         "unless that is off the chart."
     )
-    y = Axis(" or ".join(dict.fromkeys(_goal_name(_goals(arm.sweep)[0]) for arm in searches)))
-    return Chart("search_progress", "Search progress", note, Axis("Trial", integer=True), y, panels)
+    goal_names = dict.fromkeys(_goal_name(search.goals[0]) for search in searches)
+    x_axis = Axis("Trial", integer=True)
+    return Chart("search_progress", "Search progress", note, x_axis, Axis(" or ".join(goal_names)), panels)
 
 
-def _importance(searches: list[Arm]) -> Chart:
-    tables = [own for arm in searches if len(own := _own_rows(arm.sweep.importance, arm))]
-    shares = pd.DataFrame([dict(zip(map(key_name, own["param"]), own["importance"], strict=True)) for own in tables])
-    means = shares.mean().sort_values()
-    points = shares[means.index].set_axis(range(len(means)), axis="columns").melt().dropna()
+def _progress_lines(results: GroupedResults, search: SearchResult) -> list[Line]:
+    complete = search.trials_in("complete")
+    pruned = search.trials_in("pruned")
+    lines = []
+    if not complete.empty:
+        lines.append(Line("Complete trial", complete["number"], complete["value"], Style.nth(0).unjoined()))
+    if not pruned.empty:
+        lines.append(Line("Pruned trial", pruned["number"], pruned["value"], Style.scatter("#888888", "x"), guide=True))
+    if not complete.empty:
+        best_so_far = complete["value"].cummin() if search.minimizes else complete["value"].cummax()
+        # Each value is held from its own trial to the next, which draws a staircase.
+        corners = np.append(np.repeat(complete["number"], 2)[1:], search.trials["number"].max())
+        lines.append(Line("Best so far", corners, np.repeat(best_so_far, 2), Style(ORANGE)))
+    if search.goals == ["val_risk"]:
+        arm = search.arms[0]
+        ends = [0, len(search.trials) - 1]
+        lines.append(Line(ANSWER_ALL, ends, [results.answer_all_risk(arm, "val")] * 2, ANSWER_ALL_STYLE))
+        lines.append(Line(REJECT_ALL, ends, [arm.cost or nan] * 2, GUIDE_STYLE, guide=True))
+    return lines
+
+
+def _importance_chart(searches: Sequence[SearchResult]) -> Chart:
+    """Return the chart of each parameter's importance in each search, with the most important on top."""
+    tables = [search.importance for search in searches if not search.importance.empty]
+    # It has a row for each search and a column for each parameter.
+    importance = pd.DataFrame([table.set_index("param")["importance"] for table in tables]).rename(columns=key_name)
+    means = importance.mean().sort_values()
+    heights = range(len(means))
+    points = importance[means.index].set_axis(heights, axis="columns").melt(var_name="height").dropna()
     lines = [
-        Line(
-            "One search",
-            points["value"],
-            points["variable"],
-            Style(Style.nth(0).colour, "o", "none", hollow=True),
-        ),
-        Line("Mean", means, range(len(means)), Style(Style.nth(1).colour, "D", "none", size=7)),
+        Line("One search", points["value"], points["height"], Style.scatter(BLUE, "o", hollow=True)),
+        Line("Mean", means, heights, Style.scatter(ORANGE, "D", size=7)),
     ]
     note = "Optuna's estimate of each parameter's share in what sets the best trials apart; rough with few trials."
-    axes = Axis("Importance (%)", percent=True), Axis(names=list(means.index))
-    return Chart("search_importance", "Parameter importance", note, *axes, {"": lines} if len(means) else {})
+    x_axis = Axis("Importance (%)", percent=True)
+    y_axis = Axis(names=list(means.index))
+    return Chart("search_importance", "Parameter importance", note, x_axis, y_axis, {"": lines} if tables else {})

@@ -1,18 +1,18 @@
-"""The charts of a sweep's report. Each has no panels when the results hold nothing for it."""
+"""These are the main charts of a sweep's report. A chart has no panels if the results hold nothing for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import isnan
 
 import numpy as np
 
 from nodecwr.flat_keys import RULE_COST
 from nodecwr.metrics import risk_coverage_curve
+from nodecwr.reporting.arms import Arm, distinct_values, judged_by_risk, split_by, varies
 from nodecwr.reporting.charts import (
     ANSWER_ALL_STYLE,
-    COLOURS,
     COVERAGE_AXIS,
-    DASHES,
     ERROR_AXIS,
     GUIDE_STYLE,
     Axis,
@@ -20,240 +20,217 @@ from nodecwr.reporting.charts import (
     Line,
     Style,
 )
-from nodecwr.reporting.grouping import MOST_LEVELS, Arm, GroupedResults, grouped, priced, split_by
-from nodecwr.reporting.prices import Choice
-from nodecwr.reporting.published import published
-from nodecwr.reporting.wording import ANSWER_ALL_MEANS, METRIC_NAMES, axis_name, describe_keys, key_name
+from nodecwr.reporting.grouping import MAX_LEVELS, GroupedResults
+from nodecwr.reporting.panels import make_panels
+from nodecwr.reporting.published import published_metrics
+from nodecwr.reporting.wording import ANSWER_ALL, ANSWER_ALL_MEANS, METRIC_NAMES, REJECT_ALL, axis_name, key_name
 
-ACCURACY = Axis("Accuracy on answered nodes (%)", percent=True)
-RISK = Axis("0-d-1 risk")
-COST = Axis(axis_name(RULE_COST))
-UNSEEN = Style("none")
-MOST_LINES = 6
-COVERAGES = np.linspace(0.02, 1, 99)
-BARS = "Bars span one standard deviation over seeds."
+ACCURACY_AXIS = Axis("Accuracy (%)", percent=True)
+ANSWERED_ACCURACY_AXIS = Axis("Accuracy on answered nodes (%)", percent=True)
+RISK_AXIS = Axis("0-d-1 risk")
+COST_AXIS = Axis(axis_name(RULE_COST))
+INVISIBLE_STYLE = Style("none")
+BARS_NOTE = "Bars span one standard deviation over seeds."
 
-Draw = Callable[[str, list[Arm], Style], Line]
-Trivial = Callable[[list[Arm]], list[Line]]
+# These were set by eye.
+MAX_LINES = 6  # With more methods than this, accuracy against coverage is split into two charts.
+LOG_SCALE_RATIO = 30  # An axis whose largest value is over this many times its smallest is logarithmic.
+# Seeds' risk-coverage curves are averaged at each whole percent. At 1% they would rest on too few nodes.
+CURVE_COVERAGES = np.linspace(0.02, 1, 99)
 
 
 def accuracy_against_coverage(results: GroupedResults) -> list[Chart]:
-    """One chart, or where that would be crowded, one for native rules and one for thresholds on confidence."""
-    arms = _along(results, results.arms if results.rejects else [], results.aim_keys)
-    parts = {("", ""): arms}
-    native = [arm for arm in arms if arm.keys["rule"] == "native"]
-    thresholds = [arm for arm in arms if arm.keys["rule"] != "native"]
-    if len(split_by(arms, results.method_keys)) > MOST_LINES and native and thresholds:
-        plain = [arm for arm in thresholds if arm.keys["objective"] == "plain"]
-        parts = {("", ": native rules"): [*native, *plain], ("_thresholds", ": thresholds on confidence"): thresholds}
-    note = f"Each point is one d or c. Higher and further right is better. {BARS}"
+    """Return one chart or, where that would be crowded, one for native rules and one for thresholds on confidence."""
+    if not results.any_rejects or _is_better_drawn_elsewhere(results, results.arms, results.aim_keys):
+        return []
+
+    def chart(name: str, title: str, arms: Sequence[Arm]) -> Chart:
+        note = f"Each point is one d or c. Higher and further right is better. {BARS_NOTE}"
+        panels = _accuracy_coverage_panels(results, arms, results.problem_keys, results.method_keys)
+        return Chart(name, title, note, COVERAGE_AXIS, ANSWERED_ACCURACY_AXIS, panels)
+
+    native = [arm for arm in results.arms if arm.keys["rule"] == "native"]
+    thresholded = [arm for arm in results.arms if arm.keys["rule"] != "native"]
+    is_crowded = len(distinct_values(results.arms, results.method_keys)) > MAX_LINES
+    if not (is_crowded and native and thresholded):
+        return [chart("accuracy_coverage", "Accuracy against coverage", results.arms)]
+    baselines = [arm for arm in thresholded if arm.keys["objective"] == "plain"]
     charts = [
-        Chart(
-            f"accuracy_coverage{suffix}",
-            f"Accuracy against coverage{subject}",
-            note,
-            COVERAGE_AXIS,
-            ACCURACY,
-            _panels(results, part, results.problem_keys, results.method_keys, _accuracy_coverage_line(results)),
-        )
-        for (suffix, subject), part in parts.items()
+        chart("accuracy_coverage", "Accuracy against coverage: native rules", native + baselines),
+        chart("accuracy_coverage_thresholds", "Accuracy against coverage: thresholds on confidence", thresholded),
     ]
-    return [replace(chart, shares_limits_with=charts) for chart in charts]
+    return [replace(each, shares_limits_with=charts) for each in charts]
 
 
 def frontiers(results: GroupedResults) -> Chart:
-    arms = results.of_frontier_searches()
-    panels = _panels(results, arms, results.problem_keys, results.method_keys, _accuracy_coverage_line(results))
+    """Return the chart of the frontiers that searches found on validation nodes, as they do on test nodes."""
+    arms = results.frontier_search_arms()
+    panels = _accuracy_coverage_panels(results, arms, results.problem_keys, results.method_keys)
     note = (
         "Each point of a frontier is a trial that no other beat in both accuracy and coverage on validation nodes. "
-        f"On test nodes, as here, it may fall behind. Higher and further right is better. {BARS}"
+        f"On test nodes, as here, it may fall behind. Higher and further right is better. {BARS_NOTE}"
     )
-    return Chart("frontier", "The tuned frontiers, on test nodes", note, COVERAGE_AXIS, ACCURACY, panels)
+    return Chart("frontier", "The tuned frontiers, on test nodes", note, COVERAGE_AXIS, ANSWERED_ACCURACY_AXIS, panels)
 
 
 def risk_against_cost(results: GroupedResults) -> Chart:
-    arms = _along(results, priced(results.arms), [RULE_COST])
-    line = _metric_line(RULE_COST, "risk")
-    panels = _panels(results, arms, results.problem_keys, results.method_keys, line, _trivial(results, RULE_COST))
+    """Return the chart of each method's risk at the d that it aims at, with both trivial policies."""
+    arms = judged_by_risk(results.arms)
+    if _is_better_drawn_elsewhere(results, arms, [RULE_COST]):
+        arms = []
+    make_line = partial(_line_along_key, RULE_COST, "risk")
+    make_baselines = partial(_trivial_lines, results, RULE_COST)
+    panels = make_panels(results, arms, results.problem_keys, results.method_keys, make_line, make_baselines)
     note = (
         "Each method at the d that it was trained or set for. A wrong answer costs 1 and a rejection d, so lower is "
-        f"better. A method is worth having only below both trivial policies. {ANSWER_ALL_MEANS} {BARS}"
+        f"better. A method is worth having only below both trivial policies. {ANSWER_ALL_MEANS} {BARS_NOTE}"
     )
-    return Chart("risk_cost", "Risk against the cost of rejection", note, COST, RISK, panels)
-
-
-def price_against_cost(results: GroupedResults, choices: Sequence[Choice]) -> Chart:
-    def line(label: str, arms: list[Arm], style: Style) -> Line:
-        own = prices[results.problem(arms[0]), results.method(arms[0])]
-        costs, risk, deviation = np.array([(price.cost, price.risk, price.deviation) for price in own]).T
-        return Line(label, costs, risk, style, ((risk - deviation).clip(0, 1), risk + deviation))
-
-    def trivial(arms: list[Arm]) -> list[Line]:
-        costs = [choice.cost for choice in choices if choice.problem == results.problem(arms[0])]
-        return _trivial_along_cost(costs, results.answer_all(arms[0]))
-
-    every = [(choice.problem, price) for choice in choices for price in choice.prices]
-    prices = {
-        (same[0][0], same[0][1].method): [price for _, price in same]
-        for same in grouped(every, lambda pair: (pair[0], pair[1].method))
-    }
-    arms = list(dict.fromkeys(price.arm for _, price in every if price.arm))
-    panels = _panels(results, arms, results.problem_keys, results.method_keys, line, trivial)
-    note = f"Each method at the setting that validation chooses for each d. Lower is better. {ANSWER_ALL_MEANS} {BARS}"
-    return Chart("price_cost", "The price of each method", note, COST, RISK, panels)
+    return Chart("risk_cost", "Risk against the cost of rejection", note, COST_AXIS, RISK_AXIS, panels)
 
 
 def noise_and_rejection(results: GroupedResults) -> Chart:
-    arms = _along(results, [arm for arm in results.arms if arm.rejects and "noise" in results.keys], results.aim_keys)
-    arms = [arm for arm in arms if arm.keys["rule"] == "native"] or arms
-    smoothing = [key for key in results.method_keys if key == "smoothing"]
-    facets = [key for key in (*results.problem_keys, *results.method_keys) if key not in ("noise", *smoothing)]
-    panels = _panels(results, arms, facets, ["noise", *smoothing], _accuracy_coverage_line(results))
-    title = "The effect of label noise" + (", with and without smoothing" if smoothing else "")
-    return Chart("noise_coverage", title, f"Each point is one d or c. {BARS}", COVERAGE_AXIS, ACCURACY, panels)
+    """Return the chart of accuracy against coverage with a line for each level of label noise."""
+    arms = [arm for arm in results.arms if arm.rejects]
+    if "noise" not in results.keys or _is_better_drawn_elsewhere(results, arms, results.aim_keys):
+        arms = []
+    native = [arm for arm in arms if arm.keys["rule"] == "native"]
+    title = "The effect of label noise"
+    line_keys = ["noise"]
+    if "smoothing" in results.method_keys:
+        title += ", with and without smoothing"
+        line_keys.append("smoothing")
+    panel_keys = [key for key in (*results.problem_keys, *results.method_keys) if key not in line_keys]
+    panels = _accuracy_coverage_panels(results, native or arms, panel_keys, line_keys)
+    note = f"Each point is one d or c. {BARS_NOTE}"
+    return Chart("noise_coverage", title, note, COVERAGE_AXIS, ANSWERED_ACCURACY_AXIS, panels)
 
 
 def metric_against(results: GroupedResults, key: str) -> Chart:
-    """Risk where every arm has a d and accuracy otherwise, along noise, labels per class or a swept key."""
+    """Return the chart along noise, labels per class or a swept key: of risk if every arm has a d, else of accuracy."""
     arms = [arm for arm in results.arms if key in arm.keys]
-    problem, aims = ([other for other in keys if other != key] for keys in (results.problem_keys, results.aim_keys))
-    if key in results.problem_keys and len(split_by(arms, aims)) > MOST_LEVELS:  # the curves along d or c show these
-        arms, aims = [arm for arm in arms if not arm.rejects], []
-    arms = [arm for same in split_by(arms, [*problem, *aims]) if len(split_by(same, [key])) > 1 for arm in same]
-    by_risk = all(arm.cost and arm.rejects for arm in arms)
-    y = RISK if by_risk else ACCURACY if any(arm.rejects for arm in arms) else Axis("Accuracy (%)", percent=True)
-    name, trivial = ("risk", _trivial(results, key)) if by_risk else ("accuracy", None)
-    panels = _panels(results, arms, [*problem, *aims], results.method_keys, _metric_line(key, name), trivial)
-    values = [arm.keys[key] for arm in arms] or [0]
-    x = Axis(axis_name(key), log=0 < 30 * min(values) < max(values))
-    note = f"{ANSWER_ALL_MEANS} {BARS}" if by_risk else BARS
-    return Chart(f"{name}_{key}", f"{name.capitalize()} against {key_name(key)}", note, x, y, panels)
+    aim_keys = [other for other in results.aim_keys if other != key]
+    if key in results.problem_keys and len(distinct_values(arms, aim_keys)) > MAX_LEVELS:
+        # A panel for each d or c would be too many, and the charts along d or c already show the rejecting arms.
+        arms = [arm for arm in arms if not arm.rejects]
+        aim_keys = []
+    panel_keys = [other for other in results.problem_keys if other != key] + aim_keys
+    arms = [arm for panel_arms in split_by(arms, panel_keys) if varies(panel_arms, [key]) for arm in panel_arms]
+
+    if all(arm.cost and arm.rejects for arm in arms):
+        metric = "risk"
+        y_axis = RISK_AXIS
+        note = f"{ANSWER_ALL_MEANS} {BARS_NOTE}"
+        make_baselines = partial(_trivial_lines, results, key)
+    else:
+        metric = "accuracy"
+        y_axis = ANSWERED_ACCURACY_AXIS if any(arm.rejects for arm in arms) else ACCURACY_AXIS
+        note = BARS_NOTE
+        make_baselines = None
+    make_line = partial(_line_along_key, key, metric)
+    panels = make_panels(results, arms, panel_keys, results.method_keys, make_line, make_baselines)
+
+    values = [arm.keys[key] for arm in arms]
+    is_log = 0 < LOG_SCALE_RATIO * min(values, default=0) < max(values, default=0)
+    x_axis = Axis(axis_name(key), log=is_log)
+    return Chart(f"{metric}_{key}", f"{metric.capitalize()} against {key_name(key)}", note, x_axis, y_axis, panels)
 
 
 def risk_coverage_curves(results: GroupedResults) -> Chart:
-    def line(label: str, arms: list[Arm], style: Style) -> Line:
-        [arm], errors = arms, []
-        for run in arm.finished:
-            decisions, labels = arm.sweep.decisions(run), arm.sweep.stored_fit(run["fit"]).test.labels
-            curve = risk_coverage_curve(decisions.best_guess == labels, decisions.score)
-            errors.append(curve.error[np.searchsorted(curve.coverage, COVERAGES)])
-        return Line(label, COVERAGES, np.mean(errors, axis=0), style)
-
+    """Return the chart of each method's error among answers at every coverage. It reads the stored fits."""
+    arms = results.best_rankers()
+    panels = make_panels(results, arms, results.problem_keys, results.method_keys, _mean_risk_coverage_line)
     note = "The error among answers as the threshold moves, averaged over seeds; lower is better."
-    panels = _panels(results, results.best_rankers(), results.problem_keys, results.method_keys, line)
     return Chart("risk_coverage", "Risk-coverage curves", note, COVERAGE_AXIS, ERROR_AXIS, panels)
 
 
 def ours_against_published(results: GroupedResults) -> Chart:
-    panels, arms = {}, [(arm, figures) for arm in results.arms if (figures := published(arm))]
+    """Return the scatter plots of our accuracy and coverage against the papers', with a colour for each graph."""
+    published = {arm: published_metrics(arm) for arm in results.arms}
+    arms_by_graph = split_by([arm for arm in results.arms if published[arm]], ["data"])
+    panels = {}
     for metric in ("accuracy", "coverage"):
         lines = []
-        for index, same_data in enumerate(grouped(arms, lambda pair: pair[0].keys["data"])):
-            points = [(figures[metric].mean, arm.mean(metric)) for arm, figures in same_data if metric in figures]
-            if points:
-                x, y = np.transpose(points)
-                lines.append(Line(same_data[0][0].keys["data"], x, y, Style.nth(index).unjoined()))
+        for index, graph_arms in enumerate(arms_by_graph):
+            arms = [arm for arm in graph_arms if metric in published[arm]]
+            if arms:
+                theirs = [published[arm][metric].mean for arm in arms]
+                ours = [arm.mean(metric) for arm in arms]
+                lines.append(Line(arms[0].keys["data"], theirs, ours, Style.nth(index).unjoined()))
         if lines:
             values = np.hstack([np.array([line.x, line.y]) for line in lines])
             ends = [np.nanmin(values), np.nanmax(values)]
             panels[METRIC_NAMES[metric]] = [*lines, Line("Equal", ends, ends, GUIDE_STYLE)]
-    axes = Axis("Published (%)", percent=True), Axis("Ours (%)", percent=True)
-    return Chart("published", "Ours against the published figures", "Each point is one cell's mean.", *axes, panels)
+    title = "Ours against the published figures"
+    x_axis = Axis("Published (%)", percent=True)
+    y_axis = Axis("Ours (%)", percent=True)
+    return Chart("published", title, "Each point is one cell's mean.", x_axis, y_axis, panels)
 
 
-def _along(results: GroupedResults, arms: list[Arm], keys: Sequence[str]) -> list[Arm]:
-    """No arms if `keys` never change and there is another axis to draw them along."""
-    return [] if results.axis_keys and len(split_by(arms, keys)) < 2 else arms
-
-
-def _panels(
-    results: GroupedResults,
-    arms: Sequence[Arm],
-    facets: Sequence[str],
-    series: Sequence[str],
-    draw: Draw,
-    trivial: Trivial | None = None,
-) -> dict[str, list[Line]]:
-    """A line for each value of the `series` keys. Those that colours and dashes cannot hold become panels."""
-    coloured, dashed = _channels(results, series)
-    facets = [*facets, *(key for key in series if key not in (*coloured, *dashed))]
-    series = [key for key in series if key not in facets]
-    # From all the results, so that a method looks the same in every chart.
-    colours, dashes = ([same[0].values(keys) for same in split_by(results.arms, keys)] for keys in (coloured, dashed))
-
-    def place(members: list[Arm]) -> tuple[int, int]:
-        return colours.index(members[0].values(coloured)), dashes.index(members[0].values(dashed))
-
-    panels = {}
-    for panel in split_by(arms, facets):
-        lines = [
-            draw(
-                describe_keys(members[0].keys, series) or results.method(members[0]),
-                members,
-                Style.nth(*place(members)),
-            )
-            for members in sorted(split_by(panel, series), key=place)
-        ]
-        panels[describe_keys(panel[0].keys, facets)] = lines + (trivial(panel) if trivial else [])
-    return panels
-
-
-def _channels(results: GroupedResults, series: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The keys that get colours, and those that get dashes."""
-
-    def fit(keys: list[str], styles: Sequence[str]) -> bool:
-        return len(split_by(results.arms, keys)) <= len(styles)
-
-    dashed = [key for key in series[1:] if key in ("smoothing", "variant") and fit([key], DASHES)][:1]
-    coloured: list[str] = []
-    for key in sorted((key for key in series if key not in dashed), key=lambda key: key == "backbone"):
-        if not coloured or fit([*coloured, key], COLOURS):
-            coloured.append(key)
-    return coloured, dashed
-
-
-def _accuracy_coverage_line(results: GroupedResults) -> Draw:
-    def draw(label: str, arms: list[Arm], style: Style) -> Line:
-        arms = sorted((arm for arm in arms if not isnan(arm.mean("accuracy"))), key=lambda arm: arm.mean("coverage"))
-        coverage = [arm.mean("coverage") for arm in arms]
-        return _line(label, coverage, arms, "accuracy", style.unjoined() if results.swept_keys else style)
-
-    return draw
-
-
-def _metric_line(key: str, metric: str) -> Draw:
-    def draw(label: str, arms: list[Arm], style: Style) -> Line:
-        arms = sorted(arms, key=lambda arm: arm.keys[key])
-        x = [arm.keys[key] for arm in arms]
-        return _line(label, x, arms, metric, style if len(set(x)) == len(x) else style.unjoined())
-
-    return draw
-
-
-def _line(label: str, x: list[float], arms: list[Arm], metric: str, style: Style) -> Line:
-    y, deviation = np.array([(arm.mean(metric), arm.deviation(metric)) for arm in arms]).reshape(-1, 2).T
-    return Line(label, x, y, style, ((y - deviation).clip(0, 1), (y + deviation).clip(0, 1)))
-
-
-def _trivial(results: GroupedResults, key: str) -> Trivial:
-    def draw(arms: list[Arm]) -> list[Line]:
-        arms = sorted((same[0] for same in split_by(arms, [key])), key=lambda arm: arm.keys[key])
-        x = [arm.keys[key] for arm in arms]
-        if key == RULE_COST:
-            return _trivial_along_cost(x, results.answer_all(arms[0]))
-        return [
-            Line("Answer all", x, list(map(results.answer_all, arms)), ANSWER_ALL_STYLE),
-            Line("Reject all", x, [arm.keys[RULE_COST] for arm in arms], GUIDE_STYLE),
-        ]
-
-    return draw
-
-
-def _trivial_along_cost(costs: Sequence[float], error: float) -> list[Line]:
-    # The whole diagonal would flatten the other lines on an easy graph, so only its start sets the axes.
-    start = min(*costs, error)
+def trivial_lines_along_cost(costs: Sequence[float], answer_all_risk: float) -> list[Line]:
+    """Return the lines of both trivial policies for a chart along d: a level line, and the diagonal."""
+    start = min(*costs, answer_all_risk)
+    end = max(*costs, answer_all_risk)
     return [
-        Line("Answer all", [start, max(*costs, error)], [error, error], ANSWER_ALL_STYLE),
-        Line("Reject all", [0, 1], [0, 1], GUIDE_STYLE, guide=True),
-        Line("", [start], [start], UNSEEN),
+        Line(ANSWER_ALL, [start, end], [answer_all_risk, answer_all_risk], ANSWER_ALL_STYLE),
+        # The whole diagonal would flatten the other lines on an easy graph, so only its start widens the axes.
+        Line(REJECT_ALL, [0, 1], [0, 1], GUIDE_STYLE, guide=True),
+        Line("", [start], [start], INVISIBLE_STYLE),
+    ]
+
+
+def _is_better_drawn_elsewhere(results: GroupedResults, arms: Sequence[Arm], keys: Sequence[str]) -> bool:
+    """Return whether `keys` never change among the arms, while another key gives them an axis to be drawn along."""
+    return bool(results.axis_keys) and not varies(arms, keys)
+
+
+def _accuracy_coverage_panels(
+    results: GroupedResults, arms: Sequence[Arm], panel_keys: Sequence[str], line_keys: Sequence[str]
+) -> dict[str, list[Line]]:
+    def make_line(label: str, line_arms: list[Arm], style: Style) -> Line:
+        answering = [arm for arm in line_arms if not isnan(arm.mean("accuracy"))]
+        answering.sort(key=lambda arm: arm.mean("coverage"))
+        coverages = [arm.mean("coverage") for arm in answering]
+        if results.swept_keys:  # Points of different settings do not lie on one curve.
+            style = style.unjoined()
+        return _line_of_means(label, coverages, answering, "accuracy", style)
+
+    return make_panels(results, arms, panel_keys, line_keys, make_line)
+
+
+def _line_along_key(key: str, metric: str, label: str, arms: list[Arm], style: Style) -> Line:
+    arms = sorted(arms, key=lambda arm: arm.keys[key])
+    x = [arm.keys[key] for arm in arms]
+    if len(set(x)) < len(x):  # With several points at one x, there is no one curve through them.
+        style = style.unjoined()
+    return _line_of_means(label, x, arms, metric, style)
+
+
+def _line_of_means(label: str, x: list[float], arms: list[Arm], metric: str, style: Style) -> Line:
+    means = np.array([arm.mean(metric) for arm in arms])
+    deviations = np.array([arm.deviation(metric) for arm in arms])
+    low = (means - deviations).clip(0, 1)
+    high = (means + deviations).clip(0, 1)
+    return Line(label, x, means, style, error_bars=(low, high))
+
+
+def _mean_risk_coverage_line(label: str, arms: list[Arm], style: Style) -> Line:
+    [arm] = arms
+    errors_by_seed = []
+    for run in arm.finished_runs:
+        decisions = arm.sweep.decisions(run)
+        labels = arm.sweep.stored_fit(run["fit"]).test.labels
+        curve = risk_coverage_curve(decisions.best_guess == labels, decisions.score)
+        errors_by_seed.append(curve.error[np.searchsorted(curve.coverage, CURVE_COVERAGES)])
+    return Line(label, CURVE_COVERAGES, np.mean(errors_by_seed, axis=0), style)
+
+
+def _trivial_lines(results: GroupedResults, key: str, panel_arms: list[Arm]) -> list[Line]:
+    one_per_value = [same_value[0] for same_value in split_by(panel_arms, [key])]
+    arms = sorted(one_per_value, key=lambda arm: arm.keys[key])
+    x = [arm.keys[key] for arm in arms]
+    if key == RULE_COST:
+        return trivial_lines_along_cost(x, results.answer_all_risk(arms[0]))
+    return [
+        Line(ANSWER_ALL, x, [results.answer_all_risk(arm) for arm in arms], ANSWER_ALL_STYLE),
+        Line(REJECT_ALL, x, [arm.keys[RULE_COST] for arm in arms], GUIDE_STYLE),
     ]

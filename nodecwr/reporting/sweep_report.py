@@ -1,4 +1,4 @@
-"""The report on one or more sweeps. A section appears when the results hold something for it."""
+"""This module puts together the report on one or more sweeps. Empty sections are left out."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,86 +6,96 @@ from pathlib import Path
 from nodecwr.errors import NodecwrError
 from nodecwr.experiment.results import Sweep
 from nodecwr.reporting import sweep_charts, sweep_tables
-from nodecwr.reporting.charts import Chart
+from nodecwr.reporting.choice_blocks import choice_blocks
+from nodecwr.reporting.choice_by_cost import choose_by_cost
+from nodecwr.reporting.comparison_tables import comparison_blocks
 from nodecwr.reporting.comparisons import Comparisons, compare
-from nodecwr.reporting.embedding import rejection_map
-from nodecwr.reporting.findings import findings, scoreboard, warnings
+from nodecwr.reporting.differing_settings import unnamed_settings
 from nodecwr.reporting.grouping import GroupedResults
-from nodecwr.reporting.page import Page, Paragraph, Section
-from nodecwr.reporting.price_list import price_blocks
-from nodecwr.reporting.prices import choices
-from nodecwr.reporting.searches import search_blocks, trials_made
-from nodecwr.reporting.tables import Table
+from nodecwr.reporting.highlights import sweep_highlights, sweep_warnings
+from nodecwr.reporting.page import Block, Page, Paragraph, Section
+from nodecwr.reporting.rejection_map import rejection_map
+from nodecwr.reporting.searches import search_blocks
 from nodecwr.reporting.wording import counted
-
-CURVES, PRICES = "Every threshold", "Which method for my d?"
-HOW_TO_READ = Paragraph(
-    "How to read these.",
-    "Both methods see the same seeds, splits and test nodes. Risk is compared at equal d. For accuracy, the other "
-    "method's threshold is moved until it answers exactly as many nodes. A verdict needs the 95% interval over "
-    "seeds and test nodes to exclude zero. Intervals are not widened for the number of comparisons, so up to "
-    "one in twenty between equal methods will look clear.",
-)
 
 
 def write_report(sweeps: Sequence[Sweep], path: Path) -> Path:
+    """Write the report on the sweeps as HTML, and return its path."""
     return sweep_page(sweeps).write(path)
 
 
 def sweep_page(sweeps: Sequence[Sweep]) -> Page:
+    """Return the report on the sweeps. If a stored fit cannot be read, it says so and leaves out what needs scores."""
     results = GroupedResults(sweeps)
-    notices = warnings(results)
+    warnings = sweep_warnings(results)
     try:
         comparisons = compare(results)
-        curves, scatter = [sweep_charts.risk_coverage_curves(results)], [rejection_map(results)]
+        curve_charts = [sweep_charts.risk_coverage_curves(results)]
+        rejection_maps = [rejection_map(results)]
     except NodecwrError as error:
-        comparisons, curves, scatter = Comparisons([], []), [], []
-        notices.append(Paragraph("Paired comparisons and curves are left out.", str(error)))
+        comparisons = Comparisons([], [])
+        curve_charts = []
+        rejection_maps = []
+        warnings.append(Paragraph("Paired comparisons and curves are left out.", error.finding))
+    choices = choose_by_cost(results)
+    unnamed_keys = unnamed_settings(results)
 
-    grids = [*sweep_charts.accuracy_against_coverage(results), sweep_charts.risk_against_cost(results)]
-    chosen = choices(results)
-    verdicts = sweep_tables.verdict_tables(results, comparisons)
-    sections: dict[str, Sequence[Chart | Table | Paragraph]] = {
-        "Results": [
-            sweep_charts.frontiers(results),
-            *(grids if results.of_frontier_searches() != results.arms else []),
-            sweep_charts.noise_and_rejection(results),
-            *(sweep_charts.metric_against(results, key) for key in results.axis_keys),
-            sweep_tables.results_table(results),
-        ],
-        PRICES: price_blocks(results, chosen),
-        "Search": search_blocks(results),
-        "Paired comparisons": [HOW_TO_READ, scoreboard(comparisons.verdicts), *verdicts] if verdicts else [],
-        "Beside the papers": [
-            sweep_charts.ours_against_published(results),
-            sweep_tables.published_table(results),
-        ],
-        CURVES: [*curves, sweep_tables.areas_table(results)],
-        "Rejected nodes": scatter,
-        "Fits without a result": [sweep_tables.failures_table(results)],
-    }
-    if "method" in results.method_keys:  # unlike methods share no d or c, so their curves are the main result
-        sections = {CURVES: sections[CURVES]} | sections
+    choice_section = Section("Which method for my d?", choice_blocks(results, choices))
+    curve_section = Section("Every threshold", [*curve_charts, sweep_tables.areas_table(results)])
+    paper_blocks: list[Block] = [sweep_charts.ours_against_published(results), sweep_tables.published_table(results)]
+    sections = [
+        Section("Results", _result_blocks(results, unnamed_keys)),
+        choice_section,
+        Section("Search", search_blocks(results)),
+        Section("Paired comparisons", comparison_blocks(results, comparisons)),
+        Section("Beside the papers", paper_blocks),
+        curve_section,
+        Section("Rejected nodes", rejection_maps),
+        Section("Fits without a result", [sweep_tables.failures_table(results)]),
+    ]
+    if "method" in results.method_keys:  # Named methods share no d or c, so their curves are the main result.
+        _move_to_front(sections, curve_section)
     if len(sweeps) > 1:
-        sections = {PRICES: sections[PRICES]} | sections
+        _move_to_front(sections, choice_section)
     return Page(
         title=" + ".join(results.names),
-        subtitle=_size(results),
-        highlights=findings(results, comparisons.verdicts, chosen),
-        warnings=notices,
-        sections=[Section(title, blocks) for title, blocks in sections.items()],
+        subtitle=_subtitle(results),
+        highlights=sweep_highlights(results, comparisons.pooled, choices, unnamed_keys),
+        warnings=warnings,
+        sections=sections,
         footer="Made by nodecwr. For these tables as CSV and LaTeX and these figures as PDF, run: "
         f"nodecwr report {' '.join(results.names)} --export FOLDER",
     )
 
 
-def _size(results: GroupedResults) -> str:
-    runs = {run["fit"]: run for arm in results.arms for run in arm.runs}.values()
-    cells = {arm.summary["cell"] for arm in results.arms}
-    seconds = sum(run["seconds"] for run in runs)
-    time = counted(round(seconds), "second") if seconds < 120 else counted(round(seconds / 60), "minute")
-    graphs = f" on {', '.join(results.graphs)}" if results.graphs else ""
-    size = f"{counted(len(cells), 'cell')} and {counted(len(runs), 'fit')}{graphs}"
-    trials, fits = trials_made(results.sweeps)
-    searched = f" Searching took {counted(trials, 'trial')} and {counted(fits, 'fit')}." if trials else ""
-    return f"{size}; {time} of training.{searched} Figures are means over seeds, on test nodes."
+def _result_blocks(results: GroupedResults, unnamed_keys: Sequence[str]) -> list[Block]:
+    blocks: list[Block] = [sweep_charts.frontiers(results)]
+    if results.frontier_search_arms() != results.arms:  # Otherwise the frontiers' chart has shown every arm.
+        blocks += sweep_charts.accuracy_against_coverage(results)
+        blocks.append(sweep_charts.risk_against_cost(results))
+    blocks.append(sweep_charts.noise_and_rejection(results))
+    blocks += [sweep_charts.metric_against(results, key) for key in results.axis_keys]
+    blocks.append(sweep_tables.results_table(results, unnamed_keys))
+    return blocks
+
+
+def _move_to_front(sections: list[Section], section: Section) -> None:
+    sections.remove(section)
+    sections.insert(0, section)
+
+
+def _subtitle(results: GroupedResults) -> str:
+    """Return a few sentences on how much was trained."""
+    seconds_of_fit = {run["fit"]: run["seconds"] for arm in results.arms for run in arm.runs}
+    seconds = sum(seconds_of_fit.values())
+    duration = counted(round(seconds), "second") if seconds < 120 else counted(round(seconds / 60), "minute")
+    num_cells = len({arm.summary["cell"] for arm in results.arms})
+    text = f"{counted(num_cells, 'cell')} and {counted(len(seconds_of_fit), 'fit')}"
+    if results.graphs:
+        text += f" on {', '.join(results.graphs)}"
+    text += f"; {duration} of training."
+
+    fits_per_trial = [trial["fits"] for sweep in results.sweeps for trial in sweep.trials.to_dict("records")]
+    if fits_per_trial:
+        text += f" Searching took {counted(len(fits_per_trial), 'trial')} and {counted(sum(fits_per_trial), 'fit')}."
+    return f"{text} Figures are means over seeds, on test nodes."

@@ -47,6 +47,7 @@ class Table:
     """A table is a block of rows, which is exported under `name`. A `folded` table opens on a click.
 
     On a phone, each row of a wide table is a block that starts with its `leading` columns, or else with its first.
+    The column headed `below` holds long text, which the page shows on a line of its own under each row.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Table:
     rows: list[Row]
     folded: bool = False
     leading: Sequence[str] = ("Method",)
+    below: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.rows)

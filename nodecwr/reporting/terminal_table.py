@@ -1,82 +1,107 @@
-"""The table that a sweep ends with."""
+"""This module makes the table that `nodecwr sweep` prints when it ends."""
 
-from math import ceil, nan
+from collections.abc import Sequence
+from math import ceil
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
 from nodecwr.experiment.results import Sweep
-from nodecwr.reporting.grouping import NAMING_KEYS, Arm, GroupedResults, best_at_middle_aim, split_by
-from nodecwr.reporting.wording import counted, format_metric, key_name, value_name
+from nodecwr.reporting.arms import Arm, best_at_middle_aim, split_by, varies
+from nodecwr.reporting.differing_settings import unnamed_settings
+from nodecwr.reporting.grouping import PART_KEYS, GroupedResults
+from nodecwr.reporting.wording import UNDEFINED, counted, format_metric, join_with_and, key_name, value_name
 
-MOST_ROWS = 24
+# With its title and caption, a table of this many rows about fills a terminal. Set by judgement.
+MAX_ROWS = 24
+# To fit in 80 characters, these keys share one column, and these objectives have short names.
+METHOD_COLUMN_KEYS = ("method", *PART_KEYS, "variant")
+SHORT_OBJECTIVE_NAMES = {"cost": "Cost", "coverage": "Cov"}
 
 
 def summary_table(sweep: Sweep) -> Group:
+    """Return the sweep's title, table and caption, for a Rich console to print."""
     results = GroupedResults([sweep])
-    arms, choice = _rows(results)
+    arms, selection = _select_arms(results)
+    setting_columns = _setting_columns(results, arms)
+    metric_columns = _metric_columns(results, arms)
+
+    # Users' names are wrapped in `Text`, so that Rich does not read their brackets as markup.
     table = Table(box=None, padding=(0, 1, 0, 0))
-    settings, figures = _settings(results, arms), _figures(results, arms)
-    for heading in settings:
+    for heading in setting_columns:
         table.add_column(Text(heading), overflow="fold")
-    for heading in figures:
+    for heading in metric_columns:
         table.add_column(heading, justify="right", no_wrap=True)
-    for row in zip(*settings.values(), *figures.values(), strict=True):
-        table.add_row(*map(Text, row))
+    for cells in zip(*setting_columns.values(), *metric_columns.values(), strict=True):
+        table.add_row(*map(Text, cells))
     title = Text(f"{sweep.name} on {', '.join(results.graphs)}", style="bold")
-    return Group(title, table, Text(_caption(results, len(arms), choice), style="dim"))
+    caption = Text(_caption(results, len(arms), selection), style="dim")
+    return Group(title, table, caption)
 
 
-def _rows(results: GroupedResults) -> tuple[list[Arm], str]:
-    """Every arm if they are few, or else a choice of them, and what that choice is."""
-    if len(results.arms) <= MOST_ROWS:
+def _select_arms(results: GroupedResults) -> tuple[list[Arm], str]:
+    """Return the arms to show, which are all if they are few, and a phrase that says how they were selected."""
+    if len(results.arms) <= MAX_ROWS:
         return results.arms, "all"
-    firsts = [split_by(arms, results.problem_keys)[0] for arms in split_by(results.arms, ["data"])]
-    methods = [method for arms in firsts for method in split_by(arms, results.method_keys)]
-    if results.aim_keys and len(methods) <= MOST_ROWS:
-        return list(map(best_at_middle_aim, methods)), "each method at its middle d or c"
-    best = list(map(best_at_middle_aim, split_by(results.arms, results.problem_keys)))
-    return best[:: ceil(len(best) / MOST_ROWS)], "the best on validation for each setting shown"
+    problems = results.first_problem_of_each_graph(results.arms)
+    methods = [method for problem in problems for method in split_by(problem, results.method_keys)]
+    if results.aim_keys and len(methods) <= MAX_ROWS:
+        return [best_at_middle_aim(method) for method in methods], "each method at its middle d or c"
+    winners = [best_at_middle_aim(problem) for problem in split_by(results.arms, results.problem_keys)]
+    step = ceil(len(winners) / MAX_ROWS)
+    return winners[::step], "the best on validation for each setting shown"
 
 
-def _settings(results: GroupedResults, arms: list[Arm]) -> dict[str, list[str]]:
-    """A column for each key that varies. Those whose values are names share one."""
-    columns: dict[str, list[str]] = {}
+def _setting_columns(results: GroupedResults, arms: Sequence[Arm]) -> dict[str, list[str]]:
+    """Return the cells of a column for each aim and each key that varies, by heading."""
+    keys_by_heading: dict[str, list[str]] = {}
     for key in results.keys:
-        if key in results.aim_keys or len(split_by(results.arms, [key])) > 1:
-            heading = "method" if key in (*NAMING_KEYS, "variant") else key_name(key)
-            values = [value_name(key, arm.keys.get(key)) for arm in arms]
-            if key == "objective":
-                values = [value.removeprefix("NodeCwR-") for value in values]
-            earlier = columns.get(heading, [""] * len(arms))
-            columns[heading] = [f"{start} {value}".strip() for start, value in zip(earlier, values, strict=True)]
+        if key in results.aim_keys or varies(results.arms, [key]):
+            heading = "method" if key in METHOD_COLUMN_KEYS else key_name(key)
+            keys_by_heading.setdefault(heading, []).append(key)
+    return {heading: [_setting_cell(arm, keys) for arm in arms] for heading, keys in keys_by_heading.items()}
+
+
+def _setting_cell(arm: Arm, keys: Sequence[str]) -> str:
+    return " ".join(_short_name(key, arm) for key in keys if key in arm.keys)
+
+
+def _short_name(key: str, arm: Arm) -> str:
+    value = arm.keys[key]
+    if key == "objective" and value in SHORT_OBJECTIVE_NAMES:
+        return SHORT_OBJECTIVE_NAMES[value]
+    return value_name(key, value)
+
+
+def _metric_columns(results: GroupedResults, arms: Sequence[Arm]) -> dict[str, list[str]]:
+    def column(metric: str) -> list[str]:
+        return [arm.format(metric, separator="±") for arm in arms]
+
+    columns = {"accuracy\n%": column("accuracy")}
+    if results.any_rejects:
+        columns["coverage\n%"] = column("coverage")
+    if any(arm.cost for arm in arms):
+        columns["0-d-1\nrisk"] = column("risk")
+        columns["answer\nall"] = [
+            format_metric("risk", results.answer_all_risk(arm)) if arm.cost else UNDEFINED for arm in arms
+        ]
     return columns
 
 
-def _figures(results: GroupedResults, arms: list[Arm]) -> dict[str, list[str]]:
-    priced = any(arm.cost for arm in arms)
-    headings = {"accuracy": "accuracy\n%", "coverage": "coverage\n%" * results.rejects, "risk": "0-d-1\nrisk" * priced}
-    columns = {
-        heading: [arm.shown(metric).replace(" ± ", "±") for arm in arms]
-        for metric, heading in headings.items()
-        if heading
-    }
-    return columns | (
-        {"answer\nall": [format_metric("risk", results.answer_all(arm) if arm.cost else nan) for arm in arms]}
-        if priced
-        else {}
-    )
-
-
-def _caption(results: GroupedResults, rows: int, choice: str) -> str:
-    seeds = [len(arm.finished) for arm in results.arms] or [0]
-    fewest = f"{min(seeds)} to " if min(seeds) < max(seeds) else ""
-    sentences = [f"Test mean ± deviation over {fewest}{counted(max(seeds), 'seed')}."]
+def _caption(results: GroupedResults, num_rows: int, selection: str) -> str:
+    seed_counts = [len(arm.finished_runs) for arm in results.arms] or [0]
+    seeds = counted(max(seed_counts), "seed")
+    if min(seed_counts) < max(seed_counts):
+        seeds = f"{min(seed_counts)} to {seeds}"
+    sentences = [f"Test mean ± deviation over {seeds}."]
     if any(arm.cost for arm in results.arms):
         sentences.append("Answer all is the most accurate model on validation. Rejecting all has risk d.")
-    if rows < len(results.arms):
-        sentences.append(f"{rows} of {len(results.arms):,} rows: {choice}.")
-    if results.diverged:
-        sentences.append(f"{counted(results.diverged, 'fit')} diverged.")
+    if num_rows < len(results.arms):
+        sentences.append(f"{num_rows} of {len(results.arms):,} rows: {selection}.")
+    if results.num_diverged:
+        sentences.append(f"{counted(results.num_diverged, 'fit')} diverged.")
+    unnamed_keys = unnamed_settings(results)
+    if unnamed_keys:
+        sentences.append(f"The rows also differ in {join_with_and(unnamed_keys)}; summary.csv has their values.")
     return " ".join(sentences)

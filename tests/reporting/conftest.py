@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from rich.console import Console
 
 from benchmarks.generated_sweeps import generate_sweep
 from nodecwr.classifier import fit
 from nodecwr.data.graph import Graph
+from nodecwr.reporting.terminal_table import summary_table
 
 HOSTILE = '=1+1 <script>alert("x")</script> [bold]$\\frac{a$ 50%_&'
 
@@ -35,3 +37,10 @@ def classifier(fit_small):
 
 def blocks(page):
     return {block.name: block for section in page.sections for block in section.blocks if hasattr(block, "name")}
+
+
+def printed(sweep):
+    console = Console(width=80)
+    with console.capture() as captured:
+        console.print(summary_table(sweep))
+    return captured.get()

@@ -11,7 +11,7 @@ COSTS = {"objective": ["cost"], "objective.cost": [0.3, 0.4, 0.6, 0.8]}
 
 
 def verdicts(*sweeps, factor):
-    return [verdict for verdict in compare(GroupedResults(sweeps)).verdicts if verdict.factor == factor]
+    return [verdict for verdict in compare(GroupedResults(sweeps)).pooled if verdict.factor == factor]
 
 
 def test_smoothing_is_judged_apart_at_low_and_high_costs(make_sweep):
@@ -19,8 +19,11 @@ def test_smoothing_is_judged_apart_at_low_and_high_costs(make_sweep):
         return 2.5 + keys["smoothing"] * (3 if keys["objective.cost"] > 0.5 else -3)
 
     sweep = make_sweep({**COSTS, "smoothing": [0, 0.5]}, skill=skill, seeds=5, test_nodes=1000)
-    found = {(one.metric, *(arm.cost for arm in one.arms)): one.verdict for one in verdicts(sweep, factor="smoothing")}
-    assert found == {
+    judged = {
+        (comparison.metric, *(arm.cost for arm in comparison.arms)): comparison.verdict
+        for comparison in verdicts(sweep, factor="smoothing")
+    }
+    assert judged == {
         ("risk", 0.3, 0.4): "worse",
         ("risk", 0.6, 0.8): "better",
         ("accuracy", 0.3, 0.4): "worse",
@@ -31,7 +34,7 @@ def test_smoothing_is_judged_apart_at_low_and_high_costs(make_sweep):
 def test_risk_differences_are_those_of_the_results_table(make_sweep):
     sweep = make_sweep(COSTS, rules=["native", "chow"])
     risks = sweep.results.pivot_table("test_risk", "seed", "rule")
-    [risk] = (one for one in verdicts(sweep, factor="rule") if one.metric == "risk")
+    [risk] = (comparison for comparison in verdicts(sweep, factor="rule") if comparison.metric == "risk")
     assert risk.over_seeds[1:] == pytest.approx(stats.ttest_rel(risks["chow"], risks["native"]).confidence_interval())
 
 
@@ -45,14 +48,17 @@ def test_cost_meets_coverage_and_plain_models_at_its_own_coverage(make_sweep):
 
     expected = []
     rivals = coverage.results[coverage.results["objective.coverage"] == 0.5].to_dict("records")
-    for own, rival in zip(cost.results.to_dict("records"), rivals, strict=True):
-        decisions, answers = coverage.decisions(rival), cost.decisions(own).accepted.sum()
+    for row, rival in zip(cost.results.to_dict("records"), rivals, strict=True):
+        decisions, answers = coverage.decisions(rival), cost.decisions(row).accepted.sum()
         correct = decisions.best_guess == coverage.stored_fit(rival["fit"]).test.labels
-        expected.append(own["test_accuracy"] - correct[np.argsort(-decisions.score)[:answers]].mean())
+        expected.append(row["test_accuracy"] - correct[np.argsort(-decisions.score)[:answers]].mean())
     assert against_coverage.over_seeds.estimate == pytest.approx(np.mean(expected))
 
     against_plain = verdicts(coverage, cost, plain, factor="plain")
-    assert {(one.arms[0].keys["objective"], one.metric, one.others[0].keys["backbone"]) for one in against_plain} == {
+    assert {
+        (comparison.arms[0].keys["objective"], comparison.metric, comparison.others[0].keys["backbone"])
+        for comparison in against_plain
+    } == {
         ("cost", "risk", "gat"),
         ("cost", "accuracy", "gat"),
         ("coverage", "accuracy", "gat"),
@@ -65,14 +71,20 @@ def test_losses_are_pooled_over_noise_although_their_settings_differ(make_sweep)
         cases=[{"when": {"loss": "mse"}, "base": {"lr": 0.1}}],
         skill=lambda keys, seed: 1 if keys["loss"] == "mae" else 2.5,
     )
-    noisy = [one for one in verdicts(sweep, factor="loss") if [arm.keys["noise"] for arm in one.arms] == [0.1, 0.2]]
-    found = {(one.arms[0].keys["loss"], one.others[0].keys["loss"]): one.verdict for one in noisy}
-    assert found == {("mse", "ce"): "no clear difference", ("mae", "ce"): "worse", ("mae", "mse"): "worse"}
+    noisy = [
+        comparison
+        for comparison in verdicts(sweep, factor="loss")
+        if [arm.keys["noise"] for arm in comparison.arms] == [0.1, 0.2]
+    ]
+    judged = {
+        (comparison.arms[0].keys["loss"], comparison.others[0].keys["loss"]): comparison.verdict for comparison in noisy
+    }
+    assert judged == {("mse", "ce"): "no clear difference", ("mae", "ce"): "worse", ("mae", "mse"): "worse"}
 
 
 def test_different_problems_are_never_compared(make_sweep):
     clean, noisy = make_sweep({"loss": ["ce"]}, name="a"), make_sweep({"loss": ["mse"], "noise": [0.3]}, name="b")
-    assert not compare(GroupedResults([clean, noisy])).points
+    assert not compare(GroupedResults([clean, noisy])).pointwise
 
 
 @pytest.mark.parametrize(
@@ -82,16 +94,16 @@ def test_a_diverged_seed_is_dropped_from_both_sides(make_sweep, diverged, seeds,
     sweep = make_sweep(
         {"loss": ["ce", "mse"]}, skill=lambda keys, seed: nan if keys["loss"] == "mse" and seed in diverged else 2.5
     )
-    [found] = verdicts(sweep, factor="loss")
+    [judged] = verdicts(sweep, factor="loss")
     rows = sweep.results[(sweep.results["loss"] == "ce") & ~sweep.results["seed"].isin(diverged)]
-    assert (found.seeds, found.verdict) == (seeds, verdict)
-    assert found.other_value == pytest.approx(rows["test_accuracy"].mean())
+    assert (judged.num_seeds, judged.verdict) == (seeds, verdict)
+    assert judged.other_value == pytest.approx(rows["test_accuracy"].mean())
 
 
 def test_sweeps_share_a_fit_once_but_keep_different_results_apart(make_sweep):
     few, many = make_sweep({}, name="few", seeds=2), make_sweep({}, name="many", seeds=4)
     assert [len(arm.runs) for arm in GroupedResults([few, many]).arms] == [4]
     changed = make_sweep({}, name="few", skill=lambda keys, seed: 4)
-    [found] = verdicts(few, changed, factor="sweep")
-    assert (found.arms[0].keys["sweep"], found.others[0].keys["sweep"]) == ("few@2", "few@1")
-    assert found.value > found.other_value
+    [judged] = verdicts(few, changed, factor="sweep")
+    assert (judged.arms[0].keys["sweep"], judged.others[0].keys["sweep"]) == ("few@2", "few@1")
+    assert judged.value > judged.other_value

@@ -4,8 +4,8 @@ from importlib.resources import files
 import pytest
 
 from nodecwr.api import plan_sweep
-from nodecwr.reporting.grouping import Arm
-from nodecwr.reporting.published import CELL_KEYS, paper_setting, published
+from nodecwr.reporting.arms import Arm
+from nodecwr.reporting.published import TABLE_KEYS, paper_settings, published_metrics
 
 PAPER_SPACES = ["paper_cost", "paper_coverage", "paper_loss_noise"]
 ONE_CELL = {"data": "cora", "noise": 0, "objective": "cost", "smoothing": 0.5, "objective.cost": 0.5}
@@ -23,26 +23,26 @@ def planned_arms(space, **overrides):
 def matched():
     everything = {"data": ["cora", "citeseer", "pubmed", "dblp", "wikics"]}
     plans = [planned_arms(space, **(everything if "loss" in space else {})) for space in PAPER_SPACES]
-    return [arm for arms in plans for arm in arms if published(arm)]
+    return [arm for arms in plans for arm in arms if published_metrics(arm)]
 
 
 def test_the_paper_spaces_meet_every_published_figure_once(matched):
     with files("nodecwr.reporting").joinpath("published.csv").open() as file:
         means = [float(row["mean"]) for row in csv.DictReader(file)]
-    assert sorted(figure.mean for arm in matched for figure in published(arm).values()) == sorted(means)
+    assert sorted(metric.mean for arm in matched for metric in published_metrics(arm).values()) == sorted(means)
 
 
 def test_the_papers_settings_cover_every_key(matched):
     """A new key needs its value in the papers, or a sweep that changes it would still show their figures."""
-    unchecked = {key for arm in matched for key in arm.keys.keys() - paper_setting(arm.keys).keys() - set(CELL_KEYS)}
+    unchecked = {key for arm in matched for key in arm.keys.keys() - paper_settings(arm.keys).keys() - set(TABLE_KEYS)}
     assert unchecked == {"noise_kind"}  # which means nothing without noise
 
 
 def test_a_figure_is_the_papers():
     native, chow = planned_arms("paper_cost", **ONE_CELL)
-    risk = published(native)["risk"]
+    risk = published_metrics(native)["risk"]
     assert (risk.source, risk.mean, risk.deviation) == ("NodeCwR, Table 4", 0.286, 0.007)
-    assert not published(chow)
+    assert not published_metrics(chow)
 
 
 @pytest.mark.parametrize(
@@ -60,4 +60,4 @@ def test_a_figure_is_the_papers():
     ],
 )
 def test_any_other_setting_has_no_published_figure(change):
-    assert not any(map(published, planned_arms("paper_cost", **ONE_CELL | change)))
+    assert not any(map(published_metrics, planned_arms("paper_cost", **ONE_CELL | change)))

@@ -20,42 +20,42 @@ def search(out, space, **keys):
 def test_a_search_shows_its_progress_its_winner_and_every_trial(tmp_path):
     sweep = search(tmp_path, "tune_cost", max_epochs=15, **{"objective.cost": 0.7})
     page, trials = sweep_page([sweep]), sweep.trials
-    found, winner = blocks(page), trials.loc[trials["value"][trials["state"] == "complete"].idxmin()]
-    untuned, tuned = (row.exact for row in found["tuned"].rows)
+    by_name, winner = blocks(page), trials.loc[trials["value"][trials["state"] == "complete"].idxmin()]
+    untuned, tuned = (row.exact for row in by_name["tuned"].rows)
     assert (untuned["lr"], tuned["lr"]) == (5e-3, winner["lr"])
-    [lines] = found["search_progress"].panels.values()
+    [lines] = by_name["search_progress"].panels.values()
     [best] = (np.asarray(line.y) for line in lines if line.label == "Best so far")
     assert (np.diff(best) <= 0).all() and best[-1] == winner["value"]
-    assert set(found["search_importance"].y.names) == {"lr", "weight decay", "ε"}
+    assert set(by_name["search_importance"].y.names) == {"lr", "weight decay", "ε"}
     assert "Tuned against untuned" in page.to_html()
 
     assert f"6 trials and {trials['fits'].sum()} fits" in page.subtitle
     outcomes = trials["state"].mask(trials["number"] == winner["number"], "chosen")
-    assert [row.shown["Outcome"] for row in found["trials"].rows] == list(outcomes)
-    assert [float(row.shown["lr"]) for row in found["trials"].rows] == pytest.approx(list(trials["lr"]), rel=1e-3)
+    assert [row.shown["Outcome"] for row in by_name["trials"].rows] == list(outcomes)
+    assert [float(row.shown["lr"]) for row in by_name["trials"].rows] == pytest.approx(list(trials["lr"]), rel=1e-3)
 
 
 def test_a_search_for_the_highest_figure_is_shown_rising(tmp_path):
     tune = {"maximize": "val_macro_f1", "prune": False, "params": {"lr": {"low": 1e-4, "high": 0.1, "log": True}}}
     sweep = search(tmp_path, {"base": {"data": "digits", "max_epochs": 5}, "tune": tune})
-    found = blocks(sweep_page([sweep]))
-    [[*_, best]] = found["search_progress"].panels.values()
-    [chosen] = (row.exact["value"] for row in found["trials"].rows if row.exact["chosen"])
+    by_name = blocks(sweep_page([sweep]))
+    [[*_, best]] = by_name["search_progress"].panels.values()
+    [chosen] = (row.exact["value"] for row in by_name["trials"].rows if row.exact["chosen"])
     assert np.asarray(best.y)[-1] == chosen == sweep.trials["value"].max() > sweep.trials["value"].min()
 
 
 def test_both_frontiers_are_drawn_on_test_nodes_and_compared(tmp_path):
     sweep = search(tmp_path, "tune_frontier", max_epochs=30)
     page = sweep_page([sweep])
-    found = blocks(page)
-    assert page.sections[0].blocks[0] is found["frontier"]
-    lines = {line.label: line for line in found["frontier"].panels["digits"]}
+    by_name = blocks(page)
+    assert page.sections[0].blocks[0] is by_name["frontier"]
+    lines = {line.label: line for line in by_name["frontier"].panels["digits"]}
     for objective, name in ("cost", "NodeCwR-Cost"), ("coverage", "NodeCwR-Cov"):
         points = sweep.frontier[sweep.frontier["objective"] == objective].dropna(subset="test_accuracy_mean")
         expected = sorted(zip(points["test_coverage_mean"], points["test_accuracy_mean"], strict=True))
         line = lines[f"{name}, frontier"]
         assert expected and sorted(zip(line.x, line.y, strict=True)) == expected
-    assert sum(row.shown["Outcome"] == "on the frontier" for row in found["trials"].rows) == len(sweep.frontier)
-    assert "NodeCwR-Cost, frontier" in {row.exact["method"] for row in found["prices"].rows}
-    assert any("NodeCwR-Cost frontier against NodeCwR-Cov frontier" in finding.lead for finding in page.highlights)
-    assert "nan" not in {text for row in found["trials"].rows for text in row.shown.values()}
+    assert sum(row.shown["Outcome"] == "on the frontier" for row in by_name["trials"].rows) == len(sweep.frontier)
+    assert "NodeCwR-Cost, frontier" in {row.exact["method"] for row in by_name["prices"].rows}
+    assert any("NodeCwR-Cost frontier against NodeCwR-Cov frontier" in paragraph.lead for paragraph in page.highlights)
+    assert "nan" not in {text for row in by_name["trials"].rows for text in row.shown.values()}

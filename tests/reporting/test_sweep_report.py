@@ -6,15 +6,13 @@ import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from rich.console import Console
 
 from benchmarks.generated_sweeps import generate_sweep
 from nodecwr.cli import main
 from nodecwr.experiment.results import load_sweep
 from nodecwr.reporting.sweep_report import sweep_page
-from nodecwr.reporting.terminal_table import summary_table
 from nodecwr.reporting.wording import format_metric
-from tests.reporting.conftest import HOSTILE, blocks
+from tests.reporting.conftest import HOSTILE, blocks, printed
 
 COSTS = {"objective": ["cost"], "objective.cost": [0.2, 0.5, 0.8]}
 REJECTION = {"accuracy_coverage", "risk_coverage", "tsne", "areas"}
@@ -22,13 +20,6 @@ REJECTION = {"accuracy_coverage", "risk_coverage", "tsne", "areas"}
 
 def charts_and_tables(*sweeps):
     return blocks(sweep_page(sweeps))
-
-
-def printed(sweep):
-    console = Console(width=80)
-    with console.capture() as captured:
-        console.print(summary_table(sweep))
-    return captured.get()
 
 
 @pytest.mark.parametrize(
@@ -49,8 +40,8 @@ def test_sections_follow_what_the_results_hold(make_sweep, grid, expected):
 
 def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
     sweep = make_sweep(COSTS)
-    found, by_cost = charts_and_tables(sweep), sweep.results.groupby("rule.cost")
-    lines = {line.label: line for line in found["risk_cost"].panels["digits"]}
+    by_name, by_cost = charts_and_tables(sweep), sweep.results.groupby("rule.cost")
+    lines = {line.label: line for line in by_name["risk_cost"].panels["digits"]}
     method = lines["NodeCwR-Cost"]
     assert list(method.x) == [0.2, 0.5, 0.8]
     assert method.y == pytest.approx(by_cost["test_risk"].mean())
@@ -58,19 +49,19 @@ def test_risk_is_drawn_and_listed_with_both_trivial_policies(make_sweep):
     answer_all = by_cost["test_error"].mean()[by_cost["val_error"].mean().idxmin()]
     assert lines["Answer all"].y == pytest.approx([answer_all] * 2)
     assert lines["Reject all"].x == lines["Reject all"].y
-    row, runs = found["results"].rows[1].shown, by_cost.get_group(0.5)
+    row, runs = by_name["results"].rows[1].shown, by_cost.get_group(0.5)
     assert row["0-d-1 risk"] == f"{runs['test_risk'].mean():.3f} ± {runs['test_risk'].std():.3f}"
     assert row["Reject all"] == "0.500"
-    assert {row.shown["Answer all"] for row in found["results"].rows} == {f"{answer_all:.3f}"}
+    assert {row.shown["Answer all"] for row in by_name["results"].rows} == {f"{answer_all:.3f}"}
     assert f"{answer_all:.3f} for answering all" in sweep_page([sweep]).highlights[0].text
     assert printed(sweep).count(f" {answer_all:.3f} ") >= 3
 
 
 def test_the_curve_ends_at_the_error_of_answering_all_and_black_nodes_are_the_rejected(make_sweep):
     sweep = make_sweep({"objective": ["cost"]})
-    found = charts_and_tables(sweep)
-    assert found["risk_coverage"].panels["digits"][0].y[-1] == pytest.approx(sweep.results["test_error"].mean())
-    [lines] = found["tsne"].panels.values()
+    by_name = charts_and_tables(sweep)
+    assert by_name["risk_coverage"].panels["digits"][0].y[-1] == pytest.approx(sweep.results["test_error"].mean())
+    [lines] = by_name["tsne"].panels.values()
     [black] = (line for line in lines if line.style.colour == "#000000")
     assert len(black.x) == round(200 * (1 - sweep.results["test_coverage"][0]))
 
@@ -222,8 +213,8 @@ def test_panels_and_charts_side_by_side_have_the_same_axes(make_sweep):
     sweep = make_sweep(
         grid, skill=lambda keys, _: 1 + 2 * (keys["data"] == "a"), rules=["native", "chow"], test_nodes=50
     )
-    found = charts_and_tables(sweep)
-    charts = found["accuracy_coverage"], found["accuracy_coverage_thresholds"]
+    by_name = charts_and_tables(sweep)
+    charts = by_name["accuracy_coverage"], by_name["accuracy_coverage_thresholds"]
     pictures = [picture for chart in charts for picture in chart.panel_svgs(2).values()]
     ticks = {tuple(re.findall(rb"<text.*?</text>", picture)) for picture in pictures}
     assert len(set(pictures)) == 4 and len(ticks) == 1 and len(ticks.pop()) > 6

@@ -20,35 +20,35 @@ def sweeps(make_sweep):
 
 def priced_node_by_node(sweeps, cost):
     """For each method, the validation and test risk of each of its settings."""
-    found = {}
+    by_name = {}
     for sweep in sweeps:
         for (objective, rule, _), rows in sweep.results.groupby(["objective", "rule", "cell"]):
             risks = []
             for row in rows.to_dict("records"):
                 fit = sweep.stored_fit(row["fit"])
-                graded = evaluate(fit.scores, fit.held_out, rule_of(row))[1].values()
-                risks.append([np.where(own.decisions.accepted, ~own.correct, cost).mean() for own in graded])
-            found.setdefault(f"{NAMES[objective]}, {rule} rule", []).append(tuple(np.mean(risks, axis=0)))
-    return found
+                evaluations = evaluate(fit.scores, fit.held_out, rule_of(row))[1].values()
+                risks.append([np.where(part.decisions.accepted, ~part.correct, cost).mean() for part in evaluations])
+            by_name.setdefault(f"{NAMES[objective]}, {rule} rule", []).append(tuple(np.mean(risks, axis=0)))
+    return by_name
 
 
 def test_every_method_is_priced_at_each_d_at_the_setting_that_validation_chooses(sweeps):
     page = sweep_page(sweeps)
-    found = blocks(page)
+    by_name = blocks(page)
     assert page.sections[0].title == "Which method for my d?"
-    lines = {line.label: line for line in found["price_cost"].panels["digits"]}
-    for place, cost in enumerate(COSTS):
-        rows = {row.exact["method"]: row.exact for row in found["prices"].rows if row.exact["d"] == cost}
+    lines = {line.label: line for line in by_name["price_cost"].panels["digits"]}
+    for index, cost in enumerate(COSTS):
+        rows = {row.exact["method"]: row.exact for row in by_name["prices"].rows if row.exact["d"] == cost}
         expected = {method: min(settings) for method, settings in priced_node_by_node(sweeps, cost).items()}
         assert rows.keys() == {*expected, "Answer all", "Reject all"} and len(expected) == 3
         for method, risks in expected.items():
             assert (rows[method]["val_risk"], rows[method]["risk_mean"]) == pytest.approx(risks)
-            assert lines[method].y[place] == pytest.approx(risks[1])
-        choice = found["choices"].rows[place].exact
+            assert lines[method].y[index] == pytest.approx(risks[1])
+        choice = by_name["choices"].rows[index].exact
         assert choice["val_risk"] == pytest.approx(min(row["val_risk"] for row in rows.values()))
         assert rows[choice["method"]]["chosen"] and choice["method"] in page.highlights[0].text
         assert (
-            choice["risk_answer_all"] == lines["Answer all"].y[0] == found["results"].rows[0].exact["risk_answer_all"]
+            choice["risk_answer_all"] == lines["Answer all"].y[0] == by_name["results"].rows[0].exact["risk_answer_all"]
         )
 
 
