@@ -1,4 +1,4 @@
-"""`inductive=true`: training and its encoding see a graph from which the held-out nodes are gone."""
+"""With `inductive=true`, training and its encoding see a graph from which the held-out nodes are gone."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -16,45 +16,56 @@ from nodecwr.errors import InputError
 
 @dataclass(frozen=True)
 class Induced:
-    """`arrays.seen` has the nodes that are not held out, and `arrays` the validation nodes after them.
+    """This is what an inductive fit may read of a graph.
 
-    `rows` says where each node of the whole graph stands in those.
+    Attributes:
+        encoding: The encoding, fitted without the held-out nodes.
+        arrays: The nodes that are not held out, followed by the validation nodes, for early stopping. `arrays.seen`
+            has the former alone, for training.
+        row_of_node: For each node of the whole graph, its row in `arrays`, or -1 if it has none.
     """
 
     encoding: Encoding
     arrays: GraphArrays
-    rows: IntArray
+    row_of_node: IntArray
 
     @classmethod
     def of(cls, graph: Graph, split: Split) -> Self:
-        held_out = np.concatenate([own.nodes for own in split.held_out.values()])
-        seen = np.setdiff1d(np.arange(graph.num_nodes), held_out)
-        validated = np.concatenate([seen, split.task.val.nodes])
-        training = _among(graph, seen)
-        if graph.num_edges and not training.num_edges:
-            raise InputError("inductive=true leaves training no edge: each ends at a held-out node. Hold out fewer.")
-        encoding = Encoding.fit(training)
-        grown = encoding.apply(_among(graph, validated))
-        arrays = GraphArrays(grown.x, grown.edge_index, encoding.apply(training))
-        return cls(encoding, arrays, _rows(validated, graph.num_nodes))
+        """Remove the nodes that `split` holds out, and encode what is left."""
+        held_out = np.concatenate([part.nodes for part in split.held_out.values()])
+        seen_nodes = np.setdiff1d(np.arange(graph.num_nodes), held_out)
+        seen_graph = _induced_subgraph(graph, seen_nodes)
+        if graph.num_edges and not seen_graph.num_edges:
+            raise InputError.of(
+                "inductive_without_edges",
+                "inductive=true leaves training no edge: each ends at a held-out node. Hold out fewer.",
+            )
+        encoding = Encoding.fit(seen_graph)
+        seen_and_val_nodes = np.concatenate([seen_nodes, split.task.val.nodes])
+        with_val = encoding.apply(_induced_subgraph(graph, seen_and_val_nodes))
+        arrays = GraphArrays(with_val.x, with_val.edge_index, encoding.apply(seen_graph))
+        return cls(encoding, arrays, _row_of_node(seen_and_val_nodes, graph.num_nodes))
 
     def renumbered(self, task: Task) -> Task:
-        train, val = (Labelled(self.rows[own.nodes], own.labels) for own in (task.train, task.val))
+        """Return a task of the whole graph with its nodes numbered as in `arrays`."""
+        train = Labelled(self.row_of_node[task.train.nodes], task.train.labels)
+        val = Labelled(self.row_of_node[task.val.nodes], task.val.labels)
         return replace(task, train=train, val=val)
 
 
-def _rows(nodes: IntArray, count: int) -> IntArray:
-    rows = np.full(count, -1)
+def _row_of_node(nodes: IntArray, num_nodes: int) -> IntArray:
+    """Return each node's position in `nodes`, or -1 if it is not among them."""
+    rows = np.full(num_nodes, -1)
     rows[nodes] = np.arange(len(nodes))
     return rows
 
 
-def _among(graph: Graph, nodes: IntArray) -> Graph:
-    """These nodes in this order, and the edges between them, without labels."""
-    rows = _rows(nodes, graph.num_nodes)
+def _induced_subgraph(graph: Graph, nodes: IntArray) -> Graph:
+    """Return the graph of these nodes in this order, with the edges between them and without labels."""
+    row_of_node = _row_of_node(nodes, graph.num_nodes)
 
-    def inside(edges: Edges) -> Edges:
-        ends = rows[edges.ends].astype(np.int32)
+    def between_the_nodes(edges: Edges) -> Edges:
+        ends = row_of_node[edges.ends].astype(np.int32)
         return Edges(ends, edges.columns).where((ends[0] >= 0) & (ends[1] >= 0))
 
     return Graph(
@@ -65,8 +76,8 @@ def _among(graph: Graph, nodes: IntArray) -> Graph:
         x=None if graph.x is None else graph.x[nodes],
         columns={name: column[nodes] for name, column in graph.columns.items()},
         vectors={name: vectors[nodes] for name, vectors in graph.vectors.items()},
-        edge_index=inside(Edges(graph.edge_index)).ends if graph.edges_given else None,
-        edge_tables={name: inside(table) for name, table in graph.edge_tables.items()},
+        edge_index=between_the_nodes(Edges(graph.edge_index)).ends if graph.edges_given else None,
+        edge_tables={name: between_the_nodes(table) for name, table in graph.edge_tables.items()},
         keys={name: Keys(keys.members[nodes], keys.names) for name, keys in graph.keys.items()},
         time=None if graph.time is None else graph.time[nodes],
     )

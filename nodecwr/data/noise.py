@@ -1,4 +1,4 @@
-"""Label noise, as a matrix whose entry (i, j) is the chance that class i is recorded as class j."""
+"""This module flips labels at random, for experiments on label noise."""
 
 from typing import Literal
 
@@ -9,26 +9,31 @@ from nodecwr.core.types import FloatArray, IntArray
 NoiseKind = Literal["symmetric", "pair"]
 
 
-def transition_matrix(classes: int, noise: float, kind: NoiseKind, targets: IntArray | None = None) -> FloatArray:
-    """A label flips with probability `noise`: to any other class (`symmetric`) or to the next (`pair`).
+def transition_matrix(num_classes: int, noise: float, kind: NoiseKind, targets: IntArray | None = None) -> FloatArray:
+    """Return the matrix whose entry (i, j) is the probability that class i is recorded as class j.
 
-    Only the classes in `targets`, by default all, are flipped to. There must be two or more, in order.
+    A label flips with probability `noise`: evenly to any other class (`symmetric`), or to the next one (`pair`).
+    It flips only to the classes in `targets`, by default all. There must be two or more of them, in ascending order.
     """
-    same = np.eye(classes)
-    targets = np.arange(classes) if targets is None else targets
+    classes = np.arange(num_classes)
+    if targets is None:
+        targets = classes
+    identity = np.eye(num_classes)
     if kind == "symmetric":
-        flipped = (1 - same) * same[targets].sum(axis=0)
+        may_flip_to = (1 - identity) * np.isin(classes, targets)
     else:
-        flipped = same[targets[np.searchsorted(targets, np.arange(classes), side="right") % len(targets)]]
-    return (1 - noise) * same + noise * (flipped / flipped.sum(axis=1, keepdims=True))
+        next_target = targets[np.searchsorted(targets, classes, side="right") % len(targets)]
+        may_flip_to = identity[next_target]
+    flips = may_flip_to / may_flip_to.sum(axis=1, keepdims=True)
+    return (1 - noise) * identity + noise * flips
 
 
 def corrupt(labels: IntArray, transition: FloatArray, draws: FloatArray) -> IntArray:
-    """Sample each label's row of `transition`, given a uniform draw per label.
+    """Return a noisy label for each label, sampled from its row of `transition` with its uniform draw in [0, 1).
 
-    Rows are read starting from the true class, so with the same draws more noise only adds flips.
+    Each row is read starting from the true class, so with the same draws more noise only adds flips.
     """
-    classes = len(transition)
-    rows = np.stack([np.roll(row, -true) for true, row in enumerate(transition)])
-    shift = (draws[:, None] >= rows.cumsum(axis=1)[labels, :-1]).sum(axis=1)
-    return (labels + shift) % classes
+    rows_from_true_class = np.stack([np.roll(row, -true_class) for true_class, row in enumerate(transition)])
+    boundaries = rows_from_true_class.cumsum(axis=1)[labels, :-1]
+    classes_ahead = (draws[:, None] >= boundaries).sum(axis=1)
+    return (labels + classes_ahead) % len(transition)

@@ -3,9 +3,7 @@
 Trees and SIGN read these rows, and so need to know nothing of graphs.
 """
 
-import os
 import threading
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -35,9 +33,7 @@ SAMPLE_NODES = 50_000
 # For up to this many nodes of a large graph, reading their receptive field is quicker than a pass over the graph.
 FEW_NODES = 1_000
 
-# Folds train side by side, and without a lock each would compute the same hops. There is one for each process id,
-# since a forked child would wait for ever on a lock that another thread of its parent held.
-_hop_locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+_HOPS_LOCK = threading.Lock()  # folds train side by side, and would each compute the same hops
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +114,7 @@ class Neighbourhoods:
 
     def hops(self, graph: GraphArrays, nodes: IntArray, num_hops: int) -> list[FloatArray]:
         """Return the nodes' rows of X, AX, ... up to A^num_hops X, where A averages over a node's neighbours."""
-        with _hop_locks[os.getpid()]:
+        with _HOPS_LOCK:
             all_hops = self._cached_hops(graph)
             is_cached = len(all_hops) > num_hops
             if not is_cached and graph.is_large and len(nodes) <= FEW_NODES:

@@ -51,3 +51,18 @@ def test_a_bad_score_is_named():
         expand_rules(["native"], {"rule.score": "entropy"}, Aim(cost=0.5))
     with pytest.raises(InputError, match=r"a number for each of 500 nodes, not shape \(500, 5\)"):
         CoverageRule(coverage=0.5, score=f"{__name__}:whole_rows").calibrate(Evidence(VAL))
+
+
+def not_finite(logits):
+    return logits[:, 0] / 0
+
+
+def raises(logits):
+    raise KeyError("{braces}")
+
+
+@pytest.mark.parametrize(("function", "kind"), [("not_finite", "score_not_finite"), ("raises", "score_failed")])
+def test_a_users_score_that_fails_is_named_with_the_cause(function, kind):
+    with pytest.raises(InputError, match=f"rule.score={__name__}:{function}") as raised:
+        CoverageRule(coverage=0.5, score=f"{__name__}:{function}").calibrate(Evidence(VAL))
+    assert raised.value.kind == kind
