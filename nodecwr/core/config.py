@@ -16,8 +16,10 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones import AnyBackbone, Gat
+from nodecwr.core.base_objective import Monitor, Objective
 from nodecwr.core.losses import AnyLoss, CrossEntropy
-from nodecwr.core.objectives import AnyObjective, Cost, Coverage, Monitor, Objective, Plain, PluginObjective
+from nodecwr.core.objectives import AnyObjective, Cost, Coverage, Plain
+from nodecwr.core.plugin_objective import PluginObjective
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.core.settings import Part, Settings
 from nodecwr.errors import InputError

@@ -17,6 +17,9 @@ from nodecwr.learners.trees import Trees
 
 LEARNERS: tuple[type[Learner], ...] = (Network, Trees, Sign, Propagation, Auto)
 
+# These only say how much to train, so any learner may be given them. One without epochs is within any such limit.
+EPOCH_KEYS = ("max_epochs", "patience", "ensemble")
+
 
 def learner_from_keys(keys: Mapping[str, Any]) -> Learner:
     """Build the learner that flat keys describe, or raise an `InputError` that names the faulty key.
@@ -27,10 +30,11 @@ def learner_from_keys(keys: Mapping[str, Any]) -> Learner:
     """
     learner_class = _learner_class(keys)
     refuse_unknown_keys(keys, learner_keys())
+    applicable = drop_inapplicable_keys(keys)
     for key in keys:
-        if key.partition(".")[0] not in learner_class.model_fields:
+        if key not in applicable and key not in EPOCH_KEYS:
             raise inapplicable_key_error(key, [keys.get("backbone", "gat")])
-    return learner_class.from_keys(keys)
+    return learner_class.from_keys(applicable)
 
 
 def learner_for_fit(keys: Mapping[str, Any]) -> Learner:
@@ -41,10 +45,11 @@ def learner_for_fit(keys: Mapping[str, Any]) -> Learner:
 
 
 def learner_keys(chosen: Mapping[str, Any] | None = None) -> list[str]:
-    """Return the keys of all learners, or only of the learner and the parts that the keys in `chosen` name."""
-    if chosen is not None:
-        return _learner_class(chosen).known_keys(chosen)
-    keys = [key for learner_class in LEARNERS for key in learner_class.known_keys()]
+    """Return the keys that any learner takes, or only those of the learner and parts that `chosen` names."""
+    if chosen is None:
+        keys = [key for learner_class in LEARNERS for key in learner_class.known_keys()]
+    else:
+        keys = [*_learner_class(chosen).known_keys(chosen), *EPOCH_KEYS]
     return list(dict.fromkeys(keys))
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones import AnyBackbone, Appnp, Mlp, Sage
+from nodecwr.core.base_objective import Monitor
 from nodecwr.core.config import EnsembleSize, EpochConfig, EpochLimit, LearningRate, Smoothing
 from nodecwr.core.devices import Hardware, arithmetic
 from nodecwr.core.losses import CrossEntropy, GeneralisedCrossEntropy
-from nodecwr.core.objectives import Monitor
 from nodecwr.core.settings import Part
 from nodecwr.core.types import Progress, Task
 from nodecwr.learners.blend import blend_fits, fit_members

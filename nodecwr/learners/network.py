@@ -167,7 +167,7 @@ class NetworkScorer(Scorer):
         details = []
         if network.loss.kind != "ce":
             details.append(f"{network.loss.kind} loss")
-        if getattr(network.backbone, "layers", 2) != 2:
+        if getattr(network.backbone.implementation, "layers", 2) != 2:
             details.append(f"{network.backbone.depth} layers")
         if self.reads_labels():
             details.append("known labels")

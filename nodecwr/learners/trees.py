@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import Field
 
 from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.base_objective import Monitor
 from nodecwr.core.config import EpochConfig
 from nodecwr.core.devices import Hardware
-from nodecwr.core.objectives import Monitor
 from nodecwr.core.settings import Part
 from nodecwr.core.threads import side_by_side
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task

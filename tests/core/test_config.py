@@ -41,7 +41,7 @@ def test_keys_survive_a_round_trip_as_text(backbone, loss, objective, lr):
         ({"backbone": "trees", "backbone.hidden": 8}, "backbone.hidden means nothing for backbone trees"),
         ({"backbone": "trees", "backbone.leafs": 8}, 'Did you mean "backbone.leaves"'),
         ({"backbone": "sign", "rescale": True}, "rescale means nothing for backbone sign"),
-        ({"backbone": "propagation", "max_epochs": 5}, "max_epochs means nothing for backbone propagation"),
+        ({"backbone": "propagation", "monitor": "loss"}, "monitor means nothing for backbone propagation"),
         ({"backbone": "auto", "lr": 0}, "lr=0: it should be greater than 0"),
         ({"objective": "cost", "consistency": 1}, "reject output"),
         ({"objective": "coverage", "backbone.labels": 0.5}, "still take for targets"),
@@ -70,7 +70,7 @@ def test_a_learner_has_only_the_keys_that_mean_something_for_it(backbone, expect
     learner = learner_for_fit({"backbone": backbone})
     keys = learner.to_keys()
     assert {key for key in keys if "." not in key} == expected | {"backbone", "objective"}
-    assert set(learner_keys({"backbone": backbone})) == set(keys)
+    assert set(learner_keys({"backbone": backbone})) == set(keys) | SCHEDULE
     assert learner_from_keys(keys) == learner
 
 
@@ -79,6 +79,11 @@ def test_fit_has_the_defaults_that_the_manual_lists_and_auto_has_them_everywhere
     documented = {"lr": 0.02, "weight_decay": 5e-4, "max_epochs": 300, "patience": 100, "monitor": "calibrated"}
     assert keys.items() >= (documented | {"ensemble": 2, "rescale": True}).items()
     assert learner_from_keys({"backbone": "auto"}) == learner_for_fit({})
+
+
+def test_a_learner_without_epochs_takes_limits_on_them_and_is_the_same():
+    limited = learner_from_keys({"backbone": "propagation", "max_epochs": 5, "patience": 2, "ensemble": 3})
+    assert limited == learner_from_keys({"backbone": "propagation"})
 
 
 def test_dropping_inapplicable_keys_keeps_all_others():
