@@ -1,62 +1,76 @@
-"""An MLflow client for a store, and its errors in plain words. Only child processes import this."""
+"""This module connects MLflow's client to a store, and turns the client's errors into failures."""
 
-from itertools import count
+from http import HTTPStatus
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from nodecwr.errors import InputError
+from nodecwr.findings import Finding
 from nodecwr.tracking import migration
-from nodecwr.tracking.store import URI_ADVICE, Failure, Store
-from nodecwr.tracking.view import View
+from nodecwr.tracking.failure import Failure
+from nodecwr.tracking.store import NOT_A_TRACKING_URI, TrackingStore, without_password
 
-LOGIN_ADVICE = "the user name or password was refused. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
-NEWER_ADVICE = "a newer MLflow wrote it. Upgrade MLflow, or move the file away to start a new one."
-SCHEMA_ADVICE = "its schema is another MLflow version's. If that was older, back it up and run: mlflow db upgrade URI"
+WRONG_LOGIN = Finding(
+    "mlflow_wrong_login",
+    "the user name or password was refused. Set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.",
+)
+NO_SAGEMAKER_PLUGIN = Finding("mlflow_plugin_missing", "an ARN needs Amazon's plug-in: pip install sagemaker-mlflow")
+MAX_REASON_LENGTH = 300  # set by judgement: room for a cause, and not for the page of HTML that a proxy may send
 
 
-def connect(store: Store) -> MlflowClient:
-    """A client that has been seen to reach the store. A missing SQLite file is made, and a folder's own upgraded."""
+def connect(store: TrackingStore) -> MlflowClient:
+    """Return a client that has been seen to reach the store. A SQLite file is first created or upgraded."""
     if store.file is None:
-        return _client(store)
+        return _checked_client(store)
     with store.lock():
-        if not store.file.exists():
-            migration.create(store.file)
-        elif not store.given and migration.is_stale(store):  # a given store is not ours to change
-            migration.upgrade(store.file)
-        return _client(store)
+        migration.prepare(store)
+        return _checked_client(store)
 
 
-def _client(store: Store) -> MlflowClient:
-    client = MlflowClient(store.uri, store.uri)
+def _checked_client(store: TrackingStore) -> MlflowClient:
+    client = MlflowClient(tracking_uri=store.uri, registry_uri=store.uri)
     client.search_experiments(max_results=1)
     return client
 
 
-def find_experiment(client: MlflowClient, store: Store, name: str, tags: dict[str, str] | None = None) -> str:
-    """The id of the experiment called `name`, made if need be. A deleted one keeps its name, so count up."""
-    candidate, numbers = name, count(2)
+def get_or_create_experiment(
+    client: MlflowClient, store: TrackingStore, name: str, tags: dict[str, str] | None = None
+) -> str:
+    """Return the id of the experiment `name`. A deleted experiment keeps its name, so the next is "name (2)"."""
+    full_name = store.full_experiment_name(name)
+    candidate = full_name
+    number = 1
     while experiment := client.get_experiment_by_name(candidate):
         if experiment.lifecycle_stage == "active":
             return experiment.experiment_id
-        candidate = f"{name} ({next(numbers)})"
-    return client.create_experiment(candidate, store.artifacts, tags)
+        number += 1
+        candidate = f"{full_name} ({number})"
+    return client.create_experiment(candidate, store.artifact_location, tags)
 
 
-def save_view(client: MlflowClient, experiment: str, view: View) -> None:
-    """Add the view, or replace what an earlier nodecwr wrote under its key."""
-    if not view.is_among(client.get_experiment(experiment).tags):
-        client.set_experiment_tag(experiment, view.tag, view.to_json())
-
-
-def explain(error: Exception, store: Store) -> Failure:
-    status = error.get_http_status_code() if isinstance(error, MlflowException) else None
-    if status == 401:
-        return Failure.at(store, LOGIN_ADVICE, refused=True)
+def failure_from(error: Exception, store: TrackingStore) -> Failure:
+    """Return the failure that tells a user what an error of MLflow's client means."""
+    if isinstance(error, InputError):
+        return Failure(store, error.finding, permanent=True)
     if hasattr(error, "supported_uri_schemes"):  # MLflow has three such errors, with no common base of their own
-        return Failure.at(store, URI_ADVICE, refused=True)
-    if migration.is_mismatch(error):
-        return Failure.at(store, SCHEMA_ADVICE if store.given else NEWER_ADVICE, refused=True)
-    cause: BaseException = error
-    while deeper := cause.__cause__ or cause.__context__:
-        cause = deeper
-    return Failure.at(store, " ".join(str(cause).split())[:300] or type(cause).__name__, refused=status in (403, 404))
+        reason = NO_SAGEMAKER_PLUGIN if store.uri.startswith("arn:") else NOT_A_TRACKING_URI
+        return Failure(store, reason, permanent=True)
+
+    status = error.get_http_status_code() if isinstance(error, MlflowException) else None
+    if status == HTTPStatus.UNAUTHORIZED and store.uri.startswith("http"):  # others have their own ways to log in
+        return Failure(store, WRONG_LOGIN, permanent=True)
+
+    cause = _root_cause(error)
+    text = without_password(" ".join(str(cause).split()))
+    reason = Finding("mlflow_error", "{text}", text=text[:MAX_REASON_LENGTH] or type(cause).__name__)
+    server_refuses = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+    # A database that is down or locked raises its driver's error. MLflow's own is a verdict, as on an old schema.
+    client_refuses = store.is_database and isinstance(cause, MlflowException)
+    return Failure(store, reason, permanent=server_refuses or client_refuses)
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return error

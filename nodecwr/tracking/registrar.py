@@ -1,73 +1,96 @@
-"""The child process that logs a model as a pyfunc and registers it. It answers with the version, or a `Failure`."""
+"""This child process logs a saved model in MLflow's pyfunc format, and registers it."""
 
 import shutil
 import signal
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.entities import Param
+from mlflow import MlflowClient
+from mlflow.entities import Param, RunInfo
 from mlflow.exceptions import MlflowException
 
 import nodecwr
 from nodecwr.child import Channel
-from nodecwr.tracking.client import connect, explain, find_experiment
-from nodecwr.tracking.store import Store
+from nodecwr.tracking.client import connect, failure_from, get_or_create_experiment
+from nodecwr.tracking.failure import Failure
+from nodecwr.tracking.registration import Registration
+from nodecwr.tracking.store import TrackingStore
 
 EXPERIMENT = "models"
+ARTIFACT_FOLDER = "model"
 
 
 def serve(parent: Channel) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that its run is closed
-    store, *entry = parent.receive()
+    """Receive a store and a registration, and answer with the new version or a `Failure`."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # exiting by an exception lets the run be closed
+    store, registration = parent.receive()
+    answer: str | Failure
     try:
-        answer: object = _register(store, *entry)
+        answer = _register(store, registration)
     except Exception as error:
-        answer = explain(error, store)
+        answer = failure_from(error, store)
     parent.send(answer)
 
 
-def _register(
-    store: Store, name: str, files: list[Path], params: dict[str, str], summary: str, needs: list[str]
-) -> str:
+def _register(store: TrackingStore, registration: Registration) -> str:
     client = connect(store)
     with TemporaryDirectory() as scratch, store.lock():
-        pyfunc = _save_pyfunc(files, needs, Path(scratch))
-        run = client.create_run(find_experiment(client, store, EXPERIMENT), run_name=name).info
-        status = "FAILED"
+        pyfunc_folder = _save_pyfunc(registration, Path(scratch))
+        experiment_id = get_or_create_experiment(client, store, EXPERIMENT)
+        run = _log_run(client, experiment_id, registration, pyfunc_folder)
         try:
-            client.log_batch(run.run_id, params=[Param(*pair) for pair in params.items()])
-            client.log_artifacts(run.run_id, str(pyfunc), "model")
-            status = "FINISHED"
-        finally:
-            client.set_terminated(run.run_id, status)
-        try:
-            client.create_registered_model(name)
+            client.create_registered_model(registration.name)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        source = f"{run.artifact_uri}/model"
-        return str(client.create_model_version(name, source, run.run_id, description=summary).version)
+        source = f"{run.artifact_uri}/{ARTIFACT_FOLDER}"
+        created = client.create_model_version(
+            registration.name, source, run.run_id, description=registration.description
+        )
+    return str(created.version)
 
 
-def _save_pyfunc(files: list[Path], needs: list[str], scratch: Path) -> Path:
-    """The package travels with the model."""
-    data, package = scratch / "classifier", scratch / "nodecwr"
-    data.mkdir()
-    for file in files:
-        shutil.copyfile(file, data / file.name)
-    # Without their modes: MLflow cannot tidy or remove its copy of a read-only install.
-    for file in (home := Path(nodecwr.__file__).parent).rglob("*"):
-        if file.is_file() and "__pycache__" not in file.parts:
-            (copy := package / file.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+def _log_run(client: MlflowClient, experiment_id: str, registration: Registration, pyfunc_folder: Path) -> RunInfo:
+    run = client.create_run(experiment_id, run_name=registration.name).info
+    status = "FAILED"
+    try:
+        client.log_batch(run.run_id, params=[Param(key, value) for key, value in registration.params.items()])
+        client.log_artifacts(run.run_id, str(pyfunc_folder), ARTIFACT_FOLDER)
+        status = "FINISHED"
+    finally:
+        client.set_terminated(run.run_id, status)
+    return run
+
+
+def _save_pyfunc(registration: Registration, scratch: Path) -> Path:
+    """Write the pyfunc model into a new folder under `scratch`, and return that folder."""
+    model_folder = scratch / "classifier"
+    model_folder.mkdir()
+    for file in registration.files:
+        shutil.copyfile(file, model_folder / file.name)
+
+    package_copy = scratch / "nodecwr"
+    _copy_package(package_copy)
+
+    pyfunc_folder = scratch / "pyfunc"
     mlflow.pyfunc.save_model(
-        scratch / "pyfunc",
+        pyfunc_folder,
         loader_module="nodecwr.tracking.serving",
-        data_path=str(data),
-        code_paths=[str(package)],
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
+        data_path=str(model_folder),
+        code_paths=[str(package_copy)],
+        pip_requirements=registration.requirements,
+        model_config={"trust_code": registration.trust_code},
     )
-    return scratch / "pyfunc"
+    return pyfunc_folder
+
+
+def _copy_package(target: Path) -> None:
+    """Copy this package without its files' modes, since MLflow cannot tidy its own copy of a read-only install."""
+    package = Path(nodecwr.__file__).parent
+    for file in package.rglob("*"):
+        if file.is_file() and "__pycache__" not in file.parts:
+            copy = target / file.relative_to(package)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)

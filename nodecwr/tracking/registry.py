@@ -1,43 +1,90 @@
-"""Putting a saved model into MLflow's registry."""
+"""This module puts a saved model into MLflow's registry. The child process `registrar` does the talking to MLflow."""
 
 from pathlib import Path
 
 from nodecwr.child import Child
-from nodecwr.classifier import load_model
+from nodecwr.classifier import Classifier, load_model
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS
 from nodecwr.errors import InputError
-from nodecwr.tracking.store import IMPATIENT, Failure, Store, quiet_environment
+from nodecwr.findings import Option
+from nodecwr.tracking.failure import NO_ANSWER, Failure
+from nodecwr.tracking.registration import Registration
+from nodecwr.tracking.requirements import pip_requirements
+from nodecwr.tracking.store import TrackingStore, client_environment
 
-SERVED = (DESCRIPTION, WEIGHTS, METRICS)  # not the predictions or the report, which name nodes
-REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "psutil", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
-FAREWELL_SECONDS = 5
+REGISTERED_FILES = (DESCRIPTION, WEIGHTS, METRICS)  # the predictions and the report name nodes, so they stay behind
+STOP_SECONDS = 5  # for an interrupted registrar to close its run; set by judgement
+
+# Inside a uv project, MLflow would copy that project's lock file into the model, and build its environment from that.
+_IGNORE_UV_PROJECT = {"MLFLOW_UV_AUTO_DETECT": "false"}
 
 
 def register_model(
     model: str | Path, name: str, *, out: str | Path = "runs", tracking_uri: str | None = None, trust_code: bool = False
 ) -> str:
-    """Log the model folder as a pyfunc and register it. Returns its URI, such as `models:/name/1`.
+    """Add a saved model to MLflow's registry, from where `mlflow models serve` can answer with it.
 
-    The store is that of sweeps: `tracking_uri`, else MLFLOW_TRACKING_URI, else a SQLite file in `out`.
+    The registered model holds a copy of this package and a list of its requirements, so it also loads in an
+    environment without nodecwr. MLflow runs in a child process, and the caller's own MLflow settings stay as they are.
+
+    Args:
+        model: The folder that `Model.save`, `nodecwr fit` or `nodecwr export` wrote.
+        name: The model's name in the registry. A name that is already there gets a new version.
+        out: The folder whose `mlflow.db` holds the registry, unless a tracking URI is set.
+        tracking_uri: The MLflow server or database to use instead. By default it is MLFLOW_TRACKING_URI.
+        trust_code: Whether the model may import and run the plug-ins that it names, now and wherever it is served.
+
+    Returns:
+        The URI of the new version, such as `models:/accounts/1`.
+
+    Raises:
+        InputError: The folder is no model, the model names untrusted code, or the name, URI or password is wrong.
+        NodecwrError: MLflow could not be reached.
+
+    Example:
+        >>> nodecwr.fit(graph, cost=0.3).save("model")
+        >>> nodecwr.register_model("model", "accounts")
+        'models:/accounts/1'
     """
     if not name.strip() or set(name) & set("/:@"):
-        raise InputError(f'--name "{name}": a model\'s name must not be blank or hold / : or @.')
-    classifier, store = load_model(model, trust_code), Store.choose(Path(out), tracking_uri)
+        template = "{option}: a model's name must not be blank or hold / : or @."
+        raise InputError.of("bad_model_name", template, option=Option("name", name))
+    classifier = load_model(model, trust_code)
+    store = TrackingStore.choose(Path(out), tracking_uri)
+    files = [Path(model, file_name) for file_name in REGISTERED_FILES]
+    registration = Registration(
+        name=name,
+        description=f"{classifier.model.describe()}; {classifier.rule.describe(classifier.threshold)}.",
+        params=_params(classifier),
+        files=[file for file in files if file.exists()],
+        requirements=pip_requirements(_extras_needed(classifier)),
+        trust_code=trust_code,
+    )
+    version = _run_registrar(store, registration)
+    return f"models:/{name}/{version}"
+
+
+def _params(classifier: Classifier) -> dict[str, str]:
     keys = classifier.keys | classifier.rule.to_keys() | {"data": classifier.name, "seed": classifier.seed}
-    files = [file for part in SERVED if (file := Path(model, part)).exists()]
-    params = {key: str(value) for key, value in keys.items() if value is not None}
-    summary = f"{classifier.model.describe()}; {classifier.rule.describe(classifier.threshold)}."
-    embeds = any(encoder.kind == "embedded" for encoder in classifier.encoding.encoders)
-    needs = [*REQUIREMENTS, *["sentence-transformers"] * embeds]
-    registrar = Child("nodecwr.tracking.registrar", quiet_environment(**IMPATIENT))
+    return {key: str(value) for key, value in keys.items() if value is not None}
+
+
+def _extras_needed(classifier: Classifier) -> list[str]:
+    has_text_model = any(encoder.kind == "embedded" for encoder in classifier.encoding.encoders)
+    return ["text"] if has_text_model else []
+
+
+def _run_registrar(store: TrackingStore, registration: Registration) -> str:
+    """Return the version that the child process registered, or raise what kept it from that."""
+    registrar = Child("nodecwr.tracking.registrar", client_environment() | _IGNORE_UV_PROJECT)
     try:
-        registrar.send((store, name, files, params, summary, needs))
-        answer = registrar.receive()
+        registrar.send((store, registration))
+        answer: str | Failure = registrar.receive()
     except EOFError:
-        answer = Failure.at(store, "it did not answer")
+        answer = Failure(store, NO_ANSWER)
     finally:
         registrar.process.terminate()
-        registrar.stop(FAREWELL_SECONDS)
+        registrar.stop(STOP_SECONDS)
     if isinstance(answer, Failure):
-        raise answer.error()
-    return f"models:/{name}/{answer}"
+        raise answer.to_error()
+    return answer

@@ -1,10 +1,13 @@
-"""What MLflow is told: a run for each rule of a cell, for each search, and under that for each of its trials."""
+"""This module describes a sweep's results as MLflow runs. It does not import MLflow.
+
+There is a run for each rule of a cell, a run for each search, and under that a run for each of the search's trials.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from math import isfinite
+from math import isfinite, isnan
 from pathlib import PurePath
 from typing import Any
 
@@ -14,17 +17,27 @@ import pandas as pd
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult, TrialResult
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.tracking.view import CURVES, run_colour
+from nodecwr.tracking.views import CURVE_METRICS, run_colour
 
-CURVE_POINTS, TRIAL_CURVE_POINTS = 50, 12
-LONGEST_NAME = 250
-SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"}
-AXES = ("smoothing", "noise", "labels_per_class")
+# Each point of a curve is a row in MLflow's database, so these trade detail for the time to write a run. They were set
+# by judgement. Trials get fewer points, because a search has many.
+CELL_CURVE_POINTS = 50
+TRIAL_CURVE_POINTS = 12
+
+MAX_NAME_LENGTH = 250  # the width of the column in MLflow's database
+AIM_SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"}
+AXIS_KEYS = ("smoothing", "noise", "labels_per_class")
+
+Curve = list[tuple[int, float]]  # (epoch, value)
 
 
 @dataclass(frozen=True)
 class Run:
-    """`seconds` is how long its fits trained, and `curves` has points (epoch, value) for each of its names."""
+    """A run holds what is written to MLflow about one result.
+
+    Its `identity` is the same whenever the same sweep reaches the same result. `seconds` is how long its fits trained,
+    and `files` has the text of each artifact.
+    """
 
     identity: str
     name: str
@@ -33,139 +46,174 @@ class Run:
     tags: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     seconds: float = 0
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    curves: dict[str, Curve] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
 
 
-def run_identities(sweep: str, result: CellResult | TrialResult) -> list[str]:
-    """Names that are the same whenever the same sweep reaches the same trial, or the same cell and rule."""
+def run_identities(sweep_name: str, result: CellResult | TrialResult) -> set[str]:
+    """Return the identities of a result's runs, which is quicker than to describe them."""
     if isinstance(result, TrialResult):
-        return [_identity(_search_identity(sweep, result), result.identity)]
-    return list(dict.fromkeys(_identity_of_each_row(sweep, result)))
+        return {_trial_identity(sweep_name, result)}
+    return set(_identity_of_each_row(sweep_name, result))
 
 
 def experiment_name(keys: Mapping[str, Any]) -> str:
-    """Runs are grouped by graph, since those are the runs that belong on one chart."""
-    return PurePath(str(keys.get("data", "nodecwr"))).name or "nodecwr"
+    """Return the experiment for a cell with these keys. It is named for the graph, whose runs belong on one chart."""
+    return PurePath(str(keys.get("data", ""))).name or "nodecwr"
 
 
-def describe_runs(sweep: str, cell: CellResult) -> Iterator[Run]:
-    mean_curves, curves = _mean_curves(cell.curves, CURVE_POINTS), _curves_csv(cell.curves)
-    for identity, rows in cell.results.groupby(np.array(_identity_of_each_row(sweep, cell)), sort=False):
-        first = rows.iloc[0]
-        keys = _given(cell.keys | first[RULE_COLUMNS].to_dict())
-        keys |= {"variant": first["variant"]} if first["variant"] else {}
-        params = _as_params(keys | {"seeds": len(rows)})
+def describe_cell(sweep_name: str, cell: CellResult) -> Iterator[Run]:
+    """Yield a run for each rule of a cell, with its metrics averaged over the seeds."""
+    mean_curves = _mean_curves(cell.curves, CELL_CURVE_POINTS)
+    curves_csv = _curves_csv(cell.curves)
+    identities = np.array(_identity_of_each_row(sweep_name, cell))
+    for identity, seed_rows in cell.results.groupby(identities, sort=False):
+        first_row = seed_rows.iloc[0]
+        keys = _without_missing(cell.keys | first_row[RULE_COLUMNS].to_dict())
+        if first_row["variant"]:
+            keys["variant"] = first_row["variant"]
+        params = _as_params(keys | {"seeds": len(seed_rows)})
+        all_diverged = (seed_rows["status"] == "diverged").all()
+        seeds_csv = seed_rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False)
         yield Run(
             identity=identity,
-            name=_name(cell, keys),
-            status="FAILED" if (rows["status"] == "diverged").all() else "FINISHED",
-            tags={"mlflow.runColor": run_colour(params)},
+            name=_cell_run_name(cell.label, keys),
             params=params,
-            metrics=_metrics(rows, keys),
-            seconds=float(rows["seconds"].sum()),
+            status="FAILED" if all_diverged else "FINISHED",
+            tags={"mlflow.runColor": run_colour(params)},
+            metrics=_axis_metrics(keys) | _mean_metrics(seed_rows),
+            seconds=float(seed_rows["seconds"].sum()),
             curves=mean_curves,
-            files={"seeds.csv": rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False), "curves.csv": curves},
+            files={"seeds.csv": seeds_csv, "curves.csv": curves_csv},
         )
 
 
-def describe_search(sweep: str, trial: TrialResult) -> Run:
-    """The run above a trial. It holds the keys that all its trials share."""
-    fixed = {key: value for key, value in trial.search_keys.items() if key not in trial.params}
-    goal = {"maximize" if trial.maximize else "minimize": ", ".join(trial.goals)}
-    name = " ".join([*_label_words(trial.search_label, trial.search_keys), "in", sweep])[:LONGEST_NAME]
-    return Run(_search_identity(sweep, trial), name, _as_params(fixed | goal))
-
-
-def describe_trial(sweep: str, trial: TrialResult) -> Run:
-    metrics = {name: value for name, value in trial.metrics.items() if isfinite(value)}
+def describe_search(sweep_name: str, trial: TrialResult) -> Run:
+    """Return the run of the search that a trial belongs to. It holds the keys that all its trials share."""
+    shared_keys = {key: value for key, value in trial.search_keys.items() if key not in trial.params}
+    direction = "maximize" if trial.maximize else "minimize"
+    words = [*_label_words(trial.search_label, trial.search_keys), "in", sweep_name]
     return Run(
-        identity=run_identities(sweep, trial)[0],
-        name=f"trial {trial.number}" + ("" if trial.state == "complete" else f" · {trial.state}"),
-        status="FAILED" if trial.state == "failed" else "FINISHED",
-        tags={"search": _search_identity(sweep, trial)},
+        identity=_search_identity(sweep_name, trial),
+        name=" ".join(words)[:MAX_NAME_LENGTH],
+        params=_as_params(shared_keys | {direction: ", ".join(trial.goals)}),
+    )
+
+
+def describe_trial(sweep_name: str, trial: TrialResult) -> Run:
+    """Return the run of one trial of a search."""
+    name = f"trial {trial.number}"
+    if trial.state != "complete":
+        name += f" · {trial.state}"
+    finite_metrics = {metric: value for metric, value in trial.metrics.items() if isfinite(value)}
+    return Run(
+        identity=_trial_identity(sweep_name, trial),
+        name=name,
         params=_as_params(trial.params | {"state": trial.state}),
-        metrics=metrics | {"trial": trial.number, "epochs": trial.epochs},
+        status="FAILED" if trial.state == "failed" else "FINISHED",
+        tags={"search": _search_identity(sweep_name, trial)},
+        metrics=finite_metrics | {"trial": trial.number, "epochs": trial.epochs},
         seconds=trial.seconds,
         curves=_mean_curves(trial.curves, TRIAL_CURVE_POINTS),
     )
 
 
-def _identity(*parts: Any) -> str:
+def _digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
-def _search_identity(sweep: str, trial: TrialResult) -> str:
-    return _identity(sweep, trial.search)[:12]
+def _search_identity(sweep_name: str, trial: TrialResult) -> str:
+    return _digest(sweep_name, trial.search)[:12]
 
 
-def _identity_of_each_row(sweep: str, cell: CellResult) -> list[str]:
-    return [_identity(sweep, cell.cell, _given(rule)) for rule in cell.results[RULE_COLUMNS].to_dict("records")]
+def _trial_identity(sweep_name: str, trial: TrialResult) -> str:
+    return _digest(_search_identity(sweep_name, trial), trial.identity)
 
 
-def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if value is not None and value == value}
+def _identity_of_each_row(sweep_name: str, cell: CellResult) -> list[str]:
+    """Return an identity for each row of a cell's results. The seeds of one rule share theirs."""
+    rules = cell.results[RULE_COLUMNS].to_dict("records")
+    return [_digest(sweep_name, cell.cell, _without_missing(rule)) for rule in rules]
+
+
+def _without_missing(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if not _is_missing(value)}
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and isnan(value))
 
 
 def _as_params(keys: Mapping[str, Any]) -> dict[str, str]:
-    return {key: str(value) for key, value in _given(keys).items()}
+    return {key: str(value) for key, value in _without_missing(keys).items()}
 
 
 def _label_words(label: str, keys: Mapping[str, Any]) -> list[str]:
-    """Its objective first, and not its graph, which names the experiment."""
+    """Return the words of a cell's label, with the objective first, and without the graph that names the experiment."""
+    objective = keys["objective"]
     words = label.removeprefix(experiment_name(keys)).split()
-    return [keys["objective"], *(word for word in words if word != keys["objective"])]
+    return [objective] + [word for word in words if word != objective]
 
 
-def _name(cell: CellResult, keys: Mapping[str, Any]) -> str:
-    """For instance "cost ε=0 d=0.5 · chow". A rule's aim is spelled out where it is not the objective's own."""
-    aims = [
-        f"{symbol}={value:g}"
-        for aim, symbol in SYMBOLS.items()
-        if (value := keys.get(f"rule.{aim}")) not in (None, keys.get(f"objective.{aim}"))
-    ]
-    score = [keys["rule.score"]] if "rule.score" in keys else []
-    return " ".join([*_label_words(cell.label, keys), "·", keys["rule"], *score, *aims])[:LONGEST_NAME]
+def _cell_run_name(label: str, keys: Mapping[str, Any]) -> str:
+    """Return a name such as "cost ε=0 d=0.5 · chow". It gives the rule's aim where that is not the objective's."""
+    words = [*_label_words(label, keys), "·", keys["rule"]]
+    if "rule.score" in keys:
+        words.append(keys["rule.score"])
+    for aim, symbol in AIM_SYMBOLS.items():
+        rule_aim = keys.get(f"rule.{aim}")
+        if rule_aim is not None and rule_aim != keys.get(f"objective.{aim}"):
+            words.append(f"{symbol}={rule_aim:g}")
+    return " ".join(words)[:MAX_NAME_LENGTH]
 
 
-def _metrics(rows: pd.DataFrame, keys: Mapping[str, Any]) -> dict[str, float]:
-    """Means and deviations over seeds. The keys that curves are drawn against are here too: axes must be metrics."""
-    metrics = {
+def _axis_metrics(keys: Mapping[str, Any]) -> dict[str, float]:
+    """Return the keys that charts are drawn against. MLflow takes only metrics for numeric axes."""
+    axes = {
         "d": keys.get(RULE_COST, keys.get(TRAINED_COST)),
         "c": keys.get(RULE_COVERAGE, keys.get(TRAINED_COVERAGE)),
-        **{key: keys.get(key) for key in AXES},
-        "diverged": (rows["status"] == "diverged").sum(),
+        **{key: keys.get(key) for key in AXIS_KEYS},
     }
+    return {name: float(value) for name, value in axes.items() if value is not None}
+
+
+def _mean_metrics(seed_rows: pd.DataFrame) -> dict[str, float]:
+    """Return each metric's mean over the seeds for which it is defined, and the deviation of those on test nodes."""
+    metrics = {"diverged": float((seed_rows["status"] == "diverged").sum())}
     for name in [*METRICS, "epochs", "seconds"]:
-        values = rows[name].to_numpy(float)
+        values = seed_rows[name].to_numpy(float)
         values = values[np.isfinite(values)]
-        metrics[name] = values.mean() if len(values) else None
-        if name.startswith("test_"):
-            metrics[f"{name}_std"] = values.std(ddof=1) if len(values) > 1 else None
-        if name == "test_accuracy":  # undefined for a seed that answers nothing
-            metrics[f"{name}_n"] = len(values)
-    return {name: float(value) for name, value in metrics.items() if value is not None}
+        if len(values) > 0:
+            metrics[name] = float(values.mean())
+        if len(values) > 1 and name.startswith("test_"):
+            metrics[f"{name}_std"] = float(values.std(ddof=1))
+        if name == "test_accuracy":  # it is undefined for a seed that answers no node
+            metrics[f"{name}_n"] = float(len(values))
+    return metrics
 
 
-def _mean_curves(curves: Mapping[int, FloatArray], points: int) -> dict[str, list[tuple[int, float]]]:
-    """A seed that has stopped keeps its last value, or the mean would jump there. One that diverged is left out."""
-    whole = [curve[:, : len(CURVES)] for curve in curves.values() if len(curve) and np.isfinite(curve).all()]
-    if not whole:
+def _mean_curves(curve_of_seed: Mapping[int, FloatArray], max_points: int) -> dict[str, Curve]:
+    """Return the mean of each learning curve over the seeds that did not diverge, from arrays (epochs, curves)."""
+    finite_curves = [curve for curve in curve_of_seed.values() if len(curve) and np.isfinite(curve).all()]
+    if not finite_curves:
         return {}
-    rows = _evenly(max(map(len, whole)), points)
-    means = np.mean([curve.take(rows, axis=0, mode="clip") for curve in whole], axis=0, dtype=float)
+    rows = _evenly_spaced_rows(max(map(len, finite_curves)), max_points)
+    # A seed that has stopped keeps its last value, or the mean would jump there.
+    sampled_curves = [curve[:, : len(CURVE_METRICS)].take(rows, axis=0, mode="clip") for curve in finite_curves]
+    means = np.mean(sampled_curves, axis=0, dtype=float)
     epochs = (rows + 1).tolist()
-    return {name: list(zip(epochs, own, strict=True)) for name, own in zip(CURVES, means.T.tolist(), strict=True)}
+    return {
+        metric: list(zip(epochs, means[:, column].tolist(), strict=True)) for column, metric in enumerate(CURVE_METRICS)
+    }
 
 
-def _curves_csv(curves: Mapping[int, FloatArray]) -> str:
-    lines = [",".join(["seed", "epoch", *CURVES])]
-    for seed, curve in curves.items():
-        lines += [
-            f"{seed},{row + 1},{curve[row, 0]:.5g},{curve[row, 1]:.5g}" for row in _evenly(len(curve), CURVE_POINTS)
-        ]
+def _curves_csv(curve_of_seed: Mapping[int, FloatArray]) -> str:
+    lines = [",".join(["seed", "epoch", *CURVE_METRICS])]
+    for seed, curve in curve_of_seed.items():
+        for row in _evenly_spaced_rows(len(curve), CELL_CURVE_POINTS):
+            lines.append(f"{seed},{row + 1},{curve[row, 0]:.5g},{curve[row, 1]:.5g}")
     return "\n".join(lines) + "\n"
 
 
-def _evenly(count: int, most: int) -> IntArray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+def _evenly_spaced_rows(num_rows: int, max_points: int) -> IntArray:
+    return np.linspace(0, num_rows - 1, min(num_rows, max_points)).round().astype(int)

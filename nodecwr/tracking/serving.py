@@ -1,74 +1,72 @@
-"""A saved model as an MLflow pyfunc. MLflow imports this module to load one; nothing is pickled."""
+"""This module makes a saved model an MLflow pyfunc. Registered models name it as their loader, so it must not move."""
 
+import warnings
 from collections.abc import Mapping
+from threading import Lock
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import INTERNAL_ERROR, INVALID_PARAMETER_VALUE
 
-from nodecwr.classifier import Classifier, load_model
-from nodecwr.data.load import Graph
-from nodecwr.data.npz import CSR_PARTS, EDGE_ARRAYS, array_parts
-from nodecwr.errors import InputError, unknown
+from nodecwr.classifier import ChangedGraphWarning, Classifier, load_model
+from nodecwr.errors import InputError, NodecwrError
+from nodecwr.tracking.request import allows_drift, read_graph, worded_for_request
 
-TABLES = ("nodes", "edges", "features", "link_table", "labels")
-ARRAYS = ("x", "edge_index", "y", *CSR_PARTS, *EDGE_ARRAYS)
+NULLABLE_COLUMNS = ["prediction", "label", "part", "priority"]
+
+
+class ServingError(MlflowException):
+    """A request could not be answered. The reply's message is the cause, and its `kind` is a stable name for that."""
+
+    def __init__(self, error: NodecwrError) -> None:
+        error_code = INVALID_PARAMETER_VALUE if isinstance(error, InputError) else INTERNAL_ERROR
+        super().__init__(worded_for_request(error.finding), error_code, kind=error.kind)
+
+    def serialize_as_json(self) -> str:
+        """Return the body of the reply."""
+        self.message = str(self)  # MLflow's server has put the whole request in front of the message
+        return super().serialize_as_json()
 
 
 class ServedModel:
+    """A served model answers each request with a classifier's predictions on the graph that the request holds."""
+
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
+        self._lock = Lock()
 
     def predict(self, model_input: Any) -> pd.DataFrame:
-        """Decide on one whole graph, given as a `Graph`, a table of nodes, or a mapping of `TABLES` or `ARRAYS`."""
-        allowed = False
-        if isinstance(model_input, Mapping):
-            model_input = dict(model_input)
-            allowed = np.asarray(model_input.pop("allow_drift", False)).tolist() is True
+        """Return a row for each node, with the columns of `predictions.csv`.
+
+        MLflow's reply has room for nothing but these rows. So if there are warnings, a further column `warnings` lists
+        them in the first row. To repeat them in every row could make the reply several times as large.
+        """
         try:
-            predictions = self.classifier.predict(self._graph(model_input), allow_drift=allowed)
-        except InputError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
-        gapped = predictions[["prediction", "label", "part", "priority"]]
-        return predictions.assign(**gapped.astype(object).where(gapped.notna(), None))  # null in JSON
+            graph = read_graph(model_input, self.classifier)
+            with self._lock, warnings.catch_warnings(record=True) as caught:  # the filters are the whole process's
+                warnings.simplefilter("always", ChangedGraphWarning)
+                predictions = self.classifier.predict(graph, allow_drift=allows_drift(model_input))
+        except NodecwrError as error:
+            raise ServingError(error) from None
 
-    def _graph(self, request: Any) -> Graph:
-        if isinstance(request, Graph):
-            return request
-        if isinstance(request, pd.DataFrame):
-            request = {"nodes": request}
-        if not isinstance(request, Mapping) or not request.keys() & {"nodes", "x", "x_data"}:
-            raise InputError(
-                'Send {"inputs": {"nodes": ..., "edges": ...}} or {"inputs": {"x": ..., "edge_index": ...}}.'
-            )
-        known = TABLES if "nodes" in request else ARRAYS
-        if stray := request.keys() - set(known):
-            raise unknown("input", min(stray), known)
-        if "nodes" not in request:
-            return Graph(**array_parts(request))
-        # MLflow's server has wrapped each JSON value in an array.
-        given = {name: part.tolist() if isinstance(part, np.ndarray) else part for name, part in request.items()}
-        nodes, edges, features, link_table, labels = map(given.get, TABLES)
-        features = features if isinstance(features, Mapping) else _frame("features", features)
-        reads = self.classifier.reads
-        if len(reads.edge_tables) > 1 and isinstance(edges, Mapping):
-            edges = {name: _frame(name, table) for name, table in edges.items()}
-        else:
-            edges = _frame("edges", edges)
-        others = {"link_table": _frame("link_table", link_table), "labels": _frame("labels", labels)}
-        return Graph.from_pandas(_frame("nodes", nodes), edges, features, expected=reads, **others)
+        for warning in caught:
+            warnings.warn(warning.message, stacklevel=2)
+        findings = [w.message.args[0] for w in caught if isinstance(w.message, ChangedGraphWarning)]
+
+        for name in NULLABLE_COLUMNS:  # JSON has null, and no NaN
+            column = predictions[name]
+            predictions[name] = column.astype(object).where(column.notna(), None)
+        if findings:
+            messages = [worded_for_request(finding) for finding in findings]
+            predictions["warnings"] = [messages] + [None] * (len(predictions) - 1)
+        return predictions
 
 
-def _frame(name: str, table: Any) -> pd.DataFrame | None:
-    if table is None or isinstance(table, pd.DataFrame):
-        return table
-    try:
-        return pd.DataFrame(table, columns=None if len(table) else ["source", "target"])
-    except (ValueError, TypeError) as error:
-        raise InputError(f'"{name}" should be a list of rows or a mapping of columns ({error}).') from None
+def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> ServedModel:
+    """Load the model in the folder `path`. MLflow calls this function by its name.
 
-
-def _load_pyfunc(path: str) -> ServedModel:
-    # Registering a model that names code took explicit trust, and MLflow runs the code beside it in any case.
-    return ServedModel(load_model(path, trust_code=True))
+    Version 0.2.0 stored no `model_config`, but it registered a model with plug-ins only if they were trusted.
+    """
+    trust_code = model_config is None or model_config.get("trust_code") is True
+    return ServedModel(load_model(path, trust_code))

@@ -1,117 +1,120 @@
-"""Where runs go, and how MLflow is kept from contacting anything else."""
+"""This module says where MLflow keeps runs, and how its client is set up. It does not import MLflow."""
 
 import os
 import re
-import sqlite3
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Self
 from urllib.parse import quote
 
 from filelock import BaseFileLock, FileLock
 
 from nodecwr.child import users_environment
-from nodecwr.errors import InputError, NodecwrError
+from nodecwr.errors import InputError
+from nodecwr.findings import Finding
 
-DATABASE = "mlflow.db"
-RUN_TAG = "nodecwr.run"
-URI_ADVICE = "it is not a tracking URI. Give one such as http://HOST:5000 or sqlite:///mlflow.db."
+DATABASE_FILE = "mlflow.db"
+IDENTITY_TAG = "nodecwr.run"  # the tag by which a run is found again when its sweep is repeated
+NOT_A_TRACKING_URI = Finding(
+    "not_a_tracking_uri", "it is not a tracking URI. Give one such as http://HOST:5000 or sqlite:///mlflow.db."
+)
+
+# These settings keep MLflow from contacting anything but the store, and from printing.
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
-# MLflow's own retries would hold a sweep for minutes; the tracker retries later instead.
-IMPATIENT = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "5", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+# With its server down, MLflow retries for minutes. The tracker tries again later instead.
+NO_RETRIES = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "5", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
+
+_DATABASE_SCHEMES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
-def quiet_environment(**more: str) -> dict[str, str]:
-    """The environment for a process that imports MLflow. The user's own settings win."""
-    return QUIET | more | users_environment()
+def client_environment() -> dict[str, str]:
+    """Return the environment for a child process that uses MLflow's client. The user's own settings win."""
+    return QUIET | NO_RETRIES | users_environment()
 
 
 @dataclass(frozen=True)
-class Store:
-    """A tracking store: `given` by URI, or else the SQLite file in `out`."""
+class TrackingStore:
+    """A tracking store is the one at `given_uri`, or without that, a SQLite file in the folder `out`."""
 
     out: Path
-    given: str | None = None
+    given_uri: str | None = None
 
     @classmethod
-    def choose(cls, out: Path, uri: str | None = None) -> "Store":
-        uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or None
-        if uri and "://" not in uri and uri != "databricks":
-            raise InputError(f"Cannot use MLflow at {uri}: {URI_ADVICE}")
-        return cls(out.resolve(), uri)
+    def choose(cls, out: Path, tracking_uri: str | None = None) -> Self:
+        """Return the store at `tracking_uri`, else the one at MLFLOW_TRACKING_URI, else the file in `out`."""
+        uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+        if not uri:
+            return cls(out.resolve())
+        # MLflow would take any other text, such as a server without its http://, for the name of a folder.
+        if "://" in uri or uri == "databricks" or uri.startswith("arn:"):
+            return cls(out.resolve(), uri)
+        template = "Cannot use MLflow at {uri}: {reason}"
+        raise InputError.of("not_a_tracking_uri", template, uri=uri, reason=NOT_A_TRACKING_URI)
+
+    def __str__(self) -> str:
+        if self.file:
+            return str(self.file)
+        return without_password(self.uri)
 
     @property
     def file(self) -> Path | None:
-        """The SQLite file, unless the store is of another kind."""
-        if self.given is None:
-            return self.out / DATABASE
-        named = re.fullmatch(r"sqlite:///([^?%]+)", self.given)
-        return Path(named[1]).resolve() if named else None
+        """The store's SQLite file, or None if it is of another kind. A URI with options is left to MLflow."""
+        if self.given_uri is None:
+            return self.out / DATABASE_FILE
+        match = re.fullmatch(r"sqlite:///([^?%]+)", self.given_uri)
+        return Path(match[1]).resolve() if match else None
 
     @property
     def uri(self) -> str:
-        return sqlite_uri(self.file) if self.file else str(self.given)
+        """The URI that MLflow is given."""
+        return sqlite_uri(self.file) if self.file else str(self.given_uri)
 
     @property
-    def artifacts(self) -> str | None:
-        """Where artifacts go. A server chooses for itself; a bare database would scatter them in ./mlruns."""
-        if self.given and self.given.startswith(("http", "databricks")):
+    def is_database(self) -> bool:
+        """Whether the client opens a database itself, with no server in between."""
+        return self.uri.startswith(_DATABASE_SCHEMES)
+
+    @property
+    def is_databricks(self) -> bool:
+        """Whether the store is a Databricks workspace."""
+        return self.uri.partition("://")[0] == "databricks"
+
+    @property
+    def artifact_location(self) -> str | None:
+        """Where new experiments keep artifacts. A server chooses for itself, and a database would use ./mlruns."""
+        if not self.is_database:
             return None
-        return (self._home / "mlartifacts").as_uri()
+        return (self._folder / "mlartifacts").as_uri()
 
-    def __str__(self) -> str:
-        return str(self.file) if self.file else self.without_password(self.uri)
+    def full_experiment_name(self, name: str) -> str:
+        """Return what this store calls the experiment `name`.
 
-    @staticmethod
-    def without_password(text: str) -> str:
-        return re.sub(r"(://[^/:@\s]*):\S*@", r"\1@", text)
+        Databricks takes only an absolute path in a folder that exists, and every workspace has /Shared.
+        """
+        if not self.is_databricks:
+            return name
+        folder = os.environ.get("NODECWR_DATABRICKS_FOLDER") or "/Shared"
+        return f"/{folder.strip('/')}/nodecwr-{name}"
 
     def lock(self) -> BaseFileLock:
-        """Held while creating anything, so that two sweeps at once create it only once."""
-        return FileLock(self._home / ".mlflow.lock")
-
-    def finished_runs(self) -> set[str]:
-        """The runs known to be complete, read without MLflow so that a rerun need not wait for its import."""
-        query = """
-            SELECT value FROM tags JOIN runs USING (run_uuid)
-            WHERE key = ? AND status IN ('FINISHED', 'FAILED') AND lifecycle_stage = 'active'
-        """
-        return {identity for (identity,) in self.peek(query, RUN_TAG)}
-
-    def peek(self, query: str, *values: str) -> list[tuple[Any, ...]]:
-        """Rows of the SQLite file, or none if there is no such file to read."""
-        if self.file is None:
-            return []
-        try:
-            with closing(sqlite3.connect(f"{self.file.as_uri()}?mode=ro", uri=True)) as database:
-                return database.execute(query, values).fetchall()
-        except sqlite3.Error:
-            return []
+        """Return the lock to hold while creating anything, so that two sweeps at once create it only once."""
+        return FileLock(self._folder / ".mlflow.lock")
 
     @property
-    def _home(self) -> Path:
+    def _folder(self) -> Path:
         return self.file.parent if self.file else self.out
 
 
-class Failure(NamedTuple):
-    """`refused` means that waiting will not help: the password, the URI or the schema is wrong."""
-
-    message: str
-    refused: bool
-
-    @classmethod
-    def at(cls, store: Store, reason: str, refused: bool = False) -> "Failure":
-        return cls(store.without_password(f"MLflow at {store}: {reason}"), refused)
-
-    def error(self) -> NodecwrError:
-        return (InputError if self.refused else NodecwrError)(f"Cannot use {self.message}")
-
-
 def sqlite_uri(file: Path) -> str:
-    return "sqlite:///" + re.sub(r"[?%]", lambda found: quote(found[0]), file.as_posix())
+    """Return the URI of a SQLite file. Left unescaped, a ? or % in its path would open another file."""
+    return "sqlite:///" + re.sub(r"[?%]", lambda match: quote(match[0]), file.as_posix())
+
+
+def without_password(text: str) -> str:
+    """Return `text` with the password taken out of each URI in it."""
+    return re.sub(r"(://[^/:@\s]*):\S*@", r"\1@", text)

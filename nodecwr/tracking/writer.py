@@ -1,123 +1,152 @@
-"""The process that writes a sweep's runs. It answers each request from `Tracker` with None or a `Failure`."""
+"""This child process writes a sweep's runs to MLflow, as the `Tracker` sends it results."""
 
 import getpass
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunInfo
+from mlflow.exceptions import MlflowException
 
 from nodecwr.child import Channel
 from nodecwr.experiment.results import CellResult, TrialResult
-from nodecwr.tracking.client import connect, explain, find_experiment, save_view
-from nodecwr.tracking.runs import Run, describe_runs, describe_search, describe_trial, experiment_name
-from nodecwr.tracking.store import RUN_TAG, Store
-from nodecwr.tracking.view import CELLS, search_view
+from nodecwr.tracking.client import connect, failure_from, get_or_create_experiment
+from nodecwr.tracking.runs import Run, describe_cell, describe_search, describe_trial, experiment_name
+from nodecwr.tracking.store import IDENTITY_TAG, TrackingStore
+from nodecwr.tracking.views import View, cells_view, search_view
 
-EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-
-
-class Writer:
-    def __init__(self, store: Store, sweep: str) -> None:
-        self.store, self.sweep = store, sweep
-        self.user = os.environ.get("MLFLOW_TRACKING_USERNAME") or _login_name()
-        self._experiments: dict[str, str] = {}
-        self._searches: dict[str, tuple[str, int]] = {}  # each one's run, and when it ends
-
-    @cached_property
-    def client(self) -> MlflowClient:
-        return connect(self.store)
-
-    def write(self, result: CellResult | TrialResult) -> None:
-        """Add its runs that are missing, and complete any that an earlier attempt left halfway."""
-        _ = self.client  # before the lock, which connecting takes too
-        with self.store.lock():
-            if isinstance(result, TrialResult):
-                self._write_trial(self._experiment(experiment_name(result.search_keys)), result)
-                return
-            experiment = self._experiment(experiment_name(result.keys))
-            for run in describe_runs(self.sweep, result):
-                self._put(experiment, run)
-
-    def _write_trial(self, experiment: str, trial: TrialResult) -> None:
-        search, run = describe_search(self.sweep, trial), describe_trial(self.sweep, trial)
-        if search.identity not in self._searches:
-            view = search_view(search.identity, search.name, list(trial.params), trial.goals, trial.maximize)
-            save_view(self.client, experiment, view)
-            self._put(experiment, search)
-            [info] = self._find(experiment, search)
-            self._searches[search.identity] = info.run_id, info.end_time
-        parent, end = self._searches[search.identity]
-        if self._put(experiment, replace(run, tags=run.tags | {"mlflow.parentRunId": parent})):
-            end += _milliseconds(run.seconds)  # a search lasts as long as all its trials
-            self.client.set_terminated(parent, end_time=end)
-            self._searches[search.identity] = parent, end
-
-    def _find(self, experiment: str, run: Run) -> list[RunInfo]:
-        found = self.client.search_runs([experiment], f"tags.`{RUN_TAG}` = '{run.identity}'", max_results=1)
-        return [one.info for one in found]
-
-    def _put(self, experiment: str, run: Run) -> bool:
-        """Whether it had to be written."""
-        begun = self._find(experiment, run)
-        if begun and begun[0].status in ("FINISHED", "FAILED"):
-            return False
-        tags = run.tags | {RUN_TAG: run.identity, "sweep": self.sweep, "mlflow.user": self.user}
-        started = _milliseconds(time.time() - run.seconds)
-        with _uninterrupted():
-            self._complete(begun[0] if begun else self.client.create_run(experiment, started, tags, run.name).info, run)
-        return True
-
-    def _complete(self, info: RunInfo, run: Run) -> None:
-        # Stamped from the run's start, a metric that is logged twice is stored once.
-        metrics = [Metric(name, value, info.start_time, 0) for name, value in run.metrics.items()]
-        for name, points in run.curves.items():
-            each_epoch = run.seconds / points[-1][0]
-            metrics += [
-                Metric(name, value, info.start_time + _milliseconds(epoch * each_epoch), epoch)
-                for epoch, value in points
-            ]
-        self.client.log_batch(info.run_id, metrics, [Param(*pair) for pair in run.params.items()], synchronous=True)
-        for name, text in run.files.items():
-            self.client.log_text(info.run_id, text, name)
-        self.client.set_terminated(info.run_id, run.status, info.start_time + _milliseconds(run.seconds))
-
-    def _experiment(self, name: str) -> str:
-        if name not in self._experiments:
-            experiment = find_experiment(self.client, self.store, name, EXPERIMENT_TAGS)
-            save_view(self.client, experiment, CELLS)
-            self._close_leftovers(experiment)
-            self._experiments[name] = experiment
-        return self._experiments[name]
-
-    def _close_leftovers(self, experiment: str) -> None:
-        """A run of this sweep that is still open lost its writer, and its cell may never come again."""
-        for run in self.client.search_runs([experiment], "attributes.status = 'RUNNING'"):
-            tags = run.data.tags
-            if RUN_TAG in tags and (tags.get("sweep"), tags.get("mlflow.user")) == (self.sweep, self.user):
-                self.client.set_terminated(run.info.run_id, "KILLED")
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or the UI asks which kind it is
 
 
 def serve(parent: Channel) -> None:
-    writer = Writer(*parent.receive())
-
-    def answer(action: Callable[[], object]) -> None:
-        try:
-            action()
-            failure = None
-        except Exception as error:
-            failure = explain(error, writer.store)
-        parent.send(failure)
-
-    answer(lambda: writer.client)
+    """Receive a store and a sweep's name, and then results. Answer each message with None or a `Failure`."""
+    store, sweep_name = parent.receive()
+    writer = None
+    result = None
     while True:
-        answer(partial(writer.write, parent.receive()))
+        failure = None
+        try:
+            if writer is None:  # a server that was down may be back
+                writer = Writer(store, sweep_name)
+            if result is not None:
+                writer.write(result)
+        except Exception as error:
+            failure = failure_from(error, store)
+        parent.send(failure)
+        result = parent.receive()
+
+
+@dataclass
+class _SearchRun:
+    """A search's run lasts as long as all its trials together, so its end moves with each one."""
+
+    run_id: str
+    end_time: int
+
+
+class Writer:
+    """A writer connects to a store, and writes the runs of one sweep there."""
+
+    def __init__(self, store: TrackingStore, sweep_name: str) -> None:
+        self.store = store
+        self.sweep_name = sweep_name
+        self.client = connect(store)
+        self.user = os.environ.get("MLFLOW_TRACKING_USERNAME") or _login_name()
+        self._experiment_ids: dict[str, str] = {}  # by name
+        self._search_runs: dict[str, _SearchRun] = {}  # by identity
+
+    def write(self, result: CellResult | TrialResult) -> None:
+        """Add the result's runs that are missing, and complete any that an earlier attempt left halfway."""
+        with self.store.lock():
+            if isinstance(result, TrialResult):
+                self._write_trial(result)
+            else:
+                self._write_cell(result)
+
+    def _write_cell(self, cell: CellResult) -> None:
+        experiment_id = self._open_experiment(experiment_name(cell.keys))
+        for run in describe_cell(self.sweep_name, cell):
+            self._write_run(experiment_id, run)
+
+    def _write_trial(self, trial: TrialResult) -> None:
+        experiment_id = self._open_experiment(experiment_name(trial.search_keys))
+        search_run = self._open_search(experiment_id, trial)
+        run = describe_trial(self.sweep_name, trial)
+        run = replace(run, tags=run.tags | {"mlflow.parentRunId": search_run.run_id})
+        was_missing = self._write_run(experiment_id, run)
+        if was_missing:
+            search_run.end_time += _milliseconds(run.seconds)
+            self.client.set_terminated(search_run.run_id, end_time=search_run.end_time)
+
+    def _open_experiment(self, name: str) -> str:
+        """Return the id of an experiment, which on first use is created and tidied."""
+        if name not in self._experiment_ids:
+            experiment_id = get_or_create_experiment(self.client, self.store, name, EXPERIMENT_TAGS)
+            self._save_view(experiment_id, cells_view())
+            self._close_abandoned_runs(experiment_id)
+            self._experiment_ids[name] = experiment_id
+        return self._experiment_ids[name]
+
+    def _open_search(self, experiment_id: str, trial: TrialResult) -> _SearchRun:
+        """Return the run of a trial's search, which on first use is written with its view."""
+        search = describe_search(self.sweep_name, trial)
+        if search.identity not in self._search_runs:
+            view = search_view(search.identity, search.name, list(trial.params), trial.goals, trial.maximize)
+            self._save_view(experiment_id, view)
+            self._write_run(experiment_id, search)
+            stored = self._find_run(experiment_id, search.identity)
+            assert stored is not None
+            self._search_runs[search.identity] = _SearchRun(stored.run_id, stored.end_time)
+        return self._search_runs[search.identity]
+
+    def _save_view(self, experiment_id: str, view: View) -> None:
+        """Add a view, or replace an older form of it. A store that refuses the tag still gets the runs."""
+        if not view.is_saved_in(self.client.get_experiment(experiment_id).tags):
+            with suppress(MlflowException):
+                self.client.set_experiment_tag(experiment_id, view.tag, view.to_json())
+
+    def _close_abandoned_runs(self, experiment_id: str) -> None:
+        """Close this sweep's open runs. They have lost their writer, and their cells may never come again."""
+        for run in self.client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
+            tags = run.data.tags
+            if IDENTITY_TAG in tags and tags.get("sweep") == self.sweep_name and tags.get("mlflow.user") == self.user:
+                self.client.set_terminated(run.info.run_id, "KILLED")
+
+    def _find_run(self, experiment_id: str, identity: str) -> RunInfo | None:
+        matches = self.client.search_runs([experiment_id], f"tags.`{IDENTITY_TAG}` = '{identity}'", max_results=1)
+        return matches[0].info if matches else None
+
+    def _write_run(self, experiment_id: str, run: Run) -> bool:
+        """Write a run unless the store has all of it, and return whether it was written."""
+        stored = self._find_run(experiment_id, run.identity)
+        if stored is not None and stored.status in ("FINISHED", "FAILED"):
+            return False
+        with _termination_deferred():
+            if stored is None:
+                tags = run.tags | {IDENTITY_TAG: run.identity, "sweep": self.sweep_name, "mlflow.user": self.user}
+                start_time = _milliseconds(time.time() - run.seconds)
+                stored = self.client.create_run(experiment_id, start_time, tags, run.name).info
+            params = [Param(key, value) for key, value in run.params.items()]
+            self.client.log_batch(stored.run_id, _stamped_metrics(run, stored.start_time), params, synchronous=True)
+            for file_name, text in run.files.items():
+                self.client.log_text(stored.run_id, text, file_name)
+            self.client.set_terminated(stored.run_id, run.status, stored.start_time + _milliseconds(run.seconds))
+        return True
+
+
+def _stamped_metrics(run: Run, start_time: int) -> list[Metric]:
+    """Return a run's metrics and curves. Their times count from its start, so what is logged twice is stored once."""
+    metrics = [Metric(name, value, start_time, step=0) for name, value in run.metrics.items()]
+    for name, curve in run.curves.items():
+        last_epoch, _ = curve[-1]
+        seconds_per_epoch = run.seconds / last_epoch
+        for epoch, value in curve:
+            metrics.append(Metric(name, value, start_time + _milliseconds(epoch * seconds_per_epoch), step=epoch))
+    return metrics
 
 
 def _milliseconds(seconds: float) -> int:
@@ -131,13 +160,13 @@ def _login_name() -> str:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def _termination_deferred() -> Iterator[None]:
     """Put off a request to terminate until the block ends."""
-    asked = []
-    previous = signal.signal(signal.SIGTERM, lambda *_: asked.append(True))
+    signals_received = []
+    previous_handler = signal.signal(signal.SIGTERM, lambda number, _frame: signals_received.append(number))
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
-        if asked:
+        signal.signal(signal.SIGTERM, previous_handler)
+        if signals_received:
             sys.exit()

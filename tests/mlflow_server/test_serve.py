@@ -13,8 +13,18 @@ import requests
 from ruamel.yaml import YAML
 
 from nodecwr.errors import InputError
-from nodecwr.tracking.view import CELLS, chart_path
-from tests.tracking.helpers import made_up_cell, made_up_trial, make_older, serving, track, unused_port
+from nodecwr.tracking import local_server
+from nodecwr.tracking.views import cells_view, charts_fragment
+from tests.tracking.helpers import (
+    PERMISSIVE_SETTINGS,
+    assert_runs_nothing_for_clients,
+    made_up_cell,
+    made_up_trial,
+    make_older,
+    serving,
+    track,
+    unused_port,
+)
 
 FOLDER = Path(__file__).parents[2] / "mlflow_server"
 SERVE = [sys.executable, FOLDER / "serve.py"]
@@ -42,7 +52,8 @@ def folder():
 def team():
     """The folder and port of a server that is known as team.example."""
     port, options = unused_port(), ["--name", "Team.example", "--host", "127.0.0.1"]
-    with open_folder() as folder, team_server(folder, port, *options, MLFLOW_AUTH_ADMIN_PASSWORD=ADMIN[1]):
+    settings = PERMISSIVE_SETTINGS | {"MLFLOW_AUTH_ADMIN_PASSWORD": ADMIN[1]}
+    with open_folder() as folder, team_server(folder, port, *options, **settings):
         yield folder, port
 
 
@@ -87,6 +98,33 @@ def test_a_team_shares_runs_and_artifacts_behind_a_login(team, tmp_path, monkeyp
 
 
 @pytest.mark.slow
+def test_it_runs_nothing_for_a_client_that_seems_local_even_if_that_is_the_admin(team):
+    _, port = team
+    assert_runs_nothing_for_clients(f"http://127.0.0.1:{port}", ADMIN)
+
+
+@pytest.mark.slow
+def test_it_refuses_other_sites(team):
+    _, port = team
+    url = f"http://127.0.0.1:{port}/ajax-api/2.0/mlflow/experiments/search"
+
+    def status(**headers):
+        return requests.post(url, json={"max_results": 1}, auth=ADMIN, headers=headers, timeout=60).status_code
+
+    assert status(Host="team.example", Origin="https://team.example") == 200
+    assert status(Host="other.example") == status(Origin="https://other.example") == 403
+
+
+def test_it_turns_off_the_same_as_the_local_ui_by_switches_that_mlflow_has():
+    from mlflow import environment_variables
+
+    script = runpy.run_path(str(FOLDER / "serve.py"))
+    assert script["NO_CODE_FOR_CLIENTS"] == local_server.NO_CODE_FOR_CLIENTS
+    assert script["FLASK_ONLY"] == local_server.FLASK_ONLY
+    assert script["NO_CODE_FOR_CLIENTS"].keys() <= vars(environment_variables).keys()
+
+
+@pytest.mark.slow
 def test_a_browser_that_knows_the_server_by_its_name_keeps_the_chart_after_one_click(team, tmp_path, monkeypatch):
     playwright = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
@@ -97,9 +135,9 @@ def test_a_browser_that_knows_the_server_by_its_name_keeps_the_chart_after_one_c
         browser = run.chromium.launch(executable_path=chromium, args=["--host-resolver-rules=MAP *.example 127.0.0.1"])
         page = browser.new_page(http_credentials={"username": ADMIN[0], "password": ADMIN[1]})
         page.set_default_timeout(120_000)
-        page.goto(f"http://team.example:{port}{chart_path(1)}")
+        page.goto(f"http://team.example:{port}/{charts_fragment('1')}")
         page.get_by_role("button", name="Views").click()
-        page.get_by_text(CELLS.name).click()
+        page.get_by_text(cells_view().name).click()
         page.locator("label:has(input[value=CHART])").click()
         page.get_by_role("button", name="Override saved view").click()
         page.reload()

@@ -1,7 +1,7 @@
 import pytest
 
 from nodecwr.tracking import migration
-from nodecwr.tracking.store import QUIET, Store
+from nodecwr.tracking.store import QUIET, TrackingStore
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,6 @@ def quiet_mlflow(monkeypatch):
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """A file to copy, since MLflow takes seconds to make one."""
-    store = Store(tmp_path_factory.mktemp("empty"))
-    migration.create(store.file)
+    store = TrackingStore(tmp_path_factory.mktemp("empty"))
+    migration.prepare(store)
     return store.file

@@ -3,9 +3,10 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,12 @@ from nodecwr.tracking.store import QUIET
 from nodecwr.tracking.tracker import Tracker
 
 AIMS = {"cost": "d", "coverage": "c"}
+# A user's shell may hold these, and the servers must override them.
+PERMISSIVE_SETTINGS = {
+    "MLFLOW_ENABLE_AI_GATEWAY": "true",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "true",
+    "MLFLOW_SERVER_ENABLE_MCP": "true",
+}
 
 
 def made_up_cell(aim=0.5, objective="cost", data="cora", rules=("native", "chow")):
@@ -67,6 +74,22 @@ def all_runs(client):
     return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
 
 
+def execute(out, statement, *parameters):
+    """Run SQL on the store in the folder `out`, and return its rows."""
+    with closing(sqlite3.connect(out / "mlflow.db")) as database, database:
+        return database.execute(statement, parameters).fetchall()
+
+
+def assert_runs_nothing_for_clients(address, login=None):
+    """The server lacks MLflow's assistant, jobs API and MCP endpoint, and its gateway is off."""
+    for path in "/ajax-api/3.0/mlflow/assistant/config", "/ajax-api/3.0/mlflow/assistant/providers":
+        assert requests.get(address + path, auth=login, timeout=60).status_code == 404
+    for path in "/ajax-api/3.0/mlflow/assistant/message", "/ajax-api/3.0/jobs/search", "/mcp":
+        assert requests.post(address + path, json={}, auth=login, timeout=60).status_code == 404
+    info = requests.get(f"{address}/api/3.0/mlflow/server-info", auth=login, timeout=60).json()
+    assert not any(info["features_enabled"].values())
+
+
 def make_older(uri):
     """Undo the last of MLflow's own migrations."""
     from alembic import command
@@ -81,11 +104,11 @@ def unused_port():
 
 
 @contextmanager
-def serving(command, ready_url, log, **environment):
+def serving(command, ready_url, log, cwd=None, **environment):
     """Run a server until the block ends, then interrupt it as Ctrl-C in its terminal would."""
     with log.open("w") as output:
         server = subprocess.Popen(
-            command, env=os.environ | QUIET | environment, stdout=output, stderr=output, start_new_session=True
+            command, cwd=cwd, env=os.environ | QUIET | environment, stdout=output, stderr=output, start_new_session=True
         )
     try:
         deadline = time.monotonic() + 240

@@ -1,11 +1,9 @@
 import shutil
 import socket
-import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
@@ -14,22 +12,24 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from mlflow.exceptions import MlflowException
 
 from nodecwr.errors import InputError
 from nodecwr.tracking import migration
-from nodecwr.tracking.client import connect, explain
-from nodecwr.tracking.runs import describe_runs, describe_search, run_identities
-from nodecwr.tracking.store import RUN_TAG, Store
+from nodecwr.tracking.client import connect, failure_from
+from nodecwr.tracking.private_tables import ended_run_identities
+from nodecwr.tracking.runs import describe_cell, describe_search, run_identities
+from nodecwr.tracking.store import IDENTITY_TAG, TrackingStore
 from nodecwr.tracking.tracker import Tracker
 from nodecwr.tracking.writer import Writer
-from tests.tracking.helpers import all_runs, made_up_cell, made_up_trial, make_older, track, unused_port
+from tests.tracking.helpers import all_runs, execute, made_up_cell, made_up_trial, make_older, track, unused_port
 
 CELLS = [made_up_cell(0.5), made_up_cell(0.7, "coverage"), made_up_cell(0.5, data="/graphs/my 'own'.npz")]
 
 
 def write(out, cells):
     """In this process, and as for a server, whose runs the tracker cannot look up beforehand."""
-    writer = Writer(Store(out), "grid")
+    writer = Writer(TrackingStore(out), "grid")
     for cell in cells:
         writer.write(cell)
 
@@ -57,16 +57,16 @@ def out(raced, tmp_path):
 
 
 def test_two_sweeps_at_once_leave_one_finished_run_per_cell_and_rule(raced):
-    client = connect(Store(raced))
+    client = connect(TrackingStore(raced))
     runs = all_runs(client)
     assert [run.info.status for run in runs] == ["FINISHED"] * 6
-    assert len({run.data.tags[RUN_TAG] for run in runs}) == 6
+    assert len({run.data.tags[IDENTITY_TAG] for run in runs}) == 6
     assert {experiment.name for experiment in client.search_experiments()} == {"Default", "cora", "my 'own'.npz"}
     assert [path.name for path in raced.parent.iterdir()] == [raced.name]
 
 
 def test_a_run_holds_the_keys_the_means_the_seeds_and_the_curves(raced):
-    client = connect(Store(raced))
+    client = connect(TrackingStore(raced))
     (run,) = [run for run in all_runs(client) if run.info.run_name == "coverage c=0.7 · native"]
     assert run.data.tags["sweep"] == "grid"
     assert run.data.params.items() >= {"objective.coverage": "0.7", "rule": "native", "seeds": "3"}.items()
@@ -80,7 +80,7 @@ def test_a_run_holds_the_keys_the_means_the_seeds_and_the_curves(raced):
 
 
 def test_curves_are_metrics_by_epoch_and_a_run_lasts_as_long_as_its_training(raced):
-    client = connect(Store(raced))
+    client = connect(TrackingStore(raced))
     run = all_runs(client)[0].info
     assert run.end_time - run.start_time == 3000
     for name, first in ("train_objective", 2), ("val_monitor", 3):
@@ -92,7 +92,7 @@ def test_curves_are_metrics_by_epoch_and_a_run_lasts_as_long_as_its_training(rac
 
 def test_the_mean_curve_holds_a_seed_that_stopped_and_leaves_out_one_that_diverged():
     curves = [[[4, 4], [2, 2]], [[2, 2], [1, 1], [0, 0]], [[9, 9], [np.nan, np.inf]]]
-    run, _ = describe_runs("grid", replace(made_up_cell(), curves=dict(enumerate(map(np.array, curves)))))
+    run, _ = describe_cell("grid", replace(made_up_cell(), curves=dict(enumerate(map(np.array, curves)))))
     assert run.curves["val_monitor"] == [(1, 3), (2, 1.5), (3, 1)]
 
 
@@ -100,7 +100,7 @@ def test_seeds_without_a_figure_are_counted_and_not_averaged():
     cell = made_up_cell(1.0, rules=["chow"])
     cell.results.loc[0, ["status", "test_accuracy"]] = "diverged", np.nan
     cell.results["test_risk"] = np.nan
-    (run,) = describe_runs("grid", replace(cell, curves={0: np.empty((0, 2))}))
+    (run,) = describe_cell("grid", replace(cell, curves={0: np.empty((0, 2))}))
     assert [run.metrics[name] for name in ("test_accuracy", "test_accuracy_n", "diverged")] == [0.95, 2, 1]
     assert "test_risk" not in run.metrics
     assert pd.read_csv(StringIO(run.files["curves.csv"])).empty
@@ -111,20 +111,15 @@ def test_a_cell_whose_seeds_all_diverged_is_failed_and_logged_once(out):
     lost.results["status"] = partly.results.loc[0, "status"] = "diverged"
     query = "SELECT name, status, end_time FROM runs WHERE name LIKE '%d=0.1 %' OR name LIKE '%d=0.2 %' ORDER BY name"
     write(out, [lost, partly])
-    runs = Store(out).peek(query)
+    runs = execute(out, query)
     assert [status for _, status, _ in runs] == ["FAILED", "FINISHED"]
-    assert len(Store(out).finished_runs()) == 6 + 2
+    assert len(ended_run_identities(TrackingStore(out))) == 6 + 2
     write(out, [lost])
-    assert Store(out).peek(query) == runs
-
-
-def stamp(out, revision):
-    with closing(sqlite3.connect(out / "mlflow.db")) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = ?", [revision])
+    assert execute(out, query) == runs
 
 
 def test_a_store_from_an_older_mlflow_is_upgraded_whole_or_not_at_all(out, monkeypatch):
-    make_older(Store(out).uri)
+    make_older(TrackingStore(out).uri)
     before, migrate = (out / "mlflow.db").read_bytes(), migration._migrate
 
     def cut_short(file):
@@ -133,35 +128,58 @@ def test_a_store_from_an_older_mlflow_is_upgraded_whole_or_not_at_all(out, monke
 
     monkeypatch.setattr(migration, "_migrate", cut_short)
     with pytest.raises(KeyboardInterrupt):
-        connect(Store(out))
+        connect(TrackingStore(out))
     assert (out / "mlflow.db").read_bytes() == before
     monkeypatch.setattr(migration, "_migrate", migrate)
     write(out, [made_up_cell(0.1)])
-    assert len(all_runs(connect(Store(out)))) == 6 + 2
+    assert len(all_runs(connect(TrackingStore(out)))) == 6 + 2
 
 
 @pytest.mark.parametrize(("given", "advice"), [(False, "a newer MLflow wrote it"), (True, "mlflow db upgrade")])
 def test_a_store_that_cannot_be_upgraded_is_left_alone_with_advice(out, given, advice):
-    stamp(out, "from_the_future")
+    execute(out, "UPDATE alembic_version SET version_num = 'from_the_future'")
     before = (out / "mlflow.db").read_bytes()
-    store = Store(out, Store(out).uri if given else None)
-    with pytest.raises(Exception, match=r"schema|revision") as refusal:
+    store = TrackingStore(out, TrackingStore(out).uri if given else None)
+    with pytest.raises((InputError, MlflowException)) as refusal:
         connect(store)
-    assert advice in explain(refusal.value, store).message
+    failure = failure_from(refusal.value, store)
+    assert advice in failure.finding and failure.permanent
     assert (out / "mlflow.db").read_bytes() == before
+
+
+def test_an_mlflow_whose_migrations_have_moved_is_left_to_create_and_upgrade_the_store_itself(out, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mlflow.db", None)
+    monkeypatch.setattr(migration, "files", lambda package: out / "nowhere")
+    write(out / "new", [made_up_cell()])
+    assert execute(out / "new", "SELECT status FROM runs") == [("FINISHED",)] * 2
+    make_older(TrackingStore(out).uri)
+    before = (out / "mlflow.db").read_bytes()
+    migration.prepare(TrackingStore(out))
+    assert (out / "mlflow.db").read_bytes() == before
+
+
+def test_where_the_tables_cannot_be_read_mlflow_is_asked_and_no_run_is_doubled(out):
+    execute(out, "ALTER TABLE tags RENAME TO renamed_tags")
+    tracker = Tracker(out, "grid")  # it reads the tables now
+    execute(out, "ALTER TABLE renamed_tags RENAME TO tags")
+    with tracker:
+        for cell in [*CELLS, made_up_cell(0.1)]:
+            tracker.log(cell)
+    assert tracker.unsynced == 0
+    assert execute(out, "SELECT status FROM runs") == [("FINISHED",)] * (6 + 2)
 
 
 def test_a_rule_with_its_own_aim_is_named_for_it():
     cell = made_up_cell(0.5, rules=["chow"])
     cell.results["rule.cost"] = 0.2
-    (run,) = describe_runs("grid", cell)
+    (run,) = describe_cell("grid", cell)
     assert (run.name, run.metrics["d"]) == ("cost d=0.5 · chow d=0.2", 0.2)
 
 
 def test_each_trial_is_one_run_under_its_search_however_often_it_is_run_or_extended(out):
     trials = [made_up_trial(number, state) for number, state in enumerate(["complete", "pruned", "failed"])]
     assert track(out, trials[:2], "tune").problem is None
-    again = Writer(Store(out), "tune")  # as for a server, whose runs the tracker cannot look up
+    again = Writer(TrackingStore(out), "tune")  # as for a server, whose runs the tracker cannot look up
     for trial in [*trials, made_up_trial(0, search="another")]:
         again.write(trial)
     runs = [run for run in all_runs(again.client) if run.data.tags["sweep"] == "tune"]
@@ -184,7 +202,9 @@ def test_each_trial_is_one_run_under_its_search_however_often_it_is_run_or_exten
         "val_monitor": 0.25,
     }
     assert [run.info.status for run in (search, first, pruned, failed)] == [*["FINISHED"] * 3, "FAILED"]
-    assert Store(out).finished_runs() >= {identity for one in trials for identity in run_identities("tune", one)}
+    assert ended_run_identities(TrackingStore(out)) >= {
+        identity for trial in trials for identity in run_identities("tune", trial)
+    }
 
 
 def test_a_rerun_changes_nothing(out):
@@ -195,13 +215,13 @@ def test_a_rerun_changes_nothing(out):
 
 
 def test_runs_left_open_are_completed_or_closed_and_deleted_ones_come_back(out):
-    client = connect(Store(out))
+    client = connect(TrackingStore(out))
     cora = client.get_experiment_by_name("cora").experiment_id
     halfway, deleted, *_ = client.search_runs([cora])
     client.update_run(halfway.info.run_id, status="RUNNING")
     client.delete_run(deleted.info.run_id)
     client.delete_experiment(client.get_experiment_by_name("my 'own'.npz").experiment_id)
-    orphan = client.create_run(cora, tags=halfway.data.tags | {RUN_TAG: "a cell that is gone"})
+    orphan = client.create_run(cora, tags=halfway.data.tags | {IDENTITY_TAG: "a cell that is gone"})
     stranger = client.create_run(cora)
 
     assert track(out, CELLS).unsynced == 0
@@ -218,7 +238,7 @@ def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):
     script = "from tests.tracking.helpers import *; import sys, pathlib\n"
     script += "track(pathlib.Path(sys.argv[1]), [made_up_cell(d / 1000) for d in range(1, 500)], 'long')"
     driver = subprocess.Popen([sys.executable, "-c", script, out], cwd=Path(__file__).parents[2])
-    while len(Store(out).finished_runs()) < 10:
+    while len(ended_run_identities(TrackingStore(out))) < 10:
         assert driver.poll() is None
         time.sleep(0.05)
     (writer,) = psutil.Process(driver.pid).children()
@@ -227,7 +247,7 @@ def test_a_killed_sweep_leaves_no_open_run_and_no_writer(out):
     deadline = time.monotonic() + 60
     while psutil.wait_procs([writer], timeout=0.1)[1] and writer.status() != psutil.STATUS_ZOMBIE:
         assert time.monotonic() < deadline
-    assert Store(out).peek("SELECT DISTINCT status FROM runs") == [("FINISHED",)]
+    assert execute(out, "SELECT DISTINCT status FROM runs") == [("FINISHED",)]
 
 
 def test_an_interrupt_does_not_wait_for_the_backlog(out):
@@ -276,4 +296,4 @@ def test_a_damaged_store_is_reported_and_left_alone(tmp_path):
 def test_runs_of_a_plug_in_stand_out_from_those_that_they_are_compared_with():
     cell = made_up_cell()
     cells = [replace(cell, keys=cell.keys | {"loss": loss}) for loss in ("ce", "mine:focal")]
-    assert len({run.tags["mlflow.runColor"] for one in cells for run in describe_runs("grid", one)}) == 4
+    assert len({run.tags["mlflow.runColor"] for cell in cells for run in describe_cell("grid", cell)}) == 4

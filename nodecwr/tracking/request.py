@@ -1,0 +1,104 @@
+"""This module reads the graph in a served request, and words findings for the request's sender."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nodecwr.classifier import Classifier
+from nodecwr.data.load import Graph
+from nodecwr.data.npz import CSR_PARTS, EDGE_ARRAYS, array_parts
+from nodecwr.errors import InputError, unknown
+from nodecwr.findings import Finding, Option
+
+TABLE_INPUTS = ("nodes", "edges", "features", "link_table", "labels")
+ARRAY_INPUTS = ("x", "edge_index", "y", *CSR_PARTS, *EDGE_ARRAYS)
+ALLOW_DRIFT = "allow_drift"
+
+
+def read_graph(request: Any, classifier: Classifier) -> Graph:
+    """Return the graph in a request, which is a `Graph`, a table of nodes, or a mapping of tables or of arrays."""
+    if isinstance(request, Graph):
+        return request
+    if isinstance(request, pd.DataFrame):
+        request = {"nodes": request}
+    if not isinstance(request, Mapping) or request.keys().isdisjoint({"nodes", "x", "x_data"}):
+        raise InputError.of(
+            "no_graph_in_request",
+            "Send {tables} or {arrays}.",
+            tables='{"inputs": {"nodes": ..., "edges": ...}}',
+            arrays='{"inputs": {"x": ..., "edge_index": ...}}',
+        )
+
+    has_tables = "nodes" in request
+    known_inputs = [*(TABLE_INPUTS if has_tables else ARRAY_INPUTS), ALLOW_DRIFT]
+    unknown_inputs = request.keys() - set(known_inputs)
+    if unknown_inputs:
+        raise unknown("input", min(unknown_inputs), known_inputs)
+    if has_tables:
+        return _graph_from_tables(request, classifier)
+    return Graph(**array_parts(request))
+
+
+def allows_drift(request: Any) -> bool:
+    """Return whether a request asks for answers even if its input seems broken."""
+    return isinstance(request, Mapping) and _unwrapped(request.get(ALLOW_DRIFT)) is True
+
+
+def worded_for_request(value: Any) -> Any:
+    """Word a finding or an option for a request's sender, and return any other value as it is.
+
+    An option that a request can hold reads as JSON. Any other is one for the command line, and reads as a flag.
+    """
+    if isinstance(value, Finding):
+        fields = {name: worded_for_request(field) for name, field in value.fields.items()}
+        return value.template.format(**fields)
+    if not isinstance(value, Option):
+        return value
+    if value.name not in (*TABLE_INPUTS, *ARRAY_INPUTS, ALLOW_DRIFT):
+        return value.as_flag()
+    if value.value is None:
+        return json.dumps(value.name)
+    return f"{json.dumps(value.name)}: {json.dumps(value.value, default=str)}"
+
+
+def _graph_from_tables(request: Mapping[str, Any], classifier: Classifier) -> Graph:
+    tables = {name: _unwrapped(request.get(name)) for name in TABLE_INPUTS}
+
+    features = tables["features"]
+    if not isinstance(features, Mapping):  # a mapping gives each node's features by its id
+        features = _to_frame("features", features)
+
+    edges = tables["edges"]
+    if len(classifier.reads.edge_tables) > 1 and isinstance(edges, Mapping):
+        edges = {name: _to_frame(name, table) for name, table in edges.items()}
+    else:
+        edges = _to_frame("edges", edges)
+
+    return Graph.from_pandas(
+        _to_frame("nodes", tables["nodes"]),
+        edges,
+        features,
+        link_table=_to_frame("link_table", tables["link_table"]),
+        labels=_to_frame("labels", tables["labels"]),
+        expected=classifier.reads,
+    )
+
+
+def _unwrapped(value: Any) -> Any:
+    """Return the JSON value that MLflow's server has wrapped in an array."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _to_frame(name: str, table: Any) -> pd.DataFrame | None:
+    if table is None or isinstance(table, pd.DataFrame):
+        return table
+    try:
+        if len(table) == 0:  # an empty list names no columns, and an edge table needs two
+            return pd.DataFrame(columns=["source", "target"])
+        return pd.DataFrame(table)
+    except (ValueError, TypeError) as error:
+        template = '"{name}" should be a list of rows or a mapping of columns ({reason}).'
+        raise InputError.of("not_a_table", template, name=name, reason=str(error)) from None
