@@ -87,7 +87,7 @@ def _autograd_leaves(result: Tensor, allowed: Collection[Tensor]) -> Iterator[Te
 def _name_of(tensor: Tensor, function: Callable[..., Any]) -> str:
     """Return the shortest path from `function` to `tensor`, such as `layers[0].weight`, or else its shape."""
     pending = deque(_variables_of(function))
-    seen = set()
+    seen: set[int] = set()
     while pending and len(seen) < MAX_OBJECTS_SEARCHED:
         path, value = pending.popleft()
         if value is tensor:
