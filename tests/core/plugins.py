@@ -1,4 +1,4 @@
-"""What a user might write."""
+"""These are losses and torch modules such as a user might write."""
 
 import random
 from types import SimpleNamespace
@@ -33,8 +33,8 @@ def one_number(logits):
 
 def trimmed(logits):
     log_p = logits.log_softmax(1)
-    sureness = log_p.amax(1).detach()
-    return -log_p * (sureness >= sureness.quantile(0.3))[:, None]
+    confidence = log_p.amax(1).detach()
+    return -log_p * (confidence >= confidence.quantile(0.3))[:, None]
 
 
 def jittered(logits):

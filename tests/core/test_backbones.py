@@ -1,4 +1,4 @@
-"""Numba = torch = PyG, in values and gradients, and receptive field = whole graph."""
+"""Each backbone equals its PyG twin in values and gradients, on a receptive field as on the whole graph."""
 
 from contextlib import nullcontext
 from typing import get_args
@@ -34,7 +34,7 @@ BACKBONES = [
     Sage(hidden=16, residual=True, labels=0.5),
     Gat(layers=3, residual=True, norm="layer"),
 ]
-each_backbone = pytest.mark.parametrize("backbone", BACKBONES, ids=lambda one: f"{one.kind}{one.width}x{one.depth}")
+each_backbone = pytest.mark.parametrize("backbone", BACKBONES, ids=lambda part: f"{part.kind}{part.width}x{part.depth}")
 
 
 def random_weights(backbone, graph):
@@ -42,29 +42,30 @@ def random_weights(backbone, graph):
     shapes = backbone.initial_weights(graph.x.shape[1], CLASSES, generator)
     # Scaled by fan-in, as in training. Gradients that are truly 0 would otherwise be the rounding of terms near 1,000.
     drawn = {
-        name: min(0.3, len(own) ** -0.5) * torch.randn(REPLICAS, *own.shape, generator=generator)
-        for name, own in shapes.items()
+        name: min(0.3, len(weight) ** -0.5) * torch.randn(REPLICAS, *weight.shape, generator=generator)
+        for name, weight in shapes.items()
     }
-    return {name: own.requires_grad_() if shapes[name].requires_grad else own.exp() for name, own in drawn.items()}
+    for name, weight in drawn.items():
+        drawn[name] = weight.requires_grad_() if shapes[name].requires_grad else weight.exp()
+    return drawn
 
 
 def with_gradients(logits, weights):
     direction = torch.randn(logits.shape, generator=torch.Generator().manual_seed(1))
-    return logits, torch.autograd.grad(
-        (logits * direction).sum(), [one for one in weights.values() if one.requires_grad]
-    )
+    trained = [weight for weight in weights.values() if weight.requires_grad]
+    return logits, torch.autograd.grad((logits * direction).sum(), trained)
 
 
 def our_logits(backbone, graph, weights, targets=None, training=False):
     dropouts = Dropouts(torch.tensor([7, -(2**31) + 5], dtype=torch.int32) if training else None)
     known = Labelled(np.arange(graph.num_nodes), labels_of(graph) - 1)[labels_of(graph) > 0]
     cut = backbone.training_subgraph if training and targets is not None else backbone.subgraph
-    subgraph = cut(graph, targets, CPU).showing([known] * REPLICAS * bool(backbone.shown_labels))
+    subgraph = cut(graph, targets, CPU).showing([known] * REPLICAS if backbone.shown_labels else [])
     return backbone.logits(weights, subgraph, dropouts)
 
 
 def labels_of(graph):
-    """1 + the class, or 0 where it is not known."""
+    """Return 1 + each node's class, or 0 where it is not known."""
     return np.arange(graph.num_nodes) % (1 + CLASSES)
 
 
@@ -139,7 +140,7 @@ def test_equals_pyg(backbone, form, graph):
     with form():
         ours = with_gradients(our_logits(backbone, graph, weights), weights)
     replicas = [{name: value[replica] for name, value in weights.items()} for replica in range(REPLICAS)]
-    theirs = torch.stack([pyg_logits(backbone, graph, own) for own in replicas])
+    theirs = torch.stack([pyg_logits(backbone, graph, replica) for replica in replicas])
     assert_same(ours, with_gradients(theirs, weights))
 
 
@@ -150,7 +151,7 @@ def test_batch_norm_trains_on_the_whole_graphs_statistics_as_pyg_does(kind, resi
     graph, targets = awkward_graph(0), np.array([59, 2, 0])
     ours, theirs = random_weights(backbone, graph), random_weights(backbone, graph)
     replicas = [{name: value[replica] for name, value in theirs.items()} for replica in range(REPLICAS)]
-    expected = torch.stack([pyg_logits(backbone, graph, own, training=True)[targets] for own in replicas])
+    expected = torch.stack([pyg_logits(backbone, graph, replica, training=True)[targets] for replica in replicas])
     logits = our_logits(backbone, graph, ours, targets, training=True)
     assert_same(with_gradients(logits, ours), with_gradients(expected, theirs))
     assert_same(ours, theirs)

@@ -1,4 +1,4 @@
-"""Each against its formula, written out node by node."""
+"""Each loss and objective equals its formula, written out node by node."""
 
 import math
 from typing import get_args

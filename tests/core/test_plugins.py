@@ -1,3 +1,5 @@
+"""A user's module or loss trains as it would in plain PyTorch and survives saving, or else is refused."""
+
 import copy
 import random
 import sys
@@ -22,10 +24,10 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 
 
 def fit(seeds=(0,), device="cpu", threads=1, **keys):
-    named = {
-        part: f"tests.core.plugins:{keys[part]}" for part in ("backbone", "loss") if ":" not in keys.get(part, ":")
-    }
-    config = learner_from_keys(SCHEDULE | {"backbone": "gcn"} | keys | named)
+    for role in ("backbone", "loss"):
+        if role in keys and ":" not in keys[role]:
+            keys[role] = f"tests.core.plugins:{keys[role]}"
+    config = learner_from_keys(SCHEDULE | {"backbone": "gcn"} | keys)
     return fit_seeds(GRAPH, config, [task_for(Y, seed) for seed in seeds], device=device, threads=threads)
 
 
@@ -39,10 +41,15 @@ def tensors(graph):
 
 
 def in_plain_pytorch(name):
-    """The usual loop, from the weights that seed 0 starts with. Returns the best module and its epoch."""
+    """Run the usual loop from the weights that seed 0 starts with, and return the best module and its epoch."""
     seed = int(np.random.SeedSequence([0, 0]).generate_state(1)[0])
-    torch.manual_seed(seed), random.seed(seed), np.random.seed(seed)
-    module, task, y, inputs = getattr(plugins, name)(12, CLASSES), task_for(Y), torch.tensor(Y), tensors(GRAPH)
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    module = getattr(plugins, name)(12, CLASSES)
+    task = task_for(Y)
+    y = torch.tensor(Y)
+    inputs = tensors(GRAPH)
     adam = torch.optim.Adam(module.parameters(), SCHEDULE["lr"], weight_decay=SCHEDULE["weight_decay"])
     best, best_epoch, lowest = None, 0, np.inf
     for epoch in range(1, SCHEDULE["max_epochs"] + 1):
@@ -63,7 +70,8 @@ def in_plain_pytorch(name):
     "name", ["Projected", "Drawn", "Buffered", "Counting", "Tied", "Late", "Initialised", "Cached"]
 )
 def test_a_module_trains_stops_and_predicts_as_in_plain_pytorch(name, device):
-    (ours,), (module, best_epoch) = fit(backbone=name, device=device), in_plain_pytorch(name)
+    (ours,) = fit(backbone=name, device=device)
+    module, best_epoch = in_plain_pytorch(name)
     assert ours.best_epoch == best_epoch < ours.epochs
     if name == "Cached":  # on another graph a cache starts empty, as after load_state_dict
         trained, module = module, plugins.Cached(12, CLASSES).eval()
@@ -76,11 +84,11 @@ def test_a_module_trains_stops_and_predicts_as_in_plain_pytorch(name, device):
 
 @pytest.mark.parametrize("name", ["Unseeded", "Counting", "Buffered"])
 def test_each_member_of_an_ensemble_keeps_its_own_state(name):
-    (one,) = fit(backbone=name, ensemble=3)
-    model = saved_and_loaded(one.model)
-    np.testing.assert_array_equal(model.scores(GRAPH).logits, one.model.scores(GRAPH).logits)
+    (result,) = fit(backbone=name, ensemble=3)
+    model = saved_and_loaded(result.model)
+    np.testing.assert_array_equal(model.scores(GRAPH).logits, result.model.scores(GRAPH).logits)
     if name == "Buffered":
-        assert model.parts()[0].arrays["seen"][0] == one.best_epoch
+        assert model.parts()[0].arrays["seen"][0] == result.best_epoch
 
 
 def test_plain_tensors_follow_a_module_to_its_device():
@@ -100,7 +108,8 @@ def test_a_model_keeps_its_class_when_the_name_is_redefined(monkeypatch):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("loss", ["trimmed", "jittered"])
 def test_a_seeds_fit_is_the_same_beside_any_other_seeds(loss, device):
-    (alone,), (_, beside, *_) = fit([1], device, loss=loss), fit(range(5), device, threads=2, loss=loss)
+    (alone,) = fit([1], device, loss=loss)
+    beside = fit(range(5), device, threads=2, loss=loss)[1]
     np.testing.assert_allclose(beside.curve, alone.curve, rtol=1e-3)
 
 
@@ -153,7 +162,7 @@ def in_format_1(name):
     module = getattr(plugins, name)(12, CLASSES).eval()
     held = dict([*module.named_parameters(), *module.named_buffers(), ("nodecwr.outputs", torch.empty(CLASSES, 0))])
     description = {"learners": [{"backbone": f"tests.core.plugins:{name}"}], "mix": {"shares": [1.0]}}
-    arrays = {f"0/{key}": own.detach()[None].numpy() for key, own in held.items()}
+    arrays = {f"0/{key}": tensor.detach()[None].numpy() for key, tensor in held.items()}
     return module, StoredScorer(**description).restore(arrays, 12, CLASSES)
 
 

@@ -1,3 +1,5 @@
+"""The training loop learns, equals PyG with torch's Adam, and gives a seed the same fit in any company."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -41,15 +43,17 @@ def fit(keys, seeds=(0,), graph=GRAPH, **options):
     return fit_seeds(graph, config, [task_for(Y, seed) for seed in seeds], **options)
 
 
-def accuracy(one, graph=GRAPH):
-    return (one.model.scores(graph, TEST, known=task_for(Y).train).logits.argmax(1) == Y[TEST]).mean()
+def accuracy(result, graph=GRAPH):
+    logits = result.model.scores(graph, TEST, known=task_for(Y).train).logits
+    return (logits.argmax(1) == Y[TEST]).mean()
 
 
 def assert_same_fits(first, second, graph=GRAPH, tolerance=1e-4):
-    for one, other in zip(first, second, strict=True):
-        assert (one.epochs, one.best_epoch) == (other.epochs, other.best_epoch)
-        np.testing.assert_allclose(one.curve, other.curve, atol=tolerance, rtol=0)
-        np.testing.assert_allclose(one.model.scores(graph).logits, other.model.scores(graph).logits, 0, tolerance)
+    for result, expected in zip(first, second, strict=True):
+        assert (result.epochs, result.best_epoch) == (expected.epochs, expected.best_epoch)
+        np.testing.assert_allclose(result.curve, expected.curve, atol=tolerance, rtol=0)
+        expected_logits = expected.model.scores(graph).logits
+        np.testing.assert_allclose(result.model.scores(graph).logits, expected_logits, atol=tolerance, rtol=0)
 
 
 @each_recipe
@@ -77,12 +81,13 @@ def test_batches_and_threads_change_no_bit_of_a_fit(keys, monkeypatch):
 
 @pytest.mark.parametrize("keys", [*RECIPES[:2], RECIPES[3], RECIPES[5], {"backbone.labels": 0.5}], ids=str)
 def test_seeds_with_splits_of_their_own_share_a_pass_which_changes_no_bit(keys):
-    config, tasks = learner_from_keys({"max_epochs": 30, "patience": 4, "lr": 0.02, **keys}), []
+    config = learner_from_keys({"max_epochs": 30, "patience": 4, "lr": 0.02, **keys})
+    tasks = []
     for seed in range(3):
         train, val, _ = np.split(np.random.default_rng(seed).permutation(150), [77, 130])
         tasks.append(Task(seed, CLASSES, Labelled(train, Y[train]), Labelled(val, Y[val]), pooled=True))
     together = fit_seeds(GRAPH, config, tasks)
-    assert len({one.seconds for one in together}) == 1
+    assert len({result.seconds for result in together}) == 1
     assert_same_fits(together, [fit_seeds(GRAPH, config, [task])[0] for task in tasks], tolerance=0)
     (apart,) = fit_seeds(GRAPH, config, [replace(tasks[0], pooled=False)])
     np.testing.assert_allclose(together[0].curve[:4], apart.curve[:4], rtol=1e-3)
@@ -123,7 +128,7 @@ def test_the_blend_is_the_same_on_any_number_of_threads():
 def test_no_network_reads_a_large_graph_in_every_epoch_and_the_blend_still_learns(limit, monkeypatch):
     def reach():
         members = learner_for_fit({}).members(GRAPH, task_for(Y))
-        return max(one.backbone.depth for one in members if isinstance(one, Network))
+        return max(member.backbone.depth for member in members if isinstance(member, Network))
 
     assert reach() == 10
     monkeypatch.setattr(auto, limit, 100)
@@ -176,26 +181,26 @@ def test_the_loop_equals_pyg_with_torch_adam():
 
 def test_stops_after_patience_and_restores_the_best_weights():
     fits = fit({"backbone": "gcn", "max_epochs": 500, "patience": 7, "lr": 0.1}, range(4))
-    assert len({one.epochs for one in fits}) > 1
-    for one in fits:
-        assert one.best_epoch == one.curve[:, 1].argmin() + 1 == one.epochs - 7
-        logits = one.model.scores(GRAPH, np.arange(40, 90)).logits
+    assert len({result.epochs for result in fits}) > 1
+    for result in fits:
+        assert result.best_epoch == result.curve[:, 1].argmin() + 1 == result.epochs - 7
+        logits = result.model.scores(GRAPH, np.arange(40, 90)).logits
         loss = functional.cross_entropy(torch.tensor(logits), torch.tensor(Y[40:90]))
-        assert loss.item() == pytest.approx(one.curve[:, 1].min(), abs=1e-5)
+        assert loss.item() == pytest.approx(result.curve[:, 1].min(), abs=1e-5)
 
 
 def test_seeds_with_their_own_labels_or_nodes_get_their_own_fits():
     config, task = learner_from_keys({"max_epochs": 4}), task_for(Y)
     flipped = replace(task, train=Labelled(task.train.nodes, (task.train.labels + 1) % CLASSES))
     tasks = [task, task_for(Y, train=slice(100, 130)), flipped]
-    assert_same_fits(fit_seeds(GRAPH, config, tasks), [fit_seeds(GRAPH, config, [one])[0] for one in tasks])
+    assert_same_fits(fit_seeds(GRAPH, config, tasks), [fit_seeds(GRAPH, config, [task])[0] for task in tasks])
 
 
 @pytest.mark.parametrize("monitor", ["objective", "error"])
 def test_divergence_is_a_status(monitor):
-    (one,) = fit({"backbone": "gcn", "lr": 1e30, "max_epochs": 50, "monitor": monitor})
-    assert (one.status, one.model) == ("diverged", None)
-    assert one.epochs < 50
+    (result,) = fit({"backbone": "gcn", "lr": 1e30, "max_epochs": 50, "monitor": monitor})
+    assert (result.status, result.model) == ("diverged", None)
+    assert result.epochs < 50
 
 
 def test_auto_leans_on_the_graph_only_where_it_helps():
@@ -203,9 +208,9 @@ def test_auto_leans_on_the_graph_only_where_it_helps():
     useless_edges = GraphArrays(learnable_graph(signal=1.5)[0].x, random_edges)
     weak_features = learnable_graph(signal=0.6)[0]
     for graph, leaders in (useless_edges, {"mlp", "sage"}), (weak_features, {"appnp", "gat", "sage"}):
-        (one,) = fit({"backbone": "auto", "max_epochs": 100}, graph=graph)
-        assert one.model.parts()[0].learner.backbone.kind in leaders
-        assert accuracy(one, graph) > 0.8
+        (result,) = fit({"backbone": "auto", "max_epochs": 100}, graph=graph)
+        assert result.model.parts()[0].learner.backbone.kind in leaders
+        assert accuracy(result, graph) > 0.8
 
 
 @pytest.mark.parametrize("keys", [{"backbone": "auto"}, RECIPES[1], {"backbone": "tests.core.plugins:Net"}], ids=str)
