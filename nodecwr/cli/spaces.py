@@ -1,4 +1,4 @@
-"""nodecwr spaces"""
+"""The command `nodecwr spaces` shows the spaces that come with the package."""
 
 
 def spaces(name: str | None = None, /) -> None:
@@ -15,5 +15,6 @@ def spaces(name: str | None = None, /) -> None:
         print(find_space(name).read_text(encoding="utf-8"), end="")
         return
     shipped = shipped_spaces()
-    for name, path in shipped.items():
-        print(f"{name:{max(map(len, shipped))}}  {read_document(path)['about']}")
+    name_width = max(len(shipped_name) for shipped_name in shipped)
+    for shipped_name, path in shipped.items():
+        print(f"{shipped_name:{name_width}}  {read_document(path)['about']}")

@@ -1,4 +1,4 @@
-"""nodecwr sweep"""
+"""The command `nodecwr sweep` calls `nodecwr.sweep`, shows its progress and results, and says what to try next."""
 
 from __future__ import annotations
 
@@ -70,17 +70,19 @@ def sweep(
     from nodecwr.experiment.space.files import parse_overrides
 
     keep_freed_memory()
-    overrides = parse_overrides(key_values([*keys, *([] if data is None else [f"data={data}"])]))
+    assignments = list(keys) if data is None else [*keys, f"data={data}"]
+    overrides = parse_overrides(key_values(assignments))
     plan = api.plan_sweep(space, **overrides)
-    find_sources(plan.data, vars(tables))
+    find_sources(plan.data, vars(tables))  # so that a dry run too refuses a graph that does not exist
     name = name or Path(space).stem
     if dry_run:
         _list_cells(plan)
-    say(f"{name}: {_size(plan)}, on {', '.join(plan.data)}.")
+    say(f"{name}: {_describe_size(plan)}, on {', '.join(plan.data)}.")
     if dry_run:
         return
-    offline = plan.data == [DEFAULT_DATA] and "data" not in overrides
-    if offline:
+
+    uses_default_data = plan.data == [DEFAULT_DATA] and "data" not in overrides
+    if uses_default_data:
         say("digits is the built-in graph of handwritten digits, which needs no download.")
     try:
         with sweep_progress() as progress:
@@ -102,16 +104,17 @@ def sweep(
     except KeyboardInterrupt:
         print("Interrupted. Finished fits are kept, and the same command carries on.", file=sys.stderr)
         raise
+
     _show_results(result)
-    elsewhere = [] if out == DEFAULT_OUT else ["--out", str(out)]
+    out_flag = [] if out == DEFAULT_OUT else ["--out", str(out)]
     if not (tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")):
-        say(f"MLflow UI:        {_command('ui', *elsewhere)}")
-    if offline:
-        citation = _command("sweep", space, "--data", "cora,citeseer,pubmed", *keys, *elsewhere)
-        say(f"Citation graphs:  {citation}")
+        say(f"MLflow UI:        {_command('ui', *out_flag)}")
+    if uses_default_data:
+        citation_command = _command("sweep", space, "--data", "cora,citeseer,pubmed", *keys, *out_flag)
+        say(f"Citation graphs:  {citation_command}")
 
 
-def _size(plan: Plan) -> str:
+def _describe_size(plan: Plan) -> str:
     cells = f"{counted(len(plan.cells), 'cell')} × {counted(plan.space.seeds, 'seed')}"
     if plan.space.tune:
         return f"{cells}, each with a search of {plan.space.tune.trials} trials: up to {plan.fits:,} fits"
@@ -119,15 +122,20 @@ def _size(plan: Plan) -> str:
 
 
 def _list_cells(plan: Plan) -> None:
-    def words(keys: dict) -> str:
-        return " ".join(f"{key}={value}" for key, value in keys.items() if value is not None)
+    """Print the keys that all the cells share, and then a line for each cell with its other keys and its rules."""
+    shared_keys = {}
+    for key, value in plan.cells[0].keys.items():
+        if all(cell.keys.get(key) == value for cell in plan.cells):
+            shared_keys[key] = value
+    say(f"In every cell: {_as_assignments(shared_keys)}")
+    for cell in plan.cells:
+        other_keys = {key: value for key, value in cell.keys.items() if key not in shared_keys}
+        rule_names = dict.fromkeys(rule.name for rule in cell.rules)
+        say(f"  {_as_assignments(other_keys)} rules={','.join(rule_names)}")
 
-    cells = [cell.keys for cell in plan.cells]
-    shared = {key: value for key, value in cells[0].items() if all(keys.get(key) == value for keys in cells)}
-    say(f"In every cell: {words(shared)}")
-    for cell, keys in zip(plan.cells, cells, strict=True):
-        own = words({key: value for key, value in keys.items() if key not in shared})
-        say(f"  {own} rules={','.join(dict.fromkeys(rule.name for rule in cell.rules))}")
+
+def _as_assignments(keys: dict[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in keys.items() if value is not None)
 
 
 def _show_results(result: Sweep) -> None:
@@ -144,5 +152,6 @@ def _show_results(result: Sweep) -> None:
 
 
 def _command(*arguments: str) -> str:
+    """Return a nodecwr command that can be pasted into this user's shell."""
     program = ["nodecwr"] if shutil.which("nodecwr") else [sys.executable, "-m", "nodecwr"]
     return shlex.join([*program, *arguments])

@@ -1,52 +1,90 @@
-"""A sweep's graphs and their splits, each read and hashed once."""
+"""A dataset turns one graph of a sweep into problems: one for each split and seed, built and hashed once."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.inductive import Induced
 from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
-from nodecwr.experiment.executors.plugin_payload import Parcel
+from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.store.fits import digest
-from nodecwr.experiment.trial import Inputs, Problem
+from nodecwr.experiment.trial import Problem, WorkerInputs
 
 
 class Dataset:
-    """`inputs` is what workers get. The labels of test and calibration nodes stay here, with the driver."""
+    """A dataset holds a graph, its encoding, and the problems that have been built from it.
+
+    Args:
+        graph: The graph as it was read.
+        plugins: The import paths of the plug-ins that workers will need.
+        set_aside: Whether all seeds share their test and calibration nodes, as in a search.
+
+    Attributes:
+        inputs: What workers get. It holds no label of a test or calibration node.
+        splits: The split behind each problem, by the problem's hash. These stay with the driver.
+    """
 
     def __init__(self, graph: Graph, plugins: Collection[str] = (), set_aside: bool = False) -> None:
         require_labels(graph)
-        self.graph, self.set_aside = graph, set_aside
-        self.inputs = Inputs(problems={}, parcel=Parcel(plugins))
+        self.graph = graph
+        self.set_aside = set_aside
         self.arrays = Encoding.fit(graph).apply(graph)
+        self.inputs = WorkerInputs(problems={}, plugins=PluginPayload(plugins))
         self.splits: dict[str, Split] = {}
-        self._names: dict[tuple[SplitConfig, int, bool], str] = {}
-        self._induced: dict[str, tuple[Induced, GraphArrays]] = {}
+        self._problem_hashes: dict[tuple[SplitConfig, int, bool], str] = {}
+        self._induced_graphs: dict[str, tuple[Induced, GraphArrays]] = {}
 
     def problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
-        """The hash of the graph and of one seed's nodes and labels, after the split and the noise."""
-        if (asked := (config, seed, calibration)) not in self._names:
-            self._names[asked] = self._new_problem(*asked)
-        return self._names[asked]
+        """Return the hash of one seed's problem, which is built and added to `inputs` on the first request."""
+        request = (config, seed, calibration)
+        if request not in self._problem_hashes:
+            split = make_split(self.graph, config, seed, calibrated=calibration, set_aside=self.set_aside)
+            problem = self._build_problem(config, split)
+            problem_hash = _hash_problem(problem, split, seed)
+            self.splits[problem_hash] = split
+            self.inputs.problems[problem_hash] = problem
+            self._problem_hashes[request] = problem_hash
+        return self._problem_hashes[request]
 
-    def _new_problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
-        split = make_split(self.graph, config, seed, calibrated=calibration, set_aside=self.set_aside)
-        task, arrays = split.task, self.arrays
-        problem = Problem(arrays, task, arrays, task.train, split.scored)
+    def _build_problem(self, config: SplitConfig, split: Split) -> Problem:
         if config.inductive:
-            induced, arrays = self._induce(split)
-            problem = replace(problem, graph=induced.arrays, task=induced.renumbered(task), whole=arrays)
-        nodes, labels = [task.train.nodes, *split.scored.values()], [own.labels for own in split.held_out.values()]
-        graphs = [own.digest for own in (arrays, problem.graph, problem.graph.seen)]
-        name = digest(graphs, arrays.x.shape, seed, task.classes, *nodes, task.train.labels, *labels)
-        self.splits[name], self.inputs.problems[name] = split, problem
-        return name
+            induced, whole_graph = self._induce(split)
+            training_graph = induced.arrays
+            task = induced.renumbered(split.task)
+        else:
+            training_graph = whole_graph = self.arrays
+            task = split.task
+        return Problem(
+            training_graph=training_graph,
+            task=task,
+            whole_graph=whole_graph,
+            known_labels=split.task.train,
+            scored_nodes=split.scored,
+        )
 
     def _induce(self, split: Split) -> tuple[Induced, GraphArrays]:
-        """With the whole graph in its encoding. Seeds that hold out the same nodes share both, and so a pass."""
-        if (name := digest(*(own.nodes for own in split.held_out.values()))) not in self._induced:
+        """Return the graph without the split's held-out nodes, and the whole graph in that graph's encoding.
+
+        Seeds that hold out the same nodes get the same objects, which lets them train in one pass.
+        """
+        held_out_hash = digest(*(part.nodes for part in split.held_out.values()))
+        if held_out_hash not in self._induced_graphs:
             induced = Induced.of(self.graph, split)
-            self._induced[name] = induced, induced.encoding.apply(self.graph)
-        return self._induced[name]
+            self._induced_graphs[held_out_hash] = (induced, induced.encoding.apply(self.graph))
+        return self._induced_graphs[held_out_hash]
+
+
+def _hash_problem(problem: Problem, split: Split, seed: int) -> str:
+    """Hash the graphs, the seed, and every part's nodes and labels after the split and the noise."""
+    graphs = [problem.whole_graph, problem.training_graph, problem.training_graph.seen]
+    return digest(
+        [graph.digest for graph in graphs],
+        problem.whole_graph.x.shape,
+        seed,
+        split.task.classes,
+        split.task.train.nodes,
+        *split.scored.values(),
+        split.task.train.labels,
+        *(part.labels for part in split.held_out.values()),
+    )

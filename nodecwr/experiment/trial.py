@@ -1,10 +1,12 @@
-"""What a worker does: train one cell's seeds, and return their scores. It writes nothing."""
+"""This is what a worker does with a job: it trains one cell's seeds and returns their scores. It writes nothing.
 
+`train_problems` is the training itself. `run_job` wraps it in the check of the code, the retries and the errors.
+"""
+
+import traceback
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
-from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,77 +15,177 @@ from nodecwr.core.passes import part_of
 from nodecwr.core.probe import gpu_works
 from nodecwr.core.types import IntArray, Labelled, Progress, Task
 from nodecwr.errors import NodecwrError
-from nodecwr.experiment.executors.plugin_payload import Parcel
+from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.executors.resources import Resources
-from nodecwr.experiment.store.code_hash import running
+from nodecwr.experiment.store.code_hash import CodeHash, require_same_code
 from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.learners import learner_from_keys
-from nodecwr.learners.learner import Fit
+from nodecwr.learners.learner import Fit, Learner, Scorer
 from nodecwr.learners.seeds import fit_seeds
-
-# A fit, or why there is none. Errors travel as data, because a trial that raises costs Tune its worker.
-Outcome = StoredFit | str
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What one seed learns from, and the nodes of `whole` whose scores to return, by part.
+    """A problem holds what one seed learns from, and the nodes that it must score.
 
-    Unless the split is inductive, `graph` is `whole`, and `known` is the task's training labels.
+    Attributes:
+        training_graph: The graph to train on. It is `whole_graph` unless the split is inductive.
+        task: The training and validation labels, numbered as in `training_graph`.
+        whole_graph: The graph on which the trained model scores nodes.
+        known_labels: The training labels, numbered as in `whole_graph`, for a model that reads labels.
+        scored_nodes: The nodes of `whole_graph` to score, by part: val, test, and so on.
     """
 
-    graph: GraphArrays
+    training_graph: GraphArrays
     task: Task
-    whole: GraphArrays
-    known: Labelled
-    scored: dict[str, IntArray]
+    whole_graph: GraphArrays
+    known_labels: Labelled
+    scored_nodes: dict[str, IntArray]
 
 
 @dataclass(frozen=True)
-class Inputs:
+class WorkerInputs:
+    """These are sent to a worker once for each graph: its problems by their hashes, and plug-ins it cannot import."""
+
     problems: dict[str, Problem]
-    parcel: Parcel
+    plugins: PluginPayload
 
 
 @dataclass(frozen=True)
 class Job:
-    """One Tune trial. `fits` maps the hash of each fit to that of its problem."""
+    """A job is the fits of one cell that the store lacks. It runs as one Ray Tune trial.
+
+    Attributes:
+        data: The name of the graph.
+        train_keys: The learner, as flat keys.
+        code: The code that the fits will be stored under, or None if they will not be stored.
+        fits: The hash of each fit's problem, by the hash of the fit.
+    """
 
     data: str
     train_keys: dict[str, Any]
-    code: str
+    code: CodeHash | None
     fits: dict[str, str]
 
-
-def run_job(job: Job, inputs: Inputs, resources: Resources, gpu_share: float, progress: Progress) -> list[Outcome]:
-    """An outcome for each of the job's fits, in order. To ask for a share of a GPU is to insist on one."""
-    device = "cuda" if resources.gpus_per_trial else None if gpu_share and gpu_works() else "cpu"
-    fit = partial(fit_seeds, device=device, threads=resources.cpus_per_trial, gpu_share=gpu_share)
-
-    def train(problems: list[Problem], progress: Progress) -> list[Outcome]:
-        try:
-            config = learner_from_keys(job.train_keys)
-            with running(config, job.code):
-                fits = fit(problems[0].graph, config, [problem.task for problem in problems], progress=progress)
-                return [_scored(*pair) for pair in zip(fits, problems, strict=True)]
-        except Exception as error:
-            if len(problems) == 1:
-                return [str(error) if isinstance(error, NodecwrError) else f"{type(error).__name__}: {error}"]
-        # Out here the traceback is gone, and with it the tensors that it held.
-        return [train([problem], progress)[0] for problem in problems]
-
-    groups = [list(own) for _, own in groupby(map(inputs.problems.__getitem__, job.fits.values()), attrgetter("graph"))]
-    return [outcome for n, group in enumerate(groups) for outcome in train(group, part_of(progress, n, len(groups)))]
+    @property
+    def first_fit(self) -> str:
+        """The hash of its first fit, which also identifies the job, since no fit is queued twice."""
+        return next(iter(self.fits))
 
 
-def _scored(fit: Fit, problem: Problem) -> StoredFit:
+@dataclass(frozen=True)
+class FitFailure:
+    """A failure says why a fit has no result. It travels as data, because a trial that raises costs Tune its worker."""
+
+    reason: str
+    traceback: str = ""
+
+    @classmethod
+    def from_error(cls, error: Exception) -> Self:
+        """Describe an exception. One of our own explains itself, and has a traceback only if it wraps another."""
+        formatted = "".join(traceback.format_exception(error)).rstrip()
+        if not isinstance(error, NodecwrError):
+            return cls(f"{type(error).__name__}: {error}", formatted)
+        return cls(str(error), formatted if error.__cause__ else "")
+
+
+Outcome = StoredFit | FitFailure
+
+
+@dataclass(frozen=True)
+class TrialHardware:
+    """This is what one job trains on. With `device` None, a GPU trains what it can and the CPU the rest."""
+
+    device: str | None
+    threads: int
+    gpu_share: float
+
+    @classmethod
+    def choose(cls, requested: Resources, gpu_share: float) -> Self:
+        """Choose the device. A share that the user named insists on the GPU, and the default share does not."""
+        if requested.gpus_per_trial:
+            device = "cuda"
+        elif gpu_share and gpu_works():
+            device = None
+        else:
+            device = "cpu"
+        return cls(device, requested.cpus_per_trial, gpu_share)
+
+
+def train_problems(
+    learner: Learner, problems: list[Problem], hardware: TrialHardware, progress: Progress
+) -> list[StoredFit]:
+    """Train the learner on problems that share their training graph, and return each one's curve and scores."""
+    fits = fit_seeds(
+        problems[0].training_graph,
+        learner,
+        [problem.task for problem in problems],
+        device=hardware.device,
+        threads=hardware.threads,
+        gpu_share=hardware.gpu_share,
+        progress=progress,
+    )
+    return [_to_stored_fit(fit, problem) for fit, problem in zip(fits, problems, strict=True)]
+
+
+def _to_stored_fit(fit: Fit, problem: Problem) -> StoredFit:
     arrays = {"curve": fit.curve}
+    description = ""
     if fit.model:
-        nodes = np.unique(np.concatenate(list(problem.scored.values())))
-        scores = fit.model.scores(problem.whole, nodes, fit.device, problem.known)
-        for part, own in problem.scored.items():
-            found = vars(scores[np.searchsorted(nodes, own)])
-            arrays |= {f"{part}.{name}": array for name, array in found.items() if array is not None}
-    description = fit.model.describe() if fit.model else ""
-    facts = fit.status, int(fit.epochs), int(fit.best_epoch), float(fit.seconds), description, fit.device
-    return StoredFit(*facts, arrays=arrays)
+        arrays |= _score_parts(fit.model, problem, fit.device)
+        description = fit.model.describe()
+    return StoredFit(
+        status=fit.status,
+        epochs=int(fit.epochs),
+        best_epoch=int(fit.best_epoch),
+        seconds=float(fit.seconds),
+        description=description,
+        device=fit.device,
+        arrays=arrays,
+    )
+
+
+def _score_parts(model: Scorer, problem: Problem, device: str) -> dict[str, np.ndarray]:
+    """Score the nodes of all parts in one call, and return `PART.logits` and any `PART.selection`."""
+    all_nodes = np.unique(np.concatenate(list(problem.scored_nodes.values())))
+    all_scores = model.scores(problem.whole_graph, all_nodes, device, problem.known_labels)
+    arrays = {}
+    for part, nodes in problem.scored_nodes.items():
+        scores = all_scores[np.searchsorted(all_nodes, nodes)]
+        arrays[f"{part}.logits"] = scores.logits
+        if scores.selection is not None:
+            arrays[f"{part}.selection"] = scores.selection
+    return arrays
+
+
+def run_job(
+    job: Job, inputs: WorkerInputs, requested: Resources, gpu_share: float, progress: Progress
+) -> list[Outcome]:
+    """Return an outcome for each of the job's fits, in their order. An error in training is an outcome too."""
+    hardware = TrialHardware.choose(requested, gpu_share)
+    problems = [inputs.problems[problem_hash] for problem_hash in job.fits.values()]
+    groups = [list(group) for _, group in groupby(problems, key=lambda problem: problem.training_graph)]
+    outcomes = []
+    for number, group in enumerate(groups):
+        outcomes += _train_or_fail(job, group, hardware, part_of(progress, number, len(groups)))
+    return outcomes
+
+
+def _train_or_fail(job: Job, problems: list[Problem], hardware: TrialHardware, progress: Progress) -> list[Outcome]:
+    """Train the problems together. If that raises, train each alone, so that one bad seed costs only itself."""
+    try:
+        return list(_train_with_code_checked(job, problems, hardware, progress))
+    except Exception as error:  # a plug-in may raise anything
+        if len(problems) == 1:
+            return [FitFailure.from_error(error)]
+    # The retry is outside the handler, so that the tensors which the traceback held are freed first.
+    return [_train_or_fail(job, [problem], hardware, progress)[0] for problem in problems]
+
+
+def _train_with_code_checked(
+    job: Job, problems: list[Problem], hardware: TrialHardware, progress: Progress
+) -> list[StoredFit]:
+    require_same_code(job.code)
+    fits = train_problems(learner_from_keys(job.train_keys), problems, hardware, progress)
+    require_same_code(job.code)  # a plug-in may have imported another file as it ran
+    return fits

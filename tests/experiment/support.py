@@ -44,12 +44,12 @@ SEARCH = GRID | {
 def tiny_graph(nodes=150, classes=3):
     rng = np.random.default_rng(0)
     y = np.arange(nodes) % classes
-    source = rng.integers(nodes, size=4 * nodes)
+    source = rng.integers(nodes, size=2 * nodes)
     target = (source + classes * rng.integers(nodes, size=len(source))) % nodes
     part = np.arange(nodes) * 3 // nodes
     return {
         "x": (np.eye(classes, 8)[y] + rng.normal(size=(nodes, 8))).astype(np.float32),
-        "edge_index": np.stack([source, target]),
+        "edge_index": np.hstack([[source, target], [target, source]]),
         "y": y,
         **{f"{name}_mask": part == number for number, name in enumerate(["train", "val", "test"])},
     }

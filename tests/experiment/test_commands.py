@@ -1,5 +1,6 @@
 """`sweep` and `export` as a user calls them, in this process."""
 
+import re
 import socket
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -13,6 +14,7 @@ from nodecwr.cli import main
 from nodecwr.errors import InputError
 from nodecwr.experiment import runner
 from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.results import load_sweep
 from tests.experiment.support import GRID, SEARCH, run
 
 
@@ -42,7 +44,7 @@ def refusal(capsys, *arguments):
     ],
 )
 def test_bad_input_is_refused_before_ray_starts(arguments, message, capsys, monkeypatch):
-    monkeypatch.delattr(runner, "connected")
+    monkeypatch.delattr(runner, "RayTuneExecutor")
     Path("broken.npz").write_text("not an archive")
     assert message in refusal(capsys, "sweep", *arguments)
     assert not Path("runs").exists()
@@ -64,12 +66,12 @@ def test_a_port_that_is_not_rays_is_refused(capsys):
 
 def test_slots_follow_the_scarcer_resource():
     nodes = [{"CPU": 16, "GPU": 2}, {"CPU": 3, "GPU": 1}, {"CPU": 8}]
-    assert Resources().slots(nodes) == 8 + 3
-    assert Resources(gpus_per_trial=0.3).slots(nodes) == 6 + 3
-    assert Resources(gpus_per_trial=0, cpus_per_trial=4).slots(nodes) == 4 + 0 + 2
-    assert Resources().slots([{"CPU": 8}]) == 8
+    assert Resources().count_slots(nodes) == 8 + 3
+    assert Resources(gpus_per_trial=0.3).count_slots(nodes) == 6 + 3
+    assert Resources(gpus_per_trial=0, cpus_per_trial=4).count_slots(nodes) == 4 + 0 + 2
+    assert Resources().count_slots([{"CPU": 8}]) == 8
     with pytest.raises(InputError, match="8 CPU and 0 GPU"):
-        Resources(gpus_per_trial=0.25).slots([{"CPU": 8}])
+        Resources(gpus_per_trial=0.25).require_slots([{"CPU": 8}])
 
 
 def test_the_default_sweep_says_what_it_runs_on_and_what_to_try_next(capsys):
@@ -84,6 +86,8 @@ def test_the_api_raises_for_missing_fits_and_keeps_the_rest(tables_only):
     with pytest.raises(IncompleteSweep, match=r"sweep_plugins:raising d=0\.3, seed 0, 1: ZeroDivisionError") as raised:
         nodecwr.sweep(GRID, inline=True, loss=["ce", "sweep_plugins:raising"], **{"objective.cost": 0.3})
     assert set(raised.value.sweep.results["loss"]) == {"ce"}
+    (traceback,) = load_sweep("runs", "sweep").tracebacks
+    assert re.search(r'sweep_plugins.py", line \d+, in raising', traceback) and traceback in str(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import nodecwr
-from nodecwr.experiment.executors.scratch import LOCKED, PREFIX, marks, scratch_folder
+from nodecwr.experiment.executors.scratch import PREFIX, STARTED_FILE, marks, scratch_folder
 from tests.experiment.support import HANG_SECONDS, has_namespaces, namespace
 
 SWEEP_AND_REGISTER = """
@@ -93,7 +93,7 @@ def test_the_next_sweep_clears_what_a_killed_one_left_and_nothing_else():
         left, foreign = (in_use.with_name(f"{PREFIX}{name}{os.getpid()}") for name in "ab")
         left.mkdir(), foreign.mkdir()
         with idle(left) as orphan, idle(in_use) as working:
-            (left / LOCKED).touch()
+            (left / STARTED_FILE).touch()
             with scratch_folder() as new:
                 assert orphan.wait(HANG_SECONDS) == -9 and working.poll() is None
             working.kill()

@@ -165,7 +165,7 @@ def test_fits_command_line_gives_a_plugin_numbers_and_not_text():
         ({"backbone": "own:Hops", "backbone.step": 2}, 'Did you mean "backbone.steps"'),
         ({"backbone": "own:Hops", "backbone.steps": "many"}, "backbone.steps=many"),
         ({"objective": "own:Cost", "smoothing": 0.1}, "takes no losses"),
-        ({"objective": "own:Cost", "monitor": "objective"}, "training nodes only"),
+        ({"objective": "gamblers:Gamblers", "monitor": "objective"}, "training nodes only"),
         ({"objective": "own:Learning"}, "nothing would train"),
         ({"objective": "sweep_plugins:not_a_graph"}, r"needs a method loss\(logits, labels\)"),
     ],

@@ -154,6 +154,7 @@ def test_a_killed_worker_and_a_raising_fit_cost_only_their_own_work():
     assert len(list(Path().glob("paced-*"))) == SLOTS + 1, "a new worker should have taken the dead one's slot"
     assert "Missing fits: 60" in output
     assert "d=0.01 sweep_plugins:raising, seed 0: ZeroDivisionError: this loss is broken" in output
+    assert re.search(r'sweep_plugins.py", line \d+, in raising', output), "the worker's traceback should be shown"
     results = load_sweep("runs", "grid").results
     assert list(results["loss"]) == ["sweep_plugins:paced"] * 60
 

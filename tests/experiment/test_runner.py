@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment import trial
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.results import load_sweep
+from nodecwr.experiment.retrain import retrain
 from tests.experiment.support import GRID, assert_same_results, run, runner_for, stored_files, tiny_graph
 
 
@@ -131,7 +130,7 @@ def test_tables_folders_and_npz_files_share_a_sweep():
     assert mixed.results.groupby("data")["split"].first().to_dict() == {"folder": "random", "tiny.npz": "given"}
     tables = {"label": "kind", "edges": Path("folder/edges.csv")}
     assert run(GRID, data="folder/nodes.csv", tables=tables)[1] == 0, "the same graph should find the same fits"
-    with pytest.raises(InputError, match="--label applies to tables"):
+    with pytest.raises(InputError, match=r"label.* applies to tables"):
         run(GRID, tables={"label": "kind"})
 
 
@@ -171,19 +170,24 @@ def test_an_unreadable_sweep_is_refused(name, content, message):
         load_sweep("runs", name)
 
 
-@pytest.mark.parametrize("store", ["fit_store_v1", "fit_store_v2"])
-def test_the_committed_store_opens_without_the_training_code(store):
-    script = """
-import sys
-from nodecwr.experiment.results import load_sweep
-sweep = load_sweep(sys.argv[1], "tiny")
-assert (len(sweep.results), len(sweep.trials), sweep.missing) == (8, 2, [])
-assert [cell.curves[0].shape for cell in sweep.cells()] == [(5, 2)] * 2
-for row in sweep.results.to_dict("records"):
-    decisions = sweep.decisions(row)
-    assert decisions.accepted.mean() == row["test_coverage"]
-    assert (decisions.best_guess != sweep.stored_fit(row["fit"]).test.labels).mean() == row["test_error"]
-    assert list(sweep.split(row)["test"]) == list(range(100, 150))
-assert not {"torch", "ray", "optuna", "mlflow"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script, Path(__file__).parents[1] / "fixtures" / store], check=True)
+def test_results_record_the_monitor_that_was_used_and_naming_it_trains_nothing():
+    space = {"seeds": 1, "base": {"data": "tiny.npz", "backbone": "gcn", "max_epochs": 3}}
+    logged = []
+    runner = runner_for(space, objective=["plain", "cost", "coverage"])
+    sweep = runner.run(Resources(inline=True, gpus_per_trial=0), logged.append)
+    expected = ["objective", "objective", "loss"]
+    assert list(pd.read_csv(sweep.folder / "results.csv")["monitor"]) == expected
+    assert [cell.keys["monitor"] for cell in logged] == [cell.keys["monitor"] for cell in sweep.cells()] == expected
+
+    named, trained = run(space, objective="coverage", monitor=["loss", "error"])
+    assert trained == 1 and named.results["fit"][0] == sweep.results["fit"][2]
+
+
+def test_a_learner_that_lacks_a_key_runs_beside_one_that_has_it_and_can_be_exported():
+    space = {"seeds": 1, "base": {"data": "tiny.npz", "lr": 0.05, "max_epochs": 3}}
+    sweep, _ = run(space, backbone=["gcn", "trees", "propagation"])
+    assert list(sweep.results["monitor"].fillna("none")) == ["objective", "loss", "none"]
+    assert all(retrain(sweep, row)[1] for _, row in sweep.results.iterrows())
+    assert run(space, backbone="propagation")[1] == 0
+    with pytest.raises(InputError, match="lr means nothing for backbone trees"):
+        run(space, backbone="trees", lr=0.1)

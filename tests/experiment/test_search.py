@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from nodecwr.errors import InputError
+from nodecwr.experiment.executors.executor import Executor
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.space.files import read_document
 from nodecwr.experiment.trial import run_job
@@ -112,16 +113,16 @@ def test_the_order_in_which_trials_end_changes_nothing(prune):
 
     runner, most_queued = runner_for(SEARCH, out="shuffled", **keys), []
 
-    def run_shuffled(resources, rng=random.Random(0)):  # noqa: B008
-        while jobs := runner.schedule.jobs:
-            most_queued.append(len(jobs))
-            jobs.rotate(rng.randrange(len(jobs)))
-            job = jobs.pop()
-            runner.schedule.finish(
-                job, run_job(job, runner.schedule.datasets[job.data].inputs, Resources(inline=True), 0, float)
-            )
+    class ShuffledExecutor(Executor):
+        def run(self, schedule):
+            rng = random.Random(0)
+            while schedule.jobs:
+                most_queued.append(len(schedule.jobs))
+                schedule.jobs.rotate(rng.randrange(len(schedule.jobs)))
+                job = schedule.jobs.pop()
+                schedule.finish(job, run_job(job, schedule.datasets[job.data].inputs, Resources(inline=True), 0, float))
 
-    runner._run_inline = run_shuffled
+    runner._executor = lambda resources: ShuffledExecutor()
     shuffled = runner.run(Resources(inline=True), lambda cell: None)
     pd.testing.assert_frame_equal(shuffled.trials, in_order.trials)
     assert_same_results(shuffled, in_order)
@@ -171,4 +172,10 @@ def test_a_search_may_maximise_and_prunes_the_low_values_then():
     assert row["test_ap"] == pytest.approx(average_precision_score(fit.test.labels, lead))
 
     trials = run(PRUNED, **keys | {"tune.trials": 13})[0].trials
-    assert trials.query("fits == 1")["value"].max() < trials.query("fits > 1")["value"].min()
+    grid = {"seeds": 1, "set_aside": "test", "base": {"objective": "cost", "objective.cost": 0.3, "data": "tiny.npz"}}
+    early_values = []
+    for trial in trials.itertuples():
+        early_values.append(run(grid, lr=trial.lr, smoothing=trial.smoothing, max_epochs=5)[0].results["val_ap"].item())
+        lowest_kept = sorted(early_values, reverse=True)[max(0, len(early_values) // 4 - 1)]
+        assert (trial.fits == 1) == (early_values[-1] < lowest_kept)
+    assert 1 < (trials["fits"] == 1).sum() < 12

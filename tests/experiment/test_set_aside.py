@@ -1,12 +1,11 @@
 """No test or calibration node trains or judges a trial, and `Sweep.split` shows it."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from nodecwr.errors import InputError, NodecwrError
+from nodecwr.errors import InputError
 from nodecwr.experiment import trial
 from nodecwr.experiment.results import load_sweep
 from nodecwr.experiment.retrain import retrain
@@ -14,7 +13,6 @@ from nodecwr.experiment.space.files import read_document
 from nodecwr.reporting.sweep_report import write_report
 from tests.experiment.support import GRID, SEARCH, run, tiny_graph
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 SHORT = {"backbone": "gcn", "tune.trials": 3}
 RISK = {"rules": ["native", "risk"], "rule.risk": 0.5}
 
@@ -111,24 +109,3 @@ def test_an_exported_row_of_a_search_has_its_split_and_its_threshold():
         assert unchanged
         accepted = classifier.predictions["accepted"].to_numpy()[sweep.split(row)["test"]]
         np.testing.assert_array_equal(accepted, sweep.decisions(row).accepted)
-
-
-def test_format_1_gives_the_nodes_that_its_fits_hold_and_says_what_it_lacks():
-    shutil.copytree(FIXTURES / "fit_store_v1", "old")
-    sweep = load_sweep("old", "tiny")
-    for row in [*rows(sweep.results), *rows(sweep.trials)]:
-        split = sweep.split(row)
-        np.testing.assert_equal(dict(split), {"val": range(50, 100), "calibration": [], "test": range(100, 150)})
-        with pytest.raises(NodecwrError, match="format 1, which lists no training nodes"):
-            split["train"]
-    assert "did not set its test and calibration nodes aside" in sweep.notes[0]
-    sweep.manifest.path.write_bytes(sweep.manifest.path.read_bytes()[:-20])
-    with pytest.raises(NodecwrError, match="no record of seed 0's nodes"):
-        load_sweep("old", "tiny").split(sweep.trials.iloc[0])
-
-
-def test_format_2_lists_every_part():
-    sweep = load_sweep(FIXTURES / "fit_store_v2", "tiny")
-    split = sweep.split(sweep.trials.iloc[0])
-    assert list(split["train"]) == list(range(50)) and len(split["calibration"]) == 25
-    assert sorted([*split["val"], *split["calibration"]]) == list(range(50, 100))

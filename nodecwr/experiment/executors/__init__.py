@@ -1,1 +1,10 @@
-"""An executor runs the jobs of a sweep, either in this process or as Ray Tune trials."""
+"""An executor runs the jobs of a sweep, either in this process or as Ray Tune trials.
+
+`executor.py` is the interface, and `inline.py` and `ray_tune.py` are its two forms. The second spans three processes:
+
+| Process | Modules |
+|---|---|
+| The caller's, which alone writes | `ray_tune`, with `cluster` for Ray's settings and `scratch` for clearing up |
+| A child, which runs Ray and Tune | `tune_process`, then `ray_nodes` and `tune_experiment` |
+| Ray's workers | `tune_worker` |
+"""

@@ -1,19 +1,19 @@
-"""How Ray is started for a sweep: privately on this machine, or by joining a cluster and sending it our code."""
+"""These are the settings with which a sweep starts a private Ray, or joins a cluster and sends it the code."""
 
+import inspect
 import os
 import secrets
 import site
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from nodecwr.child import Child, home, users_environment
-from nodecwr.errors import NodecwrError
+from nodecwr.child import home, users_environment
+from nodecwr.core.plugins import users_home
 from nodecwr.experiment.executors.resources import Resources, callers_ray, this_machine
-from nodecwr.experiment.executors.scratch import marks, scratch_folder
-from nodecwr.experiment.store.code_hash import users_files, users_home
+from nodecwr.experiment.store.code_hash import PACKAGE, plugin_modules
+from nodecwr.experiment.store.source_files import imported_names, loaded_file, users_files
 
 # The user's own values win over these two sets.
 QUIET = {
@@ -32,76 +32,101 @@ PRIVATE = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
-HOMES = ("HOME", "USERPROFILE")
-LEAVING_SECONDS = 10
-LOG_TAIL = 1000
-Launch = tuple[dict[str, str], dict[str, Any]]  # the environment for `ray.init`, and its arguments
+HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 
-@contextmanager
-def connected(resources: Resources, plugins: Collection[str]) -> Iterator[Child]:
-    """The process that runs Ray and Tune, until the block ends. A Ray that the caller started is joined."""
+class LaunchSettings(NamedTuple):
+    """These are the environment of the process that calls `ray.init`, and the arguments of that call."""
+
+    environment: dict[str, str]
+    ray_options: dict[str, Any]
+
+
+def launch_settings(scratch: Path, resources: Resources, plugins: Collection[str]) -> LaunchSettings:
+    """Return the settings for the caller's own Ray if there is one, else for the address, else for a private Ray."""
     modules = _modules_to_ship(plugins)
-    with scratch_folder() as scratch, (scratch / "tune.log").open("ab") as log:
-        if context := callers_ray():
-            environment, options = _cluster(context.gcs_address, modules, dict(context.runtime_env))
-        elif resources.address:
-            environment, options = _cluster(resources.address, modules, {})
-        else:
-            environment, options = private_ray(scratch, resources, modules)
-        child = Child("nodecwr.experiment.executors.tune_process", environment | marks(scratch), log)
-        try:
-            child.send((scratch, options))
-            yield child
-            child.stop(0 if options["address"] == "local" else LEAVING_SECONDS)
-        except EOFError:
-            said = Path(log.name).read_text(errors="replace")[-LOG_TAIL:].strip()
-            raise NodecwrError(
-                f"Ray stopped unexpectedly. Finished fits are kept, and the same command carries on.\n{said}".strip()
-            ) from None
-        finally:
-            child.stop()
+    context = callers_ray()
+    if context:
+        return _shared_ray(context.gcs_address, modules, dict(context.runtime_env))
+    if resources.address:
+        return _shared_ray(resources.address, modules, {})
+    return private_ray(scratch, resources, modules)
 
 
-def private_ray(scratch: Path, resources: Resources, modules: list[Path]) -> Launch:
+def private_ray(scratch: Path, resources: Resources, modules: list[Path]) -> LaunchSettings:
+    """Return the settings for a Ray that contacts no other machine, and whose workers can import `modules`."""
     # Ray asks three cloud metadata services who it runs on, unless it finds this file in its home.
     (scratch / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    import_path = [*(str(module.parent) for module in modules), os.environ.get("PYTHONPATH")]
-    environment = dict.fromkeys(HOMES, str(scratch)) | {
+    import_path = list(dict.fromkeys(str(module.parent) for module in modules))
+    if os.environ.get("PYTHONPATH"):
+        import_path.append(os.environ["PYTHONPATH"])
+    forced = dict.fromkeys(HOME_VARIABLES, str(scratch)) | {
         "RAY_TMPDIR": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),
-        "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(import_path))),
+        "PYTHONPATH": os.pathsep.join(import_path),
         "OMP_NUM_THREADS": str(resources.cpus_per_trial),
     }
+
     machine = this_machine()
-    return QUIET | PRIVATE | dict(os.environ) | environment, {
+    real_home = home()
+    ray_options = {
         "address": "local",
         # Ray's own count follows a container's limit, but not taskset's.
         "num_cpus": int(machine["CPU"]) if machine["CPU"] != os.cpu_count() else None,
         "num_gpus": int(machine["GPU"]),
         "include_dashboard": False,
         "runtime_env": {
-            "worker_process_setup_hook": "nodecwr.experiment.executors.worker.import_quickly",
-            "env_vars": dict.fromkeys(HOMES, own) if (own := home()) else {},  # for caches and plug-ins
+            "worker_process_setup_hook": "nodecwr.experiment.executors.tune_worker.import_quickly",
+            # Workers get the real home back, for caches and plug-ins.
+            "env_vars": dict.fromkeys(HOME_VARIABLES, real_home) if real_home else {},
         },
     }
+    return LaunchSettings(QUIET | PRIVATE | dict(os.environ) | forced, ray_options)
 
 
-def _cluster(address: str, modules: list[Path], callers: dict[str, Any]) -> Launch:
-    workers = callers | {
-        "py_modules": [*map(str, modules), *callers.get("py_modules", ())],
-        "env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"} | callers.get("env_vars", {}),
+def _shared_ray(address: str, modules: list[Path], callers_runtime_env: dict[str, Any]) -> LaunchSettings:
+    runtime_env = callers_runtime_env | {
+        "py_modules": [*map(str, modules), *callers_runtime_env.get("py_modules", ())],
+        "env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"} | callers_runtime_env.get("env_vars", {}),
     }
-    # Inside a Ray job, the caller's runtime environment repeats the job's, which Ray takes for a conflict.
-    repeats = {"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"} if callers else {}
-    return QUIET | repeats | users_environment(), {"address": address, "runtime_env": workers}
+    defaults = dict(QUIET)
+    if callers_runtime_env:
+        # Inside a Ray job, the caller's runtime environment repeats the job's, which Ray takes for a conflict.
+        defaults["RAY_OVERRIDE_JOB_RUNTIME_ENV"] = "1"
+    return LaunchSettings(defaults | users_environment(), {"address": address, "runtime_env": runtime_env})
 
 
 def _modules_to_ship(plugins: Collection[str]) -> list[Path]:
-    """This package, the user's modules that the plug-ins name or import, and any others loaded from beside them."""
-    modules = [path.partition(":")[0] for path in plugins]
-    own = [home for name in users_files(modules) if (home := users_home(name))]
-    folders = {home.parent for home in own}
-    loaded = (users_home(name) for name in list(sys.modules) if folders and name.isidentifier())
-    beside = [home for home in loaded if home and home.parent in folders]
-    return list(dict.fromkeys([Path(__file__).resolve().parents[2], *own, *beside]))
+    """Return this package, the user's modules that the plug-ins import, and any others loaded from beside those."""
+    modules = plugin_modules(plugins)
+    if "__main__" in modules:
+        modules |= _modules_of_main()
+    imported = _users_homes(users_files(modules))
+    if not imported:
+        return [PACKAGE.resolve()]
+    # A plug-in may have loaded a module by a name that no import statement shows.
+    folders = {path.parent for path in imported}
+    loaded = _users_homes([name for name in sys.modules if name.isidentifier()])
+    beside = [path for path in loaded if path.parent in folders]
+    return list(dict.fromkeys([PACKAGE.resolve(), *imported, *beside]))
+
+
+def _modules_of_main() -> set[str]:
+    """Return the modules that a script imports, and those from which a notebook's globals came."""
+    modules = set()
+    for value in vars(sys.modules["__main__"]).values():
+        if inspect.ismodule(value):
+            modules.add(value.__name__)
+        elif inspect.isclass(value) or inspect.isfunction(value):
+            modules.add(value.__module__)
+        else:
+            modules.add(type(value).__module__)
+    script = loaded_file("__main__")
+    if script:
+        modules.update(imported_names("__main__", script))
+    return modules
+
+
+def _users_homes(modules: Collection[str]) -> list[Path]:
+    homes = [users_home(module) for module in sorted(modules)]
+    return [path for path in homes if path]

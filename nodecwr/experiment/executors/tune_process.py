@@ -1,8 +1,7 @@
-"""The child process that starts or joins Ray. It ends, with all that it started, as soon as its parent does."""
+"""This child process starts or joins Ray, and runs Tune. It ends, with all that it started, when its parent does."""
 
 import gc
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -12,46 +11,71 @@ from typing import Any
 from nodecwr.child import Channel
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.executors.scratch import clear
+from nodecwr.experiment.executors.tune_messages import StartRay
+from nodecwr.findings import Option
 
 
-def serve(parent: Channel) -> None:
-    scratch, options = parent.receive()
-    inbox = SimpleQueue[Any]()
-    listener = Thread(target=_listen, args=(parent, inbox.put, scratch), daemon=True)
-    listener.start()
+class WatchedParent:
+    """A thread reads all that the parent sends, so that its end is noticed even while Ray or Tune blocks."""
 
-    def tell(message: Any) -> None:
+    def __init__(self, channel: Channel, scratch: Path) -> None:
+        self._channel = channel
+        self._scratch = scratch
+        self._inbox: SimpleQueue[Any] = SimpleQueue()
+        self._listener = Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def send(self, message: object) -> None:
+        """Send a message. If the parent is gone, this never returns."""
         try:
-            parent.send(message)
+            self._channel.send(message)
         except EOFError:
-            listener.join()  # it is clearing up, and ends this process
+            self._listener.join()  # it is clearing up, and ends this process
 
-    gc.set_threshold(500_000)  # imports make many lasting objects
+    def receive(self) -> Any:
+        """Return the parent's next message."""
+        return self._inbox.get()
+
+    def _listen(self) -> None:
+        with suppress(EOFError):
+            while True:
+                self._inbox.put(self._channel.receive())
+        clear(self._scratch)
+        os._exit(1)
+
+
+def serve(channel: Channel) -> None:
+    """Run one sweep's trials for the parent. `child.Child` calls this."""
+    start: StartRay = channel.receive()
+    parent = WatchedParent(channel, start.scratch)
+    gc.set_threshold(500_000)  # imports make many lasting objects, and collecting among them only costs time
+    is_private = start.ray_options["address"] == "local"
     try:
-        _init(options)
-        from nodecwr.experiment.executors.dispatch import run_trials
+        _start_ray(start.ray_options, is_private)
+        # Ray is imported only now that the parent is watched, since that takes seconds.
+        from nodecwr.experiment.executors.tune_experiment import run_trials
 
-        run_trials(tell, inbox.get, scratch, shared=options["address"] != "local")
+        run_trials(parent.send, parent.receive, start.scratch, is_private)
     except NodecwrError as error:
-        tell(error)
+        parent.send(error)
 
 
-def _listen(parent: Channel, deliver: Callable[[Any], None], scratch: Path) -> None:
-    with suppress(EOFError):
-        while True:
-            deliver(parent.receive())
-    clear(scratch)
-    os._exit(1)
-
-
-def _init(options: dict[str, Any]) -> None:
+def _start_ray(options: dict[str, Any], is_private: bool) -> None:
     import ray
 
     try:
         ray.init(**options, log_to_driver=False)
     except Exception as error:  # Ray raises a bare Exception when it times out
-        if options["address"] == "local":
-            raise NodecwrError(
-                f"Ray did not start: {error}\nTry again, or pass --inline to train without it."
+        if is_private:
+            raise NodecwrError.of(
+                "ray_did_not_start",
+                "Ray did not start: {cause}\nTry again, or pass {inline} to train without it.",
+                cause=str(error),
+                inline=Option("inline", True),
             ) from None
-        raise InputError(f"Cannot join the Ray cluster at {options['address']}: {error}") from None
+        raise InputError.of(
+            "cannot_join_cluster",
+            "Cannot join the Ray cluster at {address}: {cause}",
+            address=options["address"],
+            cause=str(error),
+        ) from None

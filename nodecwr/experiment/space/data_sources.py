@@ -1,10 +1,13 @@
-"""Where a sweep's graphs come from: a name, files, a user's function, or memory."""
+"""A sweep's graphs come from a benchmark's name, from files, from a user's function, or from memory.
+
+A source says how to read one again. It holds the arguments of `load_graph`, and is recorded in the manifest.
+"""
 
 import re
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nodecwr.core.plugins import load_plugin, set_apart
 from nodecwr.data.benchmarks import NAMES
@@ -14,62 +17,116 @@ from nodecwr.data.load import load_graph
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.errors import InputError
 from nodecwr.experiment.space.keys import canonical_name
+from nodecwr.findings import Option
 
-IN_MEMORY = "in_memory"
-Sources = dict[str, dict[str, Any]]
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+IN_MEMORY = "in_memory"  # a source has this key if its graph cannot be read again
+IMPORT_PATH = re.compile(r"[\w.]+:\w+")
+
+Sources = dict[str, dict[str, Any]]  # by the name of each graph
+SweepData: TypeAlias = "str | Path | Graph | Data"
 
 
 def find_sources(data: Collection[str], table_options: dict[str, Any], in_memory: Collection[str] = ()) -> Sources:
-    """How to read each DATA again: the arguments of `load_graph`. Table options go to the tables among them."""
+    """Return the source of each graph, or raise `InputError` for a name that is no benchmark and no file."""
     stored = [name for name in data if name not in in_memory and not is_function(name)]
-    for name in stored:
-        if name not in NAMES and not Path(name).exists():
-            load_graph(name)  # says what is wrong with the name
-    tables = [name for name in stored if name not in NAMES and Path(name).suffix.lower() != ".npz"]
-    sources = {name: {"data": name, **(table_options if name in tables or not tables else {})} for name in data}
-    return sources | {name: sources[name] | {IN_MEMORY: True} for name in in_memory}
+    files = [name for name in stored if name not in NAMES]
+    for name in files:
+        if not Path(name).exists():
+            load_graph(name)  # this raises, and says what is wrong with the name
+    tables = [name for name in files if Path(name).suffix.lower() != ".npz"]
+
+    sources: Sources = {}
+    for name in data:
+        sources[name] = {"data": name}
+        # If no graph is made of tables, each gets the options, so that reading it refuses them.
+        if name in tables or not tables:
+            sources[name] |= table_options
+        if name in in_memory:
+            sources[name][IN_MEMORY] = True
+    return sources
 
 
 def is_function(data: str) -> bool:
-    return bool(re.fullmatch(r"[\w.]+:\w+", data)) and not Path(data).exists()
+    """Return whether a graph's name is `module:function`, and not a file that happens to look so."""
+    return bool(IMPORT_PATH.fullmatch(data)) and not Path(data).exists()
 
 
-def read_source(source: Mapping[str, Any], graph: Any = None) -> Graph:
-    """`graph` is the one that a source stands for, if it was given in memory."""
+def read_source(source: Mapping[str, Any], graph_in_memory: Any = None) -> Graph:
+    """Return the graph of a source. For one that was given in memory, pass that graph too."""
     data = source["data"]
-    if not (source.get(IN_MEMORY) or is_function(data)):
+    if not source.get(IN_MEMORY) and not is_function(data):
         return load_graph(**source)
-    if given := list(TableOptions.of({key: source[key] for key in source.keys() - {"data", IN_MEMORY}}).given()):
-        raise InputError(f"--{given[0].replace('_', '-')} applies to tables, which {data} is not.")
-    if not source.get(IN_MEMORY):
-        function = load_plugin(data)
-        try:
-            with set_apart(seed=0):
-                graph = function()
-        except Exception as error:  # the user's code may raise anything
-            raise InputError(f"data={data} failed: {type(error).__name__}: {error}") from error
-    elif graph is None:
-        raise InputError(
-            f"The sweep was given {data} in memory, so it cannot be read again. "
-            "Sweep with data=module:function instead; its fits are reused."
+
+    _refuse_table_options(source)
+    graph = graph_in_memory if source.get(IN_MEMORY) else _call_function(data)
+    if source.get(IN_MEMORY) and graph is None:
+        raise InputError.of(
+            "graph_was_in_memory",
+            "The sweep was given {data} in memory, so it cannot be read again. "
+            "Sweep with data=module:function instead; its fits are reused.",
+            data=data,
         )
     if not is_graph(graph):
-        raise InputError(f"data={data} must return a nodecwr.Graph or a PyG Data, not {type(graph).__name__}.")
+        raise InputError.of(
+            "not_a_graph",
+            "data={data} must return a nodecwr.Graph or a PyG Data, not {type}.",
+            data=data,
+            type=type(graph).__name__,
+        )
     return graph if isinstance(graph, Graph) else ReadGraph.from_pyg(graph, name=data)
 
 
-def is_graph(data: Any) -> bool:
+def _refuse_table_options(source: Mapping[str, Any]) -> None:
+    options = {key: value for key, value in source.items() if key not in ("data", IN_MEMORY)}
+    given = list(TableOptions.of(options).given())
+    if given:
+        raise InputError.of(
+            "option_needs_tables",
+            "{option} applies to tables, which {data} is not.",
+            option=Option(given[0]),
+            data=source["data"],
+        )
+
+
+def _call_function(path: str) -> Any:
+    function = load_plugin(path)
+    try:
+        with set_apart(seed=0):
+            return function()
+    except Exception as error:  # the user's code may raise anything
+        raise InputError.of(
+            "data_function_failed",
+            "data={path} failed: {type}: {cause}",
+            path=path,
+            type=type(error).__name__,
+            cause=str(error),
+        ) from error
+
+
+def is_graph(value: Any) -> bool:
+    """Return whether a value is a `Graph` or a PyG `Data`."""
+    if isinstance(value, Graph):
+        return True
     pyg = sys.modules.get("torch_geometric.data")  # whoever holds a Data has imported it
-    return isinstance(data, Graph) or bool(pyg and isinstance(data, pyg.Data))
+    return pyg is not None and isinstance(value, pyg.Data)
 
 
 def name_graphs(data: Any) -> tuple[list[Any], dict[str, Any]]:
-    """The values of `data` with a name in the place of each graph, and the graphs by those names."""
-    values, graphs = list(data) if isinstance(data, list | tuple) else [data], dict[str, Any]()
-    for place, value in enumerate(values):
-        if is_graph(value):
-            name = canonical_name("data", value.name if isinstance(value, Graph) and value.name else "graph")
-            while name in [own for own in values if isinstance(own, str)]:
-                name = f"{name}_{place + 1}"
-            values[place], graphs[name] = name, value
+    """Return the values of `data` with a unique name in place of each graph in memory, and those graphs by name."""
+    values = list(data) if isinstance(data, list | tuple) else [data]
+    graphs = {}
+    for position, value in enumerate(values):
+        if not is_graph(value):
+            continue
+        name = "graph"
+        if isinstance(value, Graph) and value.name:
+            name = canonical_name("data", value.name)
+        taken_names = {other for other in values if isinstance(other, str)}
+        while name in taken_names:
+            name = f"{name}_{position + 1}"
+        values[position] = name
+        graphs[name] = value
     return values, graphs

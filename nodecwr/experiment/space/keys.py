@@ -1,4 +1,4 @@
-"""The flat keys that a space may use, and what each is about."""
+"""These are the flat keys that a space may use, such as `noise` or `backbone.heads`, sorted by what they are about."""
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -9,51 +9,64 @@ from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
 from nodecwr.flat_keys import SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.learners import LEARNERS, learner_keys
+from nodecwr.learners import LEARNERS, drop_inapplicable_keys, learner_keys
 from nodecwr.rules import RULE_KEYS
 
 SPLIT_KEYS = SplitConfig.known_keys()
 TRAIN_KEYS = learner_keys()
-# `method` is only a name: cases say what it stands for.
-KNOWN_KEYS = ["data", "method", *SPLIT_KEYS, *TRAIN_KEYS, *RULE_KEYS]
+NAME_KEYS = ("data", "method")  # their values are free text; cases say what a `method` stands for
+KNOWN_KEYS = [*NAME_KEYS, *SPLIT_KEYS, *TRAIN_KEYS, *RULE_KEYS]
 AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
-
-SELF_EXPLAINING = ("data", "method", "backbone", "loss", "objective")
+KEYS_SHOWN_BY_VALUE = ("data", "method", "backbone", "loss", "objective")  # in a label, `gat` needs no `backbone=`
 
 
 def among(keys: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
+    """Return those of the keys that are wanted, with their values."""
     return {key: value for key, value in keys.items() if key in wanted}
 
 
 def is_training_key(key: object) -> bool:
-    """One of ours, or one that a plug-in might take."""
+    """Return whether a learner has this key, or a plug-in might take it."""
     part, _, name = str(key).partition(".")
     return key in TRAIN_KEYS or (part in OPEN_PARTS and name.isidentifier())
 
 
 def training_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in keys.items() if is_training_key(key)}
+    """Return those of a cell's keys from which its learner is built.
+
+    A cell may record others, such as the `monitor` of trees, which they use but do not let anyone set.
+    """
+    return drop_inapplicable_keys({key: value for key, value in keys.items() if is_training_key(key)})
 
 
 def is_integer(key: str) -> bool:
-    """Whether a range over this key must give whole numbers."""
+    """Return whether one of our own keys takes only whole numbers."""
     return SplitConfig.takes_integers(key) or any(learner.takes_integers(key) for learner in LEARNERS)
 
 
 def canonical_name(key: str, value: Any) -> str:
-    """Data and methods are named by text. `Cora` is `cora`, so that the cases for `cora` apply to it."""
+    """Return a value of `data` or `method` as text. `Cora` becomes `cora`, so that the cases for `cora` apply."""
     if not isinstance(value, str | int | float | Path):
-        advice = " A graph in memory is given as sweep(space, data=graph)." * (key == "data")
-        raise InputError(f"{key} takes names or paths, not {type(value).__name__}.{advice}")
+        template = "{key} takes names or paths, not {type}."
+        if key == "data":
+            template += " A graph in memory is given as sweep(space, data=graph)."
+        raise InputError.of("not_a_name", template, key=key, type=type(value).__name__)
     name = str(value)
-    return name.lower() if key == "data" and name.lower() in NAMES and not Path(name).exists() else name
+    if key == "data" and name.lower() in NAMES and not Path(name).exists():
+        return name.lower()
+    return name
 
 
-def label(keys: Mapping[str, Any], shown: Iterable[str]) -> str:
-    """A short name for a cell, such as `cora d=0.5 ε=0`."""
-    words = []
-    for key in dict.fromkeys(["data", "method", *shown, *AIM_KEYS]):
-        if (value := keys.get(key)) is not None:
-            text = Path(value).name if key == "data" else f"{value:g}" if isinstance(value, float) else value
-            words.append(str(text) if key in SELF_EXPLAINING else f"{SYMBOLS.get(key, key)}={text}")
-    return " ".join(words)
+def label(keys: Mapping[str, Any], varied_keys: Iterable[str]) -> str:
+    """Return a short name for a cell, such as `cora d=0.5 ε=0`, from its data, its aim and the keys that vary."""
+    shown_keys = dict.fromkeys([*NAME_KEYS, *varied_keys, *AIM_KEYS])
+    return " ".join(_label_word(key, keys[key]) for key in shown_keys if keys.get(key) is not None)
+
+
+def _label_word(key: str, value: Any) -> str:
+    if key == "data":
+        return Path(value).name
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    if key in KEYS_SHOWN_BY_VALUE:
+        return text
+    return f"{SYMBOLS.get(key, key)}={text}"

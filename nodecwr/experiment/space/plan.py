@@ -1,4 +1,4 @@
-"""From a space to its cells, each validated before any data is read."""
+"""A plan holds the distinct cells of a space. Making one refuses every mistake that shows without reading any data."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,85 +6,23 @@ from functools import cached_property
 from typing import Any
 
 from nodecwr.core.plugin_part import Plugin
-from nodecwr.data.splits import SplitConfig
+from nodecwr.core.settings import OPEN_PARTS
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.space.definition import Space
-from nodecwr.experiment.space.keys import (
-    SPLIT_KEYS,
-    TRAIN_KEYS,
-    among,
-    is_integer,
-    is_training_key,
-    label,
-    training_keys,
-)
-from nodecwr.experiment.space.pruning import Rung, rungs_for
-from nodecwr.experiment.space.sections import Keys, Range, Tuning
+from nodecwr.experiment.space.cell import Cell
+from nodecwr.experiment.space.definition import Point, Space
+from nodecwr.experiment.space.keys import TRAIN_KEYS, is_training_key, label
+from nodecwr.experiment.space.sections import Tuning
 from nodecwr.experiment.store.fits import digest
-from nodecwr.learners import Learner, learner_from_keys, learner_keys
-from nodecwr.rules import RULE_KEYS, Rule, expand_rules
+from nodecwr.experiment.store.source_files import note_before_import
+from nodecwr.learners import inapplicable_key_error, learner_keys
 
-MAX_FITS = 1_000_000
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One config of a grid. `written` holds the keys that the space gave it, less those that don't apply."""
-
-    written: Keys
-    config: Learner
-    split: SplitConfig
-    rules: list[Rule]
-
-    @classmethod
-    def build(cls, point: Keys, rule_names: list[str]) -> "Cell":
-        applicable = learner_keys(point)
-        written = {key: value for key, value in point.items() if key in applicable or not is_training_key(key)}
-        config = learner_from_keys(training_keys(written))
-        if parts := config.plugin_parts():
-            defaults = {f"{part.role}.{name}": value for part in parts for name, value in part.defaults().items()}
-            config = learner_from_keys(defaults | training_keys(written))
-        rules = expand_rules(rule_names, among(written, RULE_KEYS), config.objective.aim())
-        if (split := SplitConfig.from_keys(among(written, SPLIT_KEYS))).inductive:
-            config.require_inductive()
-        return cls(written, config, split, rules)
-
-    @property
-    def data(self) -> str:
-        return self.written["data"]
-
-    @property
-    def keys(self) -> Keys:
-        """Every key with its value, defaults included."""
-        method = {"method": self.written["method"]} if "method" in self.written else {}
-        return {"data": self.data, **method, **self.split.to_keys(), **self.config.to_keys()}
-
-    @property
-    def needs_calibration(self) -> bool:
-        return any(rule.needs_calibration for rule in self.rules)
-
-    def with_keys(self, keys: Keys) -> "Cell":
-        return Cell.build(self.written | keys, list(dict.fromkeys(rule.name for rule in self.rules)))
-
-    def searched(self, tuning: Tuning) -> dict[str, Range | list[Any]]:
-        """The parameters of the search that mean something for this cell."""
-        return among(tuning.params, learner_keys(self.written | {key: None for key in tuning.params if "." in key}))
-
-    def counts(self, key: str, values: Range) -> bool:
-        """Whether a search of this range takes whole numbers. Where a plug-in does not say, the ends do."""
-        role, _, name = key.partition(".")
-        if not (name and isinstance(part := getattr(self.config, role), Plugin)):
-            return is_integer(key)
-        declared = part.counts(name)
-        return values.low.is_integer() and values.high.is_integer() if declared is None else declared
-
-    def rungs(self, tuning: Tuning) -> list[Rung]:
-        """Where its search may stop a trial."""
-        return rungs_for(self.config, tuning.seeds) if tuning.prune and not tuning.is_frontier else []
+MAX_FITS = 1_000_000  # each is a file in one folder
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A plan holds a space with its overrides, its cells, and the axes of its grid that take more than one value."""
+
     space: Space
     cells: list[Cell]
     varied_keys: list[str]
@@ -92,11 +30,23 @@ class Plan:
     @property
     def fits(self) -> int:
         """The most fits that the plan can take."""
-        seeds, tuning = self.space.seeds, self.space.tune
-        if not tuning:
-            return len(self.cells) * seeds
-        whole = seeds + tuning.trials * tuning.seeds + tuning.winners_fits(seeds)
-        return sum(whole + tuning.trials * len(cell.rungs(tuning)) for cell in self.cells)
+        seeds = self.space.seeds
+        tuning = self.space.tune
+        total = len(self.cells) * seeds
+        if tuning:
+            for cell in self.cells:
+                fits_per_trial = len(cell.rungs(tuning)) + tuning.seeds
+                total += tuning.trials * fits_per_trial + tuning.winners_fits(seeds)
+        return total
+
+    @property
+    def variants(self) -> list[str]:
+        """The forms in which each cell appears in the results. The first is the cell as the space wrote it."""
+        if not self.space.tune:
+            return [""]
+        if self.space.tune.is_frontier:
+            return ["untuned"]
+        return ["untuned", "tuned"]
 
     @property
     def sets_aside(self) -> bool:
@@ -105,90 +55,150 @@ class Plan:
 
     @property
     def data(self) -> list[str]:
+        """The names of its graphs."""
         return list(dict.fromkeys(cell.data for cell in self.cells))
 
     @cached_property
     def plugins(self) -> set[str]:
-        """The import paths that the cells name, or that a search may choose."""
-        cells = [*self.cells, *(extreme for cell in self.cells for extreme in self.extremes(cell))]
+        """The import paths of the training plug-ins that the cells name, or that a search may choose."""
+        cells = list(self.cells)
+        if self.space.tune:
+            for cell in self.cells:
+                cells += cell.search_extremes(self.space.tune)
         return {path for cell in cells for path in cell.config.plugins()}
 
-    def extremes(self, cell: Cell) -> list[Cell]:
-        """The cell at each choice, and at both ends of each range, of its search."""
-        return [
-            cell.with_keys({key: value})
-            for key, values in (cell.searched(self.space.tune) if self.space.tune else {}).items()
-            for value in (values.ends(cell.counts(key, values)) if isinstance(values, Range) else values)
-        ]
-
     def label(self, cell: Cell, without: Collection[str] = ()) -> str:
-        return label({key: value for key, value in cell.keys.items() if key not in without}, self.varied_keys)
+        """Return a short name for a cell that tells it from the plan's others, leaving out some keys if asked."""
+        keys = {key: value for key, value in cell.keys.items() if key not in without}
+        return label(keys, self.varied_keys)
 
 
 def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
-    written = Space.from_document(document)
-    space = written.overridden(overrides)
+    """Return the plan of a space's parsed YAML, in which each override replaces its key. Raises `InputError`."""
+    written_space = Space.from_document(document)
+    space = written_space.overridden(overrides)
     points = list(space.points())
-    cells = [Cell.build(point, rules) for point, rules in points]
 
-    # A key that no cell can use is a mistake, unless the command line replaced the part that it belongs to.
-    given = {key for point, _ in points for key in point} | set(space.tune.params if space.tune else ())
-    used = {key for cell in cells for key in learner_keys(cell.written)}
-    used |= {key for cell in cells if space.tune for key in cell.searched(space.tune)}
-    idle = sorted(filter(is_training_key, given - used))
-    for key in idle:
-        part = key.partition(".")[0]
-        replaced = key not in overrides and overrides.keys() & {part, "method"}
-        if not (replaced and (key in TRAIN_KEYS or written.names_a_plugin(part))):
-            raise _idle(key, cells)
-    space = space.without(idle)
+    # Building a cell imports its plug-ins, and the code hash must know what their files held before that.
+    note_before_import(_plugin_modules(space, [*OPEN_PARTS, "rule.score"]))
+    cells = [Cell.build(point.keys, point.rules) for point in points]
 
-    distinct = {digest(cell.keys): cell for cell in reversed(cells)}
-    cells = [cell for cell in cells if distinct[digest(cell.keys)] is cell]
-    keys = [cell.keys for cell in cells]
-    varied = [axis for axis in space.axes if len({own[axis] for own in keys if axis in own}) > 1]
-    plan = Plan(space, cells, varied)
-    if plan.fits > MAX_FITS:
-        raise InputError(f"This sweep has {plan.fits:,} fits; the limit is {MAX_FITS:,}.")
-    if space.set_aside == "test" and not space.tune and any(cell.needs_calibration for cell in cells):
-        raise InputError(
-            "The risk rule would calibrate on nodes that chose these settings (set_aside: test), which voids its "
-            "guarantee. Run the search again with risk among its rules."
-        )
-    if space.tune:
-        for cell in cells:
-            _check_search(cell, space.tune, plan)
+    unused_keys = _unused_keys(space, points, cells)
+    for key in unused_keys:
+        if not _lost_its_part(key, written_space, overrides):
+            raise _unused_key_error(key, cells)
+    space = space.without(unused_keys)
     for cell in cells:
-        cell.config.check_plugins()
+        _check_plugins(cell, space.tune)
+
+    cells = _distinct(cells)
+    plan = Plan(space, cells, [axis for axis in space.axes if _varies(axis, cells)])
+    _check_plan(plan)
     return plan
 
 
-def _idle(key: str, cells: list[Cell]) -> InputError:
+def _plugin_modules(space: Space, keys: list[str]) -> set[str]:
+    """Return the modules of the import paths that a space gives to these keys."""
+    values = [str(value) for key in keys for value in space.values_of(key)]
+    return {value.partition(":")[0] for value in values if ":" in value}
+
+
+def _unused_keys(space: Space, points: list[Point], cells: list[Cell]) -> list[str]:
+    """Return the training keys that the space writes or searches, and that no cell has."""
+    given = {key for point in points for key in point.keys}
+    used = {key for cell in cells for key in learner_keys(cell.written)}
+    if space.tune:
+        given.update(space.tune.params)
+        for cell in cells:
+            used.update(cell.searched_params(space.tune))
+    return sorted(key for key in given - used if is_training_key(key))
+
+
+def _lost_its_part(key: str, written_space: Space, overrides: Mapping[str, Any]) -> bool:
+    """Return whether an unused key is no mistake, because an override replaced the part or learner that had it."""
+    role = key.partition(".")[0]
+    if key in overrides or overrides.keys().isdisjoint([role, "backbone", "method"]):
+        return False
+    return key in TRAIN_KEYS or bool(_plugin_modules(written_space, [role]))
+
+
+def _unused_key_error(key: str, cells: list[Cell]) -> InputError:
     role, _, name = key.partition(".")
-    parts = [getattr(cell.config, role) for cell in cells]
-    if plugin := next((part for part in parts if isinstance(part, Plugin)), None):
-        return plugin.unknown_key(name)
+    parts = [getattr(cell.config, role) for cell in cells if hasattr(cell.config, role)]
+    for part in parts:
+        if isinstance(part, Plugin):
+            return part.unknown_key(name)
     if key not in TRAIN_KEYS:
         return unknown("key", key, TRAIN_KEYS)
-    return InputError(f"{key} means nothing for {role} {' or '.join(dict.fromkeys(part.kind for part in parts))}.")
+    if not parts:
+        return inapplicable_key_error(key, [cell.config.backbone.kind for cell in cells])
+    kinds = " or ".join(dict.fromkeys(part.kind for part in parts))
+    return InputError.of("inapplicable_key", "{key} means nothing for {role} {part}.", key=key, role=role, part=kinds)
+
+
+def _check_plugins(cell: Cell, tuning: Tuning | None) -> None:
+    """Check a cell's keys against its plug-ins' signatures, and so too the values that its search may choose."""
+    if tuning:
+        for part in cell.config.plugin_parts():
+            for name in part.lacking():
+                key = f"{part.role}.{name}"
+                if key in tuning.params:
+                    raise InputError.of(
+                        "searched_key_needs_a_value",
+                        "{key} has no default, so give it a value in base, for the untuned cell.",
+                        key=key,
+                    )
+        for extreme in cell.search_extremes(tuning):
+            extreme.config.check_plugins()
+    cell.config.check_plugins()
+
+
+def _distinct(cells: list[Cell]) -> list[Cell]:
+    """Keep the first of the cells that have equal keys, as several do once a key has dropped out of them."""
+    cells_by_keys: dict[str, Cell] = {}
+    for cell in cells:
+        cells_by_keys.setdefault(digest(cell.keys), cell)
+    return list(cells_by_keys.values())
+
+
+def _varies(key: str, cells: list[Cell]) -> bool:
+    return len({cell.keys[key] for cell in cells if key in cell.keys}) > 1
+
+
+def _check_plan(plan: Plan) -> None:
+    if plan.fits > MAX_FITS:
+        raise InputError.of(
+            "too_many_fits", "This sweep has {count:,} fits; the limit is {limit:,}.", count=plan.fits, limit=MAX_FITS
+        )
+    if plan.space.tune:
+        for cell in plan.cells:
+            _check_search(cell, plan.space.tune, plan)
+    elif plan.space.set_aside == "test" and any(cell.needs_calibration for cell in plan.cells):
+        raise InputError.of(
+            "calibration_not_set_aside",
+            "The risk rule would calibrate on nodes that chose these settings (set_aside: test), which voids its "
+            "guarantee. Run the search again with risk among its rules.",
+        )
 
 
 def _check_search(cell: Cell, tuning: Tuning, plan: Plan) -> None:
-    if not cell.searched(tuning):
-        raise InputError(f"None of tune.params means anything for the cell {plan.label(cell)}.")
-    for key in cell.searched(tuning).keys() & plan.varied_keys:
-        raise InputError(f"{key} is in both grid and tune.params; keep one.")
-    for part in cell.config.plugin_parts():
-        for name in part.lacking():
-            if (key := f"{part.role}.{name}") in tuning.params:
-                raise InputError(f"{key} has no default, so give it a value in base, for the untuned cell.")
-    for extreme in plan.extremes(cell):
-        extreme.config.check_plugins()
-    first = cell.rules[0]
-    if tuning.minimize == "val_risk" and first.cost is None:
-        raise InputError("tune.minimize=val_risk needs a cost: set objective.cost or rule.cost.")
-    if tuning.minimize == "val_selective_error" and getattr(first, "coverage", None) is None:
-        raise InputError(
+    searched_keys = cell.searched_params(tuning)
+    if not searched_keys:
+        raise InputError.of(
+            "nothing_to_search", "None of tune.params means anything for the cell {cell}.", cell=plan.label(cell)
+        )
+    for key in searched_keys:
+        if key in plan.varied_keys:
+            raise InputError.of("key_given_twice", "{key} is in both grid and tune.params; keep one.", key=key)
+
+    judging_rule = cell.rules[0]
+    if tuning.minimize == "val_risk" and judging_rule.cost is None:
+        raise InputError.of(
+            "goal_needs_a_cost", "tune.minimize=val_risk needs a cost: set objective.cost or rule.cost."
+        )
+    if tuning.minimize == "val_selective_error" and getattr(judging_rule, "coverage", None) is None:
+        raise InputError.of(
+            "goal_needs_a_coverage",
             "tune.minimize=val_selective_error needs a first rule that fixes the coverage; "
-            "otherwise the setting that rejects the most would win."
+            "otherwise the setting that rejects the most would win.",
         )

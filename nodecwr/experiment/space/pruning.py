@@ -1,30 +1,55 @@
-"""Stopping poor trials early: successive halving (Li et al., 2020), in an order that no timing can change."""
+"""Poor trials are stopped early by successive halving (Li et al., 2020), in an order that no timing can change.
+
+Early epochs favour a high lr, so the early rung only weeds out. The strict cut waits for a whole fit of seed 0, which a
+trial that goes on then reuses. Resampling 80 trained settings showed that two early rungs pick worse winners. The
+numbers below trade the time that is saved against the chance of losing the best trial, and were set by judgement;
+benchmarks/pruning.py measures both.
+"""
 
 from dataclasses import dataclass, field
 
-from nodecwr.core.config import SharedKeys
+from nodecwr.core.config import EpochConfig
+from nodecwr.learners import Learner
 
-PATIENCES = 3  # where only patience ends a fit, it is taken to last this many of them
-EARLY_PART = 6
+PATIENCES_IN_A_FIT = 3  # where only patience ends a fit, it is taken to last this many of them
+EARLY_RUNG_DIVISOR = 6  # the early rung trains for a sixth of a fit
 FEWEST_EPOCHS = 5  # a shorter fit tells nothing, and costs little less than a longer one
+EARLY_RUNG_KEEPS_ONE_IN = 4
+WHOLE_RUNG_KEEPS_ONE_IN = 8
 
 
 @dataclass
 class Rung:
-    """Trains seed 0 for `epochs`, or to its end, and lets one trial in `one_in` go on."""
+    """At a rung, a trial trains seed 0 and is compared with the earlier trials that got there.
+
+    Attributes:
+        epochs: How long seed 0 trains, or None for a whole fit.
+        keeps_one_in: One trial in this many goes on.
+        next_trial: The number of the first trial that has neither been judged here nor ended before.
+        losses: The value of each trial that was judged here, signed so that lower is better.
+    """
 
     epochs: int | None
-    one_in: int
-    judged: int = 0  # the number of the first trial that has neither been judged here nor ended before
+    keeps_one_in: int
+    next_trial: int = 0
     losses: list[float] = field(default_factory=list)
 
-    def passes(self, loss: float) -> bool:
-        """Against the earlier trials that got here."""
+    def judge(self, loss: float) -> bool:
+        """Record a trial's loss, and return whether it goes on. The best so far always does, as do ties."""
         self.losses.append(loss)
-        return sum(other < loss for other in self.losses) < max(1, len(self.losses) // self.one_in)
+        num_better = sum(other < loss for other in self.losses)
+        num_kept = max(1, len(self.losses) // self.keeps_one_in)
+        return num_better < num_kept
 
 
-def rungs_for(config: SharedKeys, seeds: int) -> list[Rung]:
-    """Early epochs favour a high lr, so they only weed out. The strict cut waits for a whole fit, which is reused."""
-    early = min(config.max_epochs, PATIENCES * config.patience) // EARLY_PART
-    return [Rung(early, one_in=4)] * (early >= FEWEST_EPOCHS) + [Rung(None, one_in=8)] * (seeds > 1)
+def rungs_for(learner: Learner, seeds: int) -> list[Rung]:
+    """Return the rungs that can save time in a search of this learner with this many seeds a trial."""
+    rungs = []
+    if isinstance(learner, EpochConfig):
+        expected_epochs = min(learner.max_epochs, PATIENCES_IN_A_FIT * learner.patience)
+        early_epochs = expected_epochs // EARLY_RUNG_DIVISOR
+        if early_epochs >= FEWEST_EPOCHS:
+            rungs.append(Rung(early_epochs, EARLY_RUNG_KEEPS_ONE_IN))
+    if seeds > 1:
+        rungs.append(Rung(None, WHOLE_RUNG_KEEPS_ONE_IN))
+    return rungs

@@ -1,28 +1,47 @@
-"""`winners.yaml`: a searched space with no search in it, and cases that give each cell its best settings."""
+"""`winners.yaml` is a searched space without its search, and with cases that give each cell its best settings."""
 
 from pathlib import Path
+from typing import Any
 
+from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.files import write_document
-from nodecwr.experiment.space.plan import Cell, Plan
+from nodecwr.experiment.space.keys import among
+from nodecwr.experiment.space.plan import Plan
 from nodecwr.experiment.space.sections import Keys
 
 
 def write_winners(plan: Plan, name: str, winners: list[tuple[Cell, dict[int, Keys]]], path: Path) -> None:
-    """`winners` has each cell's best settings by trial. Each point of a frontier becomes a `method`."""
-    if not (winners and plan.space.tune):
+    """Write the file, or remove an earlier invocation's if no search has a winner.
+
+    Args:
+        plan: The plan that was searched.
+        name: The sweep's name.
+        winners: Each cell, with the parameters of its best trials by their numbers.
+        path: Where to write.
+    """
+    tuning = plan.space.tune
+    if not (tuning and winners):
         path.unlink(missing_ok=True)
         return
     document = plan.space.to_document()
     del document["tune"]
-    calibrated = any(cell.needs_calibration for cell in plan.cells)
-    document["set_aside"] = "test and calibration" if calibrated else "test"
+    has_calibration_nodes = any(cell.needs_calibration for cell in plan.cells)
+    document["set_aside"] = "test and calibration" if has_calibration_nodes else "test"
     document["about"] = f"The settings that won on validation nodes in the sweep {name}."
-    for cell, best in winners:
-        when = {"data": cell.data} | {key: cell.written[key] for key in plan.varied_keys if key in cell.written}
-        if plan.space.tune.is_frontier:
-            points = {f"{cell.written.get('method', 'trial')} {number}": params for number, params in best.items()}
-            document["cases"].append({"when": when, "grid": {"method": list(points)}})
-            document["cases"] += [{"when": when | {"method": point}, "base": own} for point, own in points.items()]
+    for cell, params_of_trial in winners:
+        condition = {"data": cell.data} | among(cell.written, plan.varied_keys)
+        if tuning.is_frontier:
+            document["cases"] += _frontier_cases(cell, condition, params_of_trial)
         else:
-            document["cases"] += [{"when": when, "base": params} for params in best.values()]
+            document["cases"] += [{"when": condition, "base": params} for params in params_of_trial.values()]
     write_document(document, path)
+
+
+def _frontier_cases(cell: Cell, condition: Keys, params_of_trial: dict[int, Keys]) -> list[dict[str, Any]]:
+    """Turn the cell into one `method` for each point of its frontier, such as `trial 7`."""
+    prefix = cell.written.get("method", "trial")
+    params_of_method = {f"{prefix} {number}": params for number, params in params_of_trial.items()}
+    cases = [{"when": condition, "grid": {"method": list(params_of_method)}}]
+    for method, params in params_of_method.items():
+        cases.append({"when": condition | {"method": method}, "base": params})
+    return cases

@@ -1,129 +1,205 @@
-"""The code that a fit's result depends on, and a fingerprint of it."""
+"""A fit is stored under a hash of the source files that trained it: ours, and those behind the user's plug-ins.
+
+Code that no file is known to hold gets a random hash, so its fits are stored but never reused.
+"""
 
 import ast
-import hashlib
+import secrets
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import count
 from pathlib import Path
 
-from nodecwr.core.plugins import load_plugin, users_home
+from nodecwr.core.plugins import load_plugin
 from nodecwr.errors import NodecwrError
-from nodecwr.experiment.store.live_code import LiveCode
+from nodecwr.experiment.store.fits import digest
+from nodecwr.experiment.store.source_files import (
+    hash_contents,
+    holds_the_running_code,
+    imported_names,
+    loaded_file,
+    note_before_import,
+    users_files,
+)
+from nodecwr.findings import Finding
 from nodecwr.learners.learner import Learner
 
-OTHER_CODE = (
-    "a worker's training code differs from the driver's, so it refused. Install the same version everywhere, "
-    "reload a plug-in whose file or values you changed after importing it (or pass --inline), "
-    "and leave the code alone while a sweep runs"
-)
-REDEFINED = "a plug-in was redefined while it trained. Leave the code alone while a sweep runs"
-
-
-def _hash_files(files: Iterable[Path]) -> str:
-    contents = (file.read_bytes().replace(b"\r\n", b"\n") for file in files)
-    return hashlib.sha256(b"".join(hashlib.sha256(content).digest() for content in contents)).hexdigest()
-
-
 PACKAGE = Path(__file__).parents[2]
-CORE = _hash_files(sorted([*PACKAGE.glob("core/**/*.py"), *PACKAGE.glob("learners/**/*.py")]))
-# By module names: how each module that they reach was imported, and the hash of the files at that time.
-_files_read: dict[tuple[str, ...], tuple[dict[str, object], str]] = {}
-# What plug-ins write down as they run, in a log or a cache, is no change of code: each later digest's first form.
-BEFORE_RUNNING: dict[str, str] = {}
+# The files of this package that decide a fit's result, as glob patterns.
+TRAINING_CODE = ("core/**/*.py", "learners/**/*.py")
+
+# They are read now, as they are imported, because they may have been edited by the time of the first sweep.
+_training_sources = [file.read_bytes() for pattern in TRAINING_CODE for file in sorted(PACKAGE.glob(pattern))]
+_script_sweep_numbers = count()
+# For each hash that `require_same_code` has accepted: the import spec, then, of each module behind it.
+_accepted: dict["CodeHash", dict[str, object]] = {}
+
+
+@dataclass(frozen=True)
+class CodeHash:
+    """This identifies the code that trains a learner.
+
+    Attributes:
+        package: The hash of our own training code.
+        modules: The importable modules behind the plug-ins, which a worker checks against `files`.
+        files: The hash of those modules' files, and of all the user's files that they import.
+        driver_only: What no worker can check: the hash of the user's script, or a random text that prevents reuse.
+    """
+
+    package: str
+    modules: tuple[str, ...]
+    files: str
+    driver_only: str = ""
+
+    @property
+    def digest(self) -> str:
+        """The one text that goes into a fit's hash."""
+        return digest(self.package, self.files, self.driver_only)
+
+
+class CodeHasher:
+    """One sweep's hasher gives the same plug-ins the same hash throughout. `notes` says why any will not be reused."""
+
+    def __init__(self) -> None:
+        self.notes: list[Finding] = []
+        self._hashes: dict[tuple[str, ...], CodeHash] = {}
+
+    def hash(self, plugins: Iterable[str]) -> CodeHash:
+        """Return the hash of our training code together with these plug-ins, which are given as import paths."""
+        paths = tuple(plugins)
+        if paths not in self._hashes:
+            self._hashes[paths] = self._new_hash(paths)
+        return self._hashes[paths]
+
+    def _new_hash(self, paths: tuple[str, ...]) -> CodeHash:
+        modules = plugin_modules(paths)
+        script = _running_script() if "__main__" in modules else None
+        for module in sorted(modules):
+            has_source = script if module == "__main__" else loaded_file(module)
+            if not has_source:
+                return self._never_reused(
+                    Finding(
+                        "plugin_without_source",
+                        "The plug-ins of {module} have no source file, so each sweep trains their fits again. "
+                        "Put them in a module for a sweep to resume.",
+                        module=module,
+                    )
+                )
+
+        modules.discard("__main__")
+        if script:
+            modules.update(users_files(imported_names("__main__", script)))
+        files = users_files(modules)
+        if script:
+            files["__main__"] = script
+        for module, file in files.items():
+            if not holds_the_running_code(module, file):
+                return self._never_reused(
+                    Finding(
+                        "plugin_edited",
+                        "{file} may have been edited since Python imported it, so its fits are trained anew and will "
+                        "not be reused. This process runs the code that it imported, and Ray's workers import the "
+                        "file. Save the file and start Python again for a sweep to resume.",
+                        file=file.name,
+                    )
+                )
+
+        script_hash = ""
+        if script:
+            # A script's globals may follow its arguments, and change between its sweeps, while its file stays the same.
+            script_hash = digest(hash_contents([script.read_bytes()]), sys.argv[1:], self._number_in_script)
+        return CodeHash(package_hash(), tuple(sorted(modules)), _hash_modules(modules), script_hash)
+
+    @cached_property
+    def _number_in_script(self) -> int:
+        return next(_script_sweep_numbers)
+
+    def _never_reused(self, note: Finding) -> CodeHash:
+        if note not in self.notes:
+            self.notes.append(note)
+        return CodeHash(package_hash(), modules=(), files=_hash_modules(()), driver_only=secrets.token_hex(16))
 
 
 def training_code_hash(learner: Learner) -> str:
-    """Covers our training code, the learner's plug-ins as they are in memory, and the user's files behind them."""
-    return _hash(_live_code(learner))
+    """Return the hash under which a new sweep would store this learner's fits."""
+    return CodeHasher().hash(learner.plugins()).digest
 
 
-def plugin_hash(path: str) -> str:
-    return _hash(LiveCode({path: load_plugin(path)}))
+def require_same_code(expected: CodeHash | None) -> None:
+    """Raise `NodecwrError` unless this process runs the code that a job's fits will be stored under.
 
-
-@contextmanager
-def running(learner: Learner, code_hash: str) -> Iterator[None]:
-    """Raise unless the code has this hash before the block, and is not redefined in it."""
-    before = _live_code(learner)
-    if _hash(before) != code_hash:
-        raise NodecwrError(OTHER_CODE)
-    try:
-        yield
-    finally:
-        after = _live_code(learner)
-        if kept := before.bodies <= after.bodies:
-            BEFORE_RUNNING[after.digest] = BEFORE_RUNNING.get(before.digest, before.digest)
-    if not kept:
-        raise NodecwrError(REDEFINED)
-
-
-def modules_used(plugins: Iterable[str]) -> list[str]:
-    """The modules that a worker must import for these plug-ins, which for one in `__main__` are those that it uses."""
-    return sorted(LiveCode({path: load_plugin(path) for path in plugins}).modules)
-
-
-def _live_code(learner: Learner) -> LiveCode:
-    learner.check_plugins()
-    return LiveCode({path: load_plugin(path) for path in learner.plugins()})
-
-
-def _hash(code: LiveCode) -> str:
-    parts = CORE, BEFORE_RUNNING.get(code.digest, code.digest), _files_hash(tuple(sorted(code.modules)))
-    return hashlib.sha256("".join(parts).encode()).hexdigest()
-
-
-def _files_hash(modules: tuple[str, ...]) -> str:
-    """Read once for each import or reload, since a process keeps running the code that it imported."""
-
-    def spec(name: str) -> object:
-        return getattr(sys.modules.get(name), "__spec__", None)
-
-    known = _files_read.get(modules)
-    if not known or any(spec(name) is not own for name, own in known[0].items()):
-        named = {name: Path(getattr(sys.modules.get(name), "__file__", None) or "") for name in modules}
-        files = users_files(modules) | {name: file for name, file in named.items() if file.is_file()}
-        known = _files_read[modules] = (
-            {name: spec(name) for name in files},
-            _hash_files(map(files.__getitem__, sorted(files))),
-        )
-    return known[1]
-
-
-def users_files(modules: Iterable[str]) -> dict[str, Path]:
-    """The file of each module, and of all that they import, that is not part of an installed package.
-
-    Import statements are read, not run, so a driver and its workers agree whatever each has loaded.
+    Once that is so, editing a file does no harm until a module is imported or reloaded.
     """
-    files: dict[str, Path] = {}
-    waiting, seen = list(modules), {""}
-    while waiting:
-        if (name := waiting.pop()) not in seen:
-            seen.add(name)
-            waiting.append(name.rpartition(".")[0])
-            if file := _source_file(name):
-                files[name] = file
-                waiting += _imports(name, file)
-    return files
-
-
-def _source_file(name: str) -> Path | None:
-    if not (home := users_home(name)):
-        return None
-    base = home.parent.joinpath(*name.split("."))
-    return next((file for file in (base / "__init__.py", base.with_suffix(".py")) if file.is_file()), None)
-
-
-def _imports(name: str, file: Path) -> Iterator[str]:
-    """Every name that might be a module, in functions too."""
-    try:
-        tree = ast.parse(file.read_bytes())
-    except SyntaxError:  # if it is ever imported, that will say so
+    if expected is None:
         return
-    parents = name.split(".") + [""] * (file.name == "__init__.py")
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            origin = [*parents[: -node.level], *filter(None, [node.module])]
-            yield from (".".join([*origin, alias.name]) for alias in node.names)
+    specs = _accepted.get(expected)
+    if specs is not None and all(_import_spec(module) is spec for module, spec in specs.items()):
+        return
+
+    note_before_import(expected.modules)
+    for module in expected.modules:
+        load_plugin(f"{module}:__name__")
+    files = users_files(expected.modules)
+    same_files = package_hash() == expected.package and _hash_modules(expected.modules) == expected.files
+    if not (same_files and all(holds_the_running_code(module, file) for module, file in files.items())):
+        raise NodecwrError.of(
+            "other_training_code",
+            "a worker's training code differs from the driver's, so it refused. Install the same version everywhere, "
+            "and leave the code alone while a sweep runs",
+        )
+    _accepted[expected] = {module: _import_spec(module) for module in files}
+
+
+def plugin_modules(paths: Iterable[str]) -> set[str]:
+    """Import the plug-ins, and return the modules that their paths name and those that define them."""
+    modules = set()
+    for path in paths:
+        named_module = path.partition(":")[0]
+        note_before_import([named_module])
+        plugin = load_plugin(path)
+        modules.add(named_module)
+        defining_module = getattr(plugin, "__module__", None)
+        if defining_module == "__main__" or (defining_module and users_files([defining_module])):
+            modules.add(defining_module)
+    return modules
+
+
+@cache
+def package_hash() -> str:
+    """Return the hash of our training code. Comments, docstrings and layout make no difference to it."""
+    return hash_contents(syntax_of(source).encode() for source in _training_sources)
+
+
+def syntax_of(source: bytes) -> str:
+    """Return a file's syntax tree as text, without its docstrings."""
+    tree = ast.parse(source)
+    scopes: list[ast.Module | ast.ClassDef | ast.FunctionDef] = [tree]
+    while scopes:
+        scope = scopes.pop()
+        if ast.get_docstring(scope, clean=False) is not None:
+            del scope.body[0]
+        scopes += [node for node in scope.body if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    return ast.dump(tree, annotate_fields=False)
+
+
+def _hash_modules(modules: Collection[str]) -> str:
+    """Hash the user's files behind these modules. Of an installed package, only the named module's file counts."""
+    files = users_files(modules)
+    for module in modules:
+        file = loaded_file(module)
+        if file:
+            files.setdefault(module, file)
+    return hash_contents(files[module].read_bytes() for module in sorted(files))
+
+
+def _running_script() -> Path | None:
+    """Return the file that Python was started with. Some notebooks set `__file__` too, but run any cells."""
+    file = loaded_file("__main__")
+    return file if file and file.name == Path(sys.argv[0]).name else None
+
+
+def _import_spec(module: str) -> object:
+    """Each import or reload of a module gives it a new spec."""
+    return getattr(sys.modules.get(module), "__spec__", None)
