@@ -14,6 +14,10 @@ _WORD_BREAK = rf"[^\s\d]\s+\S|[{_UNSPACED}]"
 _ONLY_DECIMALS = r"^[\W\de]*\d\.\d[\W\de]*$"
 _MAX_INSPECTED = 1_000  # distinct texts; by judgement, enough to tell what a column holds
 
+# Lower limits would find more columns of tags, and split more ids and names. Both were set by judgement.
+_MIN_SHARE_OF_LISTS = 0.1  # of the distinct texts, which must hold two tags or more
+_MIN_RECURRING_SHARE = 0.6  # of the tags in them; ids with one fixed prefix reach a half
+
 
 def words_of(texts: pa.Array) -> tuple[IntArray, pa.Array]:
     """Return two arrays with an entry for every word in the texts: the row of its text, and the word."""
@@ -55,3 +59,19 @@ def is_wordy(texts: pd.Index) -> bool:
     breaks = pc.count_substring_regex(inspected, _WORD_BREAK)
     breaks = pc.if_else(pc.match_substring_regex(inspected, _ONLY_DECIMALS), 0, breaks)
     return pc.mean(breaks).as_py() >= 1
+
+
+def are_tags(texts: pd.Index, separators: str) -> bool:
+    """Return whether a column's distinct texts are lists of tags, joined by any of the characters in `separators`.
+
+    Tags come in varying numbers, or recur in other combinations. The parts of an id such as `auth0|5f3a` do neither.
+    """
+    lists = pc.split_pattern_regex(inspected_texts(texts), f"[{separators}]")
+    lengths = pc.list_value_length(lists).to_numpy()
+    if not len(lengths) or np.mean(lengths > 1) < _MIN_SHARE_OF_LISTS:
+        return False
+    tags = pc.utf8_trim(pc.list_flatten(lists), " []{}()'\"")  # a list may be printed with brackets and quotes
+    mentions = pc.value_counts(tags).field("counts").to_numpy()
+    recurring_share = mentions[mentions > 1].sum() / mentions.sum()
+    lengths_vary = len(np.unique(lengths)) > 2
+    return bool(lengths_vary or recurring_share >= _MIN_RECURRING_SHARE)

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from nodecwr.classifier import ChangedGraphWarning, fit, load_model
 from nodecwr.data.demo import demo_tables
 from nodecwr.data.load import Graph, load_graph
-from nodecwr.diagnostics.drift import ColumnProfile
+from nodecwr.diagnostics.column_profile import ColumnProfile
+from nodecwr.diagnostics.observations import observe_column
 from nodecwr.errors import InputError
 from tests.accounts import QUICK
 from tests.classifier.test_storage import FIXTURES
@@ -86,7 +87,7 @@ def test_a_version_1_model_is_checked_too():
         (NODES.assign(card=None), EDGES, '"card" is blank'),
     ],
 )
-def test_milder_change_and_any_in_dates_keys_or_text_is_only_reported(model, nodes, edges, said):
+def test_milder_change_and_blank_keys_or_text_are_only_reported(model, nodes, edges, said):
     (found,) = changes(model, nodes, edges)
     assert said in found
 
@@ -103,4 +104,4 @@ def test_a_grown_reordered_or_tiny_graph_passes(model, has_profile):
 def test_two_samples_of_one_column_never_differ(seed, rows, other_rows, zeros, spread):
     rng = np.random.default_rng(seed)
     first, second = ((rng.lognormal(0, spread, n) * (rng.random(n) > zeros)).round(1) for n in (rows, other_rows))
-    assert ColumnProfile.of(first, None).change(second, None) is None
+    assert ColumnProfile.of(first, None).change("x", observe_column(second, None)) is None

@@ -24,7 +24,7 @@ from nodecwr.data.encoders.vocabularies import (
 )
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import NO_TABLES
-from nodecwr.data.words import is_wordy
+from nodecwr.data.words import are_tags, is_wordy
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
@@ -112,10 +112,14 @@ def _holds_text(graph: Graph, name: str) -> bool:
     column = graph.columns[name]
     if not isinstance(column, pd.Categorical):
         return False
+    if are_tags(column.categories, "|"):
+        return True
+    # Spaces and commas also stand in plain categories, such as "Paris, France".
     counts = filled_category_counts(column)
     num_categorised = counts[most_common(counts, MAX_CATEGORIES)].sum()
-    suits_categories = num_categorised >= _MIN_CATEGORISED_SHARE * counts.sum()
-    return not suits_categories and is_wordy(column.categories)
+    if num_categorised >= _MIN_CATEGORISED_SHARE * counts.sum():
+        return False
+    return is_wordy(column.categories) or are_tags(column.categories, ",;")
 
 
 def _text_encoders(graph: Graph, names: list[str]) -> tuple[list[NodeEncoder], dict[str, LeftOut]]:
