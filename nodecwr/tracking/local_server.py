@@ -91,10 +91,13 @@ def serve_ui(store: TrackingStore, listener: socket.socket, announce: Announce) 
         uvicorn.Server(uvicorn.Config(app, interface="wsgi", log_level="critical")).run([listener])
 
 
-def _find_view(client: "MlflowClient", experiment_id: str, view_key: str) -> View:
-    tags = client.get_experiment(experiment_id).tags
-    views = {view.key: view for view in saved_search_views(tags)}
-    return views.get(view_key, cells_view())
+def _find_view(client: "MlflowClient", experiment_id: str, search_identity: str) -> View:
+    """Return the view of a search, or that of the cells if the experiment has no such search."""
+    if search_identity:
+        for view in saved_search_views(client.get_experiment(experiment_id).tags):
+            if view.search_identity == search_identity:
+                return view
+    return cells_view()
 
 
 def _find_links(

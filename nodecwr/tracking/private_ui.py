@@ -44,13 +44,14 @@ _SCRIPT = Template("""<script>
 
 def view_page_path(experiment_id: str, view: View) -> str:
     """Return the path of the page that shows a view."""
-    return f"/charts/{experiment_id}/{view.key}"
+    return f"/charts/{experiment_id}/{view.search_identity}".removesuffix("/")
 
 
 def app_with_view_pages(store: TrackingStore, find_view: Callable[[str, str], View]) -> Any | None:
     """Return MLflow's Flask app on the store, with the pages of views, or None if this MLflow does not allow that.
 
-    `find_view` takes the id of an experiment and the key of a view. The caller has already imported uvicorn.
+    `find_view` takes the id of an experiment and the identity of a search, or "" for the cells.
+    The caller has already imported uvicorn, by which MLflow knows that it runs as a server.
     """
     try:
         from flask import redirect, request
@@ -65,16 +66,17 @@ def app_with_view_pages(store: TrackingStore, find_view: Callable[[str, str], Vi
         return None
 
     # The UI's own links are relative, so its page cannot lie under /charts/.
-    @app.get("/charts/<int:experiment_id>/<view_key>")
-    def open_view(experiment_id: int, view_key: str) -> Any:
-        view = find_view(str(experiment_id), view_key)
+    @app.get("/charts/<int:experiment_id>")
+    @app.get("/charts/<int:experiment_id>/<search_identity>")
+    def open_view(experiment_id: int, search_identity: str = "") -> Any:
+        view = find_view(str(experiment_id), search_identity)
         fragment = charts_fragment(str(experiment_id), **_filter_and_order(view))
-        return redirect(f"/view?experiment={experiment_id}&key={view.key}{fragment}")
+        return redirect(f"/view?experiment={experiment_id}&search={view.search_identity}{fragment}")
 
     @app.get("/view")
     def show_view() -> str:
         experiment_id = request.args["experiment"]
-        view = find_view(experiment_id, request.args["key"])
+        view = find_view(experiment_id, request.args["search"])
         experiment_key = f'MLflowLocalStorage-1.1-ExperimentPage-["{experiment_id}"]-ReactComponentState'
         script = _SCRIPT.render(experiment_key=experiment_key, view=view, runs_loaded=RUNS_LOADED)
         return index_page.replace("</head>", f"{script}</head>", 1)

@@ -37,11 +37,16 @@ PLUGIN_SHADES = Shades("#00785a", "#6fd6b4")
 
 @dataclass(frozen=True)
 class View:
-    """A view has a key that is unique in its experiment, a name for the UI's menu, and the state that it restores."""
+    """A view has a name for the UI's menu, and the state that it restores. It shows one search, or else the cells."""
 
-    key: str
     name: str
     state: Json
+    search_identity: str = ""
+
+    @property
+    def key(self) -> str:
+        """The name by which MLflow knows the view, which is unique in its experiment."""
+        return _SEARCH_KEY_PREFIX + self.search_identity if self.search_identity else CELLS_KEY
 
     @property
     def tag(self) -> str:
@@ -70,7 +75,7 @@ def cells_view() -> View:
         "searchFilter": "params.rule != ''",  # trials would use up the runs that the UI loads
         "selectedColumns": ["tags.`sweep`", *_columns("metrics", ["test_accuracy", "test_coverage", "test_risk"])],
     }
-    return View(CELLS_KEY, "Accuracy against coverage", state)
+    return View("Accuracy against coverage", state)
 
 
 def search_view(search_identity: str, name: str, params: Sequence[str], goals: Sequence[str], maximize: bool) -> View:
@@ -87,20 +92,20 @@ def search_view(search_identity: str, name: str, params: Sequence[str], goals: S
         "selectedColumns": [*_columns("params", ["state", *params]), *_columns("metrics", metrics)],
         **_chart_state("Trials", charts),
     }
-    return View(_SEARCH_KEY_PREFIX + search_identity, name, state)
+    return View(name, state, search_identity)
 
 
 def saved_search_views(tags: Mapping[str, str]) -> list[View]:
     """Return the views of searches that an experiment with these tags holds, the newest first."""
+    prefix = _TAG_PREFIX + _SEARCH_KEY_PREFIX
     views = []
     created_at = {}
     for tag, value in tags.items():
-        if tag.startswith(_TAG_PREFIX + _SEARCH_KEY_PREFIX):
+        if tag.startswith(prefix):
             saved = json.loads(value)
-            key = tag.removeprefix(_TAG_PREFIX)
-            views.append(View(key, saved["name"], json.loads(saved["state"])))
-            created_at[key] = saved["createdAt"]
-    return sorted(views, key=lambda view: created_at[view.key], reverse=True)
+            views.append(View(saved["name"], json.loads(saved["state"]), search_identity=tag.removeprefix(prefix)))
+            created_at[tag] = saved["createdAt"]
+    return sorted(views, key=lambda view: created_at[view.tag], reverse=True)
 
 
 def run_colour(params: Mapping[str, str]) -> str:

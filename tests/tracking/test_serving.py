@@ -156,6 +156,21 @@ def test_a_caller_in_python_is_still_warned(classifier):
         ServedModel(classifier).predict({"nodes": IN_CENTS, "edges": EDGES, "allow_drift": True})
 
 
+def test_the_reply_to_broken_input_starts_with_its_cause_and_does_not_repeat_the_request(classifier):
+    from mlflow.models import Model
+    from mlflow.pyfunc import PyFuncModel, scoring_server
+
+    description = Model(flavors={"python_function": {"loader_module": ServedModel.__module__}})
+    pyfunc = PyFuncModel(description, ServedModel(classifier))
+    body = json.dumps({"inputs": {"nodes": records(IN_CENTS), "edges": records(EDGES)}})
+    with pytest.raises(MlflowException) as refusal:
+        scoring_server.invocations(body, "application/json", pyfunc, input_schema=None)
+    message = json.loads(refusal.value.serialize_as_json())["message"]
+    assert refusal.value.get_http_status_code() == 400
+    assert message.startswith(warnings_of_predict(classifier, IN_CENTS)[0])
+    assert "Peru" not in message
+
+
 def test_options_read_as_a_request_gives_them_or_else_as_flags():
     advice = Finding("advice", "Pass {drift} or {table}", drift=Option("allow_drift", True), table=Option("link_table"))
     finding = Finding("test", "{advice}, or fit with {drop}.", advice=advice, drop=Option("drop", "{age}"))

@@ -111,7 +111,7 @@ def test_the_chart_holds_more_than_100_runs_and_survives_back_and_reload(writer,
         writer.write(made_up_cell(step / 100, data="many"))
     experiment_id = writer.client.get_experiment_by_name("many").experiment_id
     assert count_cell_runs(writer.store, experiment_id) == 102
-    page.goto(links[CELLS_LINK].replace("/charts/1/", f"/charts/{experiment_id}/"))
+    page.goto(f"{home(links)}/charts/{experiment_id}")
     assert_on_a_readable_chart(page, 102)
     page.get_by_role("link", name="d=0.51 · native").click()
     page.wait_for_url(re.compile(r"/runs/\w+"))
