@@ -71,7 +71,7 @@ class Runner:
 
     def _try_users_scores(self) -> None:
         """Have each of the user's confidence scores rank some made-up logits, so that a broken one fails now."""
-        uses = set()
+        uses: set[tuple[str, int]] = set()
         for cell in self.plan.cells:
             num_classes = self.schedule.datasets[cell.data].graph.num_classes
             uses.update((path, num_classes) for path in cell.rule_plugins)

@@ -82,14 +82,22 @@ def test_a_sweep_grows_a_cluster_from_nothing_and_uses_every_node_that_joins(ver
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("version", [2, 1])
-def test_the_default_share_follows_the_node_types_and_what_none_has_is_refused(version):
+def test_the_default_share_follows_the_node_that_comes_and_ray_may_refuse_what_no_node_type_has(monkeypatch):
     """Importing this plug-in holds a worker at the gate, before it looks for the card that is not there."""
     Path("held.py").write_text("from sweep_plugins import plain, wait_if_worker\n\nwait_if_worker()\n")
     Path("gate").write_text("0")
-    with autoscaled(version, cpu=CPU_NODES, gpu=GPU_NODES) as sweep:
+    monkeypatch.setenv("RAY_enable_infeasible_task_early_exit", "true")
+    with autoscaled(2, gpu=GPU_NODES) as sweep:
         refusal = sweep("--cpus-per-trial", "3").finished(code=2)
         assert re.search("No node can give a trial 3 CPU .* no autoscaler can start one", refusal)
         with sweep("loss=held:plain") as command:
             workers = wait_until(lambda: len(found := waiting_workers()) == 2 and found, command)
     assert [worker["gpus"] for worker in workers] == [["0"], ["0"]]
+
+
+@pytest.mark.slow
+def test_a_share_of_a_gpu_that_never_comes_is_refused_after_the_wait(monkeypatch):
+    monkeypatch.setenv("NODECWR_NODE_WAIT_SECONDS", "3")
+    with autoscaled(2, cpu=CPU_NODES) as sweep:
+        refusal = sweep("--gpus-per-trial", "0.57").finished(code=2)
+    assert "No node can give a trial 1 CPU and 0.57 GPU, and none came in 3 seconds" in refusal

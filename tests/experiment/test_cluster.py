@@ -76,6 +76,17 @@ def test_four_trials_share_one_logical_gpu_and_leave_it_for_the_cpu_unless_it_wa
     assert "Missing fits: 4" in output and "Cannot use the GPU: torch" in output
 
 
+@pytest.mark.slow
+def test_a_share_that_ray_cuts_to_four_decimals_gets_a_card_or_is_refused_once_that_is_gone():
+    """The card is only a logical one, so a trial that has been given it fails there."""
+    with two_nodes({"num_cpus": 1}, {"num_cpus": 1, "num_gpus": 1}) as (sweep, _, lose_the_card):
+        assert "Cannot use the GPU" in sweep("--gpus-per-trial", "0.57").finished(code=1)
+        lose_the_card()
+        assert "No node can give a trial 1 CPU and 0.333333 GPU" in sweep("--gpus-per-trial", str(1 / 3)).finished(
+            code=2
+        )
+
+
 THREE_RAYS = """
 import os, sys, nodecwr, ray
 address, token = sys.argv[-1], os.environ.pop("RAY_AUTH_TOKEN")

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 import ray
-from ray.exceptions import TaskUnschedulableError
+from ray.exceptions import RayError, TaskUnschedulableError
 
 from nodecwr.errors import InputError
 from nodecwr.experiment.executors.resources import DEFAULT_GPU_SHARE, NodeResources, Resources
@@ -71,8 +71,8 @@ def _wait_for_a_node(requested: Resources, seconds: int, notify: Callable[[Findi
     notify(
         Finding(
             "waiting_for_a_node",
-            "No running node can give a trial what it needs. Waiting for the autoscaler to start one, for up to "
-            "{seconds} seconds ({variable}).",
+            "No running node can give a trial what it needs. Waiting for the autoscaler, if there is one, for up to "
+            "{seconds} seconds. {variable} sets another time.",
             seconds=seconds,
             variable=WAIT_VARIABLE,
         )
@@ -96,8 +96,6 @@ def _is_refused(demand: ray.ObjectRef) -> bool:
     """Ray fails a task that no possible node fits, on a cluster with RAY_enable_infeasible_task_early_exit=true."""
     try:
         ray.get(demand, timeout=0)
-    except TaskUnschedulableError:
-        return True
-    except ray.exceptions.RayError:  # it is still waiting, or its worker was lost
-        return False
+    except RayError as error:  # any other kind means that it is still waiting, or that its worker was lost
+        return isinstance(error, TaskUnschedulableError)
     return False

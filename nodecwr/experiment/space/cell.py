@@ -109,7 +109,7 @@ class Cell:
 def _learner_with_plugin_defaults(keys: Keys) -> Learner:
     """Build a learner in which a plug-in's default arguments are keys too, so that the results show them."""
     learner = learner_from_keys(keys)
-    defaults = {}
+    defaults: Keys = {}
     for part in learner.plugin_parts():
         defaults |= {f"{part.role}.{name}": value for name, value in part.defaults().items()}
     return learner_from_keys(defaults | keys) if defaults else learner

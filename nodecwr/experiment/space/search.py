@@ -15,6 +15,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from nodecwr.core.config import EpochConfig
@@ -131,7 +132,7 @@ class Search:
 
         # The first trial after the random ones is asked for while `parallel` - 1 of those may still be under way.
         told_before_tpe = max(1, RANDOM_TRIALS - tuning.parallel + 1)
-        direction = "maximize" if tuning.maximize else "minimize"
+        direction = StudyDirection.MAXIMIZE if tuning.maximize else StudyDirection.MINIMIZE
         with _quiet_optuna():
             sampler = optuna.samplers.TPESampler(seed=tuning.sampler_seed, n_startup_trials=told_before_tpe)
             self._study = optuna.create_study(sampler=sampler, directions=[direction] * len(tuning.goals))

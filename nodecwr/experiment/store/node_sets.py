@@ -18,7 +18,7 @@ class NodeSets(dict[str, IntArray]):
 
     def union(self, others: Sequence[Mapping[str, IntArray]]) -> Self:
         """Return, for each part, the nodes that this split or any of the others gave to it."""
-        splits = [self, *others]
+        splits: list[Mapping[str, IntArray]] = [self, *others]
         return type(self)({part: np.unique(np.concatenate([split[part] for split in splits])) for part in self})
 
 
