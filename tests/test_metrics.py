@@ -81,11 +81,11 @@ def test_the_metrics_of_probabilities_agree_with_scikit_learn_and_the_formula(se
     p = rng.dirichlet(np.ones(classes), 8)[rng.integers(8, size=nodes)]  # with ties
     labels = rng.integers(classes, size=nodes)
     top, right = p.max(1), p.argmax(1) == labels
-    bins = [own for low in range(15) if (own := (low / 15 < top) & (top <= (low + 1) / 15)).any()]
+    bins = [(low / 15 < top) & (top <= (low + 1) / 15) for low in range(15)]
     has_ap = classes == 2 and positive in labels
     assert probability_metrics(p, labels, positive) == pytest.approx(
         {
-            "ece": sum(own.mean() * abs(top[own].mean() - right[own].mean()) for own in bins),
+            "ece": sum(rows.mean() * abs(top[rows].mean() - right[rows].mean()) for rows in bins if rows.any()),
             "brier": brier_score_loss(labels, p, labels=range(classes), scale_by_half=False),
             "macro_f1": f1_score(labels, p.argmax(1), average="macro"),
             "ap": average_precision_score(labels == positive, p[:, positive]) if has_ap else np.nan,

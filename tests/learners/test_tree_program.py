@@ -10,7 +10,7 @@ from nodecwr.learners.tree_program import ADD, LEAF, TreeProgram
 
 
 def trained(seed, classes, leaves):
-    """Of ties and neighbouring floats, where some columns have blanks in training and all have them later."""
+    """Return two forests and a table of ties and adjacent floats. Some columns have NaN in training, and all later."""
     random = np.random.default_rng(seed)
     x = random.integers(-3, 4, (600, 6)).astype(np.float32)
     x[:, 1::2] = np.nextafter(x[:, 1::2], x[:, 1::2] + random.integers(-1, 2, (600, 3)).astype(np.float32))
@@ -24,8 +24,9 @@ def trained(seed, classes, leaves):
 @given(seed=st.integers(0, 999), classes=st.integers(2, 4), leaves=st.sampled_from([2, 10, 200]))
 def test_it_gives_the_mean_of_lightgbms_own_scores(seed, classes, leaves):
     x, boosters = trained(seed, classes, leaves)
-    expected = np.mean([one.predict(x, raw_score=True, num_threads=1).reshape(600, -1) for one in boosters], 0)
-    program = TreeProgram.of([one.dump_model() for one in boosters])
+    raw_scores = [booster.predict(x, raw_score=True, num_threads=1).reshape(600, -1) for booster in boosters]
+    expected = np.mean(raw_scores, 0)
+    program = TreeProgram.of([booster.dump_model() for booster in boosters])
     program.check(6, expected.shape[1])
     np.testing.assert_allclose(program.run(x, expected.shape[1]), expected, atol=1e-5)
 

@@ -23,30 +23,35 @@ from tests.experiment.support import furnish, run
 @given(graph=graphs)
 def test_the_table_equals_its_definition(graph):
     x = graph.x if isinstance(graph.x, np.ndarray) else graph.x.toarray()
-    nodes, (sources, targets) = np.arange(graph.num_nodes), graph.edge_index
-    around = [sorted(set(sources[targets == node]) - {node}) for node in nodes]
+    nodes = np.arange(graph.num_nodes)
+    sources, targets = graph.edge_index
+    neighbours = [sorted(set(sources[targets == node]) - {node}) for node in nodes]
 
-    def over(values, how, otherwise):
-        return np.array([how(values[own], 0) if own else np.full(x.shape[1], otherwise) for own in around])
+    def over_neighbours(values, reduce, if_none):
+        return np.array([reduce(values[rows], 0) if rows else np.full(x.shape[1], if_none) for rows in neighbours])
 
-    near = over(x, np.mean, 0)
-    extremes = over(x, np.min, np.nan), over(x, np.max, np.nan)
-    expected = np.hstack([x, near, over(near, np.mean, 0), *extremes, [[len(own)] for own in around]])
+    one_hop = over_neighbours(x, np.mean, 0)
+    two_hops = over_neighbours(one_hop, np.mean, 0)
+    extremes = over_neighbours(x, np.min, np.nan), over_neighbours(x, np.max, np.nan)
+    degrees = [[len(rows)] for rows in neighbours]
+    expected = np.hstack([x, one_hop, two_hops, *extremes, degrees])
     np.testing.assert_allclose(Neighbourhoods.of(graph).table(graph, nodes[::-2]), expected[::-2], atol=1e-5)
 
 
 @given(graph=graphs)
 def test_a_few_nodes_of_a_large_graph_get_the_same_hops_to_the_bit(graph):
-    nodes, reader = np.arange(graph.num_nodes)[::-3], Neighbourhoods.of(graph)
+    nodes = np.arange(graph.num_nodes)[::-3]
+    neighbourhoods = Neighbourhoods.of(graph)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nodecwr.core.arrays.LARGE_NODES", 0)
-        gathered = reader.hops(graph.with_x(graph.x), nodes, 3)
-    np.testing.assert_array_equal(gathered, reader.hops(graph, nodes, 3))
+        gathered = neighbourhoods.hops(graph.with_x(graph.x), nodes, 3)
+    np.testing.assert_array_equal(gathered, neighbourhoods.hops(graph, nodes, 3))
 
 
 @given(graph=graphs)
 def test_propagation_equals_pygs_appnp_on_the_known_labels(graph):
-    known = Labelled(nodes := np.arange(graph.num_nodes)[::2], nodes % 3)
+    nodes = np.arange(graph.num_nodes)[::2]
+    known = Labelled(nodes, nodes % 3)
     (fit,) = fit_seeds(graph, learner_from_keys({"backbone": "propagation"}), [Task(0, 3, known, known)])
     one_hot = torch.zeros(graph.num_nodes, 3)
     one_hot[known.nodes, known.labels] = 1
@@ -59,26 +64,29 @@ def test_many_words_become_few_columns_and_a_number_among_them_stays():
     words = sparse.random_array((200, 500), density=0.02, rng=0, dtype=np.float32)
     x = sparse.hstack([words, np.linspace(1, 2, 200, dtype=np.float32)[:, None]], format="csr")
     graph = GraphArrays(x, np.zeros((2, 0), int))
-    reader = Neighbourhoods.of(graph)
-    assert list(reader.kept) == [500] and reader.projection.shape == (501, COMPONENTS)
-    assert reader.table(graph, np.arange(3)).shape == (3, reader.width)
+    neighbourhoods = Neighbourhoods.of(graph)
+    assert list(neighbourhoods.kept) == [500] and neighbourhoods.projection.shape == (501, COMPONENTS)
+    assert neighbourhoods.table(graph, np.arange(3)).shape == (3, neighbourhoods.width)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_trees_find_a_class_that_only_the_highest_neighbour_tells_and_keep_their_best_round(classes, monkeypatch):
     monkeypatch.setattr("nodecwr.learners.boosting.ROWS_PER_THREAD", 1)
-    random, nodes = np.random.default_rng(0), np.arange(2_000)
-    x, sources = random.random((2_000, 3), np.float32), (nodes[:, None] + random.integers(1, 2_000, (2_000, 4))) % 2_000
+    random = np.random.default_rng(0)
+    nodes = np.arange(2_000)
+    x = random.random((2_000, 3), np.float32)
+    sources = (nodes[:, None] + random.integers(1, 2_000, (2_000, 4))) % 2_000
     graph = GraphArrays(x, np.stack([sources.ravel(), nodes.repeat(4)]))
     y = pd.qcut(x[sources, 0].max(1), classes, labels=False)
     noisy = np.where(random.random(2_000) < 0.1, random.integers(classes, size=2_000), y)
     task = Task(0, classes, *(Labelled(part, noisy[part]) for part in (nodes[:800], nodes[800:1_200])))
     learner = learner_from_keys({"backbone": "trees", "patience": 10})
-    (one,), (threaded,) = (fit_seeds(graph, learner, [task], threads=threads) for threads in (1, 2))
-    logits = one.model.scores(graph).logits
+    (fit,) = fit_seeds(graph, learner, [task], threads=1)
+    (threaded,) = fit_seeds(graph, learner, [task], threads=2)
+    logits = fit.model.scores(graph).logits
     assert (logits.argmax(1) == y)[1_200:].mean() > 0.93
-    assert one.best_epoch == one.curve[:, 1].argmin() + 1 == one.epochs - 10
-    assert log_loss(task.val.labels, softmax(logits[800:1_200], 1)) == pytest.approx(one.curve[:, 1].min(), abs=1e-4)
+    assert fit.best_epoch == fit.curve[:, 1].argmin() + 1 == fit.epochs - 10
+    assert log_loss(task.val.labels, softmax(logits[800:1_200], 1)) == pytest.approx(fit.curve[:, 1].min(), abs=1e-4)
     np.testing.assert_array_equal(threaded.model.scores(graph).logits, logits)
 
 
