@@ -79,9 +79,6 @@ class EpochConfig(LearnerConfig):
     ensemble: EnsembleSize = 1
 
 
-SharedKeys = EpochConfig
-
-
 class GradientConfig(EpochConfig):
     """These are the keys of a learner that minimises a loss with Adam."""
 

@@ -34,7 +34,6 @@ class Propagation(Learner):
 
     backbone: PropagationKeys = PropagationKeys()
     max_epochs: ClassVar[int] = 1
-    patience: ClassVar[int] = 1
     ensemble: ClassVar[int] = 1
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
