@@ -29,7 +29,7 @@ def sources_of(encoding: Encoding) -> list[Source]:
         source_names += encoder.feature_sources
         is_item += [isinstance(encoder, Bag | Counts)] * encoder.num_features
     for means in encoding.means:
-        source_names += [source_names[position] for position in means.positions]
+        source_names += [source_names[position] for position in means.positions] * len(means.statistics)
 
     features_by_name = defaultdict(list)
     for feature, name in enumerate(source_names):

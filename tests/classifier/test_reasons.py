@@ -8,7 +8,9 @@ import pytest
 from scipy.special import logit
 
 from nodecwr.classifier import fit
+from nodecwr.data.encoding import Encoding
 from nodecwr.data.load import Graph
+from nodecwr.diagnostics.feature_sources import sources_of
 
 COUNT = 1500
 WORDS = np.array([f"w{first}{second}" for first in "abcdefgh" for second in "abcdefgh"])
@@ -69,6 +71,17 @@ def test_an_effect_is_what_predict_gives_with_that_column_at_its_mean():
     said = explained["reasons"].str.extract(re.compile(r"age = [^(]*\((\S+)\)"))[0].astype(float).dropna()
     assert len(said) > COUNT / 2
     np.testing.assert_allclose(said, moved[said.index], atol=0.06)
+
+
+def test_a_column_is_taken_away_with_every_feature_that_was_made_from_it():
+    nodes, edges = planted("age", spare_columns=1)
+    nodes = nodes.assign(card=nodes["id"] % 50, device=nodes["id"] % 70)
+    encoding = Encoding.fit(Graph.from_pandas(nodes, edges, link=["card", "device"]))
+    names = np.array(encoding.feature_names)
+    made_from = {source.name: list(names[source.features]) for source in sources_of(encoding)}
+    for column in "age", "spare 0":
+        assert made_from[column] == [name for name in names if name.split(":")[0] == column]
+    assert made_from["amount (on edges)"] == [name for name in names if name.startswith("amount: ")]
 
 
 def test_flipped_labels_lead_the_doubtful_ones():
