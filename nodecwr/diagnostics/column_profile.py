@@ -12,18 +12,15 @@ from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column
 from nodecwr.diagnostics.near_misses import NearMisses
 from nodecwr.diagnostics.observations import Observation, observe_column
+from nodecwr.diagnostics.scale import TIME_UNIT_FACTOR, ScaleGap
 from nodecwr.findings import Finding
 
 # Tighter limits would catch more broken input, and refuse more that has only drifted. All were set by judgement.
 MIN_CELLS = 20  # must be expected, before their absence or their scale refuses an input
 _MAX_REMAINING = 0.02  # of the fit's filled share; a column that keeps no more is blank
 _NOTICEABLE_SHARE = 0.2  # of the rows; a smaller change is not reported
-_UNIT_FACTOR = 4  # between magnitudes in other units
-_NEAR_UNIT_FACTOR = 1.5  # is enough, as between miles and kilometres, if the magnitudes hardly overlap
 _HARDLY_OVERLAPS = 0.85  # a Kolmogorov-Smirnov distance
-_NOTICEABLE_LENGTH_FACTOR = 1.2
-_TIME_UNIT_FACTOR = 500  # just under that between seconds and milliseconds, since dates also move on
-_MIN_CLOCK_MAGNITUDE = 1e8  # seconds since 1970 passed this in 1973, and no count of days or steps comes near it
+_NOTICEABLE_LENGTH_FACTOR = 1.2  # between the usual lengths of vectors
 
 _QUANTILE_LEVELS = np.linspace(0.05, 0.95, 19)
 _QUARTILES = slice(4, None, 5)  # their positions among those levels
@@ -119,6 +116,7 @@ class ColumnProfile(Settings):
             self._other_scale,
             self._more_near_misses,
             self._less_recognised,
+            self._other_text_length,
             self._shifted_numbers,
             self._shifted_categories,
             self._shifted_blanks,
@@ -137,37 +135,40 @@ class ColumnProfile(Settings):
         return Change(self._blank_finding(title, observed), observed.kind.blank_is_broken)
 
     def _other_scale(self, title: str, observed: Observation) -> Change | None:
+        gap = self._scale_gap(observed)
+        if gap is None:
+            return None
+        fields = {"input": title, "now": gap.median_now, "fitted": gap.median_fitted}
+        scale = observed.kind.scale
+        if (scale == "values" and gap.is_other_unit()) or (scale == "dates" and gap.is_other_time_unit()):
+            template = (
+                "{input} seems to be in other units: its usual size is {now:.4g}, against {fitted:.4g} in the fit."
+            )
+            return Change(Finding("other_scale", template, **fields), broken=True)
+        if scale == "vector lengths" and gap.factor >= _NOTICEABLE_LENGTH_FACTOR:
+            template = (
+                "{input} seems to be rescaled: its vectors' usual length is {now:.4g}, against {fitted:.4g} in the fit."
+            )
+            return Change(Finding("other_scale", template, **fields), broken=gap.is_other_unit(may_be_constant=True))
+        return None
+
+    def _other_text_length(self, title: str, observed: Observation) -> Change | None:
+        gap = self._scale_gap(observed) if observed.kind.scale == "text lengths" else None
+        if gap is None or not gap.is_other_unit():
+            return None
+        template = "{input} has texts of another length: {now:.4g} words as a rule, against {fitted:.4g} in the fit."
+        return Change(Finding("other_scale", template, input=title, now=gap.median_now, fitted=gap.median_fitted))
+
+    def _scale_gap(self, observed: Observation) -> ScaleGap | None:
+        """Return how the magnitudes differ from the fit's, or None if they are too few or chance could explain it."""
         magnitudes = observed.magnitudes
         if self.sizes is None or magnitudes is None or len(magnitudes) < MIN_CELLS:
             return None
         distance = self.sizes.distance(magnitudes)
         if not distance:
             return None
-        fitted = self.sizes.quartiles
-        now = np.quantile(magnitudes, _QUANTILE_LEVELS[_QUARTILES], method="lower")
-        smaller, larger = sorted([fitted, now], key=np.median)
-
-        scale = observed.kind.scale
-        hardly_overlaps = self.exact and distance >= _HARDLY_OVERLAPS
-        if scale == "dates":
-            is_broken = _are_other_time_units(smaller, larger)
-        else:
-            is_broken = _are_other_units(smaller, larger, hardly_overlaps, scale == "vector lengths")
-
-        if scale == "vector lengths":
-            is_reported = is_broken or np.median(larger) >= _NOTICEABLE_LENGTH_FACTOR * np.median(smaller)
-            template = "{input} seems to be rescaled: its vectors' usual length is {now:.4g}, against {fitted:.4g}"
-        elif scale == "text lengths":
-            is_reported = is_broken
-            is_broken = False
-            template = "{input} has texts of another length: {now:.4g} words as a rule, against {fitted:.4g}"
-        else:
-            is_reported = is_broken
-            template = "{input} seems to be in other units: its usual size is {now:.4g}, against {fitted:.4g}"
-        if not is_reported:
-            return None
-        medians = {"now": float(np.median(now)), "fitted": float(np.median(fitted))}
-        return Change(Finding("other_scale", template + " in the fit.", input=title, **medians), is_broken)
+        quartiles = np.quantile(magnitudes, _QUANTILE_LEVELS[_QUARTILES], method="lower")
+        return ScaleGap(self.sizes.quartiles, quartiles, hardly_overlap=self.exact and distance >= _HARDLY_OVERLAPS)
 
     def _more_near_misses(self, title: str, observed: Observation) -> Change | None:
         """A single near miss is reported, since chance makes none, unless the fit had about as many."""
@@ -248,31 +249,6 @@ class ColumnProfile(Settings):
         return self.exact and gap > max(_NOTICEABLE_SHARE, _gap_by_chance(self.rows, observed.rows))
 
 
-def _are_other_units(smaller: FloatArray, larger: FloatArray, hardly_overlaps: bool, may_be_constant: bool) -> bool:
-    """Return whether two sets of quartiles differ as if by a factor, which stretches their spread as well.
-
-    `may_be_constant` is for the lengths of vectors, which have no spread to stretch if they were normalised.
-    """
-    if (larger >= _UNIT_FACTOR * smaller).all():
-        return True
-    if not hardly_overlaps or np.median(larger) < _NEAR_UNIT_FACTOR * np.median(smaller):
-        return False
-    if may_be_constant and any(np.ptp(quartiles) < 0.01 * np.median(quartiles) for quartiles in (smaller, larger)):
-        return True
-    return bool(np.ptp(larger) >= _NEAR_UNIT_FACTOR * np.ptp(smaller) > 0)
-
-
-def _are_other_time_units(smaller: FloatArray, larger: FloatArray) -> bool:
-    """Return whether two sets of quartiles of dates differ by more than the passing of time explains.
-
-    A count of steps from 0 may grow by any factor, but that does not stretch its spread. A clock's reading cannot.
-    """
-    if not (larger >= _TIME_UNIT_FACTOR * smaller).all():
-        return False
-    is_clock = np.median(larger) >= _MIN_CLOCK_MAGNITUDE
-    return bool(is_clock or np.ptp(larger) >= _TIME_UNIT_FACTOR * np.ptp(smaller) > 0)
-
-
 def _near_misses(observed: Observation, fitted_sizes: Quantiles | None) -> NearMisses | None:
     """Return the rows that are respelled, or else those that alone are in other units.
 
@@ -285,7 +261,7 @@ def _near_misses(observed: Observation, fitted_sizes: Quantiles | None) -> NearM
     highest = fitted_sizes.values[-1]
     if highest > 2 * lowest:
         return None
-    is_stray = (magnitudes >= _TIME_UNIT_FACTOR * lowest) | (magnitudes <= highest / _TIME_UNIT_FACTOR)
+    is_stray = (magnitudes >= TIME_UNIT_FACTOR * lowest) | (magnitudes <= highest / TIME_UNIT_FACTOR)
     template = "{input} seems to be in other units in {percent:.3g}% of the rows: they are hundreds of times off."
     return NearMisses(observed.filled * float(is_stray.mean()), "partly_other_scale", template)
 

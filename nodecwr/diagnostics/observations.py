@@ -150,19 +150,19 @@ class Observer:
     def _keys(self, encoder: KeyFeatures) -> Observation:
         """A key is recognised if it has a flag."""
         keys = required_keys(self._graph, encoder.column)
-        blank, rows = _sample_filled(input_kinds.KEYS, np.diff(keys.members.indptr) > 0, _MAX_RECOGNISED_ROWS)
+        presence, rows = _sample_filled(input_kinds.KEYS, np.diff(keys.members.indptr) > 0, _MAX_RECOGNISED_ROWS)
         if not len(rows):
-            return blank
+            return presence
         members = keys.members[rows]
         keys_per_row = np.diff(members.indptr)
-        weights = (blank.filled / len(rows) / keys_per_row).repeat(keys_per_row)
+        weights = (presence.filled / len(rows) / keys_per_row).repeat(keys_per_row)
         codes, code_of_entry = np.unique(members.indices, return_inverse=True)
-        row_shares = np.bincount(code_of_entry, weights)
+        row_shares = np.bincount(code_of_entry, weights).astype(float)
 
         names = keys.names[codes]
         is_known = encoder.recognises(names.tolist())
         misses = near_misses(names[~is_known].tolist(), row_shares[~is_known], encoder.recognises)
-        return replace(blank, recognised=float(row_shares[is_known].sum()), near_misses=misses)
+        return replace(presence, recognised=float(row_shares[is_known].sum()), near_misses=misses)
 
     def _text_columns(self) -> Iterator[tuple[str, Observation]]:
         """A column may have an encoder of its words, of its embedding, or both, and is observed once."""
@@ -174,29 +174,30 @@ class Observer:
 
     def _text(self, column: pd.Categorical, kind: InputKind, encoder: Text | None) -> Observation:
         """A word is recognised if several of the fit's nodes used it, which its IDF tells."""
-        blank, rows = _sample_filled(kind, np.asarray(column != ""), _MAX_RECOGNISED_TEXTS)
+        presence, rows = _sample_filled(kind, np.asarray(column != ""), _MAX_RECOGNISED_TEXTS)
         if not len(rows) or encoder is None:
-            return blank
+            return presence
         max_idf = np.log1p(self._fitted_nodes / _MIN_COMMON_USERS).round(3)
         common_words = pa.array(encoder.names, pa.large_string()).filter(np.array(encoder.idf) <= max_idf)
         texts = column.categories[column.codes[rows]]
         row_of_word, words = words_of(pa.array(texts.to_numpy(), pa.large_string()))
         is_common = pc.is_in(words, common_words).to_numpy(zero_copy_only=False)
         lengths = np.bincount(row_of_word)
-        recognised = blank.filled * _mean_share_by_row(row_of_word, is_common, len(rows))
-        return replace(blank, recognised=recognised, magnitudes=lengths[lengths > 0].astype(float))
+        recognised = presence.filled * _mean_share_by_row(row_of_word, is_common, len(rows))
+        return replace(presence, recognised=recognised, magnitudes=lengths[lengths > 0].astype(float))
 
     def _vectors(self, encoder: Vectors) -> Observation:
         vectors = encoder.vectors(self._graph)
         is_embedding = encoder.standard.width >= _MIN_EMBEDDING_WIDTH
         kind = input_kinds.VECTORS if is_embedding else input_kinds.COORDINATES
-        blank, rows = _sample_filled(kind, ~np.isnan(vectors).all(axis=1), _MAX_RECOGNISED_ROWS)
+        is_filled = np.asarray(~np.isnan(vectors).all(axis=1))
+        presence, rows = _sample_filled(kind, is_filled, _MAX_RECOGNISED_ROWS)
         if not len(rows):
-            return blank
+            return presence
         norms = np.linalg.norm(np.nan_to_num(vectors[rows]).astype(float), axis=1)
         share = self._share_in_subspace(column_title(encoder.column), encoder.standard, vectors[rows])
-        recognised = None if share is None else blank.filled * share
-        return replace(blank, recognised=recognised, magnitudes=norms[norms > 0])
+        recognised = None if share is None else presence.filled * share
+        return replace(presence, recognised=recognised, magnitudes=norms[norms > 0])
 
     def _dense_matrix(self, encoder: Standardised) -> Iterator[tuple[str, Observation]]:
         """Its first columns are observed as numbers, and its rows as vectors."""
@@ -204,8 +205,8 @@ class Observer:
         first_columns = dense(sampled(x[:, :_MAX_MATRIX_COLUMNS])).T
         for name, column in zip(encoder.feature_names, first_columns, strict=False):
             yield column_title(name), observe_column(column, None)
-        blank, rows = _sample_filled(input_kinds.COORDINATES, np.ones(x.shape[0], bool), _MAX_RECOGNISED_ROWS)
-        yield _MATRIX_TITLE, replace(blank, recognised=self._share_in_subspace(_MATRIX_TITLE, encoder, x[rows]))
+        presence, rows = _sample_filled(input_kinds.COORDINATES, np.ones(x.shape[0], bool), _MAX_RECOGNISED_ROWS)
+        yield _MATRIX_TITLE, replace(presence, recognised=self._share_in_subspace(_MATRIX_TITLE, encoder, x[rows]))
 
     def _share_in_subspace(self, title: str, standard: Standardised, vectors: Features) -> float | None:
         """A vector is recognised if it lies near the fit's principal subspace."""

@@ -95,6 +95,7 @@ LATE = np.arange(ROWS) >= ROWS - 8
         ("mail", "new" + NEW["mail"], "unrecognised", False),
         ("note", NEW["note"].str.replace("en", "de"), "unrecognised", True),
         ("note", NEW["note"].str.replace("en", "de", n=6), "unrecognised", False),
+        ("note", NEW["note"].str.split().str[:2].str.join(" ").str.replace("en", "de", n=1), "unrecognised", False),
         ("note", NEW["note"].str.split().str[0], "other_scale", False),
         ("emb", list(VECTORS * 100), "other_scale", True),
         ("emb", list(VECTORS / 2), "other_scale", True),

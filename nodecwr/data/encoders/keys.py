@@ -6,7 +6,6 @@ from hashlib import blake2b
 from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 from scipy.sparse import block_array, csr_array, hstack
 
@@ -69,7 +68,8 @@ class KeyFeatures(Encoder):
 
     def recognises(self, keys: Iterable[str]) -> BoolArray:
         """Return whether each key has a flag."""
-        return pd.Index(_hashes(keys, self.salt), dtype="str").isin(self.known.names)
+        known_hashes = set(self.known.names)
+        return np.array([key_hash in known_hashes for key_hash in _hashes(keys, self.salt)], bool)
 
 
 def required_keys(graph: Graph, column: str) -> Keys:
