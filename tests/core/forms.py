@@ -7,8 +7,8 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from nodecwr.core import ops, training
-from nodecwr.core.ops import triton_form
+from nodecwr.core import ops
+from nodecwr.core.ops import tape, triton_form
 from tests.core import torch_form
 
 HAS_GPU = torch.cuda.is_available()
@@ -25,5 +25,5 @@ def plain_torch():
 def gpu_kernels():
     """For tensors on `GPU`. Without a card, Triton's interpreter runs the same kernels on the CPU, unseen by a tape."""
     form = nullcontext() if HAS_GPU else patch.object(ops, "_form", lambda tensor: triton_form)
-    with form, patch.object(training, "Tape", lambda: None):
+    with form, patch.object(tape, "replay_works", lambda: False):
         yield

@@ -60,8 +60,8 @@ def assert_agrees(op, shapes, rate, seed, scale=1):
     with gpu_kernels():
         ours = run(GPU)
     with plain_torch():
-        for one, expected in zip(ours, run(CPU), strict=True):
-            torch.testing.assert_close(one.cpu(), expected, rtol=1e-4, atol=2e-5 * expected.abs().max().item())
+        for actual, expected in zip(ours, run(CPU), strict=True):
+            torch.testing.assert_close(actual.cpu(), expected, rtol=1e-4, atol=2e-5 * expected.abs().max().item())
 
 
 @each_rate
@@ -142,7 +142,7 @@ def test_a_network_learns_the_same_through_them(keys):
 
     def curves(device):
         subgraphs, replicas = Subgraphs.of(graph, config, [task], device), [Replica(task, 0), Replica(task, 1)]
-        return [one.curve for one in train(config, subgraphs, replicas, lambda epochs: None)]
+        return [trained.curve for trained in train(config, subgraphs, replicas, lambda epochs: None)]
 
     with gpu_kernels():
         ours = curves(GPU)

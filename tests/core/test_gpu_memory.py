@@ -69,11 +69,11 @@ def test_an_epoch_never_reads_a_value_back_from_the_device(keys):
     batch = batch_on_meta(GRAPH, TrainConfig.from_keys(keys), task_for(Y), 2)
 
     def state():
-        return [value for own in (batch, batch.stopping) for value in vars(own).values() if torch.is_tensor(value)]
+        return [value for part in (batch, batch.stopping) for value in vars(part).values() if torch.is_tensor(value)]
 
     before = state()
     batch.epoch()
-    assert all(one is other for one, other in zip(before, state(), strict=True)), "a CUDA graph needs fixed addresses"
+    assert all(old is new for old, new in zip(before, state(), strict=True)), "a CUDA graph needs fixed addresses"
 
 
 @pytest.mark.parametrize("keys", [{"backbone.labels": 0.5, "backbone.residual": True}, {"consistency": 1}])
@@ -118,7 +118,7 @@ def test_a_pass_is_halved_until_it_fits_and_the_cpu_takes_what_is_left(room, tri
 
     def curves(hardware):
         tasks = [task_for(Y, seed) for seed in range(8)]
-        return [one.curve for one in passes.train_in_passes(GRAPH, [TrainConfig(max_epochs=3)], tasks, hardware, id)]
+        return [fit.curve for fit in passes.train_in_passes(GRAPH, [TrainConfig(max_epochs=3)], tasks, hardware, id)]
 
     assert card != CPU
     monkeypatch.setattr(passes, "GPU", card)

@@ -1,3 +1,5 @@
+"""The CPU's ops at their edges. `test_backbones.py` holds them to PyG."""
+
 import os
 import subprocess
 import sys
@@ -60,13 +62,13 @@ def test_a_ragged_row_takes_nothing_from_the_next():
     spoilt = torch.tensor([1, torch.nan])[:, None, None]
     out = ops.project(x * spoilt, weight * spoilt, activation="relu")
     x_grad, weight_grad = torch.autograd.grad((out * spoilt).sum(), [x, weight])
-    assert [own[0].unique().tolist() for own in (out, x_grad, weight_grad)] == [[7], [3], [5]]
+    assert [tensor[0].unique().tolist() for tensor in (out, x_grad, weight_grad)] == [[7], [3], [5]]
 
 
 @pytest.mark.parametrize("rows", [(70, 33), (70, 0), (SPAN_ROWS + 40, 5)])
 def test_one_pass_over_two_weights_equals_two(rows):
     generator = torch.Generator().manual_seed(0)
-    x, *weights = (torch.randn(2, own, 7, generator=generator).requires_grad_() for own in (rows[0], 7, 7))
+    x, *weights = (torch.randn(2, size, 7, generator=generator).requires_grad_() for size in (rows[0], 7, 7))
 
     def results():
         outs = ops.project_each(x, weights, rows, dropout=Dropout(0.4, KEYS), activation="elu")
@@ -81,9 +83,14 @@ def test_one_pass_over_two_weights_equals_two(rows):
 @pytest.mark.parametrize("dropout", [None, Dropout(0.4, KEYS)])
 def test_propagating_onto_rows_or_a_bias(rows, dropout):
     edges, generator = Gat().subgraph(awkward_graph(0), None, CPU).hops[0], torch.Generator().manual_seed(0)
-    h, onto = (torch.randn(2, own, 16, generator=generator).requires_grad_() for own in (60, rows))
-    outs = ops.propagate(edges, h, dropout, onto), ops.propagate(edges, h, dropout) + onto
-    torch.testing.assert_close(*((out, *torch.autograd.grad(out.sin().sum(), [h, onto])) for out in outs))
+    h, onto = (torch.randn(2, size, 16, generator=generator).requires_grad_() for size in (60, rows))
+
+    def with_gradients(out):
+        return out, *torch.autograd.grad(out.sin().sum(), [h, onto])
+
+    with plain_torch():
+        expected = with_gradients(ops.propagate(edges, h, dropout) + onto)
+    torch.testing.assert_close(with_gradients(ops.propagate(edges, h, dropout, onto)), expected)
 
 
 def test_attention_survives_huge_scores():

@@ -12,14 +12,19 @@ def dense_products(x, nodes, activation, dropout, rows, *weights):
     if dropout:
         width = x.shape[2]
         x = x * dropout.mask(nodes[: x.shape[1], None] * width + torch.arange(width))
-    return [x[:, :own] @ weight for own, weight in zip(rows, weights, strict=True)]
+    return [x[:, :num_rows] @ weight for num_rows, weight in zip(rows, weights, strict=True)]
 
 
-def sparse_product(sparse, dense, dropout, onto):
+def sparse_product(sparse, dense, onto):
+    rows, columns, values, _ = _entries(sparse)
+    sums = _sum_by_row(dense[:, columns] * values[..., None], rows, sparse.shape[0])
+    return sums if onto is None else sums + onto
+
+
+def dropped_sparse_product(sparse, dense, dropout):
     rows, columns, values, positions = _entries(sparse)
-    if dropout:
-        values = values * dropout.mask(positions)
-    return _sum_by_row(dense[:, columns] * values[..., None], rows, sparse.shape[0]) + (0 if onto is None else onto)
+    kept_values = values * dropout.mask(positions)
+    return _sum_by_row(dense[:, columns] * kept_values[..., None], rows, sparse.shape[0])
 
 
 def attend(edges, h, attention, slope, dropout):
@@ -28,10 +33,11 @@ def attend(edges, h, attention, slope, dropout):
     h = h.unflatten(2, (-1, heads))
     as_source, as_target = (h[:, None] * attention[:, :, None]).sum(3).unbind(1)
     score = functional.leaky_relu(as_source[:, sources] + as_target[:, targets], slope)
-    share = torch.cat([own.softmax(1) for own in score.split(np.diff(edges.matrix.indptr).tolist(), 1)], 1)
+    scores_by_target = score.split(np.diff(edges.matrix.indptr).tolist(), 1)
+    alpha = torch.cat([scores.softmax(1) for scores in scores_by_target], 1)
     if dropout:
-        share = share * dropout.mask(positions[:, None] * heads + torch.arange(heads))
-    return _sum_by_row(h[:, sources] * share[:, :, None], targets, count).flatten(2)
+        alpha = alpha * dropout.mask(positions[:, None] * heads + torch.arange(heads))
+    return _sum_by_row(h[:, sources] * alpha[:, :, None], targets, count).flatten(2)
 
 
 def batch_norm(z, scale, shift, running, training, activation, onto):

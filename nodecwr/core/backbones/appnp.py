@@ -7,10 +7,11 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from nodecwr.core.backbones.base import Rate, first_rows
+from nodecwr.core.backbones.base import Rate
 from nodecwr.core.backbones.mlp import Mlp
 from nodecwr.core.ops import propagate
 from nodecwr.core.ops.dropout import Dropouts
+from nodecwr.core.ops.slicing import first_rows
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.weights import Weights
 

@@ -108,11 +108,6 @@ class BackboneState:
         return weights
 
 
-def first_rows(h: Tensor, count: int) -> Tensor:
-    """Return the rows of the first `count` nodes. A slice's gradient is a new array, so none is made needlessly."""
-    return h if h.shape[1] == count else h[:, :count]
-
-
 def add_label_embeddings(h: Tensor, weights: Weights, subgraph: Subgraph) -> Tensor:
     """Add its class's learnt vector to the row of each node whose label is an input (Shi et al., 2021)."""
     if subgraph.labels is None:

@@ -10,9 +10,10 @@ from torch import Generator, Tensor
 from torch.nn import Parameter, functional
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.backbones.base import Backbone, Rate, add_label_embeddings, first_rows
+from nodecwr.core.backbones.base import Backbone, Rate, add_label_embeddings
 from nodecwr.core.ops import batch_norm, project
 from nodecwr.core.ops.dropout import Dropouts
+from nodecwr.core.ops.slicing import first_rows
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.types import IntArray

@@ -1,89 +1,117 @@
-"""Graph attention (score, softmax, dropout and sum) in one pass over each node's neighbours.
+"""The CPU's kernels for graph attention, which fuse the scores, softmax, dropout and sum over each node's neighbours.
 
-A row holds its channels with the head innermost, so `tile` gives every channel its head's value and
-`fold` sums each head's channels. The backward pass recomputes the shares from three saved numbers
-per node and head, so nothing is kept per edge.
+For each head, target i and source j:
+
+    score_ij = a_source · h_j + a_target · h_i
+    α_ij     = softmax_j(LeakyReLU(score_ij))
+    out_i    = Σ_j dropout(α_ij) h_j
+
+A row of h has `width` = channels × heads values, with the head innermost. So `tile` gives every channel its head's
+value, and `fold` sums the channels of each head.
+
+Nothing is stored for an edge. The backward pass computes α again from two saved arrays:
+
+    source_scores  (replicas, sources, heads)       a_source · h_j
+    target_stats   (replicas, targets, 3 × heads)   a_target · h_i, the largest logit, and 1 / the softmax's denominator
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import Csr, Kernel, Mask, Span, inlined, kernel
+from nodecwr.core.ops.activations import leaky_relu
+from nodecwr.core.ops.compile import Csr, DropoutArgs, Kernel, Span, kernel
 from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, prefetch, store, tile, zeros
 
-Saved = tuple[ndarray, ndarray]  # each source's score; each target's score, top logit and 1 / softmax total
-
-
-@inlined
-def _leaky(x: Any, slope: float) -> Any:
-    return if_positive(x, x, x * slope)
+SavedScores = tuple[ndarray, ndarray]  # `source_scores` and `target_stats`
 
 
 @cache
 def forward(width: int, heads: int) -> Kernel:
-    """Scores the sources in `to_score`, and then works out the targets in `span`, which need every score."""
+    """Return the kernel that scores the sources in one chunk, and then computes `out` for the targets in another.
+
+    A target needs the scores of all its sources. Either chunk may be empty.
+    """
 
     @kernel
     def attention_forward(
-        span: Span,
-        to_score: Span,
+        target_chunk: Span,
+        source_chunk: Span,
         csr: Csr,
         slope: float,
-        dropping: bool,
-        mask: Mask,
-        saved: Saved,
+        has_dropout: bool,
+        dropout: DropoutArgs,
+        saved: SavedScores,
         hidden: ndarray,
         attention: ndarray,
         out: ndarray,
     ) -> None:
-        pointers, sources, _, starts = csr
-        keys, threshold, scale = mask
+        indptr, sources, _, starts = csr
+        keys, threshold, scale = dropout
         for replica in range(len(hidden)):
-            h, result = hidden[replica], out[replica]
-            as_source, as_target = saved[0][replica], saved[1][replica]
-            source_weight = load(attention, 2 * replica * width, width)
-            target_weight = load(attention, (2 * replica + 1) * width, width)
-            for node in range(to_score[0], to_score[1]):
-                store(as_source, node * heads, fold(load(h, node * width, width) * source_weight, heads))
-            for node in range(span[0], span[1]):
-                first, end = pointers[node], pointers[node + 1]
-                own = fold(load(h, node * width, width) * target_weight, heads)
-                top = load(as_source, node * heads, heads)
-                for edge in range(uint(first), uint(end)):
-                    score = load(as_source, sources[edge] * heads, heads)
+            h = hidden[replica]
+            replica_out = out[replica]
+            source_scores = saved[0][replica]
+            target_stats = saved[1][replica]
+            a_source = load(attention, 2 * replica * width, width)
+            a_target = load(attention, (2 * replica + 1) * width, width)
+
+            for node in range(source_chunk[0], source_chunk[1]):
+                store(source_scores, node * heads, fold(load(h, node * width, width) * a_source, heads))
+
+            for node in range(target_chunk[0], target_chunk[1]):
+                start = indptr[node]
+                end = indptr[node + 1]
+                target_score = fold(load(h, node * width, width) * a_target, heads)
+
+                # LeakyReLU keeps the order, so the best source has the largest logit. Start from the self-loop.
+                max_score = load(source_scores, node * heads, heads)
+                for edge in range(uint(start), uint(end)):
+                    source_score = load(source_scores, sources[edge] * heads, heads)
                     prefetch(h, sources[edge] * width, width)
-                    top = if_positive(score - top, score, top)
-                top = _leaky(top + own, slope)
-                total, message = zeros(heads), zeros(width)
-                for edge in range(first, end):
+                    max_score = if_positive(source_score - max_score, source_score, max_score)
+                max_logit = leaky_relu(max_score + target_score, slope)
+
+                denominator = zeros(heads)
+                weighted_sum = zeros(width)
+                for edge in range(start, end):
                     source = sources[uint(edge)]
-                    share = exp(_leaky(load(as_source, source * heads, heads) + own, slope) - top)
-                    total += share
-                    if dropping:
-                        share = drop(share, keys[replica] + (starts[node] + edge - first) * heads, threshold)
-                    message += tile(share, width) * load(h, source * width, width)
-                inverse = 1 / total
-                store(result, node * width, message * tile(inverse * scale, width))
-                store(as_target, 3 * node * heads, own)
-                store(as_target, (3 * node + 1) * heads, top)
-                store(as_target, (3 * node + 2) * heads, inverse)
+                    logit = leaky_relu(load(source_scores, source * heads, heads) + target_score, slope)
+                    numerator = exp(logit - max_logit)
+                    denominator += numerator
+                    if has_dropout:
+                        numerator = drop(numerator, keys[replica] + (starts[node] + edge - start) * heads, threshold)
+                    weighted_sum += tile(numerator, width) * load(h, source * width, width)
+
+                inverse_denominator = 1 / denominator
+                store(replica_out, node * width, weighted_sum * tile(inverse_denominator * scale, width))
+                store(target_stats, 3 * node * heads, target_score)
+                store(target_stats, (3 * node + 1) * heads, max_logit)
+                store(target_stats, (3 * node + 2) * heads, inverse_denominator)
 
     return attention_forward
 
 
 @cache
 def backward(width: int, heads: int) -> Kernel:
+    """Return the kernel that fills `hidden_grad` and `attention_grad`. Targets share sources, so it uses one thread.
+
+    With g_i for the gradient at out_i, the message gives h_j the gradient dropout(α_ij) g_i, and the softmax gives
+
+        logit_grad_ij = dropout(α_ij) (g_i · h_j) − α_ij (g_i · out_i)
+
+    That goes through LeakyReLU to both terms of the score, and from them to h and to the attention weights.
+    """
+
     @kernel
     def attention_backward(
         csr: Csr,
         slope: float,
-        dropping: bool,
-        mask: Mask,
-        saved: Saved,
+        has_dropout: bool,
+        dropout: DropoutArgs,
+        saved: SavedScores,
         hidden: ndarray,
         attention: ndarray,
         out: ndarray,
@@ -91,51 +119,57 @@ def backward(width: int, heads: int) -> Kernel:
         hidden_grad: ndarray,
         attention_grad: ndarray,
     ) -> None:
-        pointers, sources, _, starts = csr
-        keys, threshold, scale = mask
-        source_grad = np.empty(hidden.shape[1] * heads, np.float32)
+        indptr, sources, _, starts = csr
+        keys, threshold, scale = dropout
+        source_score_grads = np.empty(hidden.shape[1] * heads, np.float32)
         for replica in range(len(hidden)):
-            h, h_grad, result, result_grad = (
-                hidden[replica],
-                hidden_grad[replica],
-                out[replica],
-                out_grad[replica],
-            )
-            as_source, as_target = saved[0][replica], saved[1][replica]
-            source_weight = load(attention, 2 * replica * width, width)
-            target_weight = load(attention, (2 * replica + 1) * width, width)
-            source_weight_grad, target_weight_grad = zeros(width), zeros(width)
+            h = hidden[replica]
+            h_grad = hidden_grad[replica]
+            replica_out = out[replica]
+            replica_out_grad = out_grad[replica]
+            source_scores = saved[0][replica]
+            target_stats = saved[1][replica]
+            a_source = load(attention, 2 * replica * width, width)
+            a_target = load(attention, (2 * replica + 1) * width, width)
+            a_source_grad = zeros(width)
+            a_target_grad = zeros(width)
+
             for node in range(len(h)):
-                prefetch(h, node * width, width)  # in order now is quicker than at random below
+                prefetch(h, node * width, width)  # fetching rows in order now is quicker than at random below
                 store(h_grad, node * width, zeros(width))
-                store(source_grad, node * heads, zeros(heads))
-            for node in range(len(result)):
-                first, end = pointers[node], pointers[node + 1]
-                own = load(as_target, 3 * node * heads, heads)
-                top = load(as_target, (3 * node + 1) * heads, heads)
-                inverse = load(as_target, (3 * node + 2) * heads, heads)
-                grad = load(result_grad, node * width, width)
-                mean_pull = fold(grad * load(result, node * width, width), heads)
-                own_grad = zeros(heads)
-                for edge in range(first, end):
+                store(source_score_grads, node * heads, zeros(heads))
+
+            for node in range(len(replica_out)):
+                start = indptr[node]
+                end = indptr[node + 1]
+                target_score = load(target_stats, 3 * node * heads, heads)
+                max_logit = load(target_stats, (3 * node + 1) * heads, heads)
+                inverse_denominator = load(target_stats, (3 * node + 2) * heads, heads)
+                grad = load(replica_out_grad, node * width, width)
+                grad_dot_out = fold(grad * load(replica_out, node * width, width), heads)
+                target_score_grad = zeros(heads)
+                for edge in range(start, end):
                     source = sources[uint(edge)]
-                    score = load(as_source, source * heads, heads) + own
-                    share = exp(_leaky(score, slope) - top) * inverse
-                    kept = share * scale
-                    if dropping:
-                        kept = drop(kept, keys[replica] + (starts[node] + edge - first) * heads, threshold)
-                    add_to(h_grad, source * width, tile(kept, width) * grad)
-                    logit_grad = kept * fold(grad * load(h, source * width, width), heads) - share * mean_pull
+                    score = load(source_scores, source * heads, heads) + target_score
+                    alpha = exp(leaky_relu(score, slope) - max_logit) * inverse_denominator
+                    kept_alpha = alpha * scale
+                    if has_dropout:
+                        kept_alpha = drop(kept_alpha, keys[replica] + (starts[node] + edge - start) * heads, threshold)
+                    add_to(h_grad, source * width, tile(kept_alpha, width) * grad)
+                    grad_dot_h = fold(grad * load(h, source * width, width), heads)
+                    logit_grad = kept_alpha * grad_dot_h - alpha * grad_dot_out
                     score_grad = if_positive(score, logit_grad, logit_grad * slope)
-                    add_to(source_grad, source * heads, score_grad)
-                    own_grad += score_grad
-                add_to(h_grad, node * width, tile(own_grad, width) * target_weight)
-                target_weight_grad += tile(own_grad, width) * load(h, node * width, width)
+                    add_to(source_score_grads, source * heads, score_grad)
+                    target_score_grad += score_grad
+                add_to(h_grad, node * width, tile(target_score_grad, width) * a_target)
+                a_target_grad += tile(target_score_grad, width) * load(h, node * width, width)
+
             for node in range(len(h)):
-                spread = tile(load(source_grad, node * heads, heads), width)
-                add_to(h_grad, node * width, spread * source_weight)
-                source_weight_grad += spread * load(h, node * width, width)
-            store(attention_grad, 2 * replica * width, source_weight_grad)
-            store(attention_grad, (2 * replica + 1) * width, target_weight_grad)
+                source_score_grad = tile(load(source_score_grads, node * heads, heads), width)
+                add_to(h_grad, node * width, source_score_grad * a_source)
+                a_source_grad += source_score_grad * load(h, node * width, width)
+
+            store(attention_grad, 2 * replica * width, a_source_grad)
+            store(attention_grad, (2 * replica + 1) * width, a_target_grad)
 
     return attention_backward

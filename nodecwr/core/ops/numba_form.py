@@ -1,4 +1,7 @@
-"""The ops on the CPU: Numba kernels under torch's autograd."""
+"""The ops on the CPU: Numba's kernels, wrapped in autograd functions. `ops/__init__.py` says what each op computes.
+
+Every call of a kernel goes through `taped`, so that a tape can replay it.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -11,24 +14,224 @@ from torch import Tensor
 from torch.autograd import Function
 
 from nodecwr.core.ops import attention_kernels, dense_kernels, norm_kernels, sparse_kernels
+from nodecwr.core.ops.activations import ACTIVATION_CODES
 from nodecwr.core.ops.adam import Adam, adam_update
-from nodecwr.core.ops.compile import Mask
+from nodecwr.core.ops.compile import DropoutArgs
 from nodecwr.core.ops.dropout import Dropout
-from nodecwr.core.ops.spans import is_one_span, over_rows, summed_over_rows
+from nodecwr.core.ops.spans import is_one_span, over_rows, sum_over_chunks
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.ops.tape import taped
 
-Rows = tuple[int, ...]
-HUGE = 2**23  # floats
-NO_ROWS = (0, 0)
-NOTHING = np.zeros((0, 0, 0), np.float32)
-KEEP_ALL: Mask = (np.zeros(1, np.int32), 0, 1.0)
+HUGE_FLOATS = 2**23  # 32 MB, from which size glibc always asks the system for new memory
+CACHE_LINE_BYTES = 64
+FLOAT_BYTES = 4
+
+# Numba would compile a kernel again for None, so a missing argument is a value of the usual type.
+EMPTY_CHUNK = (0, 0)
+NO_ADDEND = np.zeros((0, 0, 0), np.float32)
+NO_DROPOUT: DropoutArgs = (np.zeros(1, np.int32), 0, 1.0)
 
 
-def _mask(dropout: Dropout | None) -> Mask:
-    if not dropout:
-        return KEEP_ALL
-    return taped(np.add, dropout.keys.numpy(), dropout.offset), dropout.threshold, dropout.scale
+class DenseProducts(Function):
+    """This computes dropout(activation(x[:, :n])) @ weight, for each weight and its number of rows n."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        nodes: Tensor,
+        activation: str,
+        dropout: Dropout | None,
+        rows: tuple[int, ...],
+        *weights: Tensor,
+    ) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(x, *weights)
+        ctx.options = (nodes.numpy(), ACTIVATION_CODES[activation], dropout is not None, _dropout_args(dropout))
+        num_replicas, _, out_channels = weights[0].shape
+        outs = tuple(_empty(num_replicas, num_rows, out_channels) for num_rows in rows)
+        kernel = dense_kernels.forward(out_channels, len(weights))
+        taped(over_rows, kernel, x.shape[1], _array(x), _arrays(weights), *ctx.options, _arrays(outs))
+        return outs
+
+    @staticmethod
+    def backward(ctx: Any, *out_grads: Tensor) -> tuple[Tensor | None, ...]:
+        x, *weights = ctx.saved_tensors
+        num_replicas, in_channels, out_channels = weights[0].shape
+        num_rows = x.shape[1]
+        needs_x_grad = ctx.needs_input_grad[0]
+        x_grad = _empty(num_replicas, num_rows if needs_x_grad else 0, in_channels)
+        kernel = dense_kernels.backward(out_channels, len(weights), in_channels if needs_x_grad else 0)
+        arguments = (_array(x), _arrays(weights), *ctx.options, _arrays(out_grads), x_grad.numpy())
+        weight_grads = taped(sum_over_chunks, kernel, num_rows, *arguments)
+        return x_grad if needs_x_grad else None, None, None, None, None, *map(torch.from_numpy, weight_grads)
+
+
+class SparseProduct(Function):
+    """This computes onto + sparse @ dense."""
+
+    @staticmethod
+    def forward(ctx: Any, sparse: SparseRows, dense: Tensor, onto: Tensor | None) -> Tensor:
+        ctx.sparse = sparse
+        return _multiply_sparse(sparse, dense, onto)
+
+    @staticmethod
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        dense_grad = _multiply_sparse(ctx.sparse.transposed, out_grad, None)
+        onto_grad = out_grad if ctx.needs_input_grad[2] else None  # for a bias, autograd sums it over the rows
+        return None, dense_grad, onto_grad
+
+
+def _multiply_sparse(sparse: SparseRows, dense: Tensor, onto: Tensor | None) -> Tensor:
+    num_replicas, _, width = dense.shape
+    num_rows = sparse.shape[0]
+    out = _empty(num_replicas, num_rows, width)
+    addend = NO_ADDEND if onto is None else _array(onto)
+    taped(over_rows, sparse_kernels.product(width), num_rows, sparse.csr, _array(dense), out.numpy(), addend)
+    return out
+
+
+class DroppedSparseProduct(Function):
+    """This computes dropout(sparse) @ dense."""
+
+    @staticmethod
+    def forward(ctx: Any, sparse: SparseRows, dense: Tensor, dropout: Dropout) -> Tensor:
+        ctx.sparse = sparse
+        ctx.dropout_args = _dropout_args(dropout)
+        num_replicas, _, width = dense.shape
+        num_rows = sparse.shape[0]
+        out = _empty(num_replicas, num_rows, width)
+        kernel = sparse_kernels.dropped_product(width)
+        taped(over_rows, kernel, num_rows, sparse.csr, _array(dense), out.numpy(), ctx.dropout_args)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        num_replicas, _, width = out_grad.shape
+        dense_grad = _empty(num_replicas, ctx.sparse.shape[1], width)
+        kernel = sparse_kernels.dropped_product_backward(width)
+        taped(kernel, ctx.sparse.csr, _array(out_grad), dense_grad.numpy(), ctx.dropout_args)
+        return None, dense_grad, None
+
+
+class Attend(Function):
+    """This computes `ops.attend`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None
+    ) -> Tensor:
+        num_replicas, _, width = h.shape
+        heads = attention.shape[3]
+        num_targets, num_sources = edges.shape
+        out = _empty(num_replicas, num_targets, width)
+        source_scores = np.empty((num_replicas, num_sources, heads), np.float32)
+        target_stats = np.empty((num_replicas, num_targets, 3 * heads), np.float32)
+        saved = (source_scores, target_stats)
+        ctx.options = (edges.csr, float(slope), dropout is not None, _dropout_args(dropout), saved)
+        ctx.save_for_backward(h, attention, out)
+
+        kernel = attention_kernels.forward(width, heads)
+        arguments = (*ctx.options, *_arrays((h, attention, out)))
+        if is_one_span(num_targets):  # in one call, scoring a replica's rows brings them into the cache for its sums
+            taped(kernel, (0, num_targets), (0, num_sources), *arguments)
+        else:  # every source must be scored before any thread starts on the targets
+            taped(over_rows, partial(kernel, EMPTY_CHUNK), num_sources, *arguments)
+            taped(over_rows, kernel, num_targets, EMPTY_CHUNK, *arguments)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        h, attention, out = ctx.saved_tensors
+        h_grad = _empty(*h.shape)
+        attention_grad = _empty(*attention.shape)
+        kernel = attention_kernels.backward(h.shape[2], attention.shape[3])
+        taped(kernel, *ctx.options, *_arrays((h, attention, out, out_grad, h_grad, attention_grad)))
+        return None, h_grad, attention_grad, None, None
+
+
+class BatchNorm(Function):
+    """This computes `ops.batch_norm`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        z: Tensor,
+        scale: Tensor,
+        shift: Tensor,
+        running: tuple[Tensor, Tensor],
+        training: bool,
+        activation: str,
+        onto: Tensor | None,
+    ) -> Tensor:
+        ctx.save_for_backward(z, scale, shift)
+        ctx.activation_code = ACTIVATION_CODES[activation]
+        ctx.training = training
+        ctx.has_residual = onto is not None
+        out = _empty(*z.shape)
+        residual = z[:, :0] if onto is None else onto
+        kernel = norm_kernels.forward(z.shape[2], ctx.activation_code)
+        ctx.stats = taped(kernel, *_arrays((z, residual, scale, shift)), _arrays(running), training, out.numpy())
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        z_grad = _empty(*out_grad.shape)
+        kernel = norm_kernels.backward(out_grad.shape[2], ctx.activation_code)
+        arguments = (*_arrays(ctx.saved_tensors), ctx.stats, ctx.training, _array(out_grad), z_grad.numpy())
+        scale_grad, shift_grad = map(torch.from_numpy, taped(kernel, *arguments))
+        onto_grad = out_grad if ctx.has_residual else None
+        return z_grad, scale_grad, shift_grad, None, None, None, onto_grad
+
+
+class _NoGradContext:
+    """This stands in for autograd's `ctx` when no gradient is wanted."""
+
+    def save_for_backward(self, *tensors: Tensor) -> None:
+        pass
+
+
+def _as_op(function: type[Function]) -> Callable[..., Any]:
+    """Return `function.apply`, with a short cut for evaluation: `apply` costs as much as a small kernel."""
+
+    def op(*inputs: Any) -> Any:
+        if torch.is_grad_enabled():
+            return function.apply(*inputs)
+        return function.forward(_NoGradContext(), *inputs)
+
+    return op
+
+
+dense_products = _as_op(DenseProducts)
+sparse_product = _as_op(SparseProduct)
+dropped_sparse_product = _as_op(DroppedSparseProduct)
+attend = _as_op(Attend)
+batch_norm = _as_op(BatchNorm)
+
+
+def adam_step(adam: Adam, grads: list[Tensor]) -> None:
+    """Update each weight with one call of the kernel."""
+    steps = adam.step.view(1).numpy()  # an array, so that a replay reads the current step
+    for state, grad in zip(adam.flat_arrays, grads, strict=True):
+        taped(adam_update, *state, grad.numpy().ravel(), steps, float(adam.lr), float(adam.weight_decay))
+
+
+def native_view(tensor: Tensor) -> np.ndarray:
+    """Return the tensor's memory as a NumPy array."""
+    return tensor.detach().numpy()
+
+
+def copy_replicas(targets: list[np.ndarray], sources: list[np.ndarray], chosen: np.ndarray) -> None:
+    """Copy the chosen replicas one by one, since a mask would make a temporary copy of them."""
+    for replica in chosen.nonzero()[0].tolist():
+        for target, source in zip(targets, sources, strict=True):
+            target[replica] = source[replica]
+
+
+def _dropout_args(dropout: Dropout | None) -> DropoutArgs:
+    if dropout is None:
+        return NO_DROPOUT
+    layer_keys = taped(np.add, dropout.keys.numpy(), dropout.offset)  # taped, because each epoch has other keys
+    return layer_keys, dropout.threshold, dropout.scale
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -40,150 +243,11 @@ def _arrays(tensors: Iterable[Tensor]) -> tuple[np.ndarray, ...]:
 
 
 def _empty(*shape: int) -> Tensor:
-    if (size := math.prod(shape)) < HUGE:
+    """Return an uninitialised float32 tensor that starts on a cache line."""
+    size = math.prod(shape)
+    if size < HUGE_FLOATS:
         return torch.empty(shape, dtype=torch.float32)
-    # Memory this large is new each time. NumPy asks for it in huge pages, so it faults far less often.
-    spare = np.empty(size + 16, np.float32)
-    return torch.from_numpy(spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape))
-
-
-class DenseProducts(Function):
-    @staticmethod
-    def forward(
-        context: Any, x: Tensor, nodes: Tensor, activation: str, dropout: Dropout | None, rows: Rows, *weights: Tensor
-    ) -> tuple[Tensor, ...]:
-        context.save_for_backward(x, *weights)
-        context.options = nodes.numpy(), dense_kernels.ACTIVATIONS[activation], bool(dropout), _mask(dropout)
-        replicas, _, width = weights[0].shape
-        outs, kernel = tuple(_empty(replicas, own, width) for own in rows), dense_kernels.forward(width, len(weights))
-        taped(over_rows, kernel, x.shape[1], _array(x), _arrays(weights), *context.options, _arrays(outs))
-        return outs
-
-    @staticmethod
-    def backward(context: Any, *out_grads: Tensor) -> tuple[Tensor | None, ...]:
-        (x, *weights), pulled = context.saved_tensors, context.needs_input_grad[0]
-        (replicas, inputs, width), rows = weights[0].shape, x.shape[1]
-        x_grad = _empty(replicas, rows if pulled else 0, inputs)
-        kernel = dense_kernels.backward(width, len(weights), inputs if pulled else 0)
-        arrays = _array(x), _arrays(weights), *context.options, _arrays(out_grads), x_grad.numpy()
-        weight_grads = map(torch.from_numpy, taped(summed_over_rows, kernel, rows, *arrays))
-        return x_grad if pulled else None, None, None, None, None, *weight_grads
-
-
-class SparseProduct(Function):
-    @staticmethod
-    def forward(
-        context: Any, sparse: SparseRows, dense: Tensor, dropout: Dropout | None, onto: Tensor | None
-    ) -> Tensor:
-        context.inputs = sparse, dropout
-        return _sparse_product(sparse, dense, dropout, onto)
-
-    @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        sparse, dropout = context.inputs
-        onto_grad = out_grad if context.needs_input_grad[3] else None  # autograd sums it, if one row served all
-        if not dropout:
-            return None, _sparse_product(sparse.transposed, out_grad, None, None), None, onto_grad
-        replicas, _, width = out_grad.shape
-        grad = _empty(replicas, sparse.shape[1], width)
-        kernel = sparse_kernels.dropped_product(width, True)
-        taped(kernel, (0, sparse.shape[0]), sparse.csr, _array(out_grad), grad.numpy(), _mask(dropout))
-        return None, grad, None, onto_grad
-
-
-def _sparse_product(sparse: SparseRows, dense: Tensor, dropout: Dropout | None, onto: Tensor | None) -> Tensor:
-    (replicas, _, width), rows = dense.shape, sparse.shape[0]
-    out = _empty(replicas, rows, width)
-    arrays = sparse.csr, _array(dense), out.numpy()
-    if dropout:
-        taped(over_rows, sparse_kernels.dropped_product(width, False), rows, *arrays, _mask(dropout))
-        return out if onto is None else out.add_(onto)
-    taped(over_rows, sparse_kernels.product(width), rows, *arrays, NOTHING if onto is None else _array(onto))
-    return out
-
-
-class Attend(Function):
-    @staticmethod
-    def forward(
-        context: Any, edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropout: Dropout | None
-    ) -> Tensor:
-        (replicas, _, width), heads, (targets, sources) = h.shape, attention.shape[3], edges.shape
-        out = _empty(replicas, targets, width)
-        saved = np.empty((replicas, sources, heads), np.float32), np.empty((replicas, targets, 3 * heads), np.float32)
-        context.options = edges.csr, float(slope), bool(dropout), _mask(dropout), saved
-        context.save_for_backward(h, attention, out)
-        kernel, arguments = attention_kernels.forward(width, heads), (*context.options, *_arrays((h, attention, out)))
-        if is_one_span(targets):  # scoring a replica's rows brings them into the cache for its sums
-            taped(kernel, (0, targets), (0, sources), *arguments)
-        else:
-            taped(over_rows, partial(kernel, NO_ROWS), sources, *arguments)
-            taped(over_rows, kernel, targets, NO_ROWS, *arguments)
-        return out
-
-    @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        h, attention, out = context.saved_tensors
-        h_grad, attention_grad = _empty(*h.shape), _empty(*attention.shape)
-        arrays = _arrays((h, attention, out, out_grad, h_grad, attention_grad))
-        taped(attention_kernels.backward(h.shape[2], attention.shape[3]), *context.options, *arrays)
-        return None, h_grad, attention_grad, None, None
-
-
-class BatchNorm(Function):
-    @staticmethod
-    def forward(
-        context: Any,
-        z: Tensor,
-        scale: Tensor,
-        shift: Tensor,
-        running: tuple[Tensor, Tensor],
-        training: bool,
-        activation: str,
-        onto: Tensor | None,
-    ) -> Tensor:
-        context.form, context.adds = (z.shape[2], dense_kernels.ACTIVATIONS[activation]), onto is not None
-        context.training = training
-        context.save_for_backward(z, scale, shift)
-        out, arrays = _empty(*z.shape), map(_array, (z, z[:, :0] if onto is None else onto, scale, shift))
-        context.used = taped(norm_kernels.forward(*context.form), *arrays, _arrays(running), training, out.numpy())
-        return out
-
-    @staticmethod
-    def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        z_grad, arrays = _empty(*out_grad.shape), map(_array, context.saved_tensors)
-        kernel = norm_kernels.backward(*context.form)
-        grads = taped(kernel, *arrays, context.used, context.training, _array(out_grad), z_grad.numpy())
-        return z_grad, *map(torch.from_numpy, grads), None, None, None, out_grad if context.adds else None
-
-
-class Unrecorded:
-    """Stands in for autograd's context when no gradient is wanted."""
-
-    def save_for_backward(self, *tensors: Tensor) -> None:
-        pass
-
-
-def _op(function: type[Function]) -> Callable[..., Any]:
-    """`Function.apply` costs as much as a small kernel, so evaluation passes go round it."""
-    return lambda *inputs: (
-        function.apply(*inputs) if torch.is_grad_enabled() else function.forward(Unrecorded(), *inputs)
-    )
-
-
-dense_products, sparse_product, attend, batch_norm = map(_op, (DenseProducts, SparseProduct, Attend, BatchNorm))
-
-
-def adam_step(adam: Adam, grads: list[Tensor]) -> None:
-    settings = adam.step.view(1).numpy(), float(adam.lr), float(adam.weight_decay)
-    for state, grad in zip(adam.arrays, grads, strict=True):
-        taped(adam_update, *state, grad.numpy().ravel(), *settings)
-
-
-def native_view(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy()
-
-
-def copy_replicas(targets: list[np.ndarray], sources: list[np.ndarray], chosen: np.ndarray) -> None:
-    for replica in chosen.nonzero()[0].tolist():
-        for target, source in zip(targets, sources, strict=True):
-            target[replica] = source[replica]
+    # Memory this large is new each time. NumPy asks for it in huge pages, so it faults far less often than torch's.
+    padded = np.empty(size + CACHE_LINE_BYTES // FLOAT_BYTES, np.float32)
+    start = (-padded.ctypes.data % CACHE_LINE_BYTES) // FLOAT_BYTES
+    return torch.from_numpy(padded[start : start + size].reshape(shape))

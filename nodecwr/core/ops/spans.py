@@ -1,4 +1,4 @@
-"""Sharing a large kernel's rows among the threads that torch has been given."""
+"""Cutting a large kernel's rows into chunks, which as many threads share as torch has been given."""
 
 import operator
 import os
@@ -10,37 +10,46 @@ from typing import Any
 import torch
 from numpy import ndarray
 
-SPAN_ROWS = 16_384  # fixed, so that the number of threads changes no sum
+# The size is fixed, so that the number of threads changes no sum. Smaller chunks would share the work more evenly, at
+# the price of more calls from Python. It was set by judgement, and changing it changes the rounding of large fits.
+SPAN_ROWS = 16_384
 
 
-def is_one_span(rows: int) -> bool:
-    return rows <= SPAN_ROWS
+def is_one_span(num_rows: int) -> bool:
+    """Return whether so few rows make a single chunk, which one thread works on alone."""
+    return num_rows <= SPAN_ROWS
 
 
-def over_rows(work: Callable[..., Any], rows: int, *arguments: Any) -> list[Any]:
-    """`work((first, end), *arguments)` for each span of rows."""
-    if is_one_span(rows):
-        return [work((0, rows), *arguments)]
-    spans = [(first, min(first + SPAN_ROWS, rows)) for first in range(0, rows, SPAN_ROWS)]
-    waiting, results = iter(spans), {}
+def over_rows(kernel: Callable[..., Any], num_rows: int, *arguments: Any) -> list[Any]:
+    """Call `kernel((start, end), *arguments)` for each chunk of rows, and return the results in the rows' order."""
+    if is_one_span(num_rows):
+        return [kernel((0, num_rows), *arguments)]
+    chunks = [(start, min(start + SPAN_ROWS, num_rows)) for start in range(0, num_rows, SPAN_ROWS)]
+    unclaimed_chunks = iter(chunks)  # all the threads draw from this one iterator
+    results = {}
 
-    def take_spans() -> None:
-        for span in waiting:
-            results[span] = work(span, *arguments)
+    def work_until_none_is_left() -> None:
+        for chunk in unclaimed_chunks:
+            results[chunk] = kernel(chunk, *arguments)
 
-    helpers = [_pool(os.getpid()).submit(take_spans) for _ in spans[1 : torch.get_num_threads()]]
-    take_spans()
+    num_threads = min(torch.get_num_threads(), len(chunks))
+    helpers = [_pool(os.getpid()).submit(work_until_none_is_left) for _ in range(num_threads - 1)]
+    work_until_none_is_left()
     for helper in helpers:
-        if not helper.cancel():
+        if not helper.cancel():  # a helper that has not started by now has nothing to do
             helper.result()
-    return [results[span] for span in spans]
+    return [results[chunk] for chunk in chunks]
 
 
-def summed_over_rows(work: Callable[..., ndarray], rows: int, *arguments: Any) -> ndarray:
-    return reduce(operator.add, over_rows(work, rows, *arguments))
+def sum_over_chunks(kernel: Callable[..., ndarray], num_rows: int, *arguments: Any) -> ndarray:
+    """Return the sum of what `kernel` returns for each chunk of rows, added in the rows' order."""
+    return reduce(operator.add, over_rows(kernel, num_rows, *arguments))
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Lasting threads, since new ones start on their parent's core. A forked process needs its own."""
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """Return this process's pool, which starts threads only as they are needed.
+
+    They last, because a new thread starts on its parent's core and so would not help a short kernel.
+    """
     return ThreadPoolExecutor(os.cpu_count(), initializer=torch.set_flush_denormal, initargs=(True,))

@@ -1,4 +1,4 @@
-"""Rows cut from a sparse matrix, in the forms that the ops read."""
+"""Rows cut from a sparse matrix, such as an adjacency or sparse features, in the layouts that the kernels read."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,73 +8,101 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from nodecwr.core.ops.compile import Csr
 from nodecwr.core.types import IntArray
 
-LONG_ROW = 64  # entries, above which a row has one of the GPU's programs to itself
+# A row with more entries than this has one of the GPU's programs to itself. Shorter rows share one, and wait for the
+# longest among them. The number was set by judgement.
+LONG_ROW = 64
 
 
 @dataclass(frozen=True)
 class SparseRows:
-    """`starts` says where each row began in the whole matrix, which fixes its dropout mask."""
+    """Some rows of a larger CSR matrix, which remember where they came from.
+
+    Attributes:
+        matrix: The rows, whose columns may have been renumbered.
+        starts: The index of each row's first entry in the whole matrix, which fixes the row's dropout mask.
+        device: Where the ops will run.
+    """
 
     matrix: csr_array
     starts: IntArray
     device: torch.device
-    _heads: dict[int, "SparseRows"] = field(default_factory=dict, repr=False)
+    _head_cache: dict[int, "SparseRows"] = field(default_factory=dict, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self.matrix.shape
 
     def head(self, count: int) -> "SparseRows":
-        """The first `count` rows, which share this one's arrays."""
+        """Return the first `count` rows. They are cached, so that their layouts are not made again in each epoch."""
         if count == self.shape[0]:
             return self
-        if count not in self._heads:
-            pointers = self.matrix.indptr[: count + 1]
-            entries = self.matrix.data[: pointers[-1]], self.matrix.indices[: pointers[-1]]
-            matrix = csr_array((*entries, pointers), (count, self.shape[1]))
-            self._heads[count] = SparseRows(matrix, self.starts[:count], self.device)
-        return self._heads[count]
+        if count not in self._head_cache:
+            indptr = self.matrix.indptr[: count + 1]
+            values = self.matrix.data[: indptr[-1]]
+            columns = self.matrix.indices[: indptr[-1]]
+            matrix = csr_array((values, columns, indptr), (count, self.shape[1]))
+            self._head_cache[count] = SparseRows(matrix, self.starts[:count], self.device)
+        return self._head_cache[count]
 
     @cached_property
     def transposed(self) -> "SparseRows":
+        """The transpose, for the CPU's backward pass. Its entries have new positions, so it suits no dropout."""
         matrix = self.matrix.T.tocsr()
         return SparseRows(matrix, matrix.indptr[:-1], self.device)
 
     @cached_property
-    def csr(self) -> tuple[np.ndarray, ...]:
-        """Row pointers, columns, values and starts. Unsigned, so that Numba need not wrap indices."""
+    def csr(self) -> Csr:
+        """The layout for the CPU's kernels: `indptr`, the entries' columns, their values, and `starts`."""
         matrix = self.matrix
+        # Numba checks every signed index for being negative, so the columns are unsigned.
         columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
         return matrix.indptr.astype(np.int64), columns, matrix.data, self.starts.astype(np.int64)
 
     @cached_property
     def on_device(self) -> "DeviceRows":
-        matrix, lengths = self.matrix, np.diff(self.matrix.indptr)
-        shifts = (self.starts - matrix.indptr[:-1]).astype(np.int32)
-        positions = np.arange(matrix.nnz, dtype=np.int32) + shifts.repeat(lengths)  # they wrap, as the hash does
-        arrays = matrix.indices.astype(np.int32, copy=False), matrix.data, positions
-        entries = tuple(torch.tensor(array, device=self.device) for array in arrays)
-        return DeviceRows(lengths, np.bincount(matrix.indices, minlength=self.shape[1]), entries)
+        """The layout for the GPU's kernels."""
+        matrix = self.matrix
+        row_lengths = np.diff(matrix.indptr)
+        column_lengths = np.bincount(matrix.indices, minlength=self.shape[1])
+        # Positions may overflow 32 bits. They then wrap, just as they do in the hash.
+        row_shifts = (self.starts - matrix.indptr[:-1]).astype(np.int32)
+        positions = np.arange(matrix.nnz, dtype=np.int32) + row_shifts.repeat(row_lengths)
+        columns = matrix.indices.astype(np.int32, copy=False)
+        entries = tuple(torch.tensor(array, device=self.device) for array in (columns, matrix.data, positions))
+        return DeviceRows(row_lengths, column_lengths, entries)
 
 
 class DeviceRows:
     """A sparse matrix as the GPU's kernels read it.
 
-    `entries` holds each entry's column, value and position in the whole matrix. `spans` has each row's number,
-    first entry and length, longest first: rows that share a program then end together, and a hub starts early.
+    Attributes:
+        entries: Three tensors, with each entry's column, its value, and its position in the whole matrix.
+        row_table: (rows, 3), with each row's number, first entry and length. The longest row comes first, so that rows
+            that share a program end together, and a hub starts early.
+        num_long_rows: How many rows have more than `LONG_ROW` entries.
     """
 
     def __init__(self, row_lengths: IntArray, column_lengths: IntArray, entries: tuple[Tensor, ...]) -> None:
-        self._lengths, self.entries = (row_lengths, column_lengths), entries
-        self.shape, self.long_rows = (len(row_lengths), len(column_lengths)), int((row_lengths > LONG_ROW).sum())
-        order, firsts = (-row_lengths).argsort(kind="stable"), row_lengths.cumsum() - row_lengths
-        self.spans = torch.tensor(np.stack([order, firsts[order], row_lengths[order]], 1), device=entries[0].device)
+        self._row_lengths = row_lengths
+        self._column_lengths = column_lengths
+        self.entries = entries
+        self.shape = (len(row_lengths), len(column_lengths))
+        self.num_long_rows = int((row_lengths > LONG_ROW).sum())
+        longest_first = (-row_lengths).argsort(kind="stable")
+        first_entries = row_lengths.cumsum() - row_lengths
+        table = np.stack([longest_first, first_entries[longest_first], row_lengths[longest_first]], axis=1)
+        self.row_table = torch.tensor(table, device=entries[0].device)
 
     @cached_property
     def transposed(self) -> "DeviceRows":
-        (columns, values, positions), (row_lengths, column_lengths) = self.entries, self._lengths
-        lengths = torch.tensor(row_lengths, dtype=torch.int64, device=columns.device)
-        rows, order = torch.repeat_interleave(lengths, output_size=len(columns)).int(), columns.argsort(stable=True)
-        return DeviceRows(column_lengths, row_lengths, (rows[order], values[order], positions[order]))
+        """The transpose, sorted on the device. Its entries keep their positions, and so their dropout."""
+        columns, values, positions = self.entries
+        row_lengths = torch.tensor(self._row_lengths, dtype=torch.int64, device=columns.device)
+        rows = torch.repeat_interleave(row_lengths, output_size=len(columns)).int()
+        by_column = columns.argsort(stable=True)
+        entries = (rows[by_column], values[by_column], positions[by_column])
+        return DeviceRows(self._column_lengths, self._row_lengths, entries)

@@ -1,4 +1,9 @@
-"""A sparse matrix times each replica's dense one, skipping the entries that dropout removes."""
+"""The CPU's kernels for a sparse matrix times each replica's dense one.
+
+The sparse matrix is (rows, columns), and the dense one is (replicas, columns, width). Each function returns a kernel
+that is compiled for one `width`, so that a row's sum stays in registers. Indices are cast to `uint` because Numba
+checks every signed index for being negative.
+"""
 
 from functools import cache
 
@@ -6,77 +11,124 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import REGISTER_FLOATS, Csr, Kernel, Mask, Span, inlined, kernel
+from nodecwr.core.ops.compile import REGISTER_FLOATS, Csr, DropoutArgs, Kernel, Span, inlined, kernel
 from nodecwr.core.ops.vectors import add_to, kept_bits, load, lowest_bit, store, zeros
 
-RUN = 64  # entries of a row whose dropout is decided at once
-
-
-@inlined
-def _kept_runs(span: Span, csr: Csr, key: int, threshold: int) -> ndarray:
-    """The bits of each run of each row. Hashing them all first spares the sums a wait at every row."""
-    pointers, _, _, starts = csr
-    runs, count = np.empty(span[1] - span[0] + (pointers[span[1]] - pointers[span[0]]) // RUN, np.int64), 0
-    for row in range(span[0], span[1]):
-        length = pointers[row + 1] - pointers[row]
-        for offset in range(0, length, RUN):
-            runs[count] = kept_bits(key + starts[row] + offset, threshold, RUN, length - offset)
-            count += 1
-    return runs
+MASK_BITS = 64  # one integer holds the dropout mask of this many entries of a row
 
 
 @cache
 def product(width: int) -> Kernel:
-    """Its gradient is the product with the transposed matrix. `onto` may be empty, or have one row for all."""
+    """Return the kernel for out[i] = onto[i] + Σ_j sparse[i, j] × dense[j], for the rows i in a chunk.
 
-    paired = 4 * width <= REGISTER_FLOATS  # with two sums, an addition need not wait for the last
+    `onto` is (replicas, rows, width), or (replicas, 1, width) for a bias, or empty. The gradient at `dense` is the same
+    product with the transposed matrix.
+    """
+    # With two sums, an addition need not wait for the one before it. That pays while both fit well in the registers.
+    sums_in_pairs = 4 * width <= REGISTER_FLOATS
 
     @kernel
-    def sparse_product(span: Span, csr: Csr, dense: ndarray, out: ndarray, onto: ndarray) -> None:
-        (pointers, columns, values, _), step = csr, width if onto.shape[1] > 1 else 0
+    def sparse_product(chunk: Span, csr: Csr, dense: ndarray, out: ndarray, onto: ndarray) -> None:
+        indptr, columns, values, _ = csr
+        onto_row_stride = width if onto.shape[1] > 1 else 0
         for replica in range(len(dense)):
-            source, target = dense[replica], out[replica]
-            for row in range(span[0], span[1]):
-                first, end = pointers[row], pointers[row + 1]
-                total, other = zeros(width), zeros(width)
-                rest = end - (end - first) % 2 if paired else first
-                for entry in range(first, rest, 2):
-                    total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
-                    other += values[uint(entry + 1)] * load(source, columns[uint(entry + 1)] * width, width)
-                for entry in range(rest, end):
-                    total += values[uint(entry)] * load(source, columns[uint(entry)] * width, width)
-                total += other
+            replica_dense = dense[replica]
+            replica_out = out[replica]
+            for row in range(chunk[0], chunk[1]):
+                start = indptr[row]
+                end = indptr[row + 1]
+                total = zeros(width)
+                odd_total = zeros(width)
+                pairs_end = end - (end - start) % 2 if sums_in_pairs else start
+                for entry in range(start, pairs_end, 2):
+                    total += values[uint(entry)] * load(replica_dense, columns[uint(entry)] * width, width)
+                    odd_total += values[uint(entry + 1)] * load(replica_dense, columns[uint(entry + 1)] * width, width)
+                for entry in range(pairs_end, end):
+                    total += values[uint(entry)] * load(replica_dense, columns[uint(entry)] * width, width)
+                total += odd_total
                 if len(onto):
-                    total += load(onto, replica * onto.shape[1] * width + row * step, width)
-                store(target, row * width, total)
+                    total += load(onto, replica * onto.shape[1] * width + row * onto_row_stride, width)
+                store(replica_out, row * width, total)
 
     return sparse_product
 
 
 @cache
-def dropped_product(width: int, transposed: bool) -> Kernel:
-    """If `transposed`, it gives the gradient, in one span: rows then write to each other's part of `out`."""
+def dropped_product(width: int) -> Kernel:
+    """Return the kernel for out[i] = scale × Σ_j sparse[i, j] × dense[j], over the entries that dropout keeps.
+
+    It works on the rows i in a chunk, and never reads an entry that is dropped.
+    """
 
     @kernel
-    def sparse_dropped_product(span: Span, csr: Csr, dense: ndarray, out: ndarray, mask: Mask) -> None:
-        (pointers, columns, values, _), (keys, threshold, scale) = csr, mask
+    def sparse_dropped_product(chunk: Span, csr: Csr, dense: ndarray, out: ndarray, dropout: DropoutArgs) -> None:
+        indptr, columns, values, _ = csr
+        keys, threshold, scale = dropout
         for replica in range(len(dense)):
-            source, target = dense[replica], out[replica]
-            runs, count = _kept_runs(span, csr, keys[replica], threshold), 0
-            if transposed:
-                for column in range(len(target)):
-                    store(target, column * width, zeros(width))
-            for row in range(span[0], span[1]):
-                own = load(source, row * width, width) * scale if transposed else zeros(width)
-                for run in range(pointers[row], pointers[row + 1], RUN):
-                    kept, count = runs[count], count + 1
+            replica_dense = dense[replica]
+            replica_out = out[replica]
+            masks = _dropout_masks(chunk, csr, keys[replica], threshold)
+            next_mask = 0
+            for row in range(chunk[0], chunk[1]):
+                total = zeros(width)
+                for first_entry in range(indptr[row], indptr[row + 1], MASK_BITS):
+                    kept = masks[next_mask]
+                    next_mask += 1
                     while kept:
-                        entry, kept = uint(run + lowest_bit(kept)), kept & (kept - 1)
-                        if transposed:
-                            add_to(target, columns[entry] * width, values[entry] * own)
-                        else:
-                            own += values[entry] * load(source, columns[entry] * width, width)
-                if not transposed:
-                    store(target, row * width, own * scale)
+                        entry = uint(first_entry + lowest_bit(kept))
+                        kept &= kept - 1  # this clears the lowest bit
+                        total += values[entry] * load(replica_dense, columns[entry] * width, width)
+                store(replica_out, row * width, total * scale)
 
     return sparse_dropped_product
+
+
+@cache
+def dropped_product_backward(width: int) -> Kernel:
+    """Return the kernel for dense_grad[j] = scale × Σ_i sparse[i, j] × out_grad[i], over the same kept entries.
+
+    Different rows add to the same dense_grad[j], so it takes all the rows on one thread.
+    """
+
+    @kernel
+    def sparse_dropped_product_backward(csr: Csr, out_grad: ndarray, dense_grad: ndarray, dropout: DropoutArgs) -> None:
+        indptr, columns, values, _ = csr
+        keys, threshold, scale = dropout
+        num_rows = len(indptr) - 1
+        for replica in range(len(out_grad)):
+            replica_out_grad = out_grad[replica]
+            replica_dense_grad = dense_grad[replica]
+            masks = _dropout_masks((0, num_rows), csr, keys[replica], threshold)
+            next_mask = 0
+            for column in range(len(replica_dense_grad)):
+                store(replica_dense_grad, column * width, zeros(width))
+            for row in range(num_rows):
+                row_grad = load(replica_out_grad, row * width, width) * scale
+                for first_entry in range(indptr[row], indptr[row + 1], MASK_BITS):
+                    kept = masks[next_mask]
+                    next_mask += 1
+                    while kept:
+                        entry = uint(first_entry + lowest_bit(kept))
+                        kept &= kept - 1
+                        add_to(replica_dense_grad, columns[entry] * width, values[entry] * row_grad)
+
+    return sparse_dropped_product_backward
+
+
+@inlined
+def _dropout_masks(chunk: Span, csr: Csr, key: int, threshold: int) -> ndarray:
+    """Return an integer for each `MASK_BITS` entries of each row, whose bits say which of them are kept.
+
+    Hashing them all beforehand spares the sums a wait at the start of every row.
+    """
+    indptr, _, _, starts = csr
+    num_rows = chunk[1] - chunk[0]
+    num_entries = indptr[chunk[1]] - indptr[chunk[0]]
+    masks = np.empty(num_rows + num_entries // MASK_BITS, np.int64)
+    num_masks = 0
+    for row in range(chunk[0], chunk[1]):
+        row_length = indptr[row + 1] - indptr[row]
+        for offset in range(0, row_length, MASK_BITS):
+            masks[num_masks] = kept_bits(key + starts[row] + offset, threshold, MASK_BITS, row_length - offset)
+            num_masks += 1
+    return masks

@@ -1,87 +1,160 @@
-"""On a small graph, a third of an epoch goes on Python and autograd finding the same calls to make.
+"""Replaying an epoch on the CPU, as a CUDA graph does on a GPU.
 
-A tape notes them once, and makes them again on the same memory, as a CUDA graph does. So the work may not read a
-tensor's values in Python, except inside `taped`.
+On a small graph, a third of an epoch goes on Python and autograd working out the same calls again. A tape records the
+calls of one epoch, and then repeats them on the same memory. So the work may not read a tensor's values in Python,
+except inside `taped`.
 """
 
-import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
-from numpy import ndarray
-from torch import Tag, Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch import Tensor
 
-TAPE_BYTES = 28 * 2**20  # it frees nothing, so a larger one falls out of the cache and gains nothing
-UNREPEATABLE = {Tag.inplace_view, Tag.data_dependent_output, Tag.dynamic_output_shape}
-FROM_NUMPY = torch.ops.aten.lift_fresh.default
-ONE_AT_A_TIME = threading.Lock()  # entering and leaving a mode sets globals of torch's
-_recording: ContextVar["Tape | None"] = ContextVar("recording", default=None)
+from nodecwr.core.ops import torch_internals
+
+# A recording frees none of its intermediate results. Once they overflow the CPU's cache, a replay gains nothing over an
+# ordinary epoch, which reuses memory. The limit was set by judgement.
+TAPE_BYTES = 28 * 2**20
+
+_current_recording: ContextVar["Recording | None"] = ContextVar("current_recording", default=None)
+
+
+class Tape:
+    """A tape runs the same work many times. It records the first run, and replays that if it can."""
+
+    def __init__(self) -> None:
+        self._recording: Recording | None = None
+
+    @property
+    def is_replaying(self) -> bool:
+        """Whether the next run will be a replay."""
+        return self._recording is not None and self._recording.is_replayable
+
+    def run(self, work: Callable[[], Any]) -> Any:
+        """Return `work()`, which must make the same calls each time. A run may overwrite what the last returned."""
+        if self._recording is None:
+            if not replay_works():
+                return work()
+            self._recording = Recording()
+            return self._recording.record(work)
+        return self._recording.replay() if self.is_replaying else work()
 
 
 def taped(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A call that torch cannot see, such as a kernel's, and that a tape must repeat."""
+    """Return `function(*arguments)`, and have the tape repeat this call, which torch cannot see. Kernels need this."""
     result = function(*arguments)
-    if tape := _recording.get():
-        tape.note(partial(function, *arguments), _tensors(result))
+    recording = _current_recording.get()
+    if recording is not None:
+        recording.add_step(partial(function, *arguments), _tensors_in(result))
     return result
 
 
-class Tape(TorchDispatchMode):
+class Recording:
+    """A recording is a list of calls, each with the tensors that it returned, and which later calls read.
+
+    It stops being replayable, and lets go of them, if it grows past `TAPE_BYTES` or meets an op that it cannot repeat.
+    """
+
     def __init__(self) -> None:
-        super().__init__()
-        self._steps: list[tuple[Callable[[], Any], list[Tensor]]] | None = []  # None once it has given up
-        self._bytes, self._result = 0, None
+        self.is_replayable = True
+        self._steps: list[tuple[Callable[[], Any], list[Tensor]]] = []
+        self._held_bytes = 0
+        self._result: Any = None
 
-    def run(self, work: Callable[[], Any]) -> Any:
-        """`work()`, which must be the same each time. Each run may overwrite what the last returned."""
-        if self._steps is None:
-            return work()
-        if not self._steps:
-            return self._record(work)
-        with torch.inference_mode():
-            for call, results in self._steps:
-                for old, new in zip(results, _tensors(call()), strict=False):
-                    old.copy_(new)
-        return self._result
-
-    def note(self, call: Callable[[], Any], results: list[Tensor]) -> None:
-        if self._steps is not None:
-            self._steps.append((call, results))
-
-    def _record(self, work: Callable[[], Any]) -> Any:
-        outer = _recording.set(self)
+    def record(self, work: Callable[[], Any]) -> Any:
+        """Return `work()`, and note the calls that it makes."""
+        token = _current_recording.set(self)
         try:
-            with ONE_AT_A_TIME, self:
+            with torch_internals.intercept_ops(self._run_and_record_op):
                 result = work()
         finally:
-            _recording.reset(outer)
-        self._result = result if self._steps else None
+            _current_recording.reset(token)
+        if self.is_replayable:
+            self._result = result
         return result
 
-    def __torch_dispatch__(self, op: Any, types: Any, arguments: tuple = (), options: Any = None) -> Any:
-        result = (call := partial(op, *arguments, **options or {}))()
-        if self._steps is None:
+    def replay(self) -> Any:
+        """Make every call again, and return the recorded result, whose tensors now hold the new values."""
+        with torch.inference_mode():
+            for call, recorded_outputs in self._steps:
+                # An op that works in place returns a tensor, but has no recorded output to copy it to.
+                for recorded, fresh in zip(recorded_outputs, _tensors_in(call()), strict=False):
+                    recorded.copy_(fresh)
+        return self._result
+
+    def add_step(self, call: Callable[[], Any], outputs: list[Tensor]) -> None:
+        """Note a call that has just been made, and the new tensors that it returned."""
+        if self.is_replayable:
+            self._steps.append((call, outputs))
+
+    def _run_and_record_op(self, op: torch_internals.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        call = partial(op, *args, **kwargs)
+        result = call()
+        if not self.is_replayable:
             return result
-        given = {one.untyped_storage().data_ptr() for one in arguments if isinstance(one, Tensor)}
-        new = [one for one in _tensors(result) if one.untyped_storage().data_ptr() not in given]
-        self._bytes += sum(one.nbytes for one in ([result] if op is FROM_NUMPY else new))
-        if self._bytes > TAPE_BYTES or UNREPEATABLE.intersection(op.tags):
-            self._steps = None
-        elif (new or not op.is_view) and op.overloadpacket is not torch.ops.aten.empty:
-            self.note(call, new)
+
+        input_storages = {_storage_address(argument) for argument in args if isinstance(argument, Tensor)}
+        new_tensors = [tensor for tensor in _tensors_in(result) if _storage_address(tensor) not in input_storages]
+        if torch_internals.adopts_an_array(op):
+            self._held_bytes += result.nbytes
+        else:
+            self._held_bytes += sum(tensor.nbytes for tensor in new_tensors)
+        if self._held_bytes > TAPE_BYTES or not torch_internals.is_repeatable(op):
+            self.is_replayable = False
+            self._steps.clear()
+            return result
+
+        # A view stays valid from run to run, and so does memory that a kernel fills.
+        is_pure_view = torch_internals.is_view(op) and not new_tensors
+        if not (is_pure_view or torch_internals.only_allocates(op)):
+            self.add_step(call, new_tensors)
         return result
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Skipping it would import it, which takes a second."""
+
+@cache
+def replay_works() -> bool:
+    """Return whether this version of torch can be recorded, judged by a trial of each thing that a recording needs."""
+    try:
+        return _replays_a_backward_pass() and _refuses_to_replay_a_read()
+    except Exception:  # a private interface may change in any way
         return False
 
 
-def _tensors(result: Any) -> list[Tensor]:
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _replays_a_backward_pass() -> bool:
+    num_runs = torch.zeros(1, device="cpu")
+    weight = torch.ones(1, device="cpu", requires_grad=True)
+
+    def work() -> Tensor:
+        """Return 6 × the number of runs, by way of an op in place, a taped call that fills memory, and autograd."""
+        num_runs.add_(1)
+        tripled = torch.empty(1, device="cpu")
+        taped(np.multiply, num_runs.numpy(), 3, tripled.numpy())
+        return torch.autograd.grad((weight.square() * tripled).sum(), weight)[0]
+
+    recording = Recording()
+    return recording.record(work).item() == 6 and recording.is_replayable and recording.replay().item() == 12
+
+
+def _refuses_to_replay_a_read() -> bool:
+    recording = Recording()
+    recording.record(torch.ones(1, device="cpu").item)
+    return not recording.is_replayable
+
+
+def _storage_address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _tensors_in(result: Any) -> list[Tensor]:
+    """Return the tensors in a call's result, and its NumPy arrays as tensors on the same memory."""
     if isinstance(result, tuple | list):
-        return [tensor for own in result for tensor in _tensors(own)]
-    return [torch.as_tensor(result)] if isinstance(result, Tensor | ndarray) else []
+        return [tensor for item in result for tensor in _tensors_in(item)]
+    if isinstance(result, Tensor | np.ndarray):
+        return [torch.as_tensor(result)]
+    return []

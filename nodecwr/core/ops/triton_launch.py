@@ -1,7 +1,8 @@
-"""Launching a Triton kernel by name. Only a CUDA build of torch brings Triton, so it is imported on first use."""
+"""Launching a Triton kernel by its name. Only a CUDA build of torch brings Triton, so it is imported on first use."""
 
 import os
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,28 +12,54 @@ import torch
 
 
 def launch(
-    device: torch.device, name: str, grid: tuple[int, ...], *arguments: Any, sizes: tuple[int, ...], **options: int
+    device: torch.device,
+    name: str,
+    grid: tuple[int, ...],
+    *arguments: Any,
+    sizes: tuple[int, ...],
+    body: str | None = None,
+    **options: int,
 ) -> None:
-    """A kernel is compiled for its `sizes`. Text in first place names its body. Nothing runs on the meta device."""
+    """Run the kernel of `triton_kernels` that has this name. On the meta device, which tests use, nothing runs.
+
+    Args:
+        device: Where the tensors are.
+        name: The kernel's name.
+        grid: The number of programs along each axis.
+        arguments: The kernel's arguments, but for `body` and `sizes`.
+        sizes: Its last argument: the constants for which it is compiled.
+        body: The name of the function that is its first argument, if it takes one.
+        options: Triton's own options, such as `num_warps`.
+    """
     if device.type == "meta":
         return
-    from triton import knobs
     from triton.language import constexpr
 
     from nodecwr.core.ops import triton_kernels
 
-    if isinstance(arguments[0], str):
-        arguments = getattr(triton_kernels, arguments[0]), *arguments[1:]
-    spare = _spare_cache(knobs.cache.dir)
-    with knobs.cache.scope() if spare else nullcontext():
-        if spare:
-            knobs.cache.dir = spare.name
-        getattr(triton_kernels, name)[grid](*arguments, tuple(map(constexpr, sizes)), **options)
+    if body is not None:
+        arguments = (getattr(triton_kernels, body), *arguments)
+    kernel = getattr(triton_kernels, name)
+    with _writable_cache():
+        kernel[grid](*arguments, tuple(map(constexpr, sizes)), **options)
+
+
+@contextmanager
+def _writable_cache() -> Iterator[None]:
+    """Give Triton a temporary cache if it cannot write to its own, as for a user without a home. It must have one."""
+    from triton import knobs
+
+    replacement = _replacement_for(knobs.cache.dir)
+    if replacement is None:
+        yield
+        return
+    with knobs.cache.scope():
+        knobs.cache.dir = replacement.name
+        yield
 
 
 @cache
-def _spare_cache(folder: str) -> TemporaryDirectory[str] | None:
-    """Triton must write what it compiles, even for a user without a home."""
+def _replacement_for(folder: str) -> TemporaryDirectory[str] | None:
     with suppress(OSError):
         Path(folder).mkdir(parents=True, exist_ok=True)
     return None if os.access(folder, os.W_OK) else TemporaryDirectory(prefix="nodecwr-triton-")

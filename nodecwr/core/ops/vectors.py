@@ -1,7 +1,11 @@
-"""Operations on vectors of any fixed width, so that a kernel can hold a node's row in registers.
+"""Operations on vectors of any fixed width, with which a kernel holds a node's row in registers.
 
-These are LLVM's portable vectors, which it cuts to fit whatever CPU it compiles for. Arrays are
-addressed as flat and unchecked; the callers of the kernels answer for their shapes.
+A kernel calls each without its first parameter, as in `load(array, offset, width)`. A `width` must be a constant.
+Vectors also take +, −, × and ÷, with each other or with scalars. They are LLVM's portable vectors, which it cuts to fit
+whatever CPU it compiles for.
+
+Arrays are float32 and contiguous, offsets are into the flat array, and nothing checks bounds. `ops/__init__.py` checks
+the shapes instead.
 """
 
 import math
@@ -21,218 +25,292 @@ from nodecwr.core.ops.vector_type import (
     INT,
     Lowered,
     Vector,
-    address,
-    as_vectors,
-    call,
+    broadcast,
+    broadcast_scalars,
+    call_llvm,
     constant,
-    first_lanes,
+    first_lanes_mask,
     intrinsic,
-    on_pieces,
-    pick,
-    power_of_two,
-    spread,
+    next_power_of_two,
+    on_whole_vectors,
+    take_lanes,
+    vector_pointer,
 )
 
+ALIGNMENT = 4  # bytes: a row may start at any float
+CACHE_LINE_FLOATS = 16
+# Fusing a multiplication with an addition is the only liberty that LLVM may take, so NaN and infinity stay visible.
+FAST_MATH_FLAGS = ["contract"]
 
-@intrinsic
-def zeros(_: Any, width: Any) -> Lowered:
-    return Vector(width.literal_value)(width), lambda *_: constant(FLOAT, [0.0] * width.literal_value)
-
-
-@intrinsic
-def load(_: Any, array: Any, offset: Any, width: Any) -> Lowered:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, signature, values, width.literal_value), align=4)
-
-    return Vector(width.literal_value)(array, types.int64, width), emit
+LOWEST_EXPONENT = -87  # exp(-87) is just above the smallest normal float32
+TAYLOR_DEGREE = 6  # the lowest degree whose error is near float32's rounding, for a remainder within ±ln(2) / 2
+MANTISSA_BITS = 23
+EXPONENT_BIAS = 127
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Lowered:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, signature, values, vector.width), align=4)
+def zeros(typing_context: Any, width: Any) -> Lowered:
+    """Return a vector of zeros."""
 
-    return types.void(array, types.int64, vector), emit
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _filled(0.0, width.literal_value)
 
-
-@intrinsic
-def add_to(_: Any, array: Any, offset: Any, vector: Any) -> Lowered:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = address(context, builder, signature, values, vector.width)
-        builder.store(builder.fadd(builder.load(pointer, align=4), values[2], flags=["contract"]), pointer, align=4)
-
-    return types.void(array, types.int64, vector), emit
+    return Vector(width.literal_value)(width), codegen
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, offset: Any, width: Any) -> Lowered:
-    """Start fetching what a later `load` will read."""
+def load(typing_context: Any, array: Any, offset: Any, width: Any) -> Lowered:
+    """Return array[offset : offset + width]."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        first = builder.bitcast(address(context, builder, signature, values, 1), FLOAT.as_pointer())
-        for lane in range(0, width.literal_value, 16):
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(first, [INT(lane)]), INT(0), INT(2), INT(1))
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(vector_pointer(context, builder, signature, args, width.literal_value), align=ALIGNMENT)
 
-    return types.void(array, types.int64, width), emit
+    return Vector(width.literal_value)(array, types.int64, width), codegen
 
 
-def _masked(context: Any, builder: Any, signature: Any, values: Any, width: int) -> tuple[int, Any, Any]:
-    """The lanes, address and mask of a partial access. LLVM masks well only at powers of two.
+@intrinsic
+def store(typing_context: Any, array: Any, offset: Any, vector: Any) -> Lowered:
+    """Set array[offset : offset + width] = vector."""
 
-    It is the last resort: without AVX-512, AMD's take ten times as long as a plain one.
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], vector_pointer(context, builder, signature, args, vector.width), align=ALIGNMENT)
+
+    return types.void(array, types.int64, vector), codegen
+
+
+@intrinsic
+def add_to(typing_context: Any, array: Any, offset: Any, vector: Any) -> Lowered:
+    """Set array[offset : offset + width] += vector."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = vector_pointer(context, builder, signature, args, vector.width)
+        total = builder.fadd(builder.load(pointer, align=ALIGNMENT), args[2], flags=FAST_MATH_FLAGS)
+        builder.store(total, pointer, align=ALIGNMENT)
+
+    return types.void(array, types.int64, vector), codegen
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, offset: Any, width: Any) -> Lowered:
+    """Start to fetch what a later `load` will read. An offset past the array's end does no harm."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = builder.bitcast(vector_pointer(context, builder, signature, args, 1), FLOAT.as_pointer())
+        for_reading = INT(0)
+        locality = INT(2)  # from 0 to 3; on x86 this one fetches into the second-level cache
+        is_data = INT(1)
+        for lane in range(0, width.literal_value, CACHE_LINE_FLOATS):
+            pointer = builder.gep(start, [INT(lane)])
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, locality, is_data)
+
+    return types.void(array, types.int64, width), codegen
+
+
+@intrinsic
+def load_part(typing_context: Any, array: Any, offset: Any, width: Any, count: Any) -> Lowered:
+    """Return a vector whose first `count` lanes are those of `load`. The others may hold anything.
+
+    It never reads past the end of the array. It masks the load only there, because without AVX-512 a masked access
+    takes ten times as long as a plain one on AMD's processors.
     """
-    lanes = power_of_two(width)
-    mask = pick(builder, first_lanes(builder, values[3], width), range(lanes))
-    return lanes, address(context, builder, signature, values, lanes), mask
+    padded_width = next_power_of_two(width.literal_value)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array_value, offset_value, _, count_value = args
+        pointer, mask = _pointer_and_mask(context, builder, signature, args, width.literal_value)
+        array_size = context.make_array(signature.args[0])(context, builder, array_value).nitems
+        floats_left = builder.sub(array_size, offset_value)
+        floats_needed = count_value.type(padded_width)
+        wants_all_lanes = builder.icmp_signed(">=", count_value, floats_needed)
+        array_has_all_lanes = builder.icmp_signed(">=", floats_left, floats_needed)
+
+        padding = _filled(0.0, padded_width)
+        loaded = cgutils.alloca_once(builder, padding.type)
+        with builder.if_else(builder.or_(wants_all_lanes, array_has_all_lanes), likely=True) as (plain, masked):
+            with plain:
+                builder.store(builder.load(pointer, align=ALIGNMENT), loaded)
+            with masked:
+                name = f"llvm.masked.load.v{padded_width}f32.p0"
+                builder.store(call_llvm(builder, name, padding.type, pointer, INT(ALIGNMENT), mask, padding), loaded)
+        return take_lanes(builder, builder.load(loaded), range(width.literal_value))
+
+    return Vector(width.literal_value)(array, types.int64, width, types.int64), codegen
 
 
 @intrinsic
-def load_part(_: Any, array: Any, offset: Any, width: Any, count: Any) -> Lowered:
-    """`load` of which only `count` lanes are wanted. The rest hold anything, and nothing past the array is read."""
+def store_part(typing_context: Any, array: Any, offset: Any, vector: Any, count: Any) -> Lowered:
+    """Store at most the first `count` lanes of `vector`."""
+    padded_width = next_power_of_two(vector.width)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, pointer, mask = _masked(context, builder, signature, values, width.literal_value)
-        rest, wide = constant(FLOAT, [0.0] * lanes), values[3].type(lanes)
-        left = builder.sub(context.make_array(signature.args[0])(context, builder, values[0]).nitems, values[1])
-        room = builder.or_(builder.icmp_signed(">=", values[3], wide), builder.icmp_signed(">=", left, wide))
-        read = cgutils.alloca_once(builder, rest.type)
-        with builder.if_else(room, likely=True) as (whole, part):
-            with whole:
-                builder.store(builder.load(pointer, align=4), read)
-            with part:
-                masked = call(builder, f"llvm.masked.load.v{lanes}f32.p0", rest.type, pointer, INT(4), mask, rest)
-                builder.store(masked, read)
-        return pick(builder, builder.load(read), range(width.literal_value))
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _, _, vector_value, count_value = args
+        wants_all_lanes = builder.icmp_signed(">=", count_value, count_value.type(vector.width))
+        with builder.if_else(wants_all_lanes) as (plain, masked):
+            with plain:
+                pointer = vector_pointer(context, builder, signature, args, vector.width)
+                builder.store(vector_value, pointer, align=ALIGNMENT)
+            with masked:
+                pointer, mask = _pointer_and_mask(context, builder, signature, args, vector.width)
+                padded = take_lanes(builder, vector_value, range(padded_width))
+                name = f"llvm.masked.store.v{padded_width}f32.p0"
+                call_llvm(builder, name, ir.VoidType(), padded, pointer, INT(ALIGNMENT), mask)
 
-    return Vector(width.literal_value)(array, types.int64, width, types.int64), emit
+    return types.void(array, types.int64, vector, types.int64), codegen
 
 
-@intrinsic
-def store_part(_: Any, array: Any, offset: Any, vector: Any, count: Any) -> Lowered:
-    """`store` that writes at most `count` lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        with builder.if_else(builder.icmp_signed(">=", values[3], values[3].type(vector.width))) as (whole, part):
-            with whole:
-                builder.store(values[2], address(context, builder, signature, values, vector.width), align=4)
-            with part:
-                lanes, pointer, mask = _masked(context, builder, signature, values, vector.width)
-                padded = pick(builder, values[2], range(lanes))
-                call(builder, f"llvm.masked.store.v{lanes}f32.p0", ir.VoidType(), padded, pointer, INT(4), mask)
-
-    return types.void(array, types.int64, vector, types.int64), emit
+def _pointer_and_mask(context: Any, builder: Any, signature: Any, args: Any, width: int) -> tuple[Any, Any]:
+    """Prepare the access of `load_part` or `store_part`, padded to a power of two, since LLVM masks only those well."""
+    padded_width = next_power_of_two(width)
+    mask = take_lanes(builder, first_lanes_mask(builder, args[3], width), range(padded_width))
+    return vector_pointer(context, builder, signature, args, padded_width), mask
 
 
 @intrinsic
-def tile(_: Any, vector: Any, width: Any) -> Lowered:
-    """Repeat `vector` until it is `width` wide."""
+def tile(typing_context: Any, vector: Any, width: Any) -> Lowered:
+    """Repeat `vector` until it is `width` wide, as `np.tile` does."""
     lanes = [lane % vector.width for lane in range(width.literal_value)]
-    return Vector(len(lanes))(vector, width), lambda _, builder, __, values: pick(builder, values[0], lanes)
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return take_lanes(builder, args[0], lanes)
+
+    return Vector(width.literal_value)(vector, width), codegen
 
 
 @intrinsic
-def fold(_: Any, vector: Any, width: Any) -> Lowered:
-    """Cut `vector` into pieces of `width` lanes and add them up: the transpose of `tile`."""
-    piece = width.literal_value
+def fold(typing_context: Any, vector: Any, width: Any) -> Lowered:
+    """Return vector.reshape(-1, width).sum(0), which is the transpose of `tile`."""
 
-    def add_pieces(builder: Any, value: Any) -> Any:
-        pieces = value.type.count // piece
-        if pieces == 1:
-            return value
-        half = pieces // 2 * piece
-        halves = pick(builder, value, range(half)), pick(builder, value, range(half, 2 * half))
-        total = add_pieces(builder, builder.fadd(*halves))
-        return builder.fadd(total, pick(builder, value, range(2 * half, 2 * half + piece))) if pieces % 2 else total
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _sum_groups(builder, args[0], width.literal_value)
 
-    return Vector(piece)(vector, width), lambda _, builder, __, values: add_pieces(builder, values[0])
+    return Vector(width.literal_value)(vector, width), codegen
 
 
-@intrinsic
-def if_positive(_: Any, test: Any, then: Any, otherwise: Any) -> Lowered:
-    """Lane by lane, `then` if `test` is above 0 or NaN, else `otherwise`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        x, yes, no = as_vectors(context, builder, signature, values)
-        return builder.select(builder.fcmp_unordered(">", x, constant(FLOAT, [0.0] * test.width)), yes, no)
-
-    return test(test, then, otherwise), emit
+def _sum_groups(builder: Any, vector: Any, group_width: int) -> Any:
+    """Add up a vector's groups of lanes, by adding its two halves again and again."""
+    num_groups = vector.type.count // group_width
+    if num_groups == 1:
+        return vector
+    half = num_groups // 2 * group_width
+    first_half = take_lanes(builder, vector, range(half))
+    second_half = take_lanes(builder, vector, range(half, 2 * half))
+    total = _sum_groups(builder, builder.fadd(first_half, second_half), group_width)
+    if num_groups % 2:
+        last_group = take_lanes(builder, vector, range(2 * half, 2 * half + group_width))
+        total = builder.fadd(total, last_group)
+    return total
 
 
 @intrinsic
-def exp(_: Any, vector: Any) -> Lowered:
-    """exp(x) to float32 rounding for x <= 0, as 2^n times a Taylor series in the remainder."""
+def if_positive(typing_context: Any, test: Any, then: Any, otherwise: Any) -> Lowered:
+    """Return `then` in the lanes where `test` is above 0 or is NaN, and `otherwise` in the rest."""
 
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        def number(value: float) -> Any:
-            return constant(FLOAT, [value] * vector.width)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        test_value, then_value, otherwise_value = broadcast_scalars(context, builder, signature, args)
+        is_positive = builder.fcmp_unordered(">", test_value, _filled(0.0, test.width))
+        return builder.select(is_positive, then_value, otherwise_value)
+
+    return test(test, then, otherwise), codegen
+
+
+@intrinsic
+def exp(typing_context: Any, vector: Any) -> Lowered:
+    """Return exp(x) for x ≤ 0, to float32's rounding.
+
+    It is 2^n × exp(r), where n = round(x / ln 2), and a Taylor series gives exp(r) for the remainder r = x − n ln 2.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def filled(value: float) -> Any:
+            return _filled(value, vector.width)
 
         def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return call(builder, f"llvm.fmuladd.v{vector.width}f32", a.type, a, b, c)
+            return call_llvm(builder, f"llvm.fmuladd.v{vector.width}f32", a.type, a, b, c)
 
-        x = builder.select(builder.fcmp_ordered("<", values[0], number(-87)), number(-87), values[0])
-        # Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits with the exponent's bias.
-        rounder = number(1.5 * 2**23 + 127)
-        rounded = multiply_add(x, number(1 / math.log(2)), rounder)
-        remainder = multiply_add(builder.fsub(rounded, rounder), number(-math.log(2)), x)
-        series = number(1 / math.factorial(6))
-        for power in reversed(range(6)):
-            series = multiply_add(series, remainder, number(1 / math.factorial(power)))
-        shift = constant(INT, [23] * vector.width)
-        return builder.fmul(series, builder.bitcast(builder.shl(builder.bitcast(rounded, shift.type), shift), x.type))
+        lowest = filled(LOWEST_EXPONENT)
+        x = builder.select(builder.fcmp_ordered("<", args[0], lowest), lowest, args[0])
 
-    return vector(vector), emit
+        # Floats near 1.5 × 2^23 are whole numbers. So this sum rounds, and has n plus the bias in its lowest bits.
+        rounder = filled(1.5 * 2**MANTISSA_BITS + EXPONENT_BIAS)
+        rounded = multiply_add(x, filled(1 / math.log(2)), rounder)
+        n = builder.fsub(rounded, rounder)
+        remainder = multiply_add(n, filled(-math.log(2)), x)
+
+        series = filled(1 / math.factorial(TAYLOR_DEGREE))
+        for power in reversed(range(TAYLOR_DEGREE)):
+            series = multiply_add(series, remainder, filled(1 / math.factorial(power)))
+
+        # Shifting those lowest bits into the exponent's place makes the float 2^n.
+        shift = constant(INT, [MANTISSA_BITS] * vector.width)
+        two_to_the_n = builder.bitcast(builder.shl(builder.bitcast(rounded, shift.type), shift), x.type)
+        return builder.fmul(series, two_to_the_n)
+
+    return vector(vector), codegen
 
 
-def _kept_lanes(builder: Any, first: Any, threshold: Any, width: int) -> Any:
-    bits = builder.add(spread(builder, builder.trunc(first, INT), width), constant(INT, range(width)))
+@intrinsic
+def drop(typing_context: Any, vector: Any, hash_input: Any, threshold: Any) -> Lowered:
+    """Zero the lanes that dropout removes. `hash_input` is the replica's key plus the position of lane 0."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_kept = _kept_lanes(builder, args[1], args[2], vector.width)
+        return builder.select(is_kept, args[0], _filled(0.0, vector.width))
+
+    return vector(vector, types.int64, types.int64), codegen
+
+
+@intrinsic
+def kept_bits(typing_context: Any, hash_input: Any, threshold: Any, width: Any, count: Any) -> Lowered:
+    """Return an integer whose bit i says whether `drop` would keep lane i. Bits from `count` or `width` on are 0."""
+    num_lanes = width.literal_value
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_kept = _kept_lanes(builder, args[0], args[1], num_lanes)
+        is_kept = builder.and_(is_kept, first_lanes_mask(builder, args[3], num_lanes))
+        return builder.zext(builder.bitcast(is_kept, ir.IntType(num_lanes)), ir.IntType(64))
+
+    return types.int64(types.int64, types.int64, width, types.int64), codegen
+
+
+def _kept_lanes(builder: Any, hash_input: Any, threshold: Any, width: int) -> Any:
+    """Compute the hash of `Dropout.mask` for `width` consecutive positions, and return a bit for each."""
+    bits = builder.add(broadcast(builder, builder.trunc(hash_input, INT), width), constant(INT, range(width)))
     for shift, multiplier in HASH_ROUNDS:
         bits = builder.xor(bits, builder.lshr(bits, constant(INT, [shift] * width)))
         bits = builder.mul(bits, constant(INT, [multiplier] * width))
-    return builder.icmp_signed(">=", bits, spread(builder, builder.trunc(threshold, INT), width))
+    return builder.icmp_signed(">=", bits, broadcast(builder, builder.trunc(threshold, INT), width))
 
 
 @intrinsic
-def drop(_: Any, vector: Any, first: Any, threshold: Any) -> Lowered:
-    """Zero the lanes that dropout removes. `first` is the replica's key plus the position of lane 0."""
+def lowest_bit(typing_context: Any, bits: Any) -> Lowered:
+    """Return the index of the lowest bit that is set in an integer, which must not be 0."""
 
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        kept = _kept_lanes(builder, values[1], values[2], vector.width)
-        return builder.select(kept, values[0], constant(FLOAT, [0.0] * vector.width))
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], BIT(1))
 
-    return vector(vector, types.int64, types.int64), emit
-
-
-@intrinsic
-def kept_bits(_: Any, first: Any, threshold: Any, width: Any, count: Any) -> Lowered:
-    """Which of the next `width` positions, or `count` if fewer, dropout keeps, as the bits of an integer."""
-    lanes = width.literal_value
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        kept = builder.and_(_kept_lanes(builder, values[0], values[1], lanes), first_lanes(builder, values[3], lanes))
-        return builder.zext(builder.bitcast(kept, ir.IntType(lanes)), ir.IntType(64))
-
-    return types.int64(types.int64, types.int64, width, types.int64), emit
+    return types.int64(types.int64), codegen
 
 
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Lowered:
-    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(values[0], BIT(1))
+def _filled(value: float, width: int) -> ir.Constant:
+    return constant(FLOAT, [value] * width)
 
 
-def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None:
-    """Lowered directly: an `overload` would be compiled apart for each width."""
+def _define_arithmetic(instruction: str, *python_operators: Callable[..., Any]) -> None:
+    """Make Python's operators emit an LLVM instruction. Numba's `overload` would compile a function for each width."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        # Fused multiply-adds are the only liberty taken, so NaN and infinity stay visible.
-        return getattr(builder, instruction)(*as_vectors(context, builder, signature, values), flags=["contract"])
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = broadcast_scalars(context, builder, signature, args)
+        return getattr(builder, instruction)(left, right, flags=FAST_MATH_FLAGS)
 
-    def result(left: Any, right: Any) -> Vector | None:
-        return next((side for side in (left, right) if isinstance(side, Vector)), None)
+    def result_type(left: Any, right: Any) -> Vector | None:
+        if isinstance(left, Vector):
+            return left
+        return right if isinstance(right, Vector) else None
 
-    for symbol in operators:
-        type_callable(symbol)(lambda _: result)
-        for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
-            lower_builtin(symbol, *kinds)(on_pieces(emit))
+    for python_operator in python_operators:
+        type_callable(python_operator)(lambda typing_context: result_type)
+        for operand_types in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(python_operator, *operand_types)(on_whole_vectors(codegen))
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)
