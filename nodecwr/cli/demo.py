@@ -1,4 +1,4 @@
-"""nodecwr demo"""
+"""`nodecwr demo` writes the made-up accounts and payments as files."""
 
 from pathlib import Path
 
@@ -18,8 +18,11 @@ def demo(folder: Path, /) -> None:
     from nodecwr.files import write_csv
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an empty folder. Choose a new one.")
+        template = "{folder} exists and is not an empty folder. Choose a new one."
+        raise InputError.of("folder_in_use", template, folder=str(folder))
     for week in 1, 2:
-        for name, table in demo_tables(week).items():
-            write_csv(table, (folder if name == "truth" else folder / f"week{week}") / f"{name}.csv")
+        tables = demo_tables(week)
+        for name in "nodes", "edges", "labels":
+            write_csv(tables[name], folder / f"week{week}" / f"{name}.csv")
+    write_csv(tables["truth"], folder / "truth.csv")  # the last week's, which has every account
     say(f"Wrote {folder / 'week1'}, {folder / 'week2'}, and {folder / 'truth.csv'} to stand in for a reviewer.")

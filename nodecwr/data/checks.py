@@ -1,5 +1,6 @@
-"""A caller's arrays, in the types that a graph holds. What does not fit raises `InputError`."""
+"""These checks turn a caller's arrays into the types that a graph holds, and raise `InputError` where they cannot."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from itertools import combinations
@@ -11,108 +12,178 @@ from scipy.sparse import coo_array, csr_array, issparse
 from nodecwr.core.types import BoolArray, Features, IntArray
 from nodecwr.errors import InputError
 
+# These limits were set by judgement. They turn a mistake, such as ids given as classes, into a message where it
+# would otherwise exhaust the memory.
 MAX_NODES = 100_000_000
 MAX_FEATURES = 10_000_000
 MAX_CLASSES = 10_000
 
 
 def require(condition: Any, problem: str) -> None:
+    """Raise an `InputError` with this text unless the condition holds."""
     if not condition:
         raise InputError(problem)
 
 
-def require_rows(key: str, part: Any, nodes: int, dimensions: tuple[int, ...] = (1,)) -> None:
-    shape = np.shape(part)
-    require(len(shape) in dimensions, f"{key} has shape {shape}, but must be {dimensions[0]}-D")
-    require(shape[0] == nodes, f"{key} has {shape[0]:,} rows for {nodes:,} nodes")
+def count_nodes(per_node_arrays: Sequence[Any]) -> int:
+    """Return the length of the first of these that is an array, and not None or a scalar."""
+    shapes = [shape for shape in map(np.shape, per_node_arrays) if shape]
+    if not shapes:
+        raise InputError.of("no_nodes", "give x, y or node_ids, with a row for each node")
+    num_nodes = int(shapes[0][0])
+    if not 0 < num_nodes <= MAX_NODES:
+        raise InputError.of("node_count", "{count:,} nodes; give 1 to {limit:,}", count=num_nodes, limit=MAX_NODES)
+    return num_nodes
 
 
-def features(x: Any, nodes: int) -> Features:
-    x = x if issparse(x) else np.asarray(x)
-    require_rows("x", x, nodes, dimensions=(2,))
-    try:
-        x = checked_csr(x) if issparse(x) else x
-    except ValueError as error:
-        raise InputError(f"x is not a valid sparse matrix: {error}") from None
-    require(x.dtype.kind in "biuf", f"x must hold numbers, not {x.dtype}")
-    require(x.shape[1] <= MAX_FEATURES, f"x has {x.shape[1]:,} columns; the limit is {MAX_FEATURES:,}")
-    with np.errstate(over="ignore"):
+def require_rows(name: str, array: Any, num_nodes: int, dimensions: tuple[int, ...] = (1,)) -> None:
+    """Raise unless the array has a row for each node, and one of these numbers of dimensions."""
+    shape = np.shape(array)
+    if len(shape) not in dimensions:
+        template = "{name} has shape {shape}, but must be {dimensions}-D"
+        raise InputError.of("wrong_shape", template, name=name, shape=shape, dimensions=dimensions[0])
+    if shape[0] != num_nodes:
+        template = "{name} has {rows:,} rows for {nodes:,} nodes"
+        raise InputError.of("wrong_shape", template, name=name, rows=shape[0], nodes=num_nodes)
+
+
+def require_distinct_ids(node_ids: Any) -> None:
+    """Raise if two nodes have the same id."""
+    [(commonest, count)] = Counter(np.asarray(node_ids).tolist()).most_common(1)
+    if count > 1:
+        raise InputError.of("duplicate_id", 'node_ids holds the duplicate id "{id}"', id=str(commonest))
+
+
+def checked_features(x: Any, num_nodes: int) -> Features:
+    """Return `x` as finite float32 of shape (nodes, features), either dense or CSR."""
+    if not issparse(x):
+        x = np.asarray(x)
+    require_rows("x", x, num_nodes, dimensions=(2,))
+    if issparse(x):
+        try:
+            x = checked_csr(x)
+        except ValueError as error:
+            raise InputError.of("bad_matrix", "x is not a valid sparse matrix: {cause}", cause=str(error)) from None
+    if x.dtype.kind not in "biuf":
+        raise InputError.of("not_numbers", "x must hold numbers, not {dtype}", dtype=str(x.dtype))
+    if x.shape[1] > MAX_FEATURES:
+        template = "x has {count:,} columns; the limit is {limit:,}"
+        raise InputError.of("too_large", template, count=x.shape[1], limit=MAX_FEATURES)
+    with np.errstate(over="ignore"):  # a value too large for float32 becomes infinite, and is named below
         x = x.astype(np.float32, copy=False)
     if not np.isfinite(x.data if issparse(x) else x).all():
-        cells = csr_array(x).tocoo()
-        first = np.isfinite(cells.data).argmin()
-        place = f"row {cells.row[first]}, column {cells.col[first]}"
-        raise InputError(f"x is {cells.data[first]} in {place}; features must be finite")
+        entries = csr_array(x).tocoo()
+        first = np.isfinite(entries.data).argmin()
+        raise InputError.of(
+            "not_finite",
+            "x is {value} in row {row}, column {column}; features must be finite",
+            value=float(entries.data[first]),
+            row=int(entries.row[first]),
+            column=int(entries.col[first]),
+        )
     return x
 
 
-def checked_csr(x: Any) -> csr_array:
-    """Any SciPy format as CSR. SciPy's compiled code trusts the indices, and a bad one can end the process."""
-    if x.format == "coo":
-        x = coo_array((x.data, x.coords), shape=x.shape)  # the constructor checks
-    elif x.format == "lil":
-        require(list(map(len, x.rows)) == list(map(len, x.data)), "its rows and data differ in length")
-    elif x.format in ("csr", "csc", "bsr"):
-        _check_indices(x)
-    _check_indices(rows := csr_array(x))
-    return rows
+def checked_csr(matrix: Any) -> csr_array:
+    """Return a matrix in any of SciPy's formats as CSR, or raise `ValueError` if its indices are not valid.
+
+    SciPy's compiled code trusts the indices, and a bad one can end the process.
+    """
+    if matrix.format == "coo":
+        matrix = coo_array((matrix.data, matrix.coords), shape=matrix.shape)  # the constructor checks
+    elif matrix.format == "lil":
+        if list(map(len, matrix.rows)) != list(map(len, matrix.data)):
+            raise ValueError("its rows and data differ in length")
+    elif matrix.format in ("csr", "csc", "bsr"):
+        _check_compressed_indices(matrix)
+    converted = csr_array(matrix)
+    _check_compressed_indices(converted)
+    return converted
 
 
-def _check_indices(x: Any) -> None:
-    copy(x).check_format()  # on a copy, since it also casts and trims the arrays
-    require((np.diff(x.indptr) >= 0).all(), "indptr must not decrease")  # which SciPy overlooks if the last is 0
+def _check_compressed_indices(matrix: Any) -> None:
+    copy(matrix).check_format()  # on a copy, since it also casts and trims the arrays
+    if (np.diff(matrix.indptr) < 0).any():  # SciPy overlooks this if the last pointer is 0
+        raise ValueError("indptr must not decrease")
 
 
-def edges(edge_index: Any, nodes: int) -> IntArray:
-    ends = _integers("edge_index", edge_index)
-    if ends.size == 0:
+def checked_edge_index(edge_index: Any, num_nodes: int) -> IntArray:
+    """Return the edges as integers of shape (2, edges), each of which is a node's row."""
+    edge_index = _as_integers("edge_index", edge_index)
+    if edge_index.size == 0:
         return np.empty((2, 0), np.int32)
-    require(ends.ndim == 2 and len(ends) == 2, f"edge_index has shape {ends.shape}, not (2, edges)")
-    if ends.min() < 0 or ends.max() >= nodes:
-        first = ((ends < 0) | (ends >= nodes)).any(axis=0).argmax()
-        known = f"the nodes are 0 to {nodes - 1}"
-        raise InputError(f"column {first} of edge_index is {ends[:, first].tolist()}, but {known}")
-    return ends
+    if edge_index.ndim != 2 or len(edge_index) != 2:
+        raise InputError.of("wrong_shape", "edge_index has shape {shape}, not (2, edges)", shape=edge_index.shape)
+    if edge_index.min() < 0 or edge_index.max() >= num_nodes:
+        out_of_range = (edge_index < 0) | (edge_index >= num_nodes)
+        edge = int(out_of_range.any(axis=0).argmax())
+        template = "column {edge} of edge_index is {ends}, but the nodes are 0 to {last}"
+        raise InputError.of("unknown_node", template, edge=edge, ends=edge_index[:, edge].tolist(), last=num_nodes - 1)
+    return edge_index
 
 
-def labels(y: Any, nodes: int) -> IntArray:
+def checked_labels(y: Any, num_nodes: int) -> IntArray:
+    """Return the labels as int64 of shape (nodes,), with -1 for an unlabelled node."""
     y = np.asarray(y)
-    y = _integers("y", np.where(np.isnan(y), -1, y) if y.dtype.kind == "f" else y).astype(np.int64, copy=False)
-    y = y[:, 0] if y.shape[1:] == (1,) else y
-    require_rows("y", y, nodes)
-    if (wrong := (y < -1) | (y >= MAX_CLASSES)).any():
-        known = f"classes are 0 to {MAX_CLASSES - 1:,}, and -1 is unlabelled"
-        raise InputError(f"y is {y[wrong][0]} in row {wrong.argmax()}; {known}")
+    if y.dtype.kind == "f":
+        y = np.where(np.isnan(y), -1, y)
+    y = _as_integers("y", y).astype(np.int64, copy=False)
+    if y.shape[1:] == (1,):  # as OGB has them
+        y = y[:, 0]
+    require_rows("y", y, num_nodes)
+    out_of_range = (y < -1) | (y >= MAX_CLASSES)
+    if out_of_range.any():
+        row = int(out_of_range.argmax())
+        template = "y is {label} in row {row}; classes are 0 to {last:,}, and -1 is unlabelled"
+        raise InputError.of("bad_label", template, label=int(y[row]), row=row, last=MAX_CLASSES - 1)
     return y
 
 
-def mask(key: str, flags: Any, nodes: int) -> BoolArray | None:
-    if flags is None:
+def checked_mask(name: str, mask: Any, num_nodes: int) -> BoolArray | None:
+    """Return a mask as booleans of shape (nodes,) or (nodes, splits), or None if there is none."""
+    if mask is None:
         return None
-    require_rows(key, flags := np.asarray(flags), nodes, dimensions=(1, 2))
-    require(np.isin(flags, (0, 1)).all(), f"{key} must be true or false for each node")
-    return flags.astype(bool)
+    mask = np.asarray(mask)
+    require_rows(name, mask, num_nodes, dimensions=(1, 2))
+    if not np.isin(mask, (0, 1)).all():
+        raise InputError.of("bad_mask", "{name} must be true or false for each node", name=name)
+    return mask.astype(bool)
 
 
-def require_a_split(masks: Mapping[str, BoolArray], y: IntArray, class_names: Sequence[str]) -> None:
-    """Masks are (nodes, splits), and must not overlap. Without a test mask, the labels outside them are tested on."""
-    for (first, one), (second, other) in combinations(masks.items(), 2):
-        require(len({one.shape[1], other.shape[1]} - {1}) < 2, f"{first} and {second} hold different numbers of splits")
-        shared = (one & other).any(axis=1)
-        require(not shared.any(), f"row {shared.argmax()} is in both {first} and {second}")
-    if "train_mask" in masks and "test_mask" not in masks:
-        others = y[~np.hstack(list(masks.values())).any(axis=1) & (y >= 0)]
-        if len(others) > 1 and (others == others[0]).all():
-            raise InputError(
-                f'all {len(others):,} labels outside train_mask are "{class_names[others[0]]}", which looks like '
-                "a placeholder. Mark those nodes as unlabelled (-1 in y, or a blank cell), or give a test_mask"
-            )
+def require_disjoint_masks(masks: Mapping[str, BoolArray]) -> None:
+    """Raise if a node is in two parts of one split. Each mask has the shape (nodes, splits) or (nodes, 1)."""
+    for first, second in combinations(masks, 2):
+        split_counts = {masks[first].shape[1], masks[second].shape[1]} - {1}
+        if len(split_counts) > 1:
+            template = "{first} and {second} hold different numbers of splits"
+            raise InputError.of("bad_mask", template, first=first, second=second)
+        in_both = (masks[first] & masks[second]).any(axis=1)
+        if in_both.any():
+            template = "row {row} is in both {first} and {second}"
+            raise InputError.of("masks_overlap", template, row=int(in_both.argmax()), first=first, second=second)
 
 
-def _integers(key: str, values: Any) -> IntArray:
+def refuse_placeholder_labels(masks: Mapping[str, BoolArray], y: IntArray, class_names: Sequence[str]) -> None:
+    """Raise if the labels outside the masks, which are tested on when there is no test mask, are all one class."""
+    if "train_mask" not in masks or "test_mask" in masks:
+        return
+    in_a_mask = np.hstack(list(masks.values())).any(axis=1)
+    test_labels = y[~in_a_mask & (y >= 0)]
+    if len(test_labels) > 1 and (test_labels == test_labels[0]).all():
+        raise InputError.of(
+            "placeholder_labels",
+            'all {count:,} labels outside train_mask are "{label}", which looks like a placeholder. '
+            "Mark those nodes as unlabelled (-1 in y, or a blank cell), or give a test_mask",
+            count=len(test_labels),
+            label=class_names[test_labels[0]],
+        )
+
+
+def _as_integers(name: str, values: Any) -> IntArray:
     values = np.asarray(values)
     if values.dtype.kind == "i":
         return values
-    whole = values.dtype.kind in "buf" and np.isfinite(values).all() and (values % 1 == 0).all()
-    require(whole, f"{key} must hold whole numbers")
+    are_whole = values.dtype.kind in "buf" and np.isfinite(values).all() and (values % 1 == 0).all()
+    if not are_whole:
+        raise InputError.of("not_whole_numbers", "{name} must hold whole numbers", name=name)
     return values.astype(np.int64)

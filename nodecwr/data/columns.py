@@ -1,4 +1,4 @@
-"""A graph's named columns, which hold numbers or categories."""
+"""A graph's named columns hold numbers or categories. This module makes them, and matches their spellings."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -9,58 +9,71 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.core.types import FloatArray, IntArray
-from nodecwr.data.checks import require
+from nodecwr.errors import InputError
 
-Column: TypeAlias = FloatArray | pd.Categorical  # missing values are NaN, or the category ""
+Column: TypeAlias = FloatArray | pd.Categorical  # a missing value is NaN, or the category ""
 
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
 def as_column(name: str, values: Any) -> Column:
+    """Return a caller's values as floats if they are numbers, and otherwise as categories of text."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        require(not np.isinf(values).any(), f'column "{name}" holds an infinite value')
+        if np.isinf(values).any():
+            raise InputError.of("not_finite", 'column "{name}" holds an infinite value', name=name)
         return values if values.dtype in (np.float32, np.float64) else values.astype(np.float64)
-    require(np.ndim(values) == 1, f'column "{name}" must be 1-D')
-    values = values if isinstance(values, pd.Categorical) else pd.Series(values).array
+    if np.ndim(values) != 1:
+        raise InputError.of("wrong_shape", 'column "{name}" must be 1-D', name=name)
+    if not isinstance(values, pd.Categorical):
+        values = pd.Series(values).array
     if pd.api.types.is_numeric_dtype(values):
         return as_column(name, values.to_numpy(np.float64, na_value=np.nan))
     values = pd.Categorical(values)
     if values.categories.dtype == "str" and not values.isna().any():
         return values
-    words = without_point_zero(pa.array([*map(str, values.categories), ""]))
-    return categorical(words, values.codes).remove_unused_categories()
+    words = pa.array([*map(str, values.categories), ""])  # a missing value has the code -1, and so the last word
+    return categorical(without_point_zero(words), values.codes).remove_unused_categories()
 
 
 def categorical(words: pa.Array, codes: IntArray) -> pd.Categorical:
-    """`words[codes]`, where the words may repeat."""
+    """Return `words[codes]` as categories. The words may repeat."""
     distinct = words.dictionary_encode()
     return pd.Categorical.from_codes(distinct.indices.to_numpy()[codes], pd.Index(distinct.dictionary, dtype="str"))
 
 
-def respelled(words: pa.Array) -> pa.Array:
-    """One spelling for words that differ in letter case or Unicode form, and for 3 and 3.0."""
-    plain = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(words, "NFKC")), "’", "'")
-    return without_point_zero(pc.utf8_trim_whitespace(plain))
-
-
-def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
-    """Where each name stands in `among`, as it is or else `respelled`, or -1."""
-    loose, loose_among = (
-        pc.utf8_rtrim(respelled(pa.array(own, pa.string())), ".").to_pylist() for own in (names, among)
-    )
-    exactly, loosely = ({name: at for at, name in enumerate(own)} for own in (among, loose_among))
-    return np.array([exactly.get(name, loosely.get(word, -1)) for name, word in zip(names, loose, strict=True)], int)
-
-
 def without_point_zero(words: pa.Array) -> pa.Array:
-    """pandas writes 3 as 3.0 in a column that has gaps."""
+    """Return the words with 3 for 3.0, which is how pandas writes it in a column that has gaps."""
     return pc.replace_substring_regex(words, r"^(-?\d+)\.0$", r"\1")
 
 
+def respelled(words: pa.Array) -> pa.Array:
+    """Return one spelling for words that differ in letter case or Unicode form, and for 3 and 3.0."""
+    words = pc.utf8_lower(pc.utf8_normalize(words, "NFKC"))
+    words = pc.replace_substring(words, "’", "'")
+    return without_point_zero(pc.utf8_trim_whitespace(words))
+
+
+def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
+    """Return the position in `among` of each name, as it is written or else in another spelling, or -1."""
+    exact_position = {name: position for position, name in enumerate(among)}
+    loose_position = {name: position for position, name in enumerate(_loose_spellings(among))}
+    positions = [
+        exact_position.get(name, loose_position.get(loose_name, -1))
+        for name, loose_name in zip(names, _loose_spellings(names), strict=True)
+    ]
+    return np.array(positions, int)
+
+
+def _loose_spellings(names: Sequence[str]) -> list[str]:
+    return pc.utf8_rtrim(respelled(pa.array(names, pa.string())), ".").to_pylist()
+
+
 def category_positions(values: Column, categories: Sequence[str]) -> IntArray:
-    """Where each value stands in `categories`, or -1. Numbers match the categories that spell them."""
+    """Return the position in `categories` of each value, or -1. A number matches the category that spells it."""
     if isinstance(values, pd.Categorical):
         return pd.Index(categories).get_indexer(values.categories)[values.codes]
-    spelled = pd.to_numeric(pd.Series([TRUTHS.get(name, name) for name in categories]), errors="coerce")
-    spelled = spelled[spelled.notna() | (pd.Series(categories) == "")].astype(values.dtype).drop_duplicates()
-    return np.append(spelled.index, -1).astype(int)[pd.Index(spelled).get_indexer(values)]
+    numbers = pd.to_numeric(pd.Series([TRUTHS.get(name, name) for name in categories]), errors="coerce")
+    is_blank = pd.Series(categories) == ""  # it keeps its NaN, and so matches a missing number
+    numbers = numbers[numbers.notna() | is_blank].astype(values.dtype).drop_duplicates()
+    position_of_number = np.append(numbers.index, -1).astype(int)
+    return position_of_number[pd.Index(numbers).get_indexer(values)]

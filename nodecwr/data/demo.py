@@ -1,51 +1,76 @@
-"""Made-up accounts and payments, on which to try `fit` offline. One account in twenty is a fraud."""
+"""The demo is a graph of made-up accounts and payments, on which to try `fit` offline."""
 
 import numpy as np
 import pandas as pd
 
+from nodecwr.core.types import BoolArray, IntArray
+
 DEMO = "demo"
-WEEKS = 5_000, 5_500  # accounts by the end of each
-FRAUD_RATE, AUDITED = 0.05, 0.5
-RING = 6
+ACCOUNTS_BY_WEEK = 5_000, 5_500  # at the end of each
+FRAUD_RATE = 0.05
+LABELLED_SHARE = 0.5
+RING_SIZE = 6
+SHARE_OF_FRAUDS_IN_RINGS = 0.8
+PAYMENTS_PER_ACCOUNT = 3
 COUNTRIES = "Brazil", "France", "Ghana", "India", "Japan"
 
 
 def demo_tables(week: int = 1, scale: int = 1) -> dict[str, pd.DataFrame]:
-    """The nodes, edges and labels so far, and in `truth` what a review of any account would find.
+    """Return the `nodes`, `edges` and `labels` at the end of a week, and as `truth` what reviews would find.
 
     Frauds tend to be young and to sign up through the API. Most belong to a ring, whose members pass large sums to
-    each other. `balance` and `country` mean nothing. The labels are a random half of the accounts.
+    each other. `balance` and `country` mean nothing. The labels are a random half of the accounts. `scale` multiplies
+    the number of accounts.
     """
-    rng, count = np.random.default_rng(0), scale * WEEKS[-1]
-    fraud, ids = rng.random(count) < FRAUD_RATE, np.array([f"a{row:04}" for row in range(count)])
-    by_api = rng.random(count) < np.where(fraud, 0.45, 0.08)
-    nodes = pd.DataFrame(
+    rng = np.random.default_rng(0)
+    num_accounts = scale * ACCOUNTS_BY_WEEK[-1]
+    ids = np.array([f"a{row:04}" for row in range(num_accounts)])
+    is_fraud = rng.random(num_accounts) < FRAUD_RATE
+    accounts = _accounts(rng, ids, is_fraud)
+    payments, ends = _payments(rng, ids, is_fraud)
+    is_labelled = rng.random(num_accounts) < LABELLED_SHARE
+    truth = pd.DataFrame({"id": ids, "status": np.where(is_fraud, "fraud", "ok")})
+
+    is_open = np.arange(num_accounts) < scale * ACCOUNTS_BY_WEEK[week - 1]
+    is_paid = is_open[ends].all(axis=0) & (ends[0] != ends[1])
+    return {
+        "nodes": accounts[is_open],
+        "edges": payments[is_paid].sample(frac=1, random_state=0),
+        "labels": truth[is_open & is_labelled].assign(split=""),
+        "truth": truth[is_open],
+    }
+
+
+def _accounts(rng: np.random.Generator, ids: np.ndarray, is_fraud: BoolArray) -> pd.DataFrame:
+    num_accounts = len(ids)
+    uses_api = rng.random(num_accounts) < np.where(is_fraud, 0.45, 0.08)
+    return pd.DataFrame(
         {
             "id": ids,
-            "age_days": rng.lognormal(np.where(fraud, 4.8, 6), 0.9).round(),
-            "balance": rng.lognormal(7, 1.2, count).round(2),
-            "country": rng.choice(COUNTRIES, count),
-            "signup": np.where(by_api, "api", rng.choice(["app", "web"], count)),
+            "age_days": rng.lognormal(np.where(is_fraud, 4.8, 6), 0.9).round(),
+            "balance": rng.lognormal(7, 1.2, num_accounts).round(2),
+            "country": rng.choice(COUNTRIES, num_accounts),
+            "signup": np.where(uses_api, "api", rng.choice(["app", "web"], num_accounts)),
         }
     )
-    members = np.flatnonzero(fraud & (rng.random(count) < 0.8))
-    rings = members[: len(members) // RING * RING].reshape(-1, RING)
-    laundered = np.stack([rings.ravel(), np.roll(rings, 1, axis=1).ravel()])
-    ends = np.hstack([rng.integers(count, size=(2, 3 * count)), laundered])
-    is_laundered = np.arange(ends.shape[1]) >= 3 * count
-    edges = pd.DataFrame(
+
+
+def _payments(rng: np.random.Generator, ids: np.ndarray, is_fraud: BoolArray) -> tuple[pd.DataFrame, IntArray]:
+    """Return random payments and then those that go round each ring, with their ends as rows of the accounts."""
+    num_accounts = len(ids)
+    members = np.flatnonzero(is_fraud & (rng.random(num_accounts) < SHARE_OF_FRAUDS_IN_RINGS))
+    num_rings = len(members) // RING_SIZE
+    rings = members[: num_rings * RING_SIZE].reshape(num_rings, RING_SIZE)
+    ring_ends = np.stack([rings.ravel(), np.roll(rings, 1, axis=1).ravel()])
+    random_ends = rng.integers(num_accounts, size=(2, PAYMENTS_PER_ACCOUNT * num_accounts))
+    ends = np.hstack([random_ends, ring_ends])
+    in_a_ring = np.arange(ends.shape[1]) >= random_ends.shape[1]
+    payments = pd.DataFrame(
         {
             "source": ids[ends[0]],
             "target": ids[ends[1]],
-            "amount": rng.lognormal(np.where(is_laundered, 6.2, 4), np.where(is_laundered, 0.6, 1.1)).round(2),
+            "amount": rng.lognormal(np.where(in_a_ring, 6.2, 4), np.where(in_a_ring, 0.6, 1.1)).round(2),
             "method": rng.choice(["card", "transfer"], ends.shape[1]),
         }
     )
-    truth, audited = pd.DataFrame({"id": ids, "status": np.where(fraud, "fraud", "ok")}), rng.random(count) < AUDITED
-    opened = np.arange(count) < scale * WEEKS[week - 1]
-    return {
-        "nodes": nodes[opened],
-        "edges": edges[opened[ends].all(axis=0) & (ends[0] != ends[1])].sample(frac=1, random_state=0),
-        "labels": truth[opened & audited].assign(split=""),
-        "truth": truth[opened],
-    }
+    return payments, ends

@@ -1,4 +1,4 @@
-"""The raw files of a named graph: read from NODECWR_DATA, or downloaded once into the user's cache."""
+"""The raw files of a named graph are read from NODECWR_DATA, or downloaded once into the user's cache."""
 
 import hashlib
 import json
@@ -17,46 +17,62 @@ from nodecwr.child import home
 from nodecwr.errors import InputError
 from nodecwr.files import atomic_write
 
+# Both were set by judgement. Longer waits suit a slow network, and delay the advice for a machine that has none.
 CONNECT_SECONDS = 6
 STALL_SECONDS = 20
 
 
 def raw_files(folder: str, urls: Sequence[str]) -> dict[Path, bytes]:
-    """The path and content of each file in `urls`, checked against its checksum where one is known.
+    """Return the content of each file in `urls` by its local path, checked against its checksum where one is known.
 
-    `folder` is the graph's own in PyG's layout. NODECWR_DATA is only ever read.
+    `folder` is the graph's folder in PyG's layout. NODECWR_DATA is looked in first, and never written to.
     """
-    cache = user_cache_path("nodecwr") if home() or os.environ.get("XDG_CACHE_HOME") else Path("nodecwr_cache")
-    cache = cache / "data" / folder / "raw"
-    shared = os.environ.get("NODECWR_DATA")
-    preferred = Path(shared).expanduser() / folder / "raw" if shared else cache
+    cache = _cache_root() / "data" / folder / "raw"
+    data_root = os.environ.get("NODECWR_DATA")
+    preferred = Path(data_root).expanduser() / folder / "raw" if data_root else cache
     contents = {}
     for url in urls:
         name = url.rpartition("/")[2]
         path = preferred / name if (preferred / name).exists() else cache / name
         try:
-            contents[path] = _checked(name, path.read_bytes(), path) if path.exists() else _download(url, path)
+            contents[path] = _read(path) if path.exists() else _download(url, path)
         except (OSError, HTTPException) as error:
-            action = f"read {path}" if path.exists() else f"download {url}"
-            raise InputError(
-                f"Could not {action}: {getattr(error, 'reason', error)}\n"
-                f"Put these files in {preferred}, or set NODECWR_DATA to a folder that holds {folder}/raw/:\n"
-                + "\n".join(f"  {url}" for url in urls)
+            raise InputError.of(
+                "download_failed",
+                "Could not {action}: {cause}\n"
+                "Put these files in {preferred}, or set NODECWR_DATA to a folder that holds {folder}/raw/:\n  {urls}",
+                action=f"read {path}" if path.exists() else f"download {url}",
+                cause=str(getattr(error, "reason", error)),
+                preferred=str(preferred),
+                folder=folder,
+                urls="\n  ".join(urls),
             ) from None
     return contents
 
 
+def _cache_root() -> Path:
+    if home() or os.environ.get("XDG_CACHE_HOME"):
+        return user_cache_path("nodecwr")
+    return Path("nodecwr_cache")  # for a container's user who has no home
+
+
+def _read(path: Path) -> bytes:
+    content = path.read_bytes()
+    _require_checksum(path.name, content, origin=str(path))
+    return content
+
+
 def _download(url: str, path: Path) -> bytes:
     with _connect(url) as response:
-        content = _checked(path.name, response.read(), url)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as temporary:
-        temporary.write_bytes(content)
+        content = response.read()
+    _require_checksum(path.name, content, origin=url)
+    with atomic_write(path) as draft:
+        draft.write_bytes(content)
     return content
 
 
 def _connect(url: str) -> HTTPResponse:
-    """Open `url` on a thread that can be left behind: a socket's timeout does not cover the name look-up."""
+    """Open `url` on a thread that can be left behind, since a socket's timeout does not cover the name look-up."""
     response: Future[HTTPResponse] = Future()
 
     def attempt() -> None:
@@ -71,11 +87,13 @@ def _connect(url: str) -> HTTPResponse:
     return response.result()
 
 
-def _checked(name: str, content: bytes, origin: Path | str) -> bytes:
-    expected = json.loads(files("nodecwr.data").joinpath("checksums.json").read_bytes()).get(name)
-    if expected and hashlib.sha256(content).hexdigest() != expected:
-        raise InputError(
-            f"{origin} does not match its published checksum, so it was not opened. "
-            f"Replace it with the original, whose SHA-256 is {expected}."
+def _require_checksum(name: str, content: bytes, origin: str) -> None:
+    checksums = json.loads(files("nodecwr.data").joinpath("checksums.json").read_bytes())
+    if name in checksums and hashlib.sha256(content).hexdigest() != checksums[name]:
+        raise InputError.of(
+            "wrong_checksum",
+            "{origin} does not match its published checksum, so it was not opened. "
+            "Replace it with the original, whose SHA-256 is {checksum}.",
+            origin=origin,
+            checksum=checksums[name],
         )
-    return content

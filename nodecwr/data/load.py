@@ -1,92 +1,122 @@
-"""From what a user has to a graph: a benchmark's name, an `.npz` file, tables, frames, networkx or PyG's `Data`."""
+"""`load_graph` reads any DATA: a benchmark's name, the demo, an `.npz` file, or tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import pandas as pd
-
-from nodecwr.data import graph
 from nodecwr.data.benchmarks import NAMES, read_benchmark
 from nodecwr.data.demo import DEMO, demo_tables
+from nodecwr.data.graph import Graph
 from nodecwr.data.npz import read_npz
-from nodecwr.data.readers.opening import read_files, read_frames
-from nodecwr.data.readers.options import TableOptions
-from nodecwr.data.readers.sources import Frame
-from nodecwr.data.schema import Schema
+from nodecwr.data.readers.opening import read_files, read_folder_of_frames
+from nodecwr.data.readers.options import ColumnName, FilePath, OneOrMore, TableOptions, suggests_keywords
+from nodecwr.data.schema import DecimalMark, Schema
 from nodecwr.errors import InputError, unknown
+from nodecwr.findings import Option
 
 
-class Graph(graph.Graph):
-    """`nodecwr.Graph`: the plain graph, which describes the arguments, with constructors that call its readers."""
+@suggests_keywords
+def load_graph(
+    data: FilePath,
+    *,
+    edges: OneOrMore[FilePath] = (),
+    features: FilePath | None = None,
+    labels: FilePath | None = None,
+    link_table: FilePath | None = None,
+    label: ColumnName | None = None,
+    id: ColumnName | None = None,
+    ends: OneOrMore[ColumnName] | None = None,
+    unlabelled: OneOrMore[str | int] = (),
+    drop: OneOrMore[ColumnName] = (),
+    categorical: OneOrMore[ColumnName] = (),
+    text: OneOrMore[ColumnName] = (),
+    text_model: str | None = None,
+    link: OneOrMore[ColumnName] = (),
+    time: ColumnName | None = None,
+    merge_labels: bool = False,
+    directed: bool = False,
+    neighbour_features: bool = False,
+    no_header: bool | None = None,
+    decimal: DecimalMark | None = None,
+    encoding: str | None = None,
+    expected: Schema | None = None,
+) -> Graph:
+    """Return the graph in a file or folder, or the one with this name.
 
-    @classmethod
-    def from_pyg(cls, data: Any, **names: Any) -> Self:
-        """From a `torch_geometric.data.Data`, whose edges keep their direction. `names` go to `Graph`."""
-        from nodecwr.data.pyg import read_pyg  # imports torch
+    All arguments but `data` and `expected` are table options, which apply to tables only. A column is given by its
+    name, in any letter case, or by its position: 0 is the first and -1 the last.
 
-        return cls(**read_pyg(data) | {"ids_are_positions": "node_ids" not in names} | names)
+    Args:
+        data: A node table, a folder of tables, a workbook, GraphML, an `.npz` file, a benchmark's name, or "demo".
+            A name wins over a folder of the same name, unless table options are given: write "./cora" for the folder.
+        edges: An edge table, or one for each kind of edge. Without any, nearest neighbours are joined.
+        features: Sparse features, as JSON lists of ids for each node, or as a table of node, feature and value.
+        labels: A table of node ids and their labels. It may hold the split too.
+        link_table: A table of node and key. Nodes with the same key are joined.
+        label: The column of classes. Blank cells are unlabelled.
+        id: The column of node ids.
+        ends: The edges' columns of source and target, as a pair or as "payer,payee".
+        unlabelled: Labels that mean "no label", such as "unknown" or -1. Give "" to keep such words as classes.
+        drop: Columns to leave out.
+        categorical: Columns to read as categories, even where their cells are numbers.
+        text: Columns to read as free text, even where their cells repeat.
+        text_model: A sentence-transformers model, by name or folder, that also embeds the text.
+        link: Columns of keys, such as a card. Nodes with the same key are joined.
+        time: The column that says when. Later nodes then validate and test, and it is no feature.
+        merge_labels: Whether labels that differ only in spelling, such as Spam and spam, are one class.
+        directed: Whether messages pass only from each edge's source to its target.
+        neighbour_features: Whether to describe each node by its neighbours' ids too, which ties the model to them.
+        no_header: Whether the first row of a file holds data, where that is not plain to see.
+        decimal: The decimal mark of numbers written as text, where they leave it open.
+        encoding: The character encoding of text files, such as "cp1252", if it is not UTF-8.
+        expected: A model's `reads`, with which the tables are read as they were for its fit.
 
-    @classmethod
-    def from_pandas(
-        cls,
-        nodes: pd.DataFrame,
-        edges: pd.DataFrame | Sequence[pd.DataFrame] | Mapping[str, pd.DataFrame] | None = None,
-        features: pd.DataFrame | Mapping[Any, Sequence[Any]] | None = None,
-        *,
-        expected: Schema | None = None,
-        **options: Any,
-    ) -> Self:
-        """From frames laid out as the table files are. The keywords are those of `load_graph`, with frames for files.
+    Raises:
+        InputError: If the data cannot be read, or could be read in two ways. The message names the place.
 
-        Several frames of `edges` are kinds of edge, named by a mapping's keys or by their places in a list.
-        """
-        return cls(**read_frames(Frame("nodes", nodes, with_index=True), edges, features, options, expected))
-
-    @classmethod
-    def from_networkx(cls, graph: Any, *, expected: Schema | None = None, **options: Any) -> Self:
-        """From any networkx graph, whose attributes are columns. The keywords, such as `label`, are as for frames."""
-        from nodecwr.data.readers.networks import tables_of  # imports networkx
-
-        nodes, edges = tables_of(graph)
-        edges, features = options.pop("edges", edges), options.pop("features", None)
-        return cls(**read_frames(nodes, edges, features, options, expected))
-
-
-def load_graph(data: str | Path, *, expected: Schema | None = None, **table_options: Any) -> Graph:
-    """Read any DATA. `table_options` are the fields of `TableOptions`.
-
-    `expected` is a model's `reads`, with which tables are read as they were for its fit.
-    A name wins over a folder of the same name, unless table options are given; write `./cora` for the folder.
+    Example:
+        >>> load_graph("demo", drop="balance").class_names
+        ('fraud', 'ok')
+        >>> load_graph("accounts.csv", edges="payments.csv", label="status")  # doctest: +SKIP
     """
-    options = TableOptions.of(table_options)
-    given = list(options.given())
+    options = TableOptions.among(locals(), with_files=True)
+    given_options = list(options.given())
     path = Path(data)
     if data == DEMO and not path.exists():
-        tables = demo_tables()
-        own = {"labels": tables["labels"]} | {key: getattr(options, key) for key in given}
-        return Graph(name=DEMO, **read_frames(Frame("nodes", tables["nodes"]), tables["edges"], None, own, expected))
-    is_name = isinstance(data, str) and data.lower() in NAMES and not (given and path.exists())
-    if not is_name and not path.exists():
-        if path.suffix or path.name != data:
-            raise InputError(f"{data}: no such file or folder.")
-        raise unknown("data", data, [*NAMES, DEMO])
-    if given and (is_name or path.suffix.lower() == ".npz"):
-        raise InputError(f"--{given[0].replace('_', '-')} applies to tables, which {data} is not.")
-    if is_name:
-        return Graph(name=str(data).lower(), **read_benchmark(str(data).lower()))
-    if path.suffix.lower() == ".npz":
-        arrays = Graph(name=str(path), **read_npz(path, labelled=expected is None))  # a refusal names the file
-        arrays.name = path.stem
-        return arrays
+        return Graph(name=DEMO, **read_folder_of_frames(demo_tables(), options, expected))
+
+    is_benchmark = isinstance(data, str) and data.lower() in NAMES and not (given_options and path.exists())
+    if not is_benchmark and not path.exists():
+        raise _not_found(data)
+    is_npz = path.suffix.lower() == ".npz"
+    if given_options and (is_benchmark or is_npz):
+        template = "{option} applies to tables, which {data} is not."
+        raise InputError.of("not_tables", template, option=Option(given_options[0]), data=str(data))
+
+    if is_benchmark:
+        name = str(data).lower()
+        return Graph(name=name, **read_benchmark(name))
+    if is_npz:
+        graph = Graph(name=str(path), **read_npz(path, with_masks=expected is None))  # so a refusal names the file
+        graph.name = path.stem
+        return graph
     name = path.resolve().name if path.is_dir() else path.name
     return Graph(name=name, **read_files(path, options, expected))
 
 
+def _not_found(data: FilePath) -> InputError:
+    path = Path(data)
+    is_bare_word = path.name == data and not path.suffix
+    if is_bare_word:
+        return unknown("data", data, [*NAMES, DEMO])
+    return InputError.of("no_such_file", "{path}: no such file or folder.", path=str(data))
+
+
 def load_again(source: Mapping[str, Any], overrides: Mapping[str, Any]) -> Graph:
-    """The graph that a sweep read with the arguments `source`, and any table options that replace them."""
-    data = source["data"]
-    if data not in NAMES and Path(data).suffix.lower() != ".npz":
-        # What the sweep took for classes still are, even if it ran before they had to be confirmed.
-        source = {**source, "unlabelled": (*TableOptions.of({"unlabelled": source.get("unlabelled")}).unlabelled, "")}
-    return load_graph(**{**source, **overrides})
+    """Return the graph that a sweep read with the arguments `source`, with `overrides` replacing some of them."""
+    arguments = dict(source)
+    if source["data"] not in NAMES and Path(source["data"]).suffix.lower() != ".npz":
+        # The sweep ran, so whatever it took for classes are classes: "" confirms that without asking.
+        unlabelled = TableOptions.of({"unlabelled": source.get("unlabelled")}).unlabelled
+        arguments["unlabelled"] = (*unlabelled, "")
+    return load_graph(**{**arguments, **overrides})

@@ -13,7 +13,7 @@ from tests.accounts import write_accounts
     [
         ("coraa", {}, 'Did you mean "cora"'),
         ("missing.csv", {}, "no such file or folder"),
-        ("digits", {"directed": True}, "--directed applies to tables"),
+        ("digits", {"directed": True}, "directed= applies to tables"),
         (".", {}, "no file named nodes"),
         ("graph", {"edges": "links.csv"}, "links.csv: no such file"),
         ("graph", {"lable": "x"}, 'Did you mean "label"'),

@@ -1,13 +1,15 @@
-"""A graph from a node table, edge tables, sparse features and a link table."""
+"""`assemble` reads the tables that refer to the nodes, and returns all that was read as the arguments of `Graph`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from nodecwr.data.graph import Parts
+from nodecwr.core.types import IntArray
 from nodecwr.data.neighbours import simple_edges
-from nodecwr.data.readers.edges import as_fitted, read_edges
+from nodecwr.data.readers import GraphArguments
+from nodecwr.data.readers.context import ReadingContext
+from nodecwr.data.readers.edges import read_edges, tables_by_kind
 from nodecwr.data.readers.features import read_features
 from nodecwr.data.readers.keys import column_keys, table_keys
 from nodecwr.data.readers.nodes import Nodes
@@ -16,28 +18,86 @@ from nodecwr.data.readers.totals import refuse_totals
 from nodecwr.data.relations import Edges
 from nodecwr.data.schema import Schema
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
 
 def assemble(
-    nodes: Nodes, edges: Mapping[str, Table], features: Table | None, link_table: Table | None = None
-) -> Parts:
-    """`edges` are by name, such as a file's stem: that is their kind. A lone table's name is not used."""
-    options, fitted = nodes.options, nodes.fitted
-    if fitted and fitted.has_edges and not edges:
-        raise InputError("The model was fitted with edges; pass them with --edges, even if the table is empty.")
-    if fitted and fitted.link_table and not link_table:
-        raise InputError("The model was fitted with a link table; pass it with --link-table, even if it is empty.")
-    if options.ends and not edges:
-        raise InputError("--ends names columns of the edge table; pass that with --edges.")
-    edges = as_fitted(edges, nodes)
-    nodes.require_named([*edges.values(), *filter(None, [link_table])])
-    parts = {"node_ids": nodes.ids.to_pandas().array, "columns": nodes.columns, "vectors": nodes.vectors}
-    parts |= nodes.labelling
-    parts["ids_are_positions"] = nodes.ids_are_positions()
-    schema = Schema(
+    nodes: Nodes, edge_tables: Mapping[str, Table], feature_table: Table | None, link_table: Table | None
+) -> GraphArguments:
+    """Return the arguments of `Graph`. Each edge table is under the name of its kind, such as its file's stem."""
+    context = nodes.context
+    _require_tables(context, has_edges=bool(edge_tables), has_link_table=link_table is not None)
+    edge_tables = tables_by_kind(edge_tables, context.fitted)
+    link_tables = [link_table] if link_table else []
+    context.require_named_columns([nodes.table, *edge_tables.values(), *link_tables])
+    arguments = _node_arguments(nodes)
+    schema = _node_schema(nodes)
+
+    listed_edges = None
+    if edge_tables:
+        edges_by_kind = {}
+        layouts = {}
+        for kind, table in edge_tables.items():
+            edges_by_kind[kind], layouts[kind] = read_edges(kind, table, nodes)
+        listed_edges = np.hstack([edges.ends for edges in edges_by_kind.values()])
+        _note_self_loops(nodes.table, listed_edges)
+        edge_index = simple_edges(listed_edges, len(nodes), directed=schema.directed)
+        arguments["edge_index"] = edge_index
+        arguments["edge_tables"] = {kind: Edges.of(edges.ends, edges.columns) for kind, edges in edges_by_kind.items()}
+        first_layout = next(iter(layouts.values()))
+        schema = replace(schema, has_edges=edge_index.size > 0, ends=first_layout.ends, edge_tables=layouts)
+
+    listed_keys = table_keys(link_table, nodes) if link_table else {}
+    arguments["keys"] = column_keys(nodes) | listed_keys
+    schema = replace(schema, link_table=next(iter(listed_keys), None))
+    if context.rules.refuses_totals:
+        refuse_totals(nodes, listed_edges)
+    if feature_table:
+        features = read_features(feature_table, nodes)
+        arguments |= {"x": features.x, "feature_names": features.names}
+        schema = replace(schema, feature_values=features.value_type)
+
+    _note_assumed_decimal_point(nodes.table, schema)
+    tables = [nodes.table, *edge_tables.values(), feature_table, link_table]
+    notes = [note for table in tables if table for note in table.notes]
+    return arguments | {"schema": schema, "notes": notes}
+
+
+def _require_tables(context: ReadingContext, has_edges: bool, has_link_table: bool) -> None:
+    fitted = context.fitted
+    if fitted and fitted.has_edges and not has_edges:
+        template = "The model was fitted with edges; pass them with {option}, even if the table is empty."
+        raise InputError.of("missing_table", template, option=Option("edges"))
+    if fitted and fitted.link_table and not has_link_table:
+        template = "The model was fitted with a link table; pass it with {option}, even if it is empty."
+        raise InputError.of("missing_table", template, option=Option("link_table"))
+    if context.options.ends and not has_edges:
+        template = "{ends} names columns of the edge table; pass that with {option}."
+        raise InputError.of("missing_table", template, ends=Option("ends"), option=Option("edges"))
+
+
+def _node_arguments(nodes: Nodes) -> GraphArguments:
+    arguments = {
+        "node_ids": nodes.ids.to_pandas().array,
+        "ids_are_positions": nodes.ids_are_positions(),
+        "columns": nodes.columns,
+        "vectors": nodes.vectors,
+        "time": nodes.time,
+        **nodes.masks,
+    }
+    if nodes.labels is not None:
+        arguments |= {"y": nodes.labels.y, "class_names": nodes.labels.class_names}
+    return arguments
+
+
+def _node_schema(nodes: Nodes) -> Schema:
+    """Return the schema of a graph that has just this node table."""
+    options = nodes.context.options
+    fitted = nodes.context.fitted
+    return Schema(
         id=nodes.id_name,
         label=nodes.label_name,
-        directed=options.directed or bool(fitted and fitted.directed),
+        directed=options.directed or (fitted is not None and fitted.directed),
         no_header=not nodes.table.has_header,
         has_edges=False,
         neighbour_features=options.neighbour_features,
@@ -46,32 +106,21 @@ def assemble(
         unlabelled=tuple(options.unlabelled),
         merge_labels=options.merge_labels,
         columns=nodes.types,
-        time=nodes.time_name,
+        links=tuple(nodes.key_columns),
+        time=None if nodes.time_column is None else nodes.table.title(nodes.time_column),
         text_model=options.text_model,
+        rules=nodes.context.rules,
     )
-    listed = None
-    if edges:
-        read = {name: read_edges(name, table, nodes) for name, table in edges.items()}
-        listed = np.hstack([own.ends for own, _ in read.values()])
-        parts["edge_index"] = simple_edges(listed, len(nodes.ids), directed=schema.directed)
-        parts["edge_tables"] = {name: Edges.of(own.ends, own.columns) for name, (own, _) in read.items()}
-        if loops := (listed[0] == listed[1]).sum():
-            nodes.table.notes.append(f"Self-loops, which add nothing: {loops:,}")
-        layouts = {name: layout for name, (_, layout) in read.items()}
-        schema = replace(
-            schema, has_edges=parts["edge_index"].size > 0, ends=next(iter(layouts.values())).ends, edge_tables=layouts
-        )
-    listed_keys = table_keys(link_table, nodes) if link_table else {}
-    parts["keys"] = column_keys(nodes) | listed_keys
-    schema = replace(schema, links=tuple(nodes.key_cells), link_table=next(iter(listed_keys), None))
-    if not fitted or fitted.rules.refuses_totals:
-        refuse_totals(nodes, listed)
-    if features:
-        parts["x"], parts["feature_names"], values = read_features(features, nodes)
-        schema = replace(schema, feature_values=values)
-    if assumed := [name for name, column in schema.types.items() if column.assumed]:
-        nodes.table.notes.append(
-            f'In "{assumed[0]}", a number such as 1.250 is read as 1.25; pass --decimal , if it means 1250'
-        )
-    notes = [note for table in (nodes.table, *edges.values(), features, link_table) if table for note in table.notes]
-    return parts | {"schema": schema, "notes": notes}
+
+
+def _note_self_loops(table: Table, listed_edges: IntArray) -> None:
+    count = int((listed_edges[0] == listed_edges[1]).sum())
+    if count > 0:
+        table.note("self_loops", "Self-loops, which add nothing: {count:,}", count=count)
+
+
+def _note_assumed_decimal_point(table: Table, schema: Schema) -> None:
+    assumed = [name for name, column_type in schema.types.items() if column_type.assumed]
+    if assumed:
+        template = 'In "{column}", a number such as 1.250 is read as 1.25; pass {option} if it means 1250'
+        table.note("assumed_decimal_point", template, column=assumed[0], option=Option("decimal", ","))

@@ -1,149 +1,282 @@
-"""Deciding whether a column's cells are numbers, dates or categories, and how they are written."""
+"""This module decides whether a column's cells are numbers, dates, durations or categories, and reads them.
 
-from typing import NamedTuple
+Numbers, dates and durations follow one rule. If most of a column is one of them, then all of it must be, but for
+missing values: an odd cell is an error that names its place, and never changes the column's type.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.data.columns import TRUTHS, Column, categorical, respelled
-from nodecwr.data.readers.numbers import MISSING, parse, written_with
-from nodecwr.data.readers.table import Table, matching, quoted
-from nodecwr.data.schema import ColumnType, DecimalMark, Notation
+from nodecwr.data.readers import times
+from nodecwr.data.readers.numbers import MISSING, currencies, parse_numbers, written_with
+from nodecwr.data.readers.table import Table, is_among, matching, quoted
+from nodecwr.data.schema import ColumnType, DecimalMark, Notation, ReadingRules
 from nodecwr.errors import InputError
+from nodecwr.findings import Finding, Option
 
-_EXACT_IN_FLOAT32 = 2**24
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = (
-    r"^((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[ -]{_MONTH}[ -]\d{{4}}|{_MONTH} \d\d?,? \d{{4}})($|[ t]\d)"
+_EXACT_IN_FLOAT32 = 2**24  # larger values, such as dates, need float64
+# A column is mostly of one kind if over half of its distinct cells are, or this share of its rows. The second catches
+# 0, 1 and a few remarks. It was set by judgement: a lower share would refuse real categories such as 1, 2 and "many".
+_MOST_ROWS = 0.9
+_NAME_THE_MARK = Finding(
+    "decimal_mark", "Pass {comma} or {point}", comma=Option("decimal", ","), point=Option("decimal", ".")
 )
 
 
 class _Numbers(NamedTuple):
     values: FloatArray
     notation: Notation | None = None
+    """How they were written, if the cells show it."""
     assumed: bool = False
+    """Whether a point was taken for the decimal mark, though nothing showed it."""
 
 
 def read_column(
-    table: Table, at: int, cells: pa.ChunkedArray, wanted: ColumnType | None, decimal: DecimalMark | None
+    table: Table,
+    column: int,
+    cells: pa.ChunkedArray,
+    wanted: ColumnType | None,
+    decimal: DecimalMark | None,
+    rules: ReadingRules,
 ) -> tuple[Column, ColumnType]:
-    """The column as `wanted`, or else as its cells suggest. `decimal` is the mark that the user named."""
-    as_category = wanted.kind != "number" if wanted else pa.types.is_dictionary(cells.type)
-    if pa.types.is_primitive(cells.type) and not as_category:
-        values, shown, assumed = _Numbers(_as_floats(cells), "date" if _is_date(cells) else None)
+    """Return a column's values and their type.
+
+    Args:
+        table: The table, for its decimal mark, its notes and the places in errors.
+        column: The column's position.
+        cells: The column as the table read it.
+        wanted: The type that an option or a model's fit gives it. If None, the cells decide.
+        decimal: The decimal mark that the user named, if any.
+        rules: The rules of the model, or those of a new fit.
+    """
+    wants_categories = wanted.kind != "number" if wanted else pa.types.is_dictionary(cells.type)
+    if pa.types.is_primitive(cells.type) and not wants_categories:
+        numbers = _typed_numbers(cells, rules)
     else:
-        text = _Text(table, at, cells, wanted)
-        if as_category or not (numbers := text.numbers(decimal)):
+        text = _TextColumn(table, column, cells, wanted)
+        distinct_numbers = None if wants_categories else text.numbers(decimal)
+        if distinct_numbers is None:
             return categorical(respelled(text.words), text.codes), wanted or ColumnType("category")
-        values, shown, assumed = numbers._replace(values=numbers.values[text.codes])
-    found = ColumnType("number", shown or decimal or table.decimal or "plain", assumed, table.decimal)
-    if wanted and wanted.notation and wanted.is_date != found.is_date and not np.isnan(values).all():
-        held = "dates, such as 2024-01-31" if wanted.is_date else "numbers"  # a spreadsheet's serial days, say
-        raise table.error(np.isnan(values).argmin(), at, f"in the fit, this column held {held}.")
+        numbers = distinct_numbers._replace(values=distinct_numbers.values[text.codes])
+
+    notation = numbers.notation or decimal or table.decimal or "plain"
+    column_type = ColumnType("number", notation, numbers.assumed, table.decimal)
+    values = numbers.values
+    differs_from_fit = wanted and wanted.notation and _quantity(wanted) != _quantity(column_type)
+    if wanted and differs_from_fit and not np.isnan(values).all():  # a spreadsheet's serial days for dates, say
+        template = "in the fit, this column held {quantity}."
+        raise table.cell_error(np.isnan(values).argmin(), column, "changed_type", template, quantity=_quantity(wanted))
     largest = np.fmax.reduce(np.abs(values), initial=0)
     if largest == np.inf:
-        raise table.error(
-            np.isinf(values).argmax(), at, "the value is infinite. Leave the cell blank if it is not known."
-        )
-    return values.astype(np.float32 if largest < _EXACT_IN_FLOAT32 else np.float64), found
+        template = "the value is infinite. Leave the cell blank if it is not known."
+        raise table.cell_error(np.isinf(values).argmax(), column, "not_finite", template)
+    return values.astype(np.float32 if largest < _EXACT_IN_FLOAT32 else np.float64), column_type
 
 
-class _Text:
-    """A column's distinct `words`, each of which is read once, and for each row the `codes` of its word."""
+def _quantity(column_type: ColumnType) -> str:
+    if column_type.is_date:
+        return "dates, such as 2024-01-31"
+    if column_type.is_duration:
+        return "durations or times of day, such as 01:30:00"
+    return "numbers"
 
-    def __init__(self, table: Table, at: int, cells: pa.ChunkedArray, wanted: ColumnType | None) -> None:
-        self._table, self._at, self._wanted = table, at, wanted
-        encoded = table.text(cells, at).fill_null("").dictionary_encode().combine_chunks()
-        self.codes, self.words = encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
+
+def _typed_numbers(cells: pa.ChunkedArray, rules: ReadingRules) -> _Numbers:
+    if times.is_date_type(cells.type):
+        return _Numbers(times.typed_seconds(cells), "date")
+    if not pa.types.is_temporal(cells.type):
+        return _Numbers(cells.cast(pa.float64(), safe=False).to_numpy())
+    if rules.converts_durations:
+        return _Numbers(times.typed_seconds(cells), "duration")
+    return _Numbers(times.typed_ticks(cells))
+
+
+class _TextColumn:
+    """A column of text, as its distinct `words` and the `codes` that give each row's word. Each word is read once."""
+
+    def __init__(self, table: Table, column: int, cells: pa.ChunkedArray, wanted: ColumnType | None) -> None:
+        self._table = table
+        self._column = column
+        self._wanted = wanted
+        encoded = table.as_text(cells, column).fill_null("").dictionary_encode().combine_chunks()
+        self.codes = encoded.indices.to_numpy()
+        self.words = pc.utf8_trim_whitespace(encoded.dictionary)
 
     def numbers(self, decimal: DecimalMark | None) -> _Numbers | None:
-        """The value of each word, or None if they are categories. Text among mostly numbers is an error."""
+        """Return the value of each word, or None if the words are categories."""
         if matching(self.words, r"^-?(0|[1-9]\d*)$").all():
             return _Numbers(self.words.cast(pa.float64()).to_numpy())
         lower = pc.utf8_lower(self.words)
-        known = ~pc.is_in(lower, pa.array(MISSING)).to_numpy(zero_copy_only=False)
-        filled = lower.filter(known)
-        if pc.all(pc.is_in(filled, pa.array(TRUTHS)), min_count=0).as_py():
+        is_filled = ~is_among(lower, (*MISSING, *times.MISSING_DATES))
+        filled = lower.filter(is_filled)
+        if is_among(filled, list(TRUTHS)).all():
             return _Numbers(np.array([TRUTHS.get(word, np.nan) for word in lower.to_pylist()]))
-        if matching(filled, _DATE).all():
-            return self._dates(known)
-        padded = filled.filter(matching(filled, r"^0\d"))
-        if padded and not self._wanted and pc.all(pc.utf8_is_digit(filled)).as_py():
-            name = self._table.title(self._at)
-            self._table.notes.append(f'Column "{name}" is read as categories, since {padded[0]} has a leading zero')
+
+        wanted = self._wanted or ColumnType("number")
+        is_date = matching(lower, times.DATE) & is_filled
+        if self._is_mostly(is_date, is_filled) or (wanted.is_date and is_date.any()):
+            return self._dates(lower, is_filled, is_date)
+        is_duration = matching(lower, times.DURATION)
+        if self._is_mostly(is_duration, is_filled) or wanted.is_duration:
+            return self._durations(lower, is_filled)
+        if not self._wanted and pc.all(pc.utf8_is_digit(filled)).as_py() and self._notes_leading_zero(filled):
             return None
-        return self._decimals(lower, known, decimal)
+        return self._decimals(lower, is_filled, decimal)
 
-    def _decimals(self, lower: pa.Array, known: BoolArray, given: DecimalMark | None) -> _Numbers | None:
-        point, comma = written_with(lower, "."), written_with(lower, ",")
-        either_way, shows_point = point & comma & matching(lower, "[.,]"), (point & ~comma).any()
-        decimal, fit = given or self._table.decimal, self._wanted
-        if fit and fit.notation in (".", ",") and not given:
-            if either_way.any() and decimal not in (None, fit.notation, fit.table_mark):
-                problem = f'could have the decimal mark of the fit, "{fit.notation}", or that of other numbers here'
-                raise self._error(either_way, f"{problem}. Pass --decimal , or --decimal .")
-            if either_way.any() or ((comma if fit.notation == "," else point) == known).all():
-                decimal = fit.notation
-        if decimal is None and (comma | ~known).all() and (comma & ~point).any():
-            decimal = ","
-        readable = comma if decimal == "," else point if decimal or shows_point else point & ~matching(lower, ",")
-        if (readable == known).all():
-            values = parse(pc.if_else(known, lower, None), decimal or ".")
-            assumed = bool(either_way.any() and not (decimal or shows_point))
-            return _Numbers(values, decimal or ("." if shows_point or assumed else None), assumed)
+    def _is_mostly(self, is_of_kind: BoolArray, is_filled: BoolArray) -> bool:
+        if not is_of_kind.any():
+            return False
+        if is_of_kind.sum() > is_filled.sum() / 2:
+            return True
+        return bool(is_of_kind[self.codes].sum() >= _MOST_ROWS * is_filled[self.codes].sum())
 
-        numeric, unread = point | comma, known & ~readable
-        mostly_numbers = numeric.sum() > known.sum() / 2 or numeric[self.codes].sum() >= 0.9 * known[self.codes].sum()
-        if not (fit or mostly_numbers):
+    def _notes_leading_zero(self, digits: pa.Array) -> bool:
+        """Return whether a leading zero shows the digits to be codes, and if so tell the user."""
+        padded = digits.filter(matching(digits, r"^0\d"))
+        if len(padded) == 0:
+            return False
+        template = 'Column "{column}" is read as categories, since {cell} has a leading zero'
+        self._table.note("leading_zero", template, column=self._table.title(self._column), cell=str(padded[0]))
+        return True
+
+    def _decimals(self, lower: pa.Array, is_filled: BoolArray, given_mark: DecimalMark | None) -> _Numbers | None:
+        suits_point = written_with(lower, ".")
+        suits_comma = written_with(lower, ",")
+        is_number = suits_point | suits_comma
+        if not (self._wanted or self._is_mostly(is_number, is_filled)):
             return None
-        if not numeric[unread.argmax()]:
-            raise self._error(unread, f"is not a number. {self._remedies()}")
-        problem = "does not settle the decimal mark" if decimal is None else f'has no "{decimal}" as decimal mark'
-        raise self._error(unread, f"{problem}. Pass --decimal , or --decimal . and use that mark throughout the table.")
+        is_ambiguous = suits_point & suits_comma & matching(lower, "[.,]")  # such as 1,250
+        proves_point = bool((suits_point & ~suits_comma).any())
+        mark = given_mark or self._decimal_mark(suits_point, suits_comma, is_ambiguous, is_filled)
 
-    def _dates(self, known: BoolArray) -> _Numbers:
-        """Seconds since 1970. Whether the day or the month comes first must show in the column, or in the fit."""
-        words = self.words.filter(known).to_pandas().str.replace(r"(?i) (utc|gmt)$", "Z", regex=True)
-        leading = words.str.extract(r"^(\d\d?)\D(\d\d?)\D").astype(float)
-        day_first, month_first = (leading > 12).any()
-        if (fit := self._wanted) and ((leading <= 12).all(axis=1) & (leading[0] != leading[1])).any():
-            day_first |= fit.notation == "day first"
-            month_first |= fit.notation == "month first"
-        if day_first == month_first and (leading[0] - leading[1]).abs().max() > 0:
-            raise InputError(
-                f'{self._table.name}, column "{self._table.names[self._at]}": dates such as {words[0]} could start '
-                "with the day or the month. Write them as 2024-01-31, or pass --categorical or --drop for this column."
-            )
-        form = "ISO8601" if words.str.match(r"\d{4}-").all() else "mixed"
-        times = pd.to_datetime(words, errors="coerce", dayfirst=day_first, utc=True, format=form)
-        values = np.full(len(known), np.nan)
-        values[known] = _as_floats(pa.array(times))
-        if (unread := known & np.isnan(values)).any():
-            raise self._error(unread, f"is not a date. {self._remedies()}")
-        return _Numbers(values, "date" if day_first == month_first else "day first" if day_first else "month first")
+        if mark == ",":
+            is_readable = suits_comma
+        elif mark == "." or proves_point:
+            is_readable = suits_point
+        else:
+            is_readable = suits_point & ~matching(lower, ",")  # 1.250 is taken for 1.25, but 1,250 is not guessed at
+        is_unread = is_filled & ~is_readable
+        if is_unread.any():
+            raise self._unread_number(is_unread, is_number, mark)
 
-    def _error(self, flags: BoolArray, problem: str) -> InputError:
-        """At the first row whose word is flagged."""
-        row = flags[self.codes].argmax()
-        return self._table.error(row, self._at, f"{quoted(self.words[self.codes[row]])} {problem}")
+        self._warn_of_mixed_currencies(lower.filter(is_filled))
+        values = parse_numbers(pc.if_else(is_filled, lower, None), mark or ".")
+        if mark is not None:
+            return _Numbers(values, mark)
+        if proves_point:
+            return _Numbers(values, ".")
+        return _Numbers(values, ".", assumed=True) if is_ambiguous.any() else _Numbers(values)
 
-    def _remedies(self) -> str:
-        name = self._table.title(self._at)
-        way_out = "leave it blank" if self._wanted else f'pass --categorical "{name}" or --drop "{name}"'
-        return f"Correct it, or {way_out}."
+    def _decimal_mark(
+        self, suits_point: BoolArray, suits_comma: BoolArray, is_ambiguous: BoolArray, is_filled: BoolArray
+    ) -> DecimalMark | None:
+        """Return the fit's mark if it suits the column, or else the table's, or a comma that the column proves."""
+        table_mark = self._table.decimal
+        fit = self._wanted
+        if fit and fit.notation in (".", ","):
+            fit_mark: DecimalMark = "," if fit.notation == "," else "."
+            if is_ambiguous.any() and table_mark not in (None, fit_mark, fit.table_mark):
+                template = 'could have the decimal mark of the fit, "{mark}", or that of other numbers here. {advice}'
+                raise self._error(is_ambiguous, "decimal_mark", template, mark=fit_mark, advice=_NAME_THE_MARK)
+            suits_fit = suits_comma if fit_mark == "," else suits_point
+            if is_ambiguous.any() or suits_fit[is_filled].all():
+                return fit_mark
+        if table_mark is None and suits_comma[is_filled].all() and (suits_comma & ~suits_point).any():
+            return ","
+        return table_mark
 
+    def _unread_number(self, is_unread: BoolArray, is_number: BoolArray, mark: DecimalMark | None) -> InputError:
+        if (is_unread & ~is_number).any():
+            return self._odd_cell(is_unread & ~is_number, "a date" if self._wants_dates else "a number")
+        if mark is None:
+            template = "does not settle the decimal mark. {advice} and use that mark throughout the table."
+        else:
+            template = 'has no "{mark}" as decimal mark. {advice} and use that mark throughout the table.'
+        return self._error(is_unread, "decimal_mark", template, mark=mark, advice=_NAME_THE_MARK)
 
-def _is_date(cells: pa.ChunkedArray | pa.Array) -> bool:
-    return pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type)
+    def _warn_of_mixed_currencies(self, amounts: pa.Array) -> None:
+        named = currencies(amounts)
+        if len(named) > 1:
+            template = 'Warning: column "{column}" has amounts in {named}. They are read as numbers, and not converted'
+            self._table.note("mixed_currencies", template, column=self._title, named=", ".join(named))
 
+    def _dates(self, lower: pa.Array, is_filled: BoolArray, is_date: BoolArray) -> _Numbers:
+        if (is_filled & ~is_date).any():
+            raise self._odd_cell(is_filled & ~is_date, "a date")
+        dates = lower.filter(is_date)
+        notation = self._date_notation(dates)
+        values = np.full(len(lower), np.nan)
+        values[is_date] = times.parse_dates(dates, day_first=notation == "day first")
+        is_unread = is_date & np.isnan(values)
+        if not is_unread.any():
+            return _Numbers(values, notation)
+        zone = times.unknown_zone(str(lower[self.codes[self._first_row(is_unread)]]))
+        if zone is None:
+            raise self._odd_cell(is_unread, "a date")
+        template = "names the time zone {zone}, which is not read. Write its offset, such as +05:30, or leave it out."
+        raise self._error(is_unread, "unknown_zone", template, zone=zone.upper())
 
-def _as_floats(cells: pa.ChunkedArray | pa.Array) -> FloatArray:
-    if _is_date(cells):
-        cells = cells.cast(pa.timestamp("s"), safe=False)
-    if pa.types.is_temporal(cells.type):
-        cells = cells.cast(pa.int64() if cells.type.bit_width == 64 else pa.int32())
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    def _date_notation(self, dates: pa.Array) -> Notation:
+        """Return whether the day or the month comes first. Where it matters, the column or the fit must show it."""
+        first, second = times.leading_pairs(dates)
+        day_first = bool((first > 12).any())
+        month_first = bool((second > 12).any())
+        order_matters = first != second
+        if self._wanted and (order_matters & (first <= 12) & (second <= 12)).any():
+            day_first |= self._wanted.notation == "day first"
+            month_first |= self._wanted.notation == "month first"
+        if day_first != month_first:
+            return "day first" if day_first else "month first"
+        if not order_matters.any():
+            return "date"
+        template = (
+            '{table}, column "{column}": dates such as {date} could start with the day or the month. '
+            "Write them as 2024-01-31, or {way_out}."
+        )
+        raise InputError.of(
+            "day_or_month",
+            template,
+            table=self._table.name,
+            column=self._title,
+            date=str(dates[0]),
+            way_out=self._way_out(),
+        )
+
+    def _durations(self, lower: pa.Array, is_filled: BoolArray) -> _Numbers:
+        values = times.parse_durations(lower)
+        is_unread = is_filled & np.isnan(values)
+        if is_unread.any():
+            raise self._odd_cell(is_unread, "a duration or a time of day, such as 01:30:00")
+        return _Numbers(values, "duration")
+
+    @property
+    def _title(self) -> str:
+        return self._table.title(self._column)
+
+    @property
+    def _wants_dates(self) -> bool:
+        return self._wanted is not None and self._wanted.is_date
+
+    def _first_row(self, word_flags: BoolArray) -> int:
+        return int(word_flags[self.codes].argmax())
+
+    def _error(self, word_flags: BoolArray, kind: str, predicate: str, /, **fields: Any) -> InputError:
+        """Return an error at the first row whose word is flagged. The word is the subject of `predicate`."""
+        row = self._first_row(word_flags)
+        cell = quoted(self.words[self.codes[row]])
+        return self._table.cell_error(row, self._column, kind, "{cell} " + predicate, cell=cell, **fields)
+
+    def _odd_cell(self, word_flags: BoolArray, expected: str) -> InputError:
+        template = "is not {expected}. Correct it, or {way_out}."
+        return self._error(word_flags, "odd_cell", template, expected=expected, way_out=self._way_out())
+
+    def _way_out(self) -> Finding:
+        if self._wanted:  # a model's columns cannot be retyped
+            return Finding("way_out", "leave it blank")
+        options = {"categorical": Option("categorical", self._title), "drop": Option("drop", self._title)}
+        return Finding("way_out", "pass {categorical} or {drop}", **options)

@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin. The first lines show the separator, title and header; Arrow reads the rest."""
+"""This module reads CSV, TSV and their kin. The first lines show the layout, and Arrow reads the rest."""
 
 import codecs
 import io
@@ -20,142 +20,193 @@ from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.sniffing import PADDING, IsHeader, Record, find_separator, records, title_length, usual_width
 from nodecwr.data.readers.table import Table, within_limit
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
+# These were set by judgement. Arrow needs blocks larger than any line, and a larger sample takes longer to parse.
 MAX_LINE = 2**22  # bytes
-_HEAD_ROWS, _HEAD_CHARACTERS = 200, 2**18
+_SAMPLED_ROWS = 200
+_SAMPLED_CHARACTERS = 2**18
+_MIN_SAMPLED_LINES = 20
+_PADDED_BATCH_ROWS = 2_000
+
+# No encoding helps with a file that starts so, and the message says what it is.
+_BINARY_SIGNATURES = {
+    b"PAR1": "Parquet. End its name in .parquet",
+    b"ARROW1": "a Feather (Arrow) file. End its name in .feather",
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save it as .xlsx or CSV",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook. Save it as .xlsx without a password, or as CSV",
+    b"\x1f\x8b": "packed with gzip. End its name in .gz",
+    b"SQLite format": "an SQLite database. Export its tables as CSV or Parquet",
+    b"\x93NUMPY": "one NumPy array. Save the graph's arrays together with numpy.savez",
+    b"\x80\x04": "a pickle, which is never opened. Save it as CSV or Parquet",
+    b"\x80\x05": "a pickle, which is never opened. Save it as CSV or Parquet",
+}
 
 
 class RaggedRows(InputError):
-    pass
+    """A row has more or fewer cells than the others."""
 
 
-class Delimited(Table):
+class DelimitedTable(Table):
+    """A text file with a separator between its cells, and maybe a title and a header above them."""
+
     def __init__(self, path: Path, options: TableOptions, is_header: IsHeader) -> None:
-        self._path, self._encoding = path, options.encoding or "utf-8"
+        self._path = path
+        self._encoding = options.encoding or "utf-8"
         lines = self._first_lines()
         self._separator = find_separator(lines)
-        head = list(islice(records(lines, self._separator), _HEAD_ROWS))
+        head = list(islice(records(lines, self._separator), _SAMPLED_ROWS))
         if not head:
-            raise InputError(f"{path} is empty.")
-        rows = [cells for _, cells in head]
-        self._width, spaced = usual_width(rows)[0], self._separator in (" ", PADDING)
-        top = title_length(rows, self._width, headed=True, spaced=spaced)
-        if len(rows[top]) == self._width - 1 and not any(row[-1] for row in rows[top + 1 :]):
-            rows[top].append("")  # every row but the header ends with a separator
-        self._refuse_ragged(head[top : top + 1])
-        self.has_header = is_header([row for row in rows[top:] if len(row) == self._width])
-        if not self.has_header:
-            top = title_length(rows, self._width, headed=False, spaced=spaced)
-            self._refuse_ragged(head[top : top + 1])
-        super().__init__(str(path), rows[top] if self.has_header else list(map(str, range(self._width))))
-        if top:
-            self.notes.append(f"{path.name}: the table starts on line {head[top][0]}, below a title")
-        body = head[top + self.has_header :]
-        self._refuse_ragged(body[:-1])  # the last may have been cut short
-        self._first_line = body[0][0] if body else None
-        self._sample = [cells for _, cells in body if len(cells) == self._width]
+            raise InputError.of("empty_table", "{path} is empty.", path=str(path))
+        self._width, _ = usual_width([record.cells for record in head])
+
+        top, self.has_header = self._find_top(head, is_header)
+        names = head[top].cells if self.has_header else self._column_numbers
+        super().__init__(str(path), names)
+        if top > 0:
+            template = "{file}: the table starts on line {line}, below a title"
+            self.note("title_skipped", template, file=path.name, line=head[top].line)
+
+        body = head[top + 1 :] if self.has_header else head[top:]
+        self._refuse_ragged(body[:-1])  # the sample may have cut the last one short
+        self._first_body_line = body[0].line if body else None
+        self._sample = [record.cells for record in body if len(record.cells) == self._width]
         self.decimal = decimal_mark(cell for row in self._sample for cell in row)
-        self._points = (options.decimal or self.decimal) == "."
+        self._has_decimal_points = (options.decimal or self.decimal) == "."
 
     def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
-        # Text takes several times the memory of floats, so Arrow parses the columns that start as fractions.
-        floats = {column for column in numeric if self._points and self._starts_as_fractions(column)}
+        """Return every column as text, but for those in `numeric` that Arrow can parse as fractions."""
+        # Text takes several times the memory of floats.
+        float_columns = {column for column in numeric if self._starts_as_fractions(column)}
         try:
-            columns = self._read(floats).columns
+            columns = self._read_body(float_columns).columns
         except pa.ArrowInvalid as error:
-            if floats:
+            if float_columns:  # a later cell is no plain number
                 return self.read()
             self._check_syntax()
-            raise InputError(f"{self.name} cannot be read as a table: {error}") from None
-        text = (column for column in columns if column.type == pa.string())
-        if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in text):
+            template = "{path} cannot be read as a table: {cause}"
+            raise InputError.of("unreadable_file", template, path=self.name, cause=str(error)) from None
+        text_columns = [cells for cells in columns if cells.type == pa.string()]
+        if any(pc.any(pc.match_substring(cells, "\n")).as_py() for cells in text_columns):
             self._check_syntax()  # a stray quote swallows the rows below it
         return columns
 
     def place(self, row: int) -> str:
-        return f"line {next(islice(self._body(), row, None))[0]}"
+        """Return the line on which a row starts."""
+        record = next(islice(self._body_records(), row, None))
+        return f"line {record.line}"
+
+    @property
+    def _column_numbers(self) -> list[str]:
+        return [str(column) for column in range(self._width)]
+
+    def _find_top(self, head: list[Record], is_header: IsHeader) -> tuple[int, bool]:
+        """Return the position in `head` of the first row below any title, and whether it is a header."""
+        rows = [record.cells for record in head]
+        is_spaced = self._separator in (" ", PADDING)
+        top = title_length(rows, self._width, has_header=True, is_spaced=is_spaced)
+        if len(rows[top]) == self._width - 1 and not any(row[-1] for row in rows[top + 1 :]):
+            rows[top].append("")  # every row but the header ends with a separator
+        self._refuse_ragged([head[top]])
+        if is_header([row for row in rows[top:] if len(row) == self._width]):
+            return top, True
+        top = title_length(rows, self._width, has_header=False, is_spaced=is_spaced)
+        self._refuse_ragged([head[top]])
+        return top, False
 
     def _starts_as_fractions(self, column: int) -> bool:
+        if not self._has_decimal_points:
+            return False
         cells = [row[column] for row in self._sample if row[column] not in MISSING]
         return any("." in cell for cell in cells) and all(map(is_number, cells))
 
-    def _read(self, floats: Collection[int]) -> pa.Table:
-        schema = pa.schema({str(at): pa.float64() if at in floats else pa.string() for at in range(self._width)})
-        if self._first_line is None:
+    def _read_body(self, float_columns: Collection[int]) -> pa.Table:
+        types = [pa.float64() if column in float_columns else pa.string() for column in range(self._width)]
+        schema = pa.schema(zip(self._column_numbers, types, strict=True))
+        if self._first_body_line is None:
             return schema.empty_table()
-        batches = self._padded_batches() if self._separator == PADDING else self._batches(schema)
+        batches = self._padded_batches() if self._separator == PADDING else self._arrow_batches(schema)
         return pa.Table.from_batches(within_limit(self.name, batches))
 
     def _padded_batches(self) -> Iterator[pa.RecordBatch]:
-        """Arrow takes each space for a separator, so these rows come from the slower parser."""
-        body = self._body(strict=True)
-        while found := list(islice(body, _HEAD_ROWS * 10)):
-            self._refuse_ragged(found)
-            columns = [pa.array(cells) for cells in zip(*(cells for _, cells in found), strict=True)]
-            yield pa.record_batch(columns, names=list(map(str, range(self._width))))
+        """Yield the rows from Python's slower parser, since Arrow would take each space for a separator."""
+        body = self._body_records(strict=True)
+        while batch := list(islice(body, _PADDED_BATCH_ROWS)):
+            self._refuse_ragged(batch)
+            columns = zip(*(record.cells for record in batch), strict=True)
+            yield pa.record_batch([pa.array(cells) for cells in columns], names=self._column_numbers)
 
-    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        assert self._first_line
+    def _arrow_batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        assert self._first_body_line
+        read_options = pyarrow.csv.ReadOptions(
+            column_names=schema.names,
+            skip_rows=self._first_body_line - 1,
+            encoding=self._encoding,
+            block_size=2 * MAX_LINE,
+        )
         with _reading(self._path, self._encoding), _lending() as lend:
+            # Nothing here may keep the reader or its options, or `_lending` would wait for them in vain.
             for batch in pyarrow.csv.open_csv(
                 pa.input_stream(self._path),
-                pyarrow.csv.ReadOptions(
-                    column_names=schema.names,
-                    skip_rows=self._first_line - 1,
-                    encoding=self._encoding,
-                    block_size=2 * MAX_LINE,
-                ),
+                read_options,
                 pyarrow.csv.ParseOptions(
-                    delimiter=self._separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=lend(self._skip_if_empty),
+                    delimiter=self._separator, newlines_in_values=True, invalid_row_handler=lend(self._skip_if_empty)
                 ),
                 pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""]),
             ):
-                yield _tidy(batch)
+                yield _without_padding_or_empty_rows(batch)
 
     def _skip_if_empty(self, row: pyarrow.csv.InvalidRow) -> str:
         return "error" if any(records([row.text], self._separator)) else "skip"
 
     def _first_lines(self) -> list[str]:
         lines: list[str] = []
-        size = 0
+        characters = 0
         for line in self._lines():
             lines.append(line)
-            size += len(line)
-            if size > (_HEAD_CHARACTERS if len(lines) > 20 else 4 * MAX_LINE):
+            characters += len(line)
+            has_enough = characters > _SAMPLED_CHARACTERS and len(lines) > _MIN_SAMPLED_LINES
+            if has_enough or characters > 4 * MAX_LINE:
                 break
         return lines
 
     def _lines(self) -> Iterator[str]:
         with open_text(self._path, self._encoding) as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), start=1):
                 if len(line) == MAX_LINE:
-                    raise InputError(f"{self._path}, line {number}: a line may hold at most 4 MiB.")
-                if "\0" in line:
+                    template = "{path}, line {line}: a line may hold at most {limit} MiB."
+                    raise InputError.of("too_large", template, path=str(self._path), line=number, limit=MAX_LINE >> 20)
+                if "\0" in line:  # UTF-16 without a byte-order mark decodes as UTF-8, with these in it
                     raise UnicodeError
                 yield line
 
-    def _body(self, strict: bool = False) -> Iterator[Record]:
-        assert self._first_line
-        lines = islice(self._lines(), self._first_line - 1, None)
-        return records(lines, self._separator, self._first_line, self.name if strict else None)
+    def _body_records(self, strict: bool = False) -> Iterator[Record]:
+        assert self._first_body_line
+        lines = islice(self._lines(), self._first_body_line - 1, None)
+        return records(lines, self._separator, self._first_body_line, strict_in=self.name if strict else None)
 
     def _check_syntax(self) -> None:
-        self._refuse_ragged(self._body(strict=True))
+        """Parse the whole file in Python, which can name the line that is wrong."""
+        self._refuse_ragged(self._body_records(strict=True))
 
-    def _refuse_ragged(self, found: Iterable[Record]) -> None:
-        for line, cells in found:
+    def _refuse_ragged(self, rows: Iterable[Record]) -> None:
+        for line, cells in rows:
             if len(cells) != self._width:
-                raise RaggedRows(
-                    f"{self._path}, line {line}: other rows have {self._width} cells, but this has "
-                    f"{len(cells)}. Look for a missing or extra {self._separator[0]!r}, or missing quotes."
+                raise RaggedRows.of(
+                    "ragged_rows",
+                    "{path}, line {line}: other rows have {width} cells, but this has {count}. "
+                    "Look for a missing or extra {separator!r}, or missing quotes.",
+                    path=str(self._path),
+                    line=line,
+                    width=self._width,
+                    count=len(cells),
+                    separator=self._separator[0],
                 )
 
 
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """The file as text, unpacked if its name says so."""
+    """Open a file as text, unpacking it if its name says so. A failure to read it becomes an `InputError`."""
     with _reading(path, encoding):
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         with io.TextIOWrapper(pa.input_stream(path), codec, newline="") as text:
@@ -167,19 +218,39 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as UTF-8 CSV or as Parquet, "
-            "or name its encoding, such as --encoding cp1252 or --encoding utf-16."
-        ) from None
+        raise _not_text(path, encoding) from None
     except LookupError:
-        raise InputError(f"--encoding {encoding}: there is no such text encoding.") from None
+        template = "{option}: there is no such text encoding."
+        raise InputError.of("unknown_name", template, option=Option("encoding", encoding)) from None
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error}") from None
+        template = "{path} cannot be read: {cause}"
+        raise InputError.of("unreadable_file", template, path=str(path), cause=str(error)) from None
+
+
+def _not_text(path: Path, encoding: str) -> InputError:
+    with path.open("rb") as file:
+        start = file.read(16)
+    for signature, description in _BINARY_SIGNATURES.items():
+        if start.startswith(signature) and path.suffix != ".gz":
+            template = "{path} is not text, but {description}."
+            return InputError.of("wrong_format", template, path=str(path), description=description)
+    return InputError.of(
+        "wrong_encoding",
+        "{path} is not {encoding} text. Save it as UTF-8 CSV or as Parquet, "
+        "or name its encoding, such as {windows} or {wide}.",
+        path=str(path),
+        encoding=encoding,
+        windows=Option("encoding", "cp1252"),
+        wide=Option("encoding", "utf-16"),
+    )
 
 
 @contextmanager
 def _lending() -> Iterator[Callable[[Callable], Callable]]:
-    """Waits for Arrow's threads to drop the callbacks lent to them. One dropped as Python exits aborts the process."""
+    """Yield a function that lends a callback to Arrow, and afterwards wait until its threads have dropped them all.
+
+    A callback that a thread drops while Python exits aborts the process.
+    """
     loans: list[weakref.ref] = []
     returned = SimpleQueue[weakref.ref]()
 
@@ -195,14 +266,13 @@ def _lending() -> Iterator[Callable[[Callable], Callable]]:
                 returned.get(timeout=1)
 
 
-def _tidy(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Without the spaces around cells, and without rows that hold nothing."""
+def _without_padding_or_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     columns = [pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells for cells in batch]
     batch = pa.RecordBatch.from_arrays(columns, schema=batch.schema)
-    if pc.all(_filled(columns[0])).as_py():
+    if pc.all(_is_filled(columns[0])).as_py():
         return batch
-    return batch.filter(reduce(pc.or_, map(_filled, columns)))
+    return batch.filter(reduce(pc.or_, map(_is_filled, columns)))
 
 
-def _filled(cells: pa.Array) -> pa.Array:
+def _is_filled(cells: pa.Array) -> pa.Array:
     return pc.not_equal(cells, "") if cells.type == pa.string() else cells.is_valid()

@@ -1,94 +1,123 @@
-"""Edge tables: each row's ends, and the other columns that can be read."""
+"""An edge table gives each row's two ends, and the other columns that can be read."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import pyarrow as pa
 
 from nodecwr.data.columns import Column
-from nodecwr.data.readers.cells import read_column
+from nodecwr.data.readers.context import ReadingContext, types_by_position
 from nodecwr.data.readers.ends import ONE_EDGE_A_ROW, end_columns
-from nodecwr.data.readers.links import node_rows
-from nodecwr.data.readers.nodes import Nodes, fitted_types
+from nodecwr.data.readers.node_lookup import node_rows
+from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import Table
 from nodecwr.data.relations import LONE_TABLE, MAX_EDGE_COLUMNS, MAX_EDGE_TABLES, Edges
-from nodecwr.data.schema import ColumnType, EdgeLayout
+from nodecwr.data.schema import ColumnType, EdgeLayout, Schema
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
+
+_TypedColumns = dict[str, tuple[Column, ColumnType]]
 
 
-def as_fitted(tables: Mapping[str, Table], nodes: Nodes) -> Mapping[str, Table]:
-    """The tables under the names that a model knows them by, in an order that the options' does not change."""
+def tables_by_kind(tables: Mapping[str, Table], fitted: Schema | None) -> dict[str, Table]:
+    """Return the edge tables under the names that a model knows them by, in an order that no option changes."""
     if len(tables) > MAX_EDGE_TABLES:
-        raise InputError(
-            f"There are {len(tables):,} edge tables; the limit is {MAX_EDGE_TABLES}. "
+        template = (
+            "There are {count:,} edge tables; the limit is {limit}. "
             "Put the rows in one table, with a column for their kind."
         )
-    named = {LONE_TABLE: next(iter(tables.values()))} if len(tables) == 1 else dict(sorted(tables.items()))
-    if named and nodes.fitted and (known := nodes.fitted.edge_tables) and known.keys() != named.keys():
-        wanted = f"the edge tables {', '.join(known)}" if len(known) > 1 else "one edge table"
-        raise InputError(
-            f"The model was fitted with {wanted}, but these are: {', '.join(tables)}. A table's name says what kind "
-            "its edges are, so give the same tables under the same names, even if one is empty."
+        raise InputError.of("too_large", template, count=len(tables), limit=MAX_EDGE_TABLES)
+    by_kind = {LONE_TABLE: next(iter(tables.values()))} if len(tables) == 1 else dict(sorted(tables.items()))
+    fitted_kinds = list(fitted.edge_tables) if fitted else []
+    if by_kind and fitted_kinds and set(by_kind) != set(fitted_kinds):
+        raise InputError.of(
+            "other_edge_tables",
+            "The model was fitted with {fitted}, but these are: {given}. A table's name says what kind its edges are, "
+            "so give the same tables under the same names, even if one is empty.",
+            fitted=f"the edge tables {', '.join(fitted_kinds)}" if len(fitted_kinds) > 1 else "one edge table",
+            given=", ".join(tables),
         )
-    return named
+    return by_kind
 
 
-def read_edges(name: str, table: Table, nodes: Nodes) -> tuple[Edges, EdgeLayout]:
-    """Every row, self-loops too."""
-    if len(table.names) < 2:
-        raise InputError(f"{table.name} has one column, but edges need two: the source and the target.")
-    dropped = nodes.claim(table, "--drop")
-    if not nodes.fitted and len(table.names) - len(dropped) - 2 > MAX_EDGE_COLUMNS:
-        raise InputError(
-            f"{table.name} has {len(table.names):,} columns; the limit is {MAX_EDGE_COLUMNS} beside the two ends. "
-            f"Leave some out with --drop. An adjacency matrix is not read. {ONE_EDGE_A_ROW}"
-        )
-    fitted = nodes.fitted.edge_tables.get(name) if nodes.fitted else None
+def read_edges(kind: str, table: Table, nodes: Nodes) -> tuple[Edges, EdgeLayout]:
+    """Return every row of an edge table, self-loops too, and the layout by which a model reads such a table again."""
+    context = nodes.context
+    _check_width(table, context)
+    fitted_layout = context.fitted.edge_tables.get(kind) if context.fitted else None
     cells = table.read()
-    ends = _fitted_ends(table, fitted, nodes) or end_columns(table, cells, nodes)
-    source, target = (table.names[at] for at in ends)
-    if not table.has_header:
-        table.notes.append(f"{Path(table.name).name} has no header: its first row is an edge")
-    if len(cells) > 2:
-        table.notes.append(f'Edges run from "{source}" to "{target}"' + f' in "{name}"' * (name != LONE_TABLE))
-    listed = node_rows(table, {at: cells[at] for at in ends}, nodes, "edge")
-    if nodes.fitted:
-        read = _fitted_columns(table, cells, fitted.columns if fitted and len(cells[0]) else {}, nodes)
+    source, target = end_columns(table, cells, nodes, fitted_layout)
+    _note_ends(kind, table, source, target)
+    ends = node_rows(table, {source: cells[source], target: cells[target]}, nodes, "edge")
+
+    if not context.fitted:
+        other_cells = {column: cells[column] for column in range(len(cells)) if column not in (source, target)}
+        columns = _readable_columns(table, other_cells, context)
+    elif fitted_layout and len(cells[0]) > 0:
+        columns = _fitted_columns(table, cells, fitted_layout, context)
     else:
-        read = _readable_columns(table, {at: own for at, own in enumerate(cells) if at not in ends}, dropped, nodes)
+        columns = {}
     # Positions that nobody gave say nothing of another file.
-    named = (source, target) if table.has_header or nodes.options.ends else None
-    layout = EdgeLayout(named, {name: found for name, (_, found) in read.items()})
-    return Edges(listed, {name: values for name, (values, _) in read.items()}), layout
+    end_names = (table.names[source], table.names[target]) if table.has_header or context.options.ends else None
+    layout = EdgeLayout(end_names, {name: column_type for name, (_, column_type) in columns.items()})
+    return Edges(ends, {name: values for name, (values, _) in columns.items()}), layout
 
 
-def _fitted_ends(table: Table, fitted: EdgeLayout | None, nodes: Nodes) -> tuple[int, int] | None:
-    if nodes.options.ends or not (fitted and fitted.ends):
-        return None
-    source, target = map(table.named, fitted.ends)
-    return None if source is None or target is None else (source, target)
+def _check_width(table: Table, context: ReadingContext) -> None:
+    if len(table.names) < 2:
+        template = "{table} has one column, but edges need two: the source and the target."
+        raise InputError.of("one_column", template, table=table.name)
+    num_attributes = len(table.names) - 2 - len(context.other_columns_given_to("drop", table))
+    if num_attributes > MAX_EDGE_COLUMNS and not context.fitted:
+        raise InputError.of(
+            "too_large",
+            "{table} has {count:,} columns; the limit is {limit} beside the two ends. Leave some out with {drop}. "
+            "An adjacency matrix is not read. {advice}",
+            table=table.name,
+            count=len(table.names),
+            limit=MAX_EDGE_COLUMNS,
+            drop=Option("drop"),
+            advice=ONE_EDGE_A_ROW,
+        )
+
+
+def _note_ends(kind: str, table: Table, source: int, target: int) -> None:
+    if not table.has_header:
+        table.note("no_header", "{file} has no header: its first row is an edge", file=table.file_name)
+    if len(table.names) > 2:
+        template = 'Edges run from "{source}" to "{target}"'
+        if kind != LONE_TABLE:
+            template += ' in "{table}"'
+        table.note("edge_ends", template, source=table.names[source], target=table.names[target], table=kind)
 
 
 def _fitted_columns(
-    table: Table, cells: list[pa.ChunkedArray], wanted: Mapping[str, ColumnType], nodes: Nodes
-) -> dict[str, tuple[Column, ColumnType]]:
-    found = fitted_types(table, wanted)
-    return {table.title(at): read_column(table, at, cells[at], own, nodes.options.decimal) for at, own in found.items()}
+    table: Table, cells: list[pa.ChunkedArray], layout: EdgeLayout, context: ReadingContext
+) -> _TypedColumns:
+    columns = {}
+    for column, wanted in types_by_position(table, layout.columns).items():
+        columns[table.title(column)] = context.read_column(table, column, cells[column], wanted)
+    return columns
 
 
-def _readable_columns(
-    table: Table, cells: Mapping[int, pa.ChunkedArray], dropped: set[int], nodes: Nodes
-) -> dict[str, tuple[Column, ColumnType]]:
-    categorical, time = nodes.claim(table, "--categorical"), nodes.options.time and table.named(nodes.options.time)
-    read = {}
-    for at, column in cells.items():
-        name, why = table.title(at), "--drop" if at in dropped else "--time" if at == time else None
-        if why is None and len(column):
-            wanted = ColumnType("category") if at in categorical else None
-            try:
-                read[name] = read_column(table, at, column, wanted, nodes.options.decimal)
-            except InputError as error:
-                table.notes.append(f'Warning: the edge column "{name}" is left out. {error}')
-        if why:
-            table.notes.append(f"Left out ({why}): {name} of {Path(table.name).name}")
-    return read
+def _readable_columns(table: Table, cells: Mapping[int, pa.ChunkedArray], context: ReadingContext) -> _TypedColumns:
+    """Return the columns of a new fit. Edges are useful without them, so one that cannot be read is only a warning."""
+    dropped = context.other_columns_given_to("drop", table)
+    categorical = context.other_columns_given_to("categorical", table)
+    time_column = None if context.options.time is None else table.position(context.options.time)
+    columns = {}
+    for column, column_cells in cells.items():
+        name = table.title(column)
+        if column in dropped or column == time_column:
+            option = Option("drop" if column in dropped else "time")
+            template = "Left out ({option}): {column} of {file}"
+            table.note("dropped_columns", template, option=option, column=name, file=table.file_name)
+            continue
+        if len(column_cells) == 0:
+            continue
+        wanted = ColumnType("category", asked=True) if column in categorical else None
+        try:
+            columns[name] = context.read_column(table, column, column_cells, wanted)
+        except InputError as error:
+            template = 'Warning: the edge column "{column}" is left out. {problem}'
+            table.note("column_left_out", template, column=name, problem=error.finding)
+    return columns

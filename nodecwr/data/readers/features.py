@@ -1,9 +1,10 @@
-"""Sparse features, as lists of ids for each node or as a long table."""
+"""Sparse features come as a list of feature ids for each node, or as a long table of node, feature and value."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,136 +14,164 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.types import IntArray
 from nodecwr.data.columns import without_point_zero
-from nodecwr.data.readers.cells import read_column
 from nodecwr.data.readers.delimited import open_text
-from nodecwr.data.readers.links import node_rows
-from nodecwr.data.readers.nodes import ID_NAMES, Nodes
-from nodecwr.data.readers.sources import require_file
-from nodecwr.data.readers.table import Table, first_true, matching
+from nodecwr.data.readers.node_lookup import node_rows
+from nodecwr.data.readers.nodes import Nodes
+from nodecwr.data.readers.roles import ID_NAMES
+from nodecwr.data.readers.table import Table, first_true, matching, require_file
 from nodecwr.data.schema import ColumnType
 from nodecwr.errors import InputError
 
-MAX_JSON = 2**30  # characters
+MAX_JSON = 2**30  # characters. Parsed, they take many times that in memory. Set by judgement
 _FEATURE_NAMES = ("feature", "feature_id", "word", "word_id", "token", "term", "tag")
 _VALUE_NAMES = ("value", "weight", "count")
 
 
-class FeatureLists(Table):
-    """`{node: [feature, ...]}` or `{node: {feature: value}}`, as a table with a row for each pair."""
+class SparseFeatures(NamedTuple):
+    """Sparse features are a matrix of shape (nodes, features), its columns' names, and how its values were written."""
 
-    def __init__(self, name: str, lists: Any) -> None:
-        super().__init__(name, ["node", "feature"])
-        if not isinstance(lists, Mapping):
-            raise InputError(f'{name} must map each node id to a list of feature ids: {{"7": [3, 12], ...}}.')
-        for node, features in lists.items():
-            if not isinstance(features, list | tuple | set | dict | np.ndarray) or not all(
-                isinstance(feature, int | str | np.integer) for feature in features
-            ):
-                raise InputError(
-                    f'{name}, node "{node}": give a list of feature ids, which are whole numbers or text. '
+    x: csr_array
+    names: list[str]
+    value_type: ColumnType
+
+
+class FeatureListTable(Table):
+    """This table has a row for each pair in `{node: [feature, ...]}` or `{node: {feature: value}}`."""
+
+    def __init__(self, name: str, features_of_node: Any) -> None:
+        if not isinstance(features_of_node, Mapping):
+            template = '{table} must map each node id to a list of feature ids: {{"7": [3, 12], ...}}.'
+            raise InputError.of("bad_features", template, table=name)
+        for node, features in features_of_node.items():
+            if not _are_feature_ids(features):
+                template = (
+                    '{table}, node "{node}": give a list of feature ids, which are whole numbers or text. '
                     "Measurements belong in columns of the node table."
                 )
-        self._lists = lists
-        self._nodes = [str(node) for node, features in lists.items() for _ in features]
-        if any(isinstance(features, dict) for features in lists.values()):
-            self.names.append("value")
+                raise InputError.of("bad_features", template, table=name, node=str(node))
+        self._feature_lists = list(features_of_node.values())
+        self._node_of_row = [str(node) for node, features in features_of_node.items() for _ in features]
+        has_values = any(isinstance(features, dict) for features in self._feature_lists)
+        super().__init__(name, ["node", "feature", "value"] if has_values else ["node", "feature"])
 
     @classmethod
-    def from_json(cls, path: Path, encoding: str) -> "FeatureLists":
-        def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            if len(mapping := dict(pairs)) < len(pairs):
-                keys = pd.Index([key for key, _ in pairs])
-                raise InputError(f'{path}: duplicate id "{keys[keys.duplicated()][0]}".')
+    def from_json(cls, path: Path, encoding: str) -> Self:
+        """Return the table of a JSON file, in which no id may stand twice."""
+
+        def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            mapping = dict(pairs)
+            if len(mapping) < len(pairs):
+                [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+                raise InputError.of("duplicate_id", '{path}: duplicate id "{id}".', path=str(path), id=repeated)
             return mapping
 
         require_file(path)
         with open_text(path, encoding) as stream:
             text = stream.read(MAX_JSON + 1)
         if len(text) > MAX_JSON:
-            raise InputError(f"{path} holds more than 1 GiB of JSON. Give so many features as a long table.")
+            template = "{path} holds more than 1 GiB of JSON. Give so many features as a long table."
+            raise InputError.of("too_large", template, path=str(path))
         try:
-            return cls(str(path), json.loads(text, object_pairs_hook=unique))
+            return cls(str(path), json.loads(text, object_pairs_hook=without_duplicates))
         except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {error.lineno}, column {error.colno}: not JSON ({error.msg}).") from None
+            template = "{path}, line {line}, column {column}: not JSON ({cause})."
+            fields = {"line": error.lineno, "column": error.colno, "cause": error.msg}
+            raise InputError.of("unreadable_file", template, path=str(path), **fields) from None
         except RecursionError:
-            raise InputError(f"{path} is nested too deeply to be lists of feature ids.") from None
+            template = "{path} is nested too deeply to be lists of feature ids."
+            raise InputError.of("bad_features", template, path=str(path)) from None
 
     def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:
-        lists = self._lists.values()
-        columns = [self._nodes, [str(feature) for features in lists for feature in features]]
+        """Return every column as text."""
+        columns = [self._node_of_row, [str(feature) for features in self._feature_lists for feature in features]]
         if "value" in self.names:
-            columns.append([str(one[key]) if isinstance(one, dict) else "1" for one in lists for key in one])
+            values: list[str] = []
+            for features in self._feature_lists:
+                values += map(str, features.values()) if isinstance(features, dict) else ["1"] * len(features)
+            columns.append(values)
         return [pa.chunked_array([column], pa.string()) for column in columns]
 
     def place(self, row: int) -> str:
-        return f'entry "{self._nodes[row]}"'
+        """Return the entry of the row's node."""
+        return f'entry "{self._node_of_row[row]}"'
 
 
-def read_features(table: Table, nodes: Nodes) -> tuple[csr_array, list[str], ColumnType]:
-    """From rows of node, feature and maybe value: a matrix, the names of its columns, and the values' type."""
-    node, feature, *value = _long_columns(table)
+def _are_feature_ids(features: Any) -> bool:
+    if not isinstance(features, list | tuple | set | dict | np.ndarray):
+        return False
+    return all(isinstance(feature, int | str | np.integer) for feature in features)
+
+
+def read_features(table: Table, nodes: Nodes) -> SparseFeatures:
+    """Return the features in a table of node, feature and maybe value. Without values, each is 1."""
+    context = nodes.context
+    node_column, feature_column, value_column = _column_roles(table)
     cells = table.read()
-    (rows,) = node_rows(table, {node: cells[node]}, nodes, "feature")
-    features = without_point_zero(table.keys(cells[feature], feature).cast(pa.string()))
-    if (blank := first_true(features.is_null())) is not None:
-        raise table.error(blank, feature, "the feature is blank.")
+    [rows] = node_rows(table, {node_column: cells[node_column]}, nodes, "feature")
+    features = without_point_zero(table.as_ids(cells[feature_column], feature_column).cast(pa.string()))
+    blank_row = first_true(features.is_null())
+    if blank_row is not None:
+        raise table.cell_error(blank_row, feature_column, "blank_id", "the feature is blank.")
     names = features.unique().sort()
-    if not nodes.fitted or nodes.fitted.rules.refuses_measurements:
-        _refuse_measurements(table, feature, names, rows, bool(value))
-    pairs = rows, pc.index_in(features, names).to_numpy()
-    shape = len(nodes.ids), len(names)
-    if not value:
-        present = csr_array((np.ones(len(rows), bool), pairs), shape=shape)
-        return present, names.to_pylist(), ColumnType("number", "plain")
-    wanted = nodes.fitted.feature_values if nodes.fitted else ColumnType("number")
-    values, found = read_column(table, value[0], cells[value[0]], wanted, nodes.options.decimal)
-    if np.isnan(values).any():
-        raise table.error(np.isnan(values).argmax(), value[0], "the value is missing.")
-    x = csr_array((values, pairs), shape=shape)
-    if x.nnz < len(values):
-        repeat = int(pd.MultiIndex.from_arrays(pairs).duplicated().argmax())
-        raise table.error(repeat, feature, f'this node already has a value for "{features[repeat]}".')
-    return x, names.to_pylist(), found
-
-
-def _refuse_measurements(table: Table, column: int, names: pa.Array, rows: IntArray, has_values: bool) -> None:
-    """A narrow table with a column for each feature, or a vector for each node, has the shape of sparse features."""
-
-    def share(pattern: str) -> float:
-        return matching(names, f"(?i){pattern}").sum() / max(len(names), 1)
-
-    lengths, fractions = np.bincount(rows), share(r"^[-+]?\d*[.,]\d+(e[-+]?\d+)?$")
-    lengths = lengths[lengths > 0]
-    if len(lengths) < 2:
-        return
-    if isinstance(table, FeatureLists):
-        vectors = lengths.min() == lengths.max() >= max(len(names), 3) and share(r"^\d+$") == 1
-        dense = fractions > 0.5 or (vectors and not has_values)
-    elif table.named(*_FEATURE_NAMES) == column:
-        dense = fractions == 1 and len(names) > 1
-    else:
-        dense = fractions > 0.5 or (lengths.max() == 1 and (has_values or share(r"^[-+]?\d") > 0.5))
-    if dense:
-        raise table.error(
-            0,
-            column,
+    if context.rules.refuses_measurements and _are_measurements(table, feature_column, names, rows, value_column):
+        template = (
             "these look like measurements, which belong in columns of the node table. "
-            "Sparse features are lists of ids, or a table with the columns node, feature and optionally value.",
+            "Sparse features are lists of ids, or a table with the columns node, feature and optionally value."
         )
+        raise table.cell_error(0, feature_column, "dense_features", template)
+
+    coordinates = rows, pc.index_in(features, names).to_numpy()
+    shape = len(nodes), len(names)
+    if value_column is None:
+        x = csr_array((np.ones(len(rows), bool), coordinates), shape=shape)
+        return SparseFeatures(x, names.to_pylist(), ColumnType("number", "plain"))
+    wanted = context.fitted.feature_values if context.fitted else ColumnType("number")
+    values, value_type = context.read_column(table, value_column, cells[value_column], wanted)
+    if np.isnan(values).any():
+        raise table.cell_error(np.isnan(values).argmax(), value_column, "blank_value", "the value is missing.")
+    x = csr_array((values, coordinates), shape=shape)
+    if x.nnz < len(values):  # SciPy has summed repeated pairs
+        row = int(pd.MultiIndex.from_arrays(coordinates).duplicated().argmax())
+        template = 'this node already has a value for "{feature}".'
+        raise table.cell_error(row, feature_column, "rows_disagree", template, feature=str(features[row]))
+    return SparseFeatures(x, names.to_pylist(), value_type)
 
 
-def _long_columns(table: Table) -> list[int]:
-    """The positions of node, feature and, if there is one, value: by name, or else in that order."""
-    named = [table.named(*names) for names in (ID_NAMES, _FEATURE_NAMES, _VALUE_NAMES)]
-    columns = [at for at, name in enumerate(table.names) if name]
-    if len(columns) > 3 and None not in named:
-        table.notes.append(f"{table.name}: only the node, feature and value columns are used")
-        columns = columns[:3]
-    if len(columns) not in (2, 3):
-        raise InputError(
-            f"{table.name} has {len(columns)} columns, but sparse features are rows of node, feature "
-            "and optionally value. A column for each feature belongs in the node table."
+def _are_measurements(
+    table: Table, feature_column: int, names: pa.Array, rows: IntArray, value_column: int | None
+) -> bool:
+    """Return whether these are dense features in disguise: a narrow table of them, or a vector for each node."""
+    features_per_node = np.bincount(rows)
+    features_per_node = features_per_node[features_per_node > 0]
+    if len(features_per_node) < 2:
+        return False
+    share_of_fractions = matching(names, r"(?i)^[-+]?\d*[.,]\d+(e[-+]?\d+)?$").mean()
+    if isinstance(table, FeatureListTable):
+        # A vector of counts is as long as every other, and has more entries than distinct values.
+        have_one_length = features_per_node.min() == features_per_node.max()
+        are_vectors = have_one_length and features_per_node[0] >= max(len(names), 3) and matching(names, r"^\d+$").all()
+        return bool(share_of_fractions > 0.5 or (are_vectors and value_column is None))
+    if table.position(*_FEATURE_NAMES) == feature_column:  # the user has called them features
+        return share_of_fractions == 1 and len(names) > 1
+    if share_of_fractions > 0.5:
+        return True
+    has_one_row_a_node = features_per_node.max() == 1
+    return bool(has_one_row_a_node and (value_column is not None or matching(names, r"^[-+]?\d").mean() > 0.5))
+
+
+def _column_roles(table: Table) -> tuple[int, int, int | None]:
+    """Return the columns of node, feature and value, if there is one: by their names, or else in that order."""
+    named_columns = [table.position(*names) for names in (ID_NAMES, _FEATURE_NAMES, _VALUE_NAMES)]
+    columns = [column for column, name in enumerate(table.names) if name]
+    if len(columns) > 3 and None not in named_columns:
+        table.note("unused_columns", "{table}: only the node, feature and value columns are used", table=table.name)
+    elif len(columns) not in (2, 3):
+        template = (
+            "{table} has {count} columns, but sparse features are rows of node, feature and optionally value. "
+            "A column for each feature belongs in the node table."
         )
-    named = named[: len(columns)]
-    rest = (at for at in columns if at not in named)
-    return [next(rest) if at is None else at for at in named]
+        raise InputError.of("dense_features", template, table=table.name, count=len(columns))
+    named_columns = named_columns[: len(columns)]
+    unnamed_columns = iter([column for column in columns if column not in named_columns])
+    chosen = [next(unnamed_columns) if column is None else column for column in named_columns]
+    return chosen[0], chosen[1], chosen[2] if len(chosen) == 3 else None

@@ -1,4 +1,4 @@
-"""Which tables a graph's files hold: in a folder, a workbook, GraphML, or each in a file of its own."""
+"""This module finds the tables that a graph's files hold: in a folder, a workbook, GraphML, or one to a file."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,142 +6,198 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from nodecwr.data.readers.delimited import Delimited
-from nodecwr.data.readers.features import FeatureLists
-from nodecwr.data.readers.options import FILES, TableOptions
+from nodecwr.data.readers.columnar import FEATHER_SUFFIXES, ColumnarTable
+from nodecwr.data.readers.delimited import DelimitedTable
+from nodecwr.data.readers.features import FeatureListTable
+from nodecwr.data.readers.options import SINGLE_FILE_OPTIONS, TableOptions
 from nodecwr.data.readers.sniffing import IsHeader
-from nodecwr.data.readers.sources import Parquet, require_file
-from nodecwr.data.readers.table import Table
-from nodecwr.data.readers.workbook import Sheet, holds_a_table, sheet_names
-from nodecwr.data.schema import folded
+from nodecwr.data.readers.table import Table, require_file
+from nodecwr.data.readers.workbook import SheetTable, holds_a_table, sheet_names
+from nodecwr.data.schema import ReadingRules, folded
 from nodecwr.errors import InputError
 from nodecwr.files import PARQUET_SUFFIXES
+from nodecwr.findings import Finding, Option
 
 Opener = Callable[[TableOptions, IsHeader], Table]
 
-ROLES = ("nodes", "edges", "features", "labels")
-_SHEETS = {  # NodeXL says vertices, and Kumu elements and connections
-    **dict.fromkeys(("nodes", "node", "vertices", "elements"), "nodes"),
-    **dict.fromkeys(("edges", "edge", "links", "connections"), "edges"),
-    "features": "features",
-    "labels": "labels",
-    "link table": "link_table",
+_ROLES_IN_FOLDERS = ("nodes", "edges", "features", "labels")
+_PACKED_SUFFIXES = (".gz", ".bz2", ".zst")
+_SHEET_NAMES_OF_ROLE = {  # NodeXL says vertices, and Kumu says elements and connections
+    "nodes": ("nodes", "node", "vertices", "elements"),
+    "edges": ("edges", "edge", "links", "connections"),
+    "features": ("features",),
+    "labels": ("labels",),
+    "link_table": ("link table",),
 }
 
 
 @dataclass
-class Found:
-    """Tables that are yet to be opened, since how to read the others depends on the nodes."""
+class UnopenedTables:
+    """A graph's tables are opened one by one, since whether the others have a header depends on the nodes' ids."""
 
-    tables: dict[str, Opener] = field(default_factory=dict)
-    """By role, such as nodes or link_table."""
+    by_role: dict[str, Opener] = field(default_factory=dict)
+    """The tables of nodes, labels, features and link_table."""
     edges: dict[str, Opener] = field(default_factory=dict)
-    """By name. `find_tables` moves DATA's own edge table here."""
-    notes: list[str] = field(default_factory=list)
+    """The edge tables, by the name of their kind."""
+    notes: list[Finding] = field(default_factory=list)
+
+    def add_named_files(self, options: TableOptions, rules: ReadingRules) -> None:
+        """Let the files that options name replace DATA's own tables. If DATA's edges stay, they move to `edges`."""
+        for role in SINGLE_FILE_OPTIONS:
+            file = getattr(options, role)
+            if file:
+                self.by_role[role] = partial(_open_file, file, role, rules)
+        for kind, file in _edge_files_by_kind(options.edges).items():
+            self.edges[kind] = partial(_open_file, file, "edges", rules)
+        edges_of_data = self.by_role.pop("edges", None)
+        if edges_of_data and not self.edges:
+            self.edges["edges"] = edges_of_data
 
 
-def find_tables(data: Path, options: TableOptions) -> Found:
-    """Files that options name win over DATA's own tables."""
-    if _holds_tables(data):
-        members = {role: files for role in ROLES if (files := _members(data, role))}
-        found = Found({role: partial(_open_member, files, role) for role, files in members.items()})
+def find_tables(data: Path, options: TableOptions, rules: ReadingRules) -> UnopenedTables:
+    """Return the tables of DATA and those that options name, which replace DATA's own."""
+    if _is_folder_of_tables(data):
+        tables = UnopenedTables()
+        for role in _ROLES_IN_FOLDERS:
+            files = _files_named(data, role)
+            if files:
+                tables.by_role[role] = partial(_open_only_file, files, role, rules)
     else:
-        found = _tables_in(data, "nodes")
-    if "nodes" not in found.tables:
-        raise InputError(f"{data} holds no file named nodes.*. Give the node table itself, with --edges.")
-    found.tables |= {role: partial(_open, file, role) for role in FILES if (file := getattr(options, role))}
-    found.edges = {name: partial(_open, file, "edges") for name, file in _by_name(options.edges).items()}
-    if (own := found.tables.pop("edges", None)) and not found.edges:
-        found.edges["edges"] = own
-    return found
+        tables = _tables_in_file(data, "nodes", rules)
+    if "nodes" not in tables.by_role:
+        template = "{folder} holds no file named nodes.*. Give the node table itself, with {edges}."
+        raise InputError.of("no_node_table", template, folder=str(data), edges=Option("edges"))
+    tables.add_named_files(options, rules)
+    return tables
 
 
 def inputs_of(data: Path, options: TableOptions) -> list[Path]:
-    """Every file, or folder of parts, that might be read."""
-    own = [file for role in ROLES for file in _members(data, role)] if _holds_tables(data) else [data]
-    return [*own, *options.edges, *filter(None, (getattr(options, role) for role in FILES))]
+    """Return every file, or folder of parts, that might be read. The node table comes first."""
+    files = [data]
+    if _is_folder_of_tables(data):
+        files = [file for role in _ROLES_IN_FOLDERS for file in _files_named(data, role)]
+    named_files = [getattr(options, role) for role in SINGLE_FILE_OPTIONS]
+    return [*files, *options.edges, *(file for file in named_files if file)]
 
 
-def opened(table: Table) -> Opener:
+def already_open(table: Table) -> Opener:
+    """Return an opener for a table whose header needs no judging."""
     return lambda options, is_header: table
 
 
-def _holds_tables(data: Path) -> bool:
-    """Whether DATA is a folder of tables, rather than one file or one table's parts."""
+def _is_folder_of_tables(data: Path) -> bool:
+    """Return whether DATA is a folder with a file for each table, and not one file or one table's parts."""
     if not data.is_dir():
         return False
-    parts = (path for path in data.iterdir() if path.suffix.lower() in PARQUET_SUFFIXES or "=" in path.name)
-    return any(_members(data, role) for role in ROLES) or not (data.suffix.lower() in PARQUET_SUFFIXES or any(parts))
+    if any(_files_named(data, role) for role in _ROLES_IN_FOLDERS):
+        return True
+    has_parts = any(path.suffix.lower() in PARQUET_SUFFIXES or "=" in path.name for path in data.iterdir())
+    return not has_parts and data.suffix.lower() not in PARQUET_SUFFIXES
 
 
-def _members(folder: Path, role: str) -> list[Path]:
-    """Those named as `role`, with any extensions and in any letter case."""
+def _files_named(folder: Path, role: str) -> list[Path]:
+    """Return the folder's entries that are named for a role, with any extensions and in any letter case."""
     return sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == role)
 
 
-def _by_name(files: Sequence[Path]) -> dict[str, Path]:
-    """Each edge file under the name that a model knows its kind by, which holds in any folder and format."""
-    named: dict[str, Path] = {}
+def _unpacked_name(file: Path) -> Path:
+    return file.with_suffix("") if file.suffix.lower() in _PACKED_SUFFIXES else file
+
+
+def _edge_files_by_kind(files: Sequence[Path]) -> dict[str, Path]:
+    """Return each file under the name that a model knows its kind by, which holds in any folder and format."""
+    file_of_kind: dict[str, Path] = {}
     for file in files:
-        stem = Path(file.name.removesuffix(".gz").removesuffix(".bz2").removesuffix(".zst")).stem
-        if stem in named:
-            raise InputError(
-                f"--edges {named[stem]} and {file} have the same name. Each file is a kind of edge, known by its "
-                "name: rename one, or join them if they are one kind."
+        kind = _unpacked_name(file).stem
+        if kind in file_of_kind:
+            raise InputError.of(
+                "same_edge_kind",
+                "{option}: {first} and {second} have the same name. Each file is a kind of edge, known by its name: "
+                "rename one, or join them if they are one kind.",
+                option=Option("edges"),
+                first=str(file_of_kind[kind]),
+                second=str(file),
             )
-        named[stem] = file
-    return named
+        file_of_kind[kind] = file
+    return file_of_kind
 
 
-def _open_member(files: list[Path], role: str, options: TableOptions, is_header: IsHeader) -> Table:
-    if files[1:]:
-        option = "as DATA" if role == "nodes" else f"with --{role}"
-        raise InputError(
-            f"{files[0].parent} holds both {files[0].name} and {files[1].name}. Name the one to use {option}."
-        )
-    return _open(files[0], role, options, is_header)
+def _open_only_file(
+    files: list[Path], role: str, rules: ReadingRules, options: TableOptions, is_header: IsHeader
+) -> Table:
+    if len(files) > 1:
+        way = "as DATA" if role == "nodes" else Finding("way_out", "with {option}", option=Option(role))
+        template = "{folder} holds both {first} and {second}. Name the one to use {way}."
+        fields = {"folder": str(files[0].parent), "first": files[0].name, "second": files[1].name}
+        raise InputError.of("two_tables", template, **fields, way=way)
+    return _open_file(files[0], role, rules, options, is_header)
 
 
-def _open(path: Path, role: str, options: TableOptions, is_header: IsHeader) -> Table:
-    if not (opener := _tables_in(path, role).tables.get(role)):
-        raise InputError(f"{path} holds nodes and edges, so give it as DATA.")
-    return opener(options, is_header)
+def _open_file(path: Path, role: str, rules: ReadingRules, options: TableOptions, is_header: IsHeader) -> Table:
+    tables = _tables_in_file(path, role, rules)
+    if role not in tables.by_role:
+        raise InputError.of("whole_graph", "{path} holds nodes and edges, so give it as DATA.", path=str(path))
+    return tables.by_role[role](options, is_header)
 
 
-def _tables_in(path: Path, role: str) -> Found:
-    """By the file's extension. Where it holds one table, that has `role`."""
-    suffixes = [suffix.lower() for suffix in path.suffixes]
+def _tables_in_file(path: Path, role: str, rules: ReadingRules) -> UnopenedTables:
+    """Return a file's tables, in the format that its extension names. If it holds one table, that has `role`."""
     if not path.is_dir():
         require_file(path)
-    if path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES:
-        return Found({role: opened(Parquet(path))})
+    if path.is_dir() or path.suffix.lower() in (*PARQUET_SUFFIXES, *FEATHER_SUFFIXES):
+        table = ColumnarTable(path, rules, with_index=role in ("nodes", "labels"))
+        return UnopenedTables({role: already_open(table)})
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _sheets(path, role)
-    if ".graphml" in suffixes[-2:] and path.suffix.lower() in (".graphml", ".gz", ".bz2", ".zst"):
-        from nodecwr.data.readers.networks import read_graphml, tables_of  # imports networkx
+        return _tables_in_workbook(path, role, rules)
+    if _unpacked_name(path).suffix.lower() == ".graphml":
+        from nodecwr.data.readers.graphml import read_graphml  # these two import networkx
+        from nodecwr.data.readers.networks import network_tables
 
-        return Found(dict(zip(ROLES, map(opened, tables_of(read_graphml(path), str(path))), strict=False)))
+        nodes, edges = network_tables(read_graphml(path, rules), str(path))
+        return UnopenedTables({"nodes": already_open(nodes), "edges": already_open(edges)})
     if role == "features" and ".json" in path.name.lower():
-        return Found({role: lambda options, _: FeatureLists.from_json(path, options.encoding or "utf-8")})
-    return Found({role: partial(Delimited, path)})
+        return UnopenedTables({role: lambda options, _: FeatureListTable.from_json(path, options.encoding or "utf-8")})
+    return UnopenedTables({role: partial(DelimitedTable, path)})
 
 
-def _sheets(path: Path, role: str) -> Found:
-    names = sheet_names(path)
-    sheets = {role: names[0]} if len(names) == 1 else {}
-    for known, own in _SHEETS.items() if names[1:] else ():
-        for name in names:
-            if folded(name) == known:
-                sheets.setdefault(own, name)
-    if role not in sheets:
-        tables = list(islice((name for name in names if name not in sheets.values() and holds_a_table(path, name)), 2))
-        if len(tables) != 1:
-            raise InputError(
-                f'{path} has the sheets {", ".join(names[:20])}. Rename the one to read "{role.replace("_", " ")}"'
-                + (', and any that lists the edges "edges".' if role == "nodes" else ".")
-            )
-        sheets[role] = tables[0]
-    found = Found({own: partial(Sheet, path, name) for own, name in sheets.items()})
-    if unread := [name for name in names if name not in sheets.values()]:
-        found.notes.append(f"Sheets that are not read: {', '.join(unread[:20])}")
-    return found
+def _tables_in_workbook(path: Path, role: str, rules: ReadingRules) -> UnopenedTables:
+    visible, hidden = sheet_names(path)
+    sheet_of_role = {role: visible[0]} if len(visible) == 1 else _sheets_named_for_roles(visible)
+    if role not in sheet_of_role:
+        sheet_of_role[role] = _only_other_table(path, role, visible, taken=list(sheet_of_role.values()))
+    tables = UnopenedTables()
+    for sheet_role, sheet in sheet_of_role.items():
+        tables.by_role[sheet_role] = partial(SheetTable, path, sheet, rules)
+    unread = [sheet for sheet in visible if sheet not in sheet_of_role.values()]
+    if unread:
+        tables.notes.append(
+            Finding("unread_sheets", "Sheets that are not read: {sheets}", sheets=", ".join(unread[:20]))
+        )
+    if hidden:
+        template = "Hidden sheets, which are not read: {sheets}"
+        tables.notes.append(Finding("hidden_sheets", template, sheets=", ".join(hidden[:20])))
+    return tables
+
+
+def _sheets_named_for_roles(sheets: Sequence[str]) -> dict[str, str]:
+    sheet_of_role = {}
+    for role, usual_names in _SHEET_NAMES_OF_ROLE.items():
+        matches = [sheet for name in usual_names for sheet in sheets if folded(sheet) == name]
+        if matches:
+            sheet_of_role[role] = matches[0]
+    return sheet_of_role
+
+
+def _only_other_table(path: Path, role: str, sheets: Sequence[str], taken: Sequence[str]) -> str:
+    candidates = (sheet for sheet in sheets if sheet not in taken and holds_a_table(path, sheet))
+    first_two = list(islice(candidates, 2))
+    if len(first_two) == 1:
+        return first_two[0]
+    if role == "nodes":
+        template = (
+            '{path} has the sheets {sheets}. Rename the one to read "nodes", and any that lists the edges "edges".'
+        )
+    else:
+        template = '{path} has the sheets {sheets}. Rename the one to read "{name}".'
+    fields = {"path": str(path), "sheets": ", ".join(sheets[:20]), "name": _SHEET_NAMES_OF_ROLE[role][0]}
+    raise InputError.of("which_sheet", template, **fields)

@@ -1,4 +1,8 @@
-"""Shared keys, from columns of the node table or from a table of node and key."""
+"""Shared keys come from columns of the node table, or from a table of node and key.
+
+Keys are text, as ids are, so two that differ in letter case stay apart. A missing value such as NA is no key: it
+would join all the nodes that have none.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -6,48 +10,69 @@ import pyarrow.compute as pc
 
 from nodecwr.core.types import IntArray
 from nodecwr.data.columns import categorical, without_point_zero
-from nodecwr.data.readers.links import node_rows
-from nodecwr.data.readers.nodes import ID_NAMES, Nodes
+from nodecwr.data.readers.node_lookup import node_rows
+from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.numbers import MISSING
-from nodecwr.data.readers.table import Table
+from nodecwr.data.readers.roles import ID_NAMES
+from nodecwr.data.readers.table import Table, is_among
+from nodecwr.data.readers.vectors import is_list
 from nodecwr.data.relations import Keys
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
 
 def column_keys(nodes: Nodes) -> dict[str, Keys]:
-    rows = np.arange(len(nodes.ids))
-    return {name: _keys(rows, cells, len(rows)) for name, cells in sorted(nodes.key_cells.items())}
+    """Return the keys in the node table, by the names of their columns."""
+    rows = np.arange(len(nodes))
+    keys = {}
+    for name in sorted(nodes.key_columns):
+        keys[name] = _read_keys(nodes.table, nodes.key_columns[name], nodes.key_cells[name], rows, nodes)
+    return keys
 
 
 def table_keys(table: Table, nodes: Nodes) -> dict[str, Keys]:
-    """Under the name of its column of keys, unless that is dropped."""
-    node = table.named(*filter(None, [nodes.id_name]), *ID_NAMES) or 0
-    others, dropped = [at for at, name in enumerate(table.names) if at != node and name], nodes.claim(table, "--drop")
-    fitted = nodes.fitted.link_table if nodes.fitted else None
-    if nodes.fitted and fitted is None:
-        table.notes.append(f"Warning: the model was fitted without a link table, so {table.name} is not used")
+    """Return a link table's keys under the name of their column, or nothing if they are not to be used."""
+    fitted = nodes.context.fitted
+    fitted_name = fitted.link_table if fitted else None
+    if fitted and fitted_name is None:
+        template = "Warning: the model was fitted without a link table, so {table} is not used"
+        table.note("link_table_not_used", template, table=table.name)
         return {}
-    if (named := table.named(fitted or "key")) in others:
-        others = [named]
-    if not (kept := [at for at in others if at not in dropped]) and others:
-        table.notes.append(f"Left out (--drop): the keys of {table.name}")
+    node_column = table.position(*([nodes.id_name] if nodes.id_name else []), *ID_NAMES) or 0
+    candidates = [column for column, name in enumerate(table.names) if name and column != node_column]
+    named_column = table.position(fitted_name or "key")
+    if named_column is not None and named_column in candidates:
+        candidates = [named_column]
+    dropped = nodes.context.other_columns_given_to("drop", table)
+    kept = [column for column in candidates if column not in dropped]
+    if candidates and not kept:
+        table.note("dropped_columns", "Left out ({drop}): the keys of {table}", drop=Option("drop"), table=table.name)
         return {}
     if len(kept) != 1:
-        raise InputError(
-            f"{table.name} has {len(table.names)} columns, but a link table has two: the node and its key. "
-            'Name them "node" and "key", or leave others out with --drop.'
+        template = (
+            "{table} has {count} columns, but a link table has two: the node and its key. "
+            'Name them "node" and "key", or leave others out with {drop}.'
         )
-    name = fitted or (table.names[kept[0]] if table.has_header else "key")
-    if name in nodes.key_cells:
-        raise InputError(f'{table.name} and --link both have keys called "{name}". Rename one of the columns.')
+        raise InputError.of("which_key", template, table=table.name, count=len(table.names), drop=Option("drop"))
+
+    [key_column] = kept
+    name = fitted_name or (table.names[key_column] if table.has_header else "key")
+    if name in nodes.key_columns:
+        template = '{table} and {link} both have keys called "{name}". Rename one of the columns.'
+        raise InputError.of("same_key_name", template, table=table.name, link=Option("link"), name=name)
     cells = table.read()
-    (rows,) = node_rows(table, {node: cells[node]}, nodes, "link")
-    return {name: _keys(rows, table.keys(cells[kept[0]], kept[0]), len(nodes.ids))}
+    [rows] = node_rows(table, {node_column: cells[node_column]}, nodes, "link")
+    return {name: _read_keys(table, key_column, cells[key_column], rows, nodes)}
 
 
-def _keys(rows: IntArray, cells: pa.ChunkedArray, num_nodes: int) -> Keys:
-    """Keys are text, as ids are. Words such as NA are no key: they would join all nodes that have none."""
+def _read_keys(table: Table, column: int, cells: pa.ChunkedArray, node_of_cell: IntArray, nodes: Nodes) -> Keys:
+    if is_list(cells):  # several keys for each node
+        node_of_cell = node_of_cell[pc.list_parent_indices(cells).to_numpy()]
+        cells = table.as_names(pc.list_flatten(cells), column)
+    else:
+        cells = table.as_ids(cells, column)
     encoded = cells.cast(pa.string()).fill_null("").dictionary_encode().combine_chunks()
+    codes = encoded.indices.to_numpy()
     words = without_point_zero(pc.utf8_trim_whitespace(encoded.dictionary))
-    words = pc.if_else(pc.is_in(pc.utf8_lower(words), pa.array(MISSING)), "", words)
-    return Keys.of(rows, categorical(words, encoded.indices.to_numpy()), num_nodes)
+    words = pc.if_else(is_among(pc.utf8_lower(words), MISSING), "", words)
+    return Keys.of(node_of_cell, categorical(words, codes), len(nodes))

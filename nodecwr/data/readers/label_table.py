@@ -1,79 +1,140 @@
-"""Labels, and maybe a split, from a table of their own."""
+"""Labels, and maybe a split, may come in a table of their own, which is joined to the nodes by id."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from nodecwr.data.columns import Column
-from nodecwr.data.readers.cells import read_column
-from nodecwr.data.readers.labels import read_labels
-from nodecwr.data.readers.links import node_rows
-from nodecwr.data.readers.masks import take_masks
-from nodecwr.data.readers.nodes import ID_NAMES, LABEL_NAMES, Nodes
+from nodecwr.core.types import IntArray
+from nodecwr.data.readers.labels import Labels, read_labels
+from nodecwr.data.readers.masks import Masks, take_masks
+from nodecwr.data.readers.node_lookup import node_rows
+from nodecwr.data.readers.nodes import Nodes
+from nodecwr.data.readers.roles import ID_NAMES, LABEL_NAMES
 from nodecwr.data.readers.table import Table, quoted
 from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
 
 def join_labels(table: Table, nodes: Nodes) -> None:
-    """Label `nodes` by id. The table's other columns are no features, since new nodes would lack them."""
-    cells, options = table.read(), nodes.label_options
-    usual = [*filter(None, [nodes.fitted.label if nodes.fitted else None]), *LABEL_NAMES, "y"]
-    label = table.named(*usual) if options.label is None else table.find(options.label, "--label")
-    id_ = _id_column(table, nodes, label)
-    dropped = {name: at for name in options.drop if (at := table.named(name)) is not None}
-    others = [at for at, name in enumerate(table.names) if name and at != id_ and at not in dropped.values()]
-    columns = {table.names[at]: _column(table, at, cells[at]) for at in others if at != label}
-    masks = take_masks(table, columns, kept=())
-    unused = [at for at in others if table.names[at] in columns and at != table.named("split")]
-    if label is None and len(unused) == 1:
-        label = unused.pop()
-    if label is None or label == id_:
-        raise InputError(
-            f"{table.name} needs a column of node ids and one of labels; it has {', '.join(table.names[:20])}. "
-            "Name the labels with --label."
+    """Give `nodes` the table's labels and split. Its other columns are no features, as new nodes would lack them."""
+    options = nodes.context.options
+    cells = table.read()
+    label_column = _named_label_column(table, nodes)
+    id_column = _id_column(table, nodes, label_column)
+    dropped_names = [name for name in options.drop if table.position(name) is not None]
+    taken = {id_column, label_column, *map(table.position, dropped_names)}
+    other_columns = [column for column, name in enumerate(table.names) if name and column not in taken]
+    masks, unused_columns = _read_split(table, cells, other_columns, nodes)
+    if label_column is None and len(unused_columns) == 1:
+        label_column = unused_columns.pop()
+    if label_column is None or label_column == id_column:
+        template = (
+            "{table} needs a column of node ids and one of labels; it has {names}. Name the labels with {option}."
         )
-    (rows,) = node_rows(table, {id_: cells[id_]}, nodes, "label")
-    labelling = read_labels(table, label, cells[label], options)
-    for key, values in {"y": labelling["y"], **masks}.items():
-        labelling[key] = np.full(len(nodes.ids), -1 if key == "y" else False)
-        labelling[key][rows] = values
-        if (differs := labelling[key][rows] != values).any():
-            row, what = differs.argmax(), "label" if key == "y" else "part of the split"
-            last = table.place(np.flatnonzero(rows == rows[row])[-1])
-            raise table.error(row, id_, f"node {quoted(nodes.ids[rows[row]])} has another {what} on {last}.")
-        if key in nodes.labelling and (nodes.labelling[key] != labelling[key]).any():
-            raise InputError(f"{nodes.table.name} and {table.name} give different splits. Keep one of them.")
-    if "time" in nodes.labelling and (undated := np.isnan(nodes.labelling["time"]) & (labelling["y"] >= 0)).any():
-        time = nodes.table.find(str(options.time), "--time")
-        raise nodes.table.error(undated.argmax(), time, f"the time is blank, but {table.name} labels this node.")
-    nodes.labelling |= labelling
-    nodes.label_name = table.names[label]
-    nodes.options = replace(nodes.options, drop=[name for name in options.drop if name not in dropped])
-    left = f"; not used: {', '.join(table.names[at] for at in unused[:20])}" if unused else ""
-    nodes.table.notes += [
-        f'Labels are joined from {table.name}, by its column "{table.names[id_]}"{left}',
-        *table.notes,
-    ]
-    replaced = [name for name in nodes.columns if folded(name) == folded(nodes.label_name)]
-    for name in replaced if table.has_header and not nodes.fitted else ():
-        del nodes.columns[name], nodes.types[name]
-        nodes.table.notes.append(f'Left out, since the labels replace it: "{name}" of {nodes.table.name}')
+        names = ", ".join(table.names[:20])
+        raise InputError.of("which_label", template, table=table.name, names=names, option=Option("label"))
+
+    [rows] = node_rows(table, {id_column: cells[id_column]}, nodes, "label")
+    labels = read_labels(table, label_column, cells[label_column], nodes.context)
+    y = _for_each_node(table, id_column, nodes, rows, labels.y, "label")
+    masks = {name: _for_each_node(table, id_column, nodes, rows, masks[name], "part of the split") for name in masks}
+    _require_same_split(table, nodes, masks)
+    _require_times(table, nodes, y)
+
+    nodes.labels = Labels(y, labels.class_names)
+    nodes.label_name = table.names[label_column]
+    nodes.masks |= masks
+    # The other tables need not have the columns that were dropped from this one.
+    still_to_drop = [name for name in options.drop if name not in dropped_names]
+    nodes.context = replace(nodes.context, options=replace(options, drop=still_to_drop))
+    _note_join(table, nodes, id_column, unused_columns)
+    if table.has_header and not nodes.context.fitted:
+        _drop_replaced_column(nodes, nodes.label_name)
 
 
-def _id_column(table: Table, nodes: Nodes, label: int | None) -> int:
-    named = table.named(*filter(None, [nodes.id_name]), *ID_NAMES)
-    if named is not None and table.has_header:
-        return named
-    in_index = table.index_is_column and (table.names[-1] or label == 0 or len(table.names) == 2)
-    return len(table.names) - 1 if in_index or label == 0 else 0
+def _named_label_column(table: Table, nodes: Nodes) -> int | None:
+    context = nodes.context
+    if context.options.label is not None:
+        return table.find(context.options.label, "label")
+    fitted_names = [context.fitted.label] if context.fitted and context.fitted.label else []
+    return table.position(*fitted_names, *LABEL_NAMES, "y")
 
 
-def _column(table: Table, at: int, cells: pa.ChunkedArray) -> Column:
-    """One that cannot be read is no split, and so no reason to stop."""
-    try:
-        return read_column(table, at, cells, None, None)[0]
-    except InputError:
-        return pd.Categorical([])
+def _id_column(table: Table, nodes: Nodes, label_column: int | None) -> int:
+    named_column = table.position(*([nodes.id_name] if nodes.id_name else []), *ID_NAMES)
+    if named_column is not None and table.has_header:
+        return named_column
+    index = table.index_column
+    if index is not None and (table.names[index] or label_column == 0 or len(table.names) == 2):
+        return index
+    return len(table.names) - 1 if label_column == 0 else 0
+
+
+def _read_split(
+    table: Table, cells: list[pa.ChunkedArray], candidates: list[int], nodes: Nodes
+) -> tuple[Masks, list[int]]:
+    """Return the masks that some of the `candidates` columns give, and the columns that are left."""
+    notes_before = list(table.notes)
+    columns = {}
+    for column in candidates:
+        with suppress(InputError):  # a column that cannot be read is no split, and so no reason to stop
+            columns[table.names[column]], _ = nodes.context.read_column(table, column, cells[column], None)
+    table.notes = notes_before  # these columns are no features, so how they were read is no news
+    readable_names = set(columns)
+    masks = take_masks(table, columns, kept=())
+    split_names = readable_names - set(columns)
+    is_split = {column for column in candidates if table.names[column] in split_names} | {table.position("split")}
+    return masks, [column for column in candidates if column not in is_split]
+
+
+def _for_each_node(
+    table: Table, id_column: int, nodes: Nodes, rows: IntArray, values: np.ndarray, what: str
+) -> np.ndarray:
+    """Return the values, of which `rows` gives the nodes, in the nodes' order. A node without one gets -1 or False."""
+    by_node = np.full(len(nodes), False if values.dtype == bool else -1)
+    by_node[rows] = values
+    was_overwritten = by_node[rows] != values
+    if was_overwritten.any():
+        row = was_overwritten.argmax()
+        last_row = np.flatnonzero(rows == rows[row])[-1]
+        template = "node {node} has another {what} on {other_place}."
+        fields = {"node": quoted(nodes.ids[rows[row]]), "what": what, "other_place": table.place(last_row)}
+        raise table.cell_error(row, id_column, "rows_disagree", template, **fields)
+    return by_node
+
+
+def _require_same_split(table: Table, nodes: Nodes, masks: Masks) -> None:
+    for name in masks.keys() & nodes.masks.keys():
+        if (masks[name] != nodes.masks[name]).any():
+            template = "{first} and {second} give different splits. Keep one of them."
+            raise InputError.of("splits_differ", template, first=nodes.table.name, second=table.name)
+
+
+def _require_times(table: Table, nodes: Nodes, y: IntArray) -> None:
+    if nodes.time is None or nodes.time_column is None:
+        return
+    is_undated = np.isnan(nodes.time) & (y >= 0)
+    if is_undated.any():
+        template = "the time is blank, but {labels} labels this node."
+        raise nodes.table.cell_error(is_undated.argmax(), nodes.time_column, "blank_time", template, labels=table.name)
+
+
+def _note_join(table: Table, nodes: Nodes, id_column: int, unused_columns: list[int]) -> None:
+    template = 'Labels are joined from {table}, by its column "{column}"'
+    if unused_columns:
+        template += "; not used: {unused}"
+    unused = ", ".join(table.names[column] for column in unused_columns[:20])
+    nodes.table.note("labels_joined", template, table=table.name, column=table.names[id_column], unused=unused)
+    nodes.table.notes += table.notes
+
+
+def _drop_replaced_column(nodes: Nodes, label_name: str) -> None:
+    """Leave out the node table's column of older labels, which would give the new ones away."""
+    for name in [name for name in nodes.columns if folded(name) == folded(label_name)]:
+        del nodes.columns[name]
+        del nodes.types[name]
+        template = 'Left out, since the labels replace it: "{column}" of {table}'
+        nodes.table.note("column_left_out", template, column=name, table=nodes.table.name)

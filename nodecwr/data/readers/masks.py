@@ -1,98 +1,130 @@
-"""A split that the node table gives. Left among the features, it would have test rows trained on."""
+"""This module finds a split among a table's columns. Left among the features, it would have test rows trained on."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
 from nodecwr.core.types import BoolArray
 from nodecwr.data.columns import Column
-from nodecwr.data.readers.labels import UNKNOWN
+from nodecwr.data.readers.labels import PLACEHOLDERS
 from nodecwr.data.readers.table import Table, quoted
 from nodecwr.data.schema import MASK_OF_WORD, folded
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
-_SPLIT_LIKE = re.compile(r"(.* )?(\w*split|(data|sub)?set|partition|part|fold|usage|phase)( .*)?")
-_FLAG = re.compile(rf"(is |in |mask )?({'|'.join(MASK_OF_WORD)})( set| ?mask(?: \d+)?)?")
-_MOST_PARTS = 10
-_PART_OF_WORD = MASK_OF_WORD | {"extra": "extra"}
+Masks = dict[str, BoolArray]  # by the names of `Graph`'s arguments: train_mask, val_mask, test_mask and extra
 
-Masks = dict[str, BoolArray]
+_NAME_OF_A_SPLIT = re.compile(r"(.* )?(\w*split|(data|sub)?set|partition|part|fold|usage|phase)( .*)?")
+_NAME_OF_A_FLAG = re.compile(rf"(is |in |mask )?(?P<part>{'|'.join(MASK_OF_WORD)})( set| ?mask(?: \d+)?)?")
+_MASK_OF_CELL = MASK_OF_WORD | {"extra": "extra"}
+_MAX_PARTS = 10  # a column with more values is a feature. Set by judgement, to cover ten numbered folds
 
 
 def take_masks(table: Table, columns: dict[str, Column], kept: Collection[str]) -> Masks:
-    """Move the split out of `columns`. Those named in `kept` are features, whatever they hold."""
-    open_ = {name: column for name, column in columns.items() if name not in kept}
-    found = _from_flags(table, open_) | {
-        name: own for name, column in open_.items() if (own := _from_words(table, name, column))
-    }
+    """Return the split that some columns give, and delete those from `columns`. The ones in `kept` stay features."""
+    candidates = {name: column for name, column in columns.items() if name not in kept}
+    masks_by_column = _masks_of_flags(table, candidates)
+    for name, column in candidates.items():
+        column_masks = _masks_of_words(table, name, column)
+        if column_masks:
+            masks_by_column[name] = column_masks
+
     masks: Masks = {}
-    givers: dict[str, str] = {}
-    for name, own in found.items():
-        for key, marked in own.items():
-            if not np.array_equal(masks.setdefault(key, marked), marked):
-                raise InputError(
-                    f'{table.name}: the columns "{givers[key]}" and "{name}" give different splits. '
-                    "Leave out all but one with --drop."
+    source_of_mask: dict[str, str] = {}
+    for name, column_masks in masks_by_column.items():
+        for mask_name, mask in column_masks.items():
+            if mask_name in masks and not np.array_equal(masks[mask_name], mask):
+                raise InputError.of(
+                    "splits_differ",
+                    '{table}: the columns "{first}" and "{second}" give different splits. '
+                    "Leave out all but one with {drop}.",
+                    table=table.name,
+                    first=source_of_mask[mask_name],
+                    second=name,
+                    drop=Option("drop"),
                 )
-            givers[key] = name
+            masks[mask_name] = mask
+            source_of_mask[mask_name] = name
         del columns[name]
-        table.notes.append(f'Column "{name}" gives the split')
+        table.note("split_column", 'Column "{column}" gives the split', column=name)
     return masks
 
 
-def extra_rows(column: Column) -> Masks:
-    """All that a fitted model needs of a split column."""
-    return {"extra": np.asarray(column == "extra")} if isinstance(column, pd.Categorical) else {}
+def extra_rows(split_column: Column) -> Masks:
+    """Return which rows are `extra`, which is all that a fitted model needs of a split."""
+    return {"extra": np.asarray(split_column == "extra")} if isinstance(split_column, pd.Categorical) else {}
 
 
-def _from_words(table: Table, name: str, column: Column) -> Masks:
-    """A column of any name that holds only train, test and the like. One named as a split must do so."""
-    named = folded(name) == "split"
+def _masks_of_words(table: Table, name: str, column: Column) -> Masks:
+    """Return the masks of a column that holds only train, test and the like. One that is named split must do so."""
+    is_named_split = folded(name) == "split"
     if not isinstance(column, pd.Categorical):
-        values = np.unique(column[~np.isnan(column)]) if named else column[:0]
-        if 0 < len(values) <= _MOST_PARTS:
-            raise _not_a_part(table, name, f"{values[0]:g}", column == values[0])
+        if is_named_split:
+            _refuse_numbered_parts(table, name, column)
         return {}
-    if len(column.categories) > _MOST_PARTS and not named:
+    if len(column.categories) > _MAX_PARTS and not is_named_split:
         return {}
-    parts = column.categories.map(lambda word: _PART_OF_WORD.get(word, ""))
-    strays = (parts == "") & ~column.categories.isin(UNKNOWN)
-    trains = "train_mask" in parts
-    if strays.any():
-        if named or (trains and _SPLIT_LIKE.fullmatch(folded(name))):
-            raise _not_a_part(table, name, column.categories[strays][0], column == column.categories[strays][0])
+
+    mask_of_category = column.categories.map(lambda word: _MASK_OF_CELL.get(word, ""))
+    mask_names = [mask_name for mask_name in mask_of_category.unique() if mask_name]
+    has_training_part = "train_mask" in mask_names
+    has_name_of_a_split = _NAME_OF_A_SPLIT.fullmatch(folded(name)) is not None
+    other_words = column.categories[(mask_of_category == "") & ~column.categories.isin(PLACEHOLDERS)]
+    if len(other_words) > 0:
+        if is_named_split or (has_training_part and has_name_of_a_split):
+            raise _not_a_part(table, name, other_words[0], column == other_words[0])
         return {}
-    keys = [key for key in parts.unique() if key]
-    several = len(set(keys) - {"extra"}) > 1
-    if not (named or (trains and several) or (several and _SPLIT_LIKE.fullmatch(folded(name)))):
-        return {}
-    return {key: np.asarray(parts == key)[column.codes] for key in keys}
+    has_several_parts = len(set(mask_names) - {"extra"}) > 1
+    if is_named_split or (has_several_parts and (has_training_part or has_name_of_a_split)):
+        return {mask_name: np.asarray(mask_of_category == mask_name)[column.codes] for mask_name in mask_names}
+    return {}
 
 
-def _not_a_part(table: Table, name: str, word: str, rows: BoolArray) -> InputError:
-    return table.error(
-        rows.argmax(),
+def _refuse_numbered_parts(table: Table, name: str, column: np.ndarray) -> None:
+    values = np.unique(column[~np.isnan(column)])
+    if 0 < len(values) <= _MAX_PARTS:
+        raise _not_a_part(table, name, f"{values[0]:g}", column == values[0])
+
+
+def _not_a_part(table: Table, name: str, word: str, has_word: BoolArray) -> InputError:
+    return table.cell_error(
+        has_word.argmax(),
         table.find(name, "split"),
-        f"{quoted(word)} is not a part of a split. Write train, val, test or extra, or leave the cell blank. "
-        f'If the column is no split, pass --drop "{name}" or --categorical "{name}".',
+        "bad_split",
+        "{word} is not a part of a split. Write train, val, test or extra, or leave the cell blank. "
+        "If the column is no split, pass {drop} or {categorical}.",
+        word=quoted(word),
+        drop=Option("drop", name),
+        categorical=Option("categorical", name),
     )
 
 
-def _from_flags(table: Table, columns: dict[str, Column]) -> dict[str, Masks]:
-    """A column for each part. Without "mask" in their names, only flags that together make a split count."""
+def _masks_of_flags(table: Table, columns: Mapping[str, Column]) -> dict[str, Masks]:
+    """Return the mask of each column that flags one part, such as train_mask.
+
+    A column such as is_test could be a feature, so it counts only where the flags together make a split.
+    """
     certain: dict[str, Masks] = {}
     possible: dict[str, Masks] = {}
     for name, column in columns.items():
-        if not (match := _FLAG.fullmatch(folded(name))):
+        match = _NAME_OF_A_FLAG.fullmatch(folded(name))
+        if not match:
             continue
-        is_mask = "mask" in match[0] or match[0] == "is train"
+        is_named_mask = "mask" in folded(name)
         if isinstance(column, np.ndarray) and np.isin(np.nan_to_num(column), (0, 1)).all():
-            (certain if is_mask else possible)[name] = {MASK_OF_WORD[match[2]]: column == 1}
-        elif "mask" in match[0]:
-            raise InputError(f'{table.name}, column "{name}": a mask holds true or false, or 1 or 0, for each node.')
+            flags = certain if is_named_mask or folded(name) == "is train" else possible
+            flags[name] = {MASK_OF_WORD[match["part"]]: column == 1}
+        elif is_named_mask:
+            template = '{table}, column "{column}": a mask holds true or false, or 1 or 0, for each node.'
+            raise InputError.of("bad_mask", template, table=table.name, column=name)
     together = certain | possible
-    keys, marks = [key for own in together.values() for key in own], [m for o in together.values() for m in o.values()]
-    makes_split = "train_mask" in keys and len(keys) > 1 and np.sum(marks, axis=0).max() == 1
-    return together if makes_split else certain
+    return together if _make_a_split(list(together.values())) else certain
+
+
+def _make_a_split(flags: list[Masks]) -> bool:
+    if len(flags) < 2 or not any("train_mask" in masks for masks in flags):
+        return False
+    parts_of_row = np.sum([mask for masks in flags for mask in masks.values()], axis=0)
+    return parts_of_row.max() == 1

@@ -1,268 +1,234 @@
-"""The node table: which columns are the id, the label and the split, and the features in the rest."""
+"""The node table gives each node its id, its features, and maybe its label, its part of a split, keys and a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column
-from nodecwr.data.readers.cells import read_column
-from nodecwr.data.readers.labels import read_labels
-from nodecwr.data.readers.masks import extra_rows, take_masks
-from nodecwr.data.readers.numbers import is_number
-from nodecwr.data.readers.options import TableOptions
-from nodecwr.data.readers.sniffing import Rows
+from nodecwr.data.readers import roles
+from nodecwr.data.readers.context import ReadingContext, types_by_position
+from nodecwr.data.readers.labels import Labels, read_labels
+from nodecwr.data.readers.masks import Masks, extra_rows, take_masks
 from nodecwr.data.readers.table import Table, first_true, quoted
 from nodecwr.data.readers.vectors import BrokenVectors, lists_as_text, read_vectors
-from nodecwr.data.relations import MAX_LINKS
-from nodecwr.data.schema import ID_LIKE, ColumnType, Schema, folded
-from nodecwr.errors import InputError, unknown
+from nodecwr.data.schema import ColumnType
+from nodecwr.errors import InputError
+from nodecwr.findings import Finding, Option
 
-ID_NAMES = ("node_id", "nodeid", "id", "node")
-LABEL_NAMES = ("label", "class", "target")
-_MOST_WORDS_IN_ID = 4
+_WORDS = ColumnType("text", asked=True)
 
 
 class Nodes:
-    """The node table, read by `options` and any model's schema. `linked` says that other tables refer to it."""
+    """This class reads the node table and holds what it gave. The other tables find their nodes through it.
 
-    def __init__(
-        self, table: Table, options: TableOptions, fitted: Schema | None, *, linked: bool, labelled: bool = True
-    ) -> None:
-        self.table, self.options, self.fitted = table, options, fitted
-        label = None if fitted or not labelled else _label_column(table, options)
-        wanted = fitted_types(table, fitted.columns) if fitted else self._asked_types(label)
-        time = None if fitted or options.time is None else table.find(options.time, "--time")
-        id_ = _id_column(table, options, fitted, linked)
-        if id_ is not None and id_ == label:
-            raise InputError(f'{table.name}: "{table.names[id_]}" cannot be both id and label. Pass --id and --label.')
-        links = self._link_columns({id_: "id", label: "label"})
-        wanted = {at: own for at, own in wanted.items() if at not in links.values()}
-        numeric = [at for at, own in wanted.items() if not own or (own.kind == "number" and own.notation != ",")]
-        cells = dict(enumerate(table.read(set(numeric) - {id_})))
-        if not (count := len(cells[0])):
-            raise InputError(f"{table.name} has no rows.")
-        is_feature = 0 in links.values() or ((own := wanted.get(0)) and (fitted or own.kind == "text"))
-        if id_ is None and label != 0 and not is_feature and _starts_with_ids(table, cells[0]):
-            id_ = 0
-        self.id_name, self.label_name = (None if at is None else table.names[at] for at in (id_, label))
-        self.ids = pa.chunked_array([np.arange(count)]) if id_ is None else _ids(table, id_, cells[id_])
-        self.labelling = {} if label is None else read_labels(table, label, cells[label], options)  # and the masks
-        self.key_cells = {name: table.keys(cells[at], at) for name, at in links.items()}
-        self.time_name = None if time is None else table.title(time)
-        if time is not None:
-            self.labelling["time"] = _times(table, time, cells[time], options, self.labelling.get("y"))
-        self.columns, self.vectors, self.types = dict[str, Column](), dict[str, FloatArray](), dict[str, ColumnType]()
-        for at, own in wanted.items():
-            if at not in (id_, time):
-                self._read_features(at, cells.pop(at), own)
-        if not fitted:
-            self.labelling |= take_masks(table, self.columns, {table.title(at) for at, own in wanted.items() if own})
+    Args:
+        table: The node table.
+        context: The options, and any model's schema.
+        needs_ids: Whether other files refer to the nodes, so that the first column holds ids if no other does.
+        with_labels: Whether to look for labels, which is false if they have a table of their own.
+    """
+
+    def __init__(self, table: Table, context: ReadingContext, *, needs_ids: bool, with_labels: bool) -> None:
+        self.table = table
+        self.context = context
+        self.label_name: str | None = None
+        self.labels: Labels | None = None
+        self.masks: Masks = {}
+        self.time: FloatArray | None = None
+        self.columns: dict[str, Column] = {}
+        self.vectors: dict[str, FloatArray] = {}
+        self.types: dict[str, ColumnType] = {}
+
+        # The columns' roles. A model's features are settled, so its labels are looked for only after them.
+        label_column = roles.label_column(table, context) if with_labels and not context.fitted else None
+        wanted_types = self._wanted_types(label_column)
+        time_option = None if context.fitted else context.options.time
+        self.time_column = None if time_option is None else table.find(time_option, "time")
+        id_column = roles.named_id_column(table, context)
+        if id_column is None and needs_ids and table.index_column is None:
+            id_column = 0
+        self._refuse_one_column_for_both(id_column, label_column)
+        other_roles = {"id": id_column, "label": label_column, "time": self.time_column}
+        self.key_columns = roles.key_columns(table, context, other_roles)
+
+        numeric = {column for column, wanted in wanted_types.items() if _may_be_parsed_early(wanted)}
+        cells = dict(enumerate(table.read(numeric - {id_column, *self.key_columns.values()})))
+        if len(cells[0]) == 0:
+            raise InputError.of("empty_table", "{table} has no rows.", table=table.name)
+        if id_column is None:
+            id_column = self._unnamed_id_column(cells[0], wanted_types.get(0), label_column, needs_ids)
+        self._read_ids(id_column, cells)
+        self.key_cells = {name: cells[column] for name, column in self.key_columns.items()}
+        if label_column is not None:
+            self._read_labels(label_column, cells)
+        if self.time_column is not None:
+            self.time = self._read_times(self.time_column, cells[self.time_column])
+
+        no_features = {id_column, self.time_column, *self.key_columns.values()}
+        if table.is_network:
+            no_features.add(0)  # the network's own ids, even if an attribute names the nodes
+        for column, wanted in wanted_types.items():
+            if column not in no_features:
+                self._read_feature(column, cells.pop(column), wanted)  # each column's text is freed once it is read
+        if context.fitted:
+            self._read_labels_for_model(cells, with_labels)
         else:
-            self._read_known(cells, _fitted_label_column(table, options, fitted) if labelled else None)
+            settled = {table.title(column) for column, wanted in wanted_types.items() if wanted}
+            self.masks = take_masks(table, self.columns, kept=settled)
 
-    def _read_known(self, cells: Mapping[int, pa.ChunkedArray], label: int | None) -> None:
-        """For a model: any labels, and which of them are extra. `cells` has the columns that are no features."""
-        table, split = self.table, self.table.named("split")
-        if label is not None and label in cells:
-            self.label_name = table.names[label]
-            with self.optional_labels(asked=self.options.label is not None):
-                self.labelling = read_labels(table, label, cells[label], self.label_options)
-        if split is not None and split in cells:
-            self.labelling |= extra_rows(read_column(table, split, cells[split], ColumnType("category"), None)[0])
+    def __len__(self) -> int:
+        return len(self.ids)
 
-    @property
-    def label_options(self) -> TableOptions:
-        """A model knows its classes, so no label is ambiguous to it."""
-        options, fitted = self.options, self.fitted
-        if not fitted:
-            return options
-        unlabelled = (*(options.unlabelled or fitted.unlabelled), "")
-        return replace(options, unlabelled=unlabelled, merge_labels=options.merge_labels or fitted.merge_labels)
+    def rows_of(self, ids: pa.ChunkedArray, listed_in: Table) -> pa.ChunkedArray:
+        """Return the row of each id that another table lists, or null where no node has that id."""
+        node_ids = self._network_ids if listed_in.is_network and self._network_ids is not None else self.ids
+        if ids.type == node_ids.type:
+            return pc.index_in(ids, node_ids)
+        return pc.index_in(ids.cast(pa.string()), node_ids.cast(pa.string()))
 
-    @contextmanager
-    def optional_labels(self, asked: bool) -> Iterator[None]:
-        """A model predicts without labels, so it goes on if those that nobody named cannot be read."""
-        try:
-            yield
-        except InputError as problem:
-            if asked or not self.fitted:
-                raise
-            self.table.notes.append(f"Warning: no label is read. {problem}")
-
-    def claim(self, table: Table, option: str) -> set[int]:
-        """The columns of any of the graph's tables that `--drop` or `--categorical` names. Positions are this one's."""
-        names = self._named(option, table)
-        if table is self.table:
-            return {table.find(name, option) for name in names if is_number(name) or table.named(name) is not None}
-        return {at for name in names if table.has_header and (at := table.named(name)) is not None}
-
-    def require_named(self, others: Sequence[Table]) -> None:
-        """Each column that an option names must be in some table."""
-        tables = [self.table, *others]
-        for option in "--drop", "--categorical":
-            for name in self._named(option, *tables):
-                if not is_number(name) and all(table.named(name) is None for table in tables):
-                    known = [column for table in tables for column in table.names[:100]]
-                    raise InputError(f"{self.table.name}, {option}: {unknown('column', name, known)}")
-
-    def _named(self, option: str, *tables: Table) -> list[str]:
-        """Each entry is a column, or several with commas between them."""
-        entries = () if self.fitted else getattr(self.options, option.removeprefix("--"))
-        whole = {entry for entry in entries if any(table.named(entry) is not None for table in tables)}
-        return [name for entry in entries for name in ([entry] if entry in whole else entry.split(","))]
-
-    def _asked_types(self, label: int | None) -> dict[int, ColumnType | None]:
-        table = self.table
-        dropped, categorical = self.claim(table, "--drop"), self.claim(table, "--categorical")
-        if dropped:
-            table.notes.append(f"Left out (--drop): {', '.join(table.names[at] for at in sorted(dropped))}")
-        kept = (at for at in range(len(table.names)) if at not in dropped and at != label)
-        asked = dict.fromkeys(categorical, ColumnType("category", asked=True))
-        asked |= {table.find(name, "--text"): ColumnType("text", asked=True) for name in self._named("--text", table)}
-        return {at: asked.get(at) for at in kept}
-
-    def _link_columns(self, taken: Mapping[int | None, str]) -> dict[str, int]:
-        table = self.table
-        if self.fitted:
-            return {name: at for name in self.fitted.links if (at := table.named(name)) is not None}
-        links = {table.find(name, "--link") for name in self._named("--link", table)} - self.claim(table, "--drop")
-        if self.options.time is not None:
-            taken = {**taken, table.find(self.options.time, "--time"): "time"}
-        for at in links & taken.keys():
-            raise InputError(f'{table.name}, --link: "{table.names[at]}" is the {taken[at]}, so it cannot be a key.')
-        if len(links) > MAX_LINKS:
-            raise InputError(f"--link names {len(links):,} columns; the limit is {MAX_LINKS}. Use a --link-table.")
-        return {table.title(at): at for at in sorted(links)}
-
-    def _read_features(self, at: int, cells: pa.ChunkedArray, wanted: ColumnType | None) -> None:
-        table, name, vector = self.table, self.table.title(at), ColumnType("vector")
-        try:
-            vectors = read_vectors(table, at, cells, required=bool(wanted)) if wanted in (None, vector) else None
-        except BrokenVectors as problem:
-            if wanted:
-                raise
-            table.notes.append(f"Warning: a column is left out. {problem}")
-            return
-        if vectors is not None:
-            self.vectors[name], self.types[name] = vectors, vector
-            return
-        if (words := lists_as_text(cells)) is not None:
-            cells, wanted = words, wanted or ColumnType("text", asked=True)
-        self.columns[name], self.types[name] = read_column(table, at, cells, wanted, self.options.decimal)
+    def has_id(self, cell: str) -> bool:
+        """Return whether a node has this id."""
+        return first_true(pc.equal(self.ids.cast(pa.string()), cell)) is not None
 
     def ids_are_positions(self) -> bool:
         """Return whether the ids only count the rows: made up here, in a column without a name, or GraphML's n0, n1."""
         if self.id_name is None:
             return True
-        if self.id_name and not self.table.id_name:
+        if self.id_name and not self.table.is_network:
             return False
-        prefix = "n" if self.table.id_name else ""
-        return self.ids.cast(pa.string()).to_pylist() == [f"{prefix}{row}" for row in range(len(self.ids))]
+        prefix = "n" if self.table.is_network else ""
+        positions = pc.binary_join_element_wise(prefix, pa.array(np.arange(len(self))).cast(pa.string()), "")
+        return pc.all(pc.equal(self.ids.cast(pa.string()), positions)).as_py()
 
-    def positions(self, keys: pa.ChunkedArray) -> pa.ChunkedArray:
-        """The row of each id in `keys`, or null."""
-        if keys.type == self.ids.type:
-            return pc.index_in(keys, self.ids)
-        return pc.index_in(keys.cast(pa.string()), self.ids.cast(pa.string()))
+    @contextmanager
+    def reading_labels(self, were_named: bool) -> Iterator[None]:
+        """Turn an error in labels that nobody named into a warning, if they are for a model: it predicts without."""
+        try:
+            yield
+        except InputError as error:
+            if were_named or not self.context.fitted:
+                raise
+            self.table.note("labels_not_read", "Warning: no label is read. {problem}", problem=error.finding)
 
-    def has(self, cell: str) -> bool:
-        return first_true(pc.equal(self.ids.cast(pa.string()), cell)) is not None
+    def _wanted_types(self, label_column: int | None) -> dict[int, ColumnType | None]:
+        """Return the columns that may be features, each with the type that an option or the fit gives it, if any."""
+        table = self.table
+        if self.context.fitted:
+            return types_by_position(table, self.context.fitted.columns)
+        dropped = self.context.node_columns_given_to("drop", table)
+        if dropped:
+            names = ", ".join(table.names[column] for column in sorted(dropped))
+            table.note("dropped_columns", "Left out ({option}): {names}", option=Option("drop"), names=names)
+        asked = {}
+        for column in self.context.node_columns_given_to("categorical", table):
+            asked[column] = ColumnType("category", asked=True)
+        for name in self.context.names_given_to("text", table):
+            asked[table.find(name, "text")] = _WORDS
+        kept = [column for column in range(len(table.names)) if column not in dropped and column != label_column]
+        return {column: asked.get(column) for column in kept}
 
+    def _refuse_one_column_for_both(self, id_column: int | None, label_column: int | None) -> None:
+        if id_column is not None and id_column == label_column:
+            template = '{table}: "{column}" cannot be both id and label. Pass {id} and {label}.'
+            fields = {"table": self.table.name, "column": self.table.names[id_column]}
+            raise InputError.of("two_roles", template, **fields, id=Option("id"), label=Option("label"))
 
-def starts_with_header(rows: Rows, name: str, options: TableOptions, fitted: Schema | None) -> bool:
-    if options.no_header is not None:
-        return not options.no_header
-    wanted = [options.id, options.label, *(fitted.columns if fitted else ())]
-    names = {folded(str(name)) for name in (*ID_NAMES, "label", *wanted) if name and not is_number(str(name))}
-    if names.intersection(map(folded, rows[0])):
-        return True
-    if fitted and fitted.no_header:
-        return False
-    for top, *below in zip(*rows, strict=True):
-        if top and (top in below or (is_number(top) and any(map(is_number, below)))):
-            raise InputError(
-                f'{name}: the first row looks like data, not column names ("{top}"). '
-                "Pass --no-header if it is data, or --header if it names the columns."
+    def _unnamed_id_column(
+        self, first_cells: pa.ChunkedArray, first_type: ColumnType | None, label_column: int | None, needs_ids: bool
+    ) -> int | None:
+        """Return the first column if it has no other role and holds ids, or else any index's column."""
+        is_feature = first_type is not None and (self.context.fitted is not None or first_type.kind == "text")
+        if is_feature or label_column == 0 or 0 in self.key_columns.values():
+            return self.table.index_column
+        if needs_ids and roles.could_be_ids(first_cells):
+            return 0
+        return 0 if roles.first_column_holds_ids(self.table, first_cells) else self.table.index_column
+
+    def _read_ids(self, column: int | None, cells: Mapping[int, pa.ChunkedArray]) -> None:
+        table = self.table
+        self._network_ids = table.as_ids(cells[0], 0) if table.is_network else None
+        self.id_name = None if column is None else table.names[column]
+        if column is None:
+            self.ids = pa.chunked_array([np.arange(len(cells[0]))])
+            return
+        self.ids = table.as_ids(cells[column], column)
+        blank_row = first_true(self.ids.is_null())
+        if blank_row is not None:
+            raise table.cell_error(blank_row, column, "blank_id", "the id is blank.")
+        first_rows = pc.index_in(self.ids, self.ids).to_numpy()
+        repeats = np.flatnonzero(first_rows != np.arange(len(self)))
+        if len(repeats) > 0:
+            row = int(repeats[0])
+            usual_advice = Finding("way_out", "If the ids are in another column, name it with {id}.", id=Option("id"))
+            raise table.cell_error(
+                row,
+                column,
+                "duplicate_id",
+                "duplicate id {id}, first seen on {first} ({count:,} in all). {advice}",
+                id=quoted(self.ids[row]),
+                first=table.place(first_rows[row]),
+                count=len(repeats),
+                advice=table.rounding_advice(column) or usual_advice,
             )
-    return True
+
+    def _read_labels(self, column: int, cells: Mapping[int, pa.ChunkedArray]) -> None:
+        self.label_name = self.table.names[column]
+        self.labels = read_labels(self.table, column, cells[column], self.context)
+
+    def _read_labels_for_model(self, unused_cells: Mapping[int, pa.ChunkedArray], with_labels: bool) -> None:
+        """Read any labels, and which of them are extra, from the columns that are no features of the model."""
+        label_column = roles.label_column(self.table, self.context) if with_labels else None
+        if label_column is not None and label_column in unused_cells:
+            with self.reading_labels(were_named=self.context.options.label is not None):
+                self._read_labels(label_column, unused_cells)
+        split_column = self.table.position("split")
+        if split_column is not None and split_column in unused_cells:
+            cells = unused_cells[split_column]
+            parts, _ = self.context.read_column(self.table, split_column, cells, ColumnType("category"))
+            self.masks = extra_rows(parts)
+
+    def _read_times(self, column: int, cells: pa.ChunkedArray) -> FloatArray:
+        table = self.table
+        times, _ = self.context.read_column(table, column, cells, None)
+        if not isinstance(times, np.ndarray):
+            template = '{table}: {option} takes dates or numbers, but "{column}" holds text.'
+            raise InputError.of(
+                "bad_time", template, table=table.name, option=Option("time"), column=table.title(column)
+            )
+        if self.labels is not None:
+            is_undated = np.isnan(times) & (self.labels.y >= 0)
+            if is_undated.any():
+                template = "the time of a labelled node is blank. Fill it in, or blank the label."
+                raise table.cell_error(is_undated.argmax(), column, "blank_time", template)
+        return times
+
+    def _read_feature(self, column: int, cells: pa.ChunkedArray, wanted: ColumnType | None) -> None:
+        table = self.table
+        name = table.title(column)
+        if wanted is None or wanted.kind == "vector":
+            try:
+                vectors = read_vectors(table, column, cells, required=wanted is not None)
+            except BrokenVectors as error:
+                if wanted:
+                    raise
+                table.note("column_left_out", "Warning: a column is left out. {problem}", problem=error.finding)
+                return
+            if vectors is not None:
+                self.vectors[name] = vectors
+                self.types[name] = ColumnType("vector")
+                return
+
+        words = lists_as_text(cells)
+        if words is not None:
+            cells = words
+            wanted = wanted or _WORDS
+        self.columns[name], self.types[name] = self.context.read_column(table, column, cells, wanted)
 
 
-def _label_column(table: Table, options: TableOptions) -> int | None:
-    if options.label is not None:
-        return table.find(options.label, "--label")
-    if not table.has_header and len(table.names) > 1:
-        return len(table.names) - 1
-    names = LABEL_NAMES if table.named("x") is not None else (*LABEL_NAMES, "y")  # beside x, y is a coordinate
-    found = [at for name in names if (at := table.named(name)) is not None]
-    if found[1:] and found[0] != table.named("label"):
-        first, second = (table.names[at] for at in found[:2])
-        raise InputError(f'{table.name}: the label could be "{first}" or "{second}". Name it with --label.')
-    return found[0] if found else None
-
-
-def _fitted_label_column(table: Table, options: TableOptions, fitted: Schema) -> int | None:
-    if options.label is not None:
-        return table.find(options.label, "--label")
-    return None if fitted.label is None else table.named(fitted.label)
-
-
-def _id_column(table: Table, options: TableOptions, fitted: Schema | None, required: bool) -> int | None:
-    if options.id is not None:
-        return table.find(options.id, "--id")
-    as_fitted = [fitted.id] if fitted and fitted.id is not None else []
-    if (named := table.named(*as_fitted, *ID_NAMES)) is not None:
-        return named
-    if table.index_is_column:
-        return len(table.names) - 1
-    return 0 if required else None
-
-
-def _starts_with_ids(table: Table, cells: pa.ChunkedArray) -> bool:
-    """Whether the first column gives every row a word of its own, or a number that is no measurement."""
-    if not (pa.types.is_integer(cells.type) or cells.type in (pa.string(), pa.large_string())):
-        return False
-    if len(cells) < 2 or pc.count_distinct(cells).as_py() < len(cells):
-        return False
-    words = cells.cast(pa.string()).to_pandas()
-    if words.str.fullmatch(r"-?(0|[1-9]\d*)").all():
-        in_order = words.astype(float).is_monotonic_increasing
-        return in_order or not table.has_header or bool(ID_LIKE.fullmatch(table.names[0]))
-    if words.str.count(" ").mean() >= _MOST_WORDS_IN_ID:
-        return False
-    return not words.str.match(r"$|[\[({]?-?\d*[.,]\d+($|[e,; ])").any()
-
-
-def _times(table: Table, at: int, cells: pa.ChunkedArray, options: TableOptions, y: IntArray | None) -> FloatArray:
-    times, _ = read_column(table, at, cells, None, options.decimal)
-    if not isinstance(times, np.ndarray):
-        raise InputError(f'{table.name}: --time takes dates or numbers, but "{table.title(at)}" holds text.')
-    if y is not None and (undated := np.isnan(times) & (y >= 0)).any():
-        raise table.error(undated.argmax(), at, "the time of a labelled node is blank. Fill it in, or blank the label.")
-    return times
-
-
-def fitted_types(table: Table, columns: Mapping[str, ColumnType]) -> dict[int, ColumnType | None]:
-    unnamed = {table.title(at): at for at, name in enumerate(table.names) if not name}
-    found = ((unnamed.get(name, table.named(name)), kind) for name, kind in columns.items())
-    return {at: kind for at, kind in found if at is not None}
-
-
-def _ids(table: Table, column: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    ids = table.keys(cells, column)
-    if (row := first_true(ids.is_null())) is not None:
-        raise table.error(row, column, "the id is blank.")
-    firsts = pc.index_in(ids, ids).to_numpy()
-    if len(repeats := np.flatnonzero(firsts != np.arange(len(ids)))):
-        row = int(repeats[0])
-        raise table.error(
-            row,
-            column,
-            f"duplicate id {quoted(ids[row])}, first seen on {table.place(firsts[row])} ({len(repeats):,} in all). "
-            "If the ids are in another column, name it with --id.",
-        )
-    return ids
+def _may_be_parsed_early(wanted: ColumnType | None) -> bool:
+    """Return whether a table may parse the column as floats with a decimal point while it reads the file."""
+    return wanted is None or (wanted.kind == "number" and wanted.notation != ",")

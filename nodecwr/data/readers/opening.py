@@ -1,91 +1,127 @@
-"""Opening all the tables of a graph, as files or as frames."""
+"""These functions open all the tables of a graph, as files or as frames, and return the arguments of `Graph`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from nodecwr.data.graph import Parts
-from nodecwr.data.readers import links
+from nodecwr.data.readers import GraphArguments
 from nodecwr.data.readers.assemble import assemble
-from nodecwr.data.readers.delimited import Delimited, RaggedRows
-from nodecwr.data.readers.features import FeatureLists
-from nodecwr.data.readers.finding import Found, Opener, find_tables, inputs_of, opened
+from nodecwr.data.readers.context import ReadingContext
+from nodecwr.data.readers.delimited import DelimitedTable, RaggedRows
+from nodecwr.data.readers.features import FeatureListTable
+from nodecwr.data.readers.finding import UnopenedTables, already_open, find_tables, inputs_of
+from nodecwr.data.readers.frames import FrameTable, is_frame
+from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
 from nodecwr.data.readers.label_table import join_labels
-from nodecwr.data.readers.nodes import LABEL_NAMES, Nodes, starts_with_header
+from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.options import TableOptions
-from nodecwr.data.readers.sources import Frame
+from nodecwr.data.readers.roles import names_labels
 from nodecwr.data.readers.table import Table
 from nodecwr.data.schema import Schema
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
 
-def read_files(data: Path, options: TableOptions, fitted: Schema | None) -> Parts:
+def read_files(data: Path, options: TableOptions, fitted: Schema | None) -> GraphArguments:
+    """Read DATA and the files that the options name. `fitted` is the schema of a model that is to read them."""
     if fitted and options.encoding is None:
         options = replace(options, encoding=fitted.encoding)
-    found, name = find_tables(data, options), str(inputs_of(data, options)[0])
-    table = found.tables.pop("nodes")(options, lambda rows: starts_with_header(rows, name, options, fitted))
-    if fitted and options.encoding == fitted.encoding != "utf-8" and isinstance(table, Delimited):
-        table.notes.append(f"Text is read as {fitted.encoding}, as in the fit; --encoding names another")
-    if fitted and options.no_header is None:  # the node table's own names have settled it for that one
-        options = replace(options, no_header=fitted.no_header_given)
-    if not options.labels and "labels" in found.tables and _has_labels(table, options, fitted):
-        del found.tables["labels"]
-        found.notes.append(f"Warning: the table of labels is not read, since {table.name} has its own; see --labels")
-    parts = _read(table, found, options, fitted, linked=bool(found.tables or found.edges))
-    pa.default_memory_pool().release_unused()
-    return parts
+    context = ReadingContext(options, fitted)
+    tables = find_tables(data, options, context.rules)
+    node_file = str(inputs_of(data, options)[0])
+    open_nodes = tables.by_role.pop("nodes")
+    node_table = open_nodes(options, partial(node_table_has_header, name=node_file, context=context))
+
+    if fitted:
+        uses_encoding_of_fit = options.encoding == fitted.encoding and fitted.encoding != "utf-8"
+        if uses_encoding_of_fit and isinstance(node_table, DelimitedTable):
+            template = "Text is read as {encoding}, as in the fit; {option} names another"
+            node_table.note("encoding_of_fit", template, encoding=fitted.encoding, option=Option("encoding"))
+        if options.no_header is None:  # for the other tables. The node table's own names have settled it for that one
+            context = ReadingContext(replace(options, no_header=fitted.no_header_given), fitted)
+    if "labels" in tables.by_role and not options.labels and names_labels(node_table, context):
+        del tables.by_role["labels"]
+        template = "Warning: the table of labels is not read, since {table} has its own; see {option}"
+        node_table.note("labels_not_read", template, table=node_table.name, option=Option("labels"))
+
+    arguments = _read_tables(
+        node_table,
+        tables,
+        context,
+        needs_ids=bool(tables.by_role or tables.edges),
+        labels_were_named=bool(options.labels),
+    )
+    pa.default_memory_pool().release_unused()  # training needs the memory that the text took
+    return arguments
 
 
-def read_frames(nodes: Table, edges: Any, features: Any, keywords: Mapping[str, Any], fitted: Schema | None) -> Parts:
-    """`edges` are one frame, a list or a mapping of them. Of the options in `keywords`, tables are frames too."""
-    options = dict(keywords)
-    frames = {role: options.pop(role, None) for role in ("labels", "link_table")} | {"features": features}
-    found = Found({role: opened(_frame(role, frame)) for role, frame in frames.items() if frame is not None})
+def read_frames(
+    node_table: Table,
+    edges: Any,
+    features: Any,
+    labels: Any,
+    link_table: Any,
+    options: TableOptions,
+    fitted: Schema | None,
+) -> GraphArguments:
+    """Read frames, which are as `Graph.from_pandas` takes them. Any but the node table may be None."""
+    tables = UnopenedTables()
+    for role, frame in {"labels": labels, "link_table": link_table, "features": features}.items():
+        if frame is not None:
+            tables.by_role[role] = already_open(_as_table(role, frame))
+    for kind, frame in _edge_frames_by_kind(edges).items():
+        tables.edges[kind] = already_open(frame if isinstance(frame, Table) else FrameTable(kind, frame))
+    return _read_tables(node_table, tables, ReadingContext(options, fitted), needs_ids=False, labels_were_named=True)
+
+
+def read_folder_of_frames(
+    frames: Mapping[str, pd.DataFrame], options: TableOptions, fitted: Schema | None
+) -> GraphArguments:
+    """Read frames of `nodes`, `edges` and `labels` as if they were a folder, so that options may replace them."""
+    context = ReadingContext(options, fitted)
+    tables = UnopenedTables({role: already_open(FrameTable(role, frames[role])) for role in ("edges", "labels")})
+    tables.add_named_files(options, context.rules)
+    return _read_tables(FrameTable("nodes", frames["nodes"]), tables, context, needs_ids=True, labels_were_named=True)
+
+
+def _edge_frames_by_kind(edges: Any) -> dict[str, Any]:
+    if edges is None:
+        return {}
     if isinstance(edges, list | tuple):
-        edges = {f"edges {at}": frame for at, frame in enumerate(edges)}
-    elif not (isinstance(edges, Mapping) and all(isinstance(frame, pd.DataFrame) for frame in edges.values())):
-        edges = {} if edges is None else {"edges": edges}
-    found.edges = {str(name): opened(_frame(str(name), frame)) for name, frame in edges.items()}
-    return _read(nodes, found, TableOptions.of(options), fitted, linked=False)
+        return {f"edges {position}": frame for position, frame in enumerate(edges)}
+    if isinstance(edges, Mapping) and all(map(is_frame, edges.values())):
+        return {str(kind): frame for kind, frame in edges.items()}
+    return {"edges": edges}
 
 
-def _frame(role: str, frame: Any) -> Table:
-    if isinstance(frame, Table):
-        return frame
-    if role == "features" and not isinstance(frame, pd.DataFrame):
-        return FeatureLists(role, frame)
+def _as_table(role: str, frame: Any) -> Table:
+    if role == "features" and not is_frame(frame):
+        return FeatureListTable(role, frame)
     if role == "labels" and isinstance(frame, pd.Series):
         frame = frame.to_frame(frame.name or "label").reset_index()
-    return Frame(role, frame, with_index=role == "labels")
+    return FrameTable(role, frame, with_index=role == "labels")
 
 
-def _has_labels(table: Table, options: TableOptions, fitted: Schema | None) -> bool:
-    if options.label is None:
-        return table.named(*([str(fitted.label)] if fitted else LABEL_NAMES)) is not None
-    return table.named(str(options.label)) is not None or str(options.label).removeprefix("-").isdigit()
-
-
-def _read(table: Table, found: Found, options: TableOptions, fitted: Schema | None, *, linked: bool) -> Parts:
-    if table.id_name:
-        if options.id not in (None, table.id_name):
-            raise InputError(f"{table.name}: its edges refer to the nodes' own ids, so --id cannot name others.")
-        options = replace(options, id=table.id_name)
-    nodes = Nodes(table, options, fitted, linked=linked, labelled="labels" not in found.tables)
-    table.notes += found.notes
-
-    def open_(opener: Opener) -> Table:
-        return opener(options, lambda rows: links.starts_with_header(rows, nodes))
-
-    if "labels" in found.tables:
-        with nodes.optional_labels(asked=bool(options.labels) or not linked):  # a frame is always asked for
-            join_labels(open_(found.tables["labels"]), nodes)
+def _read_tables(
+    node_table: Table, tables: UnopenedTables, context: ReadingContext, *, needs_ids: bool, labels_were_named: bool
+) -> GraphArguments:
+    """Read the nodes, and then the tables that refer to them. With `needs_ids`, row numbers cannot be the ids."""
+    open_labels = tables.by_role.pop("labels", None)
+    nodes = Nodes(node_table, context, needs_ids=needs_ids, with_labels=open_labels is None)
+    node_table.notes += tables.notes
+    has_header = partial(linked_table_has_header, nodes=nodes)
+    if open_labels:
+        with nodes.reading_labels(were_named=labels_were_named):
+            join_labels(open_labels(context.options, has_header), nodes)
     try:
-        edges = {name: open_(opener) for name, opener in found.edges.items()}
-        rest = {role: open_(opener) for role, opener in found.tables.items() if role != "labels"}
-        return assemble(nodes, edges, rest.get("features"), rest.get("link_table"))
+        edge_tables = {kind: open_table(context.options, has_header) for kind, open_table in tables.edges.items()}
+        others = {role: open_table(context.options, has_header) for role, open_table in tables.by_role.items()}
+        return assemble(nodes, edge_tables, others.get("features"), others.get("link_table"))
     except RaggedRows as error:
-        raise InputError(f"{error} Lists of neighbours or features are not read: give a row for each pair.") from None
+        template = "{problem} Lists of neighbours or features are not read: give a row for each pair."
+        raise InputError.of(error.kind, template, problem=error.finding) from None

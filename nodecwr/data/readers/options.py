@@ -1,20 +1,31 @@
-"""The options that say how to read tables. The command line builds its flags from them."""
+"""Table options say how to read tables. The command line builds its flags from them, so this module stays light."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, ParamSpec, Self, TypeAlias, TypeVar
 
 from nodecwr.errors import InputError, unknown
+from nodecwr.findings import Option
 
-REPEATED = ("unlabelled", "drop", "categorical", "text", "link")
-FILES = ("features", "labels", "link_table")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+_Parameters = ParamSpec("_Parameters")
+
+ColumnName: TypeAlias = str | int  # a name, or a position
+FilePath: TypeAlias = str | PathLike[str]
+OneOrMore: TypeAlias = _Item | Sequence[_Item]
+
+REPEATED_OPTIONS = ("unlabelled", "drop", "categorical", "text", "link")
+SINGLE_FILE_OPTIONS = ("features", "labels", "link_table")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions:
-    """How to read tables. A column is a name, in any letter case, or a position from 0; -1 is the last."""
+    """These options say how to read tables. A column is a name, in any letter case, or a position from 0."""
 
     edges: Sequence[Path] = ()
     """An edge table. May be repeated, one for each kind of edge. Without any, nearest neighbours are joined."""
@@ -58,38 +69,96 @@ class TableOptions:
     """The character encoding of text files, such as cp1252 or utf-16, if it is not UTF-8."""
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Self:
-        """From a Python caller's keywords, which the command line has not checked."""
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Return the options for a caller's keywords, with paths for files and tuples for what may be repeated."""
         known = [field.name for field in fields(cls)]
-        if stray := sorted(options.keys() - known):
-            raise unknown("table option", stray[0], known)
-        if options.get("decimal") not in (None, ".", ","):
-            raise unknown("decimal mark", options["decimal"], ".,")
-        listed = {key: _listed(options[key]) for key in REPEATED if key in options}
-        ends = options.get("ends")
-        ends = _listed([end.strip() for end in ends.split(",")] if isinstance(ends, str) else ends)
-        if len(ends) not in (0, 2):
-            raise InputError(f"--ends {','.join(ends)}: name two columns, the source and the target, as A,B.")
-        edges = options.get("edges")
-        edges = [_path("edges", file) for file in (edges if isinstance(edges, list | tuple) else [edges])]
-        files = {key: _path(key, options.get(key)) for key in FILES}
-        return cls(**{**options, **listed, **files, "edges": tuple(filter(None, edges)), "ends": ends or None})
+        for name in keywords:
+            if name not in known:
+                raise unknown("table option", name, known)
+        if keywords.get("decimal") not in (None, ".", ","):
+            raise unknown("decimal mark", keywords["decimal"], ".,")
+        options = dict(keywords)
+        for name in REPEATED_OPTIONS:
+            options[name] = _as_texts(keywords.get(name))
+        for name in SINGLE_FILE_OPTIONS:
+            options[name] = _as_path(name, keywords.get(name))
+        for name in "label", "id", "time":
+            if keywords.get(name) is not None:
+                options[name] = str(keywords[name])
+        options["edges"] = _edge_files(keywords.get("edges"))
+        options["ends"] = _end_names(keywords.get("ends"))
+        return cls(**options)
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any], *, with_files: bool) -> Self:
+        """Return the options among a function's arguments. Without `with_files`, tables are frames, and no options."""
+        names = [field.name for field in fields(cls)]
+        if not with_files:
+            names = [name for name in names if name not in ("edges", *SINGLE_FILE_OPTIONS)]
+        return cls.of({name: arguments[name] for name in names})
 
     def given(self) -> dict[str, Any]:
-        """The options that differ from their defaults, with paths that hold from any folder."""
-        files: dict[str, Any] = {key: Path(file).absolute() for key in FILES if (file := getattr(self, key))}
-        files |= {"edges": [Path(file).absolute() for file in self.edges]} if self.edges else {}
-        changed = {key: value for key, value in vars(self).items() if value != getattr(TableOptions, key)} | files
-        return {key: value for key, value in changed.items() if (key, value) != ("encoding", "utf-8")}
+        """Return the options that differ from their defaults, with paths that hold from any folder."""
+        given = {name: value for name, value in vars(self).items() if value != getattr(TableOptions, name)}
+        for name in SINGLE_FILE_OPTIONS:
+            if name in given:
+                given[name] = Path(given[name]).absolute()
+        if self.edges:
+            given["edges"] = [Path(file).absolute() for file in self.edges]
+        if self.encoding == "utf-8":
+            del given["encoding"]
+        return given
 
 
-def _listed(values: Any) -> tuple[str, ...]:
+class HeaderOption(Option):
+    """This is `no_header=False`, which the command line spells `--header`."""
+
+    def as_flag(self) -> str:
+        """Return the option as it is written in a shell."""
+        return "--header"
+
+
+def suggests_keywords(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """Make a function answer a misspelt keyword with an `InputError` that names the nearest one that it has."""
+    known = [name for name in inspect.signature(function).parameters if name not in ("cls", "self")]
+
+    @wraps(function)
+    def checked(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+        for name in keywords:
+            if name not in known:
+                raise unknown("keyword", name, known)
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+def _as_texts(values: Any) -> tuple[str, ...]:
     if values is None:
         return ()
-    return tuple(map(str, values if isinstance(values, Iterable) and not isinstance(values, str) else [values]))
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values]
+    return tuple(map(str, values))
 
 
-def _path(option: str, file: Any) -> Path | None:
+def _as_path(option: str, file: Any) -> Path | None:
     if not isinstance(file, str | PathLike | None):
-        raise InputError(f"{option} takes a path, not {type(file).__name__}. Give frames to Graph.from_pandas.")
+        template = "{option} takes a path, not {type}. Give frames to Graph.from_pandas."
+        raise InputError.of("wrong_type", template, option=Option(option), type=type(file).__name__)
     return Path(file) if file else None
+
+
+def _edge_files(files: Any) -> tuple[Path, ...]:
+    if not isinstance(files, list | tuple):
+        files = [files]
+    paths = [_as_path("edges", file) for file in files]
+    return tuple(path for path in paths if path is not None)
+
+
+def _end_names(ends: Any) -> tuple[str, ...] | None:
+    if isinstance(ends, str):
+        ends = [name.strip() for name in ends.split(",")]
+    names = _as_texts(ends)
+    if len(names) not in (0, 2):
+        template = "{option}: name two columns, the source and the target, as A,B."
+        raise InputError.of("bad_ends", template, option=Option("ends", ",".join(names)))
+    return names or None

@@ -1,4 +1,4 @@
-"""A spreadsheet's row of totals, which as a node would be an outlier in every column."""
+"""This module finds a spreadsheet's row of totals, which as a node would be an outlier in every column."""
 
 from collections import Counter
 
@@ -10,57 +10,82 @@ from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import matching, quoted
 from nodecwr.errors import InputError
 
-_TOTAL = r"(?i)^((grand|sub)[ _-]?)?totals?\W*$"
-_SUMMARY = _TOTAL + r"|^(sum|average|avg|mean|median|count|all|overall)\W*$"
-_MARGIN = 3  # rows at either end of the table
-_COLUMNS = 50
-_MIN_TERMS = 10
+_TOTAL = r"((grand|sub)[ _-]?)?totals?"
+TOTAL_NAME = rf"(?i)^{_TOTAL}\W*$"
+SUMMARY_NAME = rf"(?i)^({_TOTAL}|sum|average|avg|mean|median|count|all|overall)\W*$"
+
+# These were set by judgement. Looser ones would find more summaries, and refuse more real nodes.
+_ROWS_AT_MARGIN = 3  # at either end of the table
+_EXAMINED_COLUMNS = 50
+_MIN_TERMS = 10  # among fewer numbers, one may well be the sum or the mean of the others by chance
+_SUM_TOLERANCE = 1e-3  # as a share of the total, whose terms may have been rounded
+_MEAN_TOLERANCE = 0.02  # in standard deviations
 
 
-def refuse_totals(nodes: Nodes, edge_index: IntArray | None) -> None:
-    """A row that an edge names is a node, whatever it is called and whatever it holds."""
-    count = len(nodes.ids)
-    alone = np.ones(count, bool)
-    if edge_index is not None:
-        alone[edge_index] = False
-    numbers = [column for column in nodes.columns.values() if isinstance(column, np.ndarray)][:_COLUMNS]
-    suspects = _sums(numbers)
-    if nodes.ids.type == pa.string() and (named := matching(nodes.ids, _SUMMARY)).any():
-        among_numbers = count > _MIN_TERMS and (named | matching(nodes.ids, r"^\d+$")).all()
-        for row in np.flatnonzero(named & alone).tolist():
-            at_margin = min(row, count - 1 - row) < _MARGIN
-            is_total = at_margin and matching(nodes.ids[row : row + 1], _TOTAL)[0]
-            if among_numbers or is_total or (at_margin and _is_mean(numbers, row, ~named)):
-                suspects.append(row)
-            elif row == count - 1:
-                last = quoted(nodes.ids[row])
-                nodes.table.notes.append(
-                    f"Warning: the last row, {last}, is read as a node; remove it if it is a summary"
-                )
-    for row in suspects:
-        if alone[row]:
-            called = "this row" if nodes.id_name is None else f"the row {quoted(nodes.ids[row])}"
-            raise InputError(
-                f"{nodes.table.name}, {nodes.table.place(row)}: {called} looks like a total or other summary of the "
-                "rest, not a node. Remove it, and any subtotals. If it is a node, give it an edge, if only to itself."
+def refuse_totals(nodes: Nodes, listed_edges: IntArray | None) -> None:
+    """Raise if a row sums up the others. One that an edge names is a node, whatever it is called or holds."""
+    is_isolated = np.ones(len(nodes), bool)
+    if listed_edges is not None:
+        is_isolated[listed_edges] = False
+    numeric_columns = [column for column in nodes.columns.values() if isinstance(column, np.ndarray)]
+    numeric_columns = numeric_columns[:_EXAMINED_COLUMNS]
+    for row in [*_rows_of_sums(numeric_columns), *_rows_named_as_summaries(nodes, numeric_columns, is_isolated)]:
+        if is_isolated[row]:
+            raise InputError.of(
+                "total_row",
+                "{table}, {place}: {row} looks like a total or other summary of the rest, not a node. "
+                "Remove it, and any subtotals. If it is a node, give it an edge, if only to itself.",
+                table=nodes.table.name,
+                place=nodes.table.place(row),
+                row="this row" if nodes.id_name is None else f"the row {quoted(nodes.ids[row])}",
             )
 
 
-def _sums(numbers: list[FloatArray]) -> list[int]:
-    """The rows that hold the sum of all others in at least half of the columns that they fill."""
-    columns = [values for column in numbers if np.count_nonzero(values := np.nan_to_num(column)) > _MIN_TERMS]
-    votes, sure = Counter[int](), set()
-    for values in columns:
-        row = int(np.abs(values).argmax())
-        shares = values / np.float64(values[row])
-        if abs(shares.sum() - 2) < 1e-3 and np.count_nonzero(np.abs(shares) == 1) == 1:
-            votes[row] += 1
-            if votes[row] > 1 or shares.min() >= 0:  # one column of both signs may add up by chance
-                sure.add(row)
-    return [row for row in sorted(sure) if 2 * votes[row] >= sum(bool(values[row]) for values in columns)]
+def _rows_of_sums(numeric_columns: list[FloatArray]) -> list[int]:
+    """Return the rows that hold the sum of all others in at least half of the columns that they fill."""
+    columns = [np.nan_to_num(column) for column in numeric_columns]
+    columns = [column for column in columns if np.count_nonzero(column) > _MIN_TERMS]
+    sums_in_row = Counter[int]()
+    suspects = set()
+    for column in columns:
+        row = int(np.abs(column).argmax())
+        shares = column / np.float64(column[row])  # a total's own share is 1, and the others add up to 1
+        if abs(shares.sum() - 2) < _SUM_TOLERANCE and np.count_nonzero(np.abs(shares) == 1) == 1:
+            sums_in_row[row] += 1
+            if sums_in_row[row] > 1 or shares.min() >= 0:  # one column of both signs may add up by chance
+                suspects.add(row)
+    filled_in_row = {row: sum(column[row] != 0 for column in columns) for row in suspects}
+    return [row for row in sorted(suspects) if 2 * sums_in_row[row] >= filled_in_row[row]]
 
 
-def _is_mean(numbers: list[FloatArray], row: int, others: BoolArray) -> bool:
-    filled = [(column[row], column[others & ~np.isnan(column)]) for column in numbers if not np.isnan(column[row])]
-    near = [abs(value - rest.mean()) < 0.02 * rest.std() for value, rest in filled if len(rest) > _MIN_TERMS]
-    return bool(near) and 2 * sum(near) > len(near)
+def _rows_named_as_summaries(nodes: Nodes, numeric_columns: list[FloatArray], is_isolated: BoolArray) -> list[int]:
+    """Return the rows whose id is Total or the like, where their place or their values bear that out."""
+    if nodes.ids.type != pa.string():
+        return []
+    is_named = matching(nodes.ids, SUMMARY_NAME)
+    if not is_named.any():
+        return []
+    other_ids_are_numbers = len(nodes) > _MIN_TERMS and (is_named | matching(nodes.ids, r"^\d+$")).all()
+    last_row = len(nodes) - 1
+    rows = []
+    for row in np.flatnonzero(is_named & is_isolated).tolist():
+        is_at_margin = min(row, last_row - row) < _ROWS_AT_MARGIN
+        is_named_total = matching(nodes.ids[row : row + 1], TOTAL_NAME)[0]
+        if other_ids_are_numbers or (
+            is_at_margin and (is_named_total or _holds_means(numeric_columns, row, ~is_named))
+        ):
+            rows.append(row)
+        elif row == last_row:
+            template = "Warning: the last row, {id}, is read as a node; remove it if it is a summary"
+            nodes.table.note("possible_total", template, id=quoted(nodes.ids[row]))
+    return rows
+
+
+def _holds_means(numeric_columns: list[FloatArray], row: int, is_other_row: BoolArray) -> bool:
+    """Return whether most of the row's numbers are the means of their columns."""
+    is_mean = []
+    for column in numeric_columns:
+        others = column[is_other_row & ~np.isnan(column)]
+        if not np.isnan(column[row]) and len(others) > _MIN_TERMS:
+            is_mean.append(abs(column[row] - others.mean()) < _MEAN_TOLERANCE * others.std())
+    return 2 * sum(is_mean) > len(is_mean)

@@ -70,7 +70,7 @@ def test_the_only_two_columns_that_can_be_the_ends_are_found(read, edges):
     ids=lambda value: str(value)[:20],
 )
 def test_ends_that_could_be_other_columns_must_be_named(read, edges, ends):
-    with pytest.raises(InputError, match="--ends"):
+    with pytest.raises(InputError, match="ends="):
         read(NODES, edges)
     assert pairs(read(NODES, edges, ends=ends, directed=True)) == PAIRS
 
@@ -91,7 +91,7 @@ def test_no_order_of_columns_is_misread(order):
     try:
         assert pairs(Graph.from_pandas(NODES, edges)) == PAIRS | {(b, a) for a, b in PAIRS}
     except InputError as error:
-        assert "--ends" in str(error) and order.index("calls") < max(map(order.index, "ab"))
+        assert "ends=" in str(error) and order.index("calls") < max(map(order.index, "ab"))
 
 
 @pytest.mark.parametrize(
@@ -109,11 +109,11 @@ def test_no_order_of_columns_is_misread(order):
         (NODES, bare(NODES["id"], NEAREST[:, 0], ["7", *[""] * 59]), {}, "Lists of neighbours"),
         (NODES, "0 1 2\n1 2\n2 3\n3 4 5 6\n4 5\n", {}, "Lists of neighbours"),
         (NAMED, 'node,friends\np0,"[p1, p2]"\np1,[p3]\n', {}, "lists of neighbours"),
-        (NODES, pd.DataFrame({"user": A, "film": B + 100, "stars": FEW}), {}, "--ends"),
+        (NODES, pd.DataFrame({"user": A, "film": B + 100, "stars": FEW}), {}, "ends="),
         (NODES, "a,b\n0,1\n", {"ends": "a"}, "two columns"),
         (NODES, "a,b\n0,1\n", {"ends": "a,a"}, "both are"),
         (NODES, "a,b\n0,1\n", {"ends": "a,c"}, 'Unknown column "c"'),
-        (NODES, None, {"ends": "a,b"}, "--edges"),
+        (NODES, None, {"ends": "a,b"}, "edges="),
     ],
     ids=lambda value: value[:15] if isinstance(value, str) else "",
 )
@@ -125,7 +125,7 @@ def test_what_is_not_one_edge_a_row_is_refused(read, nodes, edges, options, mess
 @pytest.mark.parametrize("word", ["unknown", "Unlabeled", "UNLABELLED", "NA", "n/a", "?", "-1", "-1.0", "<unk>"])
 def test_a_label_that_may_mean_no_label_must_be_settled(read, word):
     nodes = NODES.assign(label=NODES["label"].mask(NODES["id"] < 20, word))
-    with pytest.raises(InputError, match=r"line 2.*--unlabelled ''"):
+    with pytest.raises(InputError, match=r"line 2.*unlabelled=''"):
         read(nodes)
     graph = read(nodes, unlabelled=word.swapcase())
     assert (graph.class_names, graph.y.tolist()) == (("heron", "otter", "vole"), [-1] * 20 + Y[20:].tolist())

@@ -19,7 +19,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodecwr import Graph, load_graph
-from nodecwr.data.readers import networks, sources, table, workbook
+from nodecwr.data.readers import columnar, table, workbook
+from nodecwr.data.readers import graphml as graphml_reader
 from nodecwr.errors import InputError
 
 NODES = pd.DataFrame(
@@ -198,8 +199,8 @@ def test_any_node_and_any_attribute_name():
     read = Graph.from_networkx(graph, label="club")
     assert list(read.node_ids) == ["(0, 1)", str(2**70)] and read.y.tolist() == [0, 1] and read.num_edges == 2
     assert read.columns["node_id attribute"].tolist() == [7, 8]
-    with pytest.raises(InputError, match="own ids"):
-        Graph.from_networkx(graph, id="node_id attribute")
+    renamed = Graph.from_networkx(graph, id="node_id attribute", directed=True)
+    assert list(renamed.node_ids) == [7, 8] and renamed.edge_index.tolist() == [[0], [1]]
 
 
 def graphml(body, keys=""):
@@ -231,7 +232,7 @@ def test_bad_graphml_is_refused(body, problem):
 
 
 def test_limits_count_what_a_file_unpacks_to(monkeypatch):
-    monkeypatch.setattr(networks, "MAX_GRAPHML", 10_000)
+    monkeypatch.setattr(graphml_reader, "MAX_GRAPHML", 10_000)
     Path("big.graphml.gz").write_bytes(gzip.compress(b" " * 10_001))
     Path("laughs.graphml").write_text('<!DOCTYPE graphml [<!ENTITY a "ha">]><graphml>&a;</graphml>')
     monkeypatch.setattr(workbook, "MAX_UNPACKED", 100_000)
@@ -240,7 +241,7 @@ def test_limits_count_what_a_file_unpacks_to(monkeypatch):
     monkeypatch.setattr(workbook, "MAX_CELLS", 20)
     monkeypatch.setattr(table, "MAX_BYTES", 100_000)
     pd.DataFrame({"note": ["x" * 1_000] * 200}).to_parquet("big.parquet")
-    monkeypatch.setattr(sources, "MAX_PARTS", 2)
+    monkeypatch.setattr(columnar, "MAX_PARTS", 2)
     for data, problem in {
         "big.graphml.gz": "the limit",
         "laughs.graphml": "entities",

@@ -56,7 +56,7 @@ def test_a_folders_labels_yield_to_the_node_table_unless_named(read):
         ("id,label\na,x\nb,y\na,y\n", 'line 2, column "id": node "a" has another label on line 4'),
         ("id,label\na,x\nz,y\n", 'line 3, column "id": node "z" is not in'),
         ("label\nx\ny\nx\ny\n", "needs a column of node ids and one of labels"),
-        ("id,by,verdict\na,Al,x\n", "Name the labels with --label"),
+        ("id,by,verdict\na,Al,x\n", "Name the labels with label="),
     ],
 )
 def test_labels_that_cannot_be_joined_are_refused(read, text, problem):

@@ -103,7 +103,7 @@ def test_names_that_differ_only_in_case_are_two_columns(read):
 def test_respelled_labels_are_pointed_out_and_merged_on_request(read):
     nodes = "id,label\na,spam\nb,Spam\nc,spam\nd,ham\n"
     graph = read(nodes)
-    assert graph.class_names == ("ham", "spam", "Spam") and "--merge-labels" in graph.notes[0]
+    assert graph.class_names == ("ham", "spam", "Spam") and "merge_labels=True" in graph.notes[0]
     graph = read(nodes, merge_labels=True)
     assert (graph.class_names, graph.y.tolist()) == (("ham", "spam"), [1, 1, 1, 0])
 
@@ -126,36 +126,36 @@ def test_a_split_in_the_table_becomes_masks(read, nodes):
         ({"edges": "s,t\na,\n"}, 'line 2, column "t": the node is blank'),
         ({"edges": "s,t\na,\na,b\n"}, 'line 2, column "t": the node is blank'),
         ({"edges": "s\na\n"}, "edges need two"),
-        ({"nodes": "id,new_id\n70,0\n80,1\n", "edges": "s,t\n0,1\n"}, "pass --id new_id"),
+        ({"nodes": "id,new_id\n70,0\n80,1\n", "edges": "s,t\n0,1\n"}, "pass id='new_id'"),
         ({"nodes": "id\n007\n8\n", "edges": "s,t\n7,8\n"}, 'There is a node "007"'),
         ({"nodes": NODES + '"d\ne",1,x\n\nb,1,x\n'}, 'line 8, column "id": duplicate id "b", first seen on line 3'),
         ({"nodes": NODES + ",1,x\n"}, 'line 5, column "id": the id is blank'),
         ({"nodes": NODES + "d,-inf,x\n"}, 'line 5, column "size": the value is infinite'),
         ({"nodes": NODES + "d,1e999,x\n"}, 'line 5, column "size": the value is infinite'),
-        ({"nodes": NODES + MANY + "d,12 kg,x\n"}, 'line 305, column "size": "12 kg" is not a number.*--categorical'),
+        ({"nodes": NODES + MANY + "d,12 kg,x\n"}, 'line 305, column "size": "12 kg" is not a number.*categorical='),
         ({"nodes": NODES + "d,1,x,extra\n"}, "line 5: other rows have 3 cells, but this has 4"),
         ({"nodes": NODES + MANY + "d,1\n"}, "line 305: other rows have 3 cells, but this has 2"),
         ({"nodes": "size,label\n" + MANY}, "line 1: other rows have 3 cells, but this has 2"),
         ({"nodes": NODES + 'd,1,"x\n' + MANY}, "line 5: a quote"),
         ({"nodes": NODES + 'd,1,"x\ne,1,y\nf,1,"y"\n'}, "line 5: a quote"),
-        ({"nodes": column_of("1,250", "2,500")}, 'line 2, column "v": "1,250".*--decimal'),
-        ({"nodes": column_of("0.5", "0,5", "0.25")}, "--decimal"),
+        ({"nodes": column_of("1,250", "2,500")}, 'line 2, column "v": "1,250".*decimal='),
+        ({"nodes": column_of("0.5", "0,5", "0.25")}, "decimal="),
         ({"nodes": column_of("0.5", "1.5"), "decimal": ","}, '"0.5" has no ","'),
         ({"nodes": column_of("01/02/2024", "03/04/2024")}, "day or the month"),
         ({"nodes": column_of("2024-01-31", "2024-02-31")}, 'line 3, column "v": "2024-02-31" is not a date'),
-        ({"nodes": MANY}, "Pass --no-header"),
+        ({"nodes": MANY}, "Pass no_header=True"),
         ({"nodes": "id,a,a\nx,1,2\n"}, 'both named "a"'),
         ({"nodes": "the id,label\n" + MANY}, "line 1: other rows have 3 cells, but this has 2"),
         ({"edges": "a\na,b\nb,c\n"}, "line 1: other rows have 2 cells, but this has 1"),
-        ({"nodes": "id,class,target\nx,1,2\n"}, "Name it with --label"),
+        ({"nodes": "id,class,target\nx,1,2\n"}, "Name it with label="),
         ({"nodes": "id,label\n"}, "has no rows"),
         ({"nodes": "\n"}, "is empty"),
-        ({"nodes": "id\né\n".encode("cp1252")}, "--encoding"),
-        ({"nodes": (NODES + MANY * 100).encode() + b"\xe9,1,x\n"}, "--encoding"),
-        ({"nodes": NODES.encode("utf-16-le")}, "--encoding"),
+        ({"nodes": "id\né\n".encode("cp1252")}, "encoding="),
+        ({"nodes": (NODES + MANY * 100).encode() + b"\xe9,1,x\n"}, "encoding="),
+        ({"nodes": NODES.encode("utf-16-le")}, "encoding="),
         ({"nodes": "id\n" + "x" * 2**22}, "line 2: a line may hold at most"),
         ({"encoding": "nope"}, "no such text encoding"),
-        ({"label": "lable"}, 'nodes.csv, --label: Unknown column "lable". Did you mean "label"'),
+        ({"label": "lable"}, 'nodes.csv, label=: Unknown column "lable". Did you mean "label"'),
         ({"id": "3"}, "positions run from 0 to 2"),
         ({"id": "label"}, "cannot be both"),
         ({"features": '{"a": [1], "q": [2]}'}, 'node "q" is not in'),
@@ -190,6 +190,6 @@ def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
 
 def test_a_column_of_records_is_refused_unless_dropped():
     nodes = pd.DataFrame({"id": [1, 2], "v": [{"a": 0.5}, {"a": 1.5}]})
-    with pytest.raises(InputError, match="--drop"):
+    with pytest.raises(InputError, match="drop="):
         Graph.from_pandas(nodes)
     assert not Graph.from_pandas(nodes, drop="v").columns
