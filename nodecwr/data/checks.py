@@ -19,12 +19,6 @@ MAX_FEATURES = 10_000_000
 MAX_CLASSES = 10_000
 
 
-def require(condition: Any, problem: str) -> None:
-    """Raise an `InputError` with this text unless the condition holds."""
-    if not condition:
-        raise InputError(problem)
-
-
 def count_nodes(per_node_arrays: Sequence[Any]) -> int:
     """Return the length of the first of these that is an array, and not None or a scalar."""
     shapes = [shape for shape in map(np.shape, per_node_arrays) if shape]

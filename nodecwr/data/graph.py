@@ -155,8 +155,8 @@ class Graph:
         """
         from nodecwr.data.pyg import read_pyg  # imports torch
 
-        positions = {"ids_are_positions": "node_ids" not in arguments}
-        return cls(**(read_pyg(data) | positions | arguments))
+        arguments.setdefault("ids_are_positions", "node_ids" not in arguments)
+        return cls(**(read_pyg(data) | arguments))
 
     @classmethod
     @suggests_keywords

@@ -29,7 +29,7 @@ class ColumnType:
     table_mark: DecimalMark | None = None
     """The decimal mark that the numbers of the whole table showed."""
     asked: bool = False
-    """Whether the kind is settled, by an option or by the cells being lists of tags, so that encoders must keep it."""
+    """Whether the kind is settled, by an option or by the cells being typed lists, so that encoders must keep it."""
 
     @property
     def is_date(self) -> bool:
@@ -67,11 +67,9 @@ class ReadingRules:
     """Whether typed durations and times of day become seconds, or else stay in the unit that the file stores."""
     follows_metadata: bool = False
     """Whether Parquet's index, partitions and timestamps, and GraphML's keys, mean what their writers meant."""
-    blanks_unknown_keys: bool = False
-    """Whether a key such as "unknown" joins no nodes, as is always so for NA."""
 
 
-RULES_OF_NEW_FITS = ReadingRules(converts_durations=True, follows_metadata=True, blanks_unknown_keys=True)
+RULES_OF_NEW_FITS = ReadingRules(converts_durations=True, follows_metadata=True)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class ReadingContext:
         """
         if self.fitted:
             return []
-        names = []
+        names: list[str] = []
         for entry in getattr(self.options, option):
             is_one_name = any(table.position(entry) is not None for table in tables)
             names += [entry] if is_one_name else entry.split(",")

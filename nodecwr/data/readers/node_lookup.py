@@ -42,7 +42,7 @@ def _unknown_node(
     column = list(ids)[is_unknown[:, row].argmax()]
     written = [str(column_ids[row]) for column_ids in ids.values() if column_ids[row].is_valid]
     is_named_total = any(re.search(SUMMARY_NAME, cell) for cell in written)
-    is_nameless_last_row = not written and row == len(row_is_unknown) - 1 and len(ids) > 1
+    is_nameless_last_row = not written and row == is_unknown.shape[1] - 1 and len(ids) > 1
     if is_unknown[:, row].all() and (is_named_total or is_nameless_last_row):
         template = "this row names no node, and looks like a total or other summary of the rest. Remove it."
         return table.cell_error(row, column, "total_row", template)

@@ -53,7 +53,7 @@ _REWRITES_FOR_PANDAS = {
     r"([+-]\d\d:?\d\d|z) ?[\[(].*$": r"\1",  # a zone's name after its offset, as in Java, JavaScript and mail
     r"(gmt|utc)([+-])": r"\2",  # pandas would reverse the sign of GMT+1
     r" (\d\d)\.(\d\d)\.(\d\d)": r" \1:\2:\3",  # Oracle's 10.11.12
-    r"^([^: ]+\d\d):(\d\d:)": r"\1 \2",  # a colon before the time, in SAS and in web servers' logs
+    r"([a-z]{3}\W?\d{2,4}):(\d\d:\d\d:)": r"\1 \2",  # a colon before the time, in SAS and in web servers' logs
     r"(:\d\d:\d\d)[.,]\d+": r"\1",  # nanoseconds would put the year 9999 out of range
 }
 

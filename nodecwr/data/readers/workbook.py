@@ -68,7 +68,7 @@ class SheetTable(Table):
         self._body_rows = filled_rows[top + 1 :] if self.has_header else filled_rows
         _fill_merged_cells(grid, area, below_row=filled_rows[top] if self.has_header else -1)
 
-        names = []
+        names: list[str] = []
         self._columns = []
         for column, title in zip(filled_columns, head[top], strict=True):
             cells = [grid[row][column] for row in self._body_rows]
