@@ -90,6 +90,8 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
         "95% over seeds and nodes": format_interval(metric, wide.low, wide.high, signed=True),
         "95% over seeds": format_interval(metric, narrow.low, narrow.high, signed=True),
         "Seeds": str(comparison.num_seeds),
+        ANSWER_ALL: "",
+        REJECT_ALL: "",
     }
     exact |= {
         "against": results.method_name(other),
