@@ -1,17 +1,26 @@
-"""The time of whole jobs, through the command line and the Python API."""
+"""These parts of speed.py and gpu.py time whole jobs, through the command line and through the Python API."""
 
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from generated import Shape, generated_task, write_parquet
+from measuring import print_header, print_row, seconds_of
 
-BACKBONES = ("gat", "gcn", "sgc", "appnp", "sage", "mlp", "auto")
+import nodecwr
+from nodecwr.core.devices import usable_cores
+from nodecwr.data.demo import demo_tables
+from nodecwr.data.graph import Graph
+from nodecwr.learners import learner_from_keys
+from nodecwr.learners.seeds import fit_seeds
+
+NETWORKS = ("gat", "gcn", "sgc", "appnp", "sage", "mlp")
+COST = 0.3
+LARGE_GRAPH_CLASSES = 10
 # A child's peak memory starts at its parent's, so a small process does the measuring.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -19,50 +28,64 @@ started = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """The seconds and peak gigabytes of a command."""
+class Usage(NamedTuple):
+    """A usage holds a command's wall time and peak memory."""
+
+    seconds: float
+    peak_gigabytes: float
+
+
+def run_command(*arguments: object) -> Usage:
+    """Run `nodecwr` with these arguments, and return what it used."""
     command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "nodecwr", *map(str, arguments)]
-    seconds, peak = map(float, subprocess.check_output(command).split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    seconds, peak_rss = map(float, subprocess.check_output(command).split())
+    return Usage(seconds, peak_rss * BYTES_PER_RSS_UNIT / 1e9)
 
 
-def timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
+def timed_fit(graph: Graph, **keywords: Any) -> tuple[float, Any]:
+    """Return the seconds of `nodecwr.fit` and its model, after a short fit that compiles the kernels."""
+    nodecwr.fit(graph, max_epochs=2, **keywords)
     started = perf_counter()
-    result = call(*arguments, **keywords)
-    return perf_counter() - started, result
+    model = nodecwr.fit(graph, **keywords)
+    return perf_counter() - started, model
+
+
+def large_shape(num_nodes: int, degree: int = 20, num_features: int = 100) -> Shape:
+    """Return the shape of a large graph, with 10 classes and 1% of its nodes labelled."""
+    return Shape(num_nodes, degree, num_features, classes=LARGE_GRAPH_CLASSES, labelled=0.01)
 
 
 def commands() -> None:
-    """Each backbone on Cora through each interface, once its kernels are compiled."""
-    import nodecwr
-
-    print(f"--help: {min(run('--help')[0] for _ in range(3)):.2f} s\n")
-    print("| Seconds on Cora | `fit` | `predict` | `nodecwr.fit` | `model.predict` |", "|---" * 5 + "|", sep="\n")
+    """Time each backbone on Cora through each interface, once its kernels are compiled."""
+    help_seconds = min(run_command("--help").seconds for _ in range(3))
+    print(f"--help: {help_seconds:.2f} s\n")
+    print_header("Seconds on Cora", "`fit`", "`predict`", "`nodecwr.fit`", "`model.predict`")
     cora = nodecwr.load_graph("cora")
     with TemporaryDirectory() as folder:
-        for backbone in BACKBONES:
-            nodecwr.fit(cora, cost=0.3, backbone=backbone, max_epochs=2)
-            fitting, model = timed(nodecwr.fit, cora, cost=0.3, backbone=backbone)
-            in_python = f"{fitting:.2f} | {timed(model.predict, cora)[0]:.3f}"
+        for backbone in (*NETWORKS, "auto"):
+            python_fit, model = timed_fit(cora, cost=COST, backbone=backbone)
+            python_predict = seconds_of(model.predict, cora)
             saved = Path(folder, backbone)
-            fit, _ = run("fit", "cora", "--cost", 0.3, f"backbone={backbone}", "--out", saved)
-            predict, _ = run("predict", saved, "cora", "--out", saved.with_suffix(".csv"))
-            print(f"| {backbone} | {fit:.1f} | {predict:.1f} | {in_python} |", flush=True)
-        default, _ = run("fit", "pubmed", "--cost", 0.3, "--out", Path(folder, "pubmed"))
-        first, again = (run("sweep", "cost_grid", "--out", Path(folder, "runs"))[0] for _ in range(2))
-        print(f"\nThe default fit on PubMed: {default:.0f} s. sweep cost_grid: {first:.0f} s, and again {again:.1f} s")
+            fit = run_command("fit", "cora", "--cost", COST, f"backbone={backbone}", "--out", saved).seconds
+            predict = run_command("predict", saved, "cora", "--out", saved.with_suffix(".csv")).seconds
+            print_row(backbone, f"{fit:.1f}", f"{predict:.1f}", f"{python_fit:.2f}", f"{python_predict:.3f}")
+        pubmed = run_command("fit", "pubmed", "--cost", COST, "--out", Path(folder, "pubmed")).seconds
+        first = run_command("sweep", "cost_grid", "--out", Path(folder, "runs")).seconds
+        again = run_command("sweep", "cost_grid", "--out", Path(folder, "runs")).seconds
+        print(f"\nThe default fit on PubMed: {pubmed:.0f} s. sweep cost_grid: {first:.0f} s, and again {again:.1f} s")
 
 
 def combinations() -> None:
-    """Every backbone with every objective and loss, as one sweep on Cora."""
-    grid = [f"backbone={','.join(BACKBONES[:-1])}", "objective=plain,cost,coverage", "loss=ce,mse,mae,hinge,gce"]
+    """Time every backbone with every objective and loss, as one sweep on Cora."""
+    grid = [f"backbone={','.join(NETWORKS)}", "objective=plain,cost,coverage", "loss=ce,mse,mae,hinge,gce"]
     with TemporaryDirectory() as folder:
         space = Path(folder, "all.yaml")
         space.write_text("base: {data: cora, max_epochs: 100, patience: 100}")
-        for epochs in 1, 100:  # the first compiles the kernels
-            seconds, _ = run("sweep", space, *grid, f"max_epochs={epochs}", "--out", folder)
+        run_command("sweep", space, *grid, "max_epochs=1", "--out", folder)  # This compiles the kernels.
+        seconds = run_command("sweep", space, *grid, "max_epochs=100", "--out", folder).seconds
         fits = pd.read_csv(Path(folder, "all", "results.csv"))
     fits["ms"] = 1000 * fits["seconds"] / fits["epochs"]
     print(f"{len(fits)} fits of 100 epochs in {seconds:.0f} s. Milliseconds an epoch:\n")
@@ -70,77 +93,95 @@ def combinations() -> None:
 
 
 def weekly() -> None:
-    """The weekly loop on the demo's accounts, with their edge columns and rare class, and on 60 times as many."""
-    import nodecwr
-    from nodecwr.data.demo import demo_tables
-
-    print("| Accounts | Seconds | `fit` | `predict` | With reasons | `evaluate` |", "|---" * 6 + "|", sep="\n")
-    aims = {"positive": "fraud", "cost": 0.3, "miss_cost": 20}
-    for times in 1, 60:
+    """Time the weekly loop on the demo's accounts, with their edge columns and rare class, and on 60 times as many."""
+    print_header("Accounts", "Seconds", "`fit`", "`predict`", "With reasons", "`evaluate`")
+    aim = {"positive": "fraud", "cost": COST, "miss_cost": 20}
+    aim_flags = [f"--{key.replace('_', '-')}={value}" for key, value in aim.items()]
+    for multiple in (1, 60):
         with TemporaryDirectory() as folder:
-            weeks, saved = [Path(folder, f"week{week}") for week in (1, 2)], Path(folder, "model")
-            for number, week in enumerate(weeks, 1):
-                week.mkdir()
-                for name, table in demo_tables(number, times).items():
-                    table.to_csv(week / f"{name}.csv", index=False)
-            graph = nodecwr.load_graph(weeks[0])
-            nodecwr.fit(graph, max_epochs=2, **aims)  # compiles the kernels
-            fitting, model = timed(nodecwr.fit, graph, **aims)
-            later = nodecwr.load_graph(weeks[1], expected=model.reads)
-            calls = timed(model.predict, later), timed(model.predict, later, explain=True), timed(model.evaluate, later)
-            predict = "predict", saved, weeks[1], "--out", Path(folder, "predictions.csv")
-            flags = (f"--{key.replace('_', '-')}={value}" for key, value in aims.items())
-            fit, evaluate = ("fit", weeks[0], *flags, "--out", saved), ("evaluate", saved, weeks[1])
-            ran = [run(*command) for command in (fit, predict, (*predict, "--explain"), evaluate)]
-            for interface, found in {"Command": ran, "Python": [(fitting, model), *calls]}.items():
-                cells = " | ".join(f"{seconds:.1f}" for seconds, _ in found)
-                print(f"| {graph.num_nodes:,} | {interface} | {cells} |", flush=True)
+            first_week = _write_demo_week(Path(folder), 1, multiple)
+            second_week = _write_demo_week(Path(folder), 2, multiple)
+
+            graph = nodecwr.load_graph(first_week)
+            fit_seconds, model = timed_fit(graph, **aim)
+            later_graph = nodecwr.load_graph(second_week, expected=model.reads)
+            python_seconds = [
+                fit_seconds,
+                seconds_of(model.predict, later_graph),
+                seconds_of(model.predict, later_graph, explain=True),
+                seconds_of(model.evaluate, later_graph),
+            ]
+
+            saved = Path(folder, "model")
+            predict = ("predict", saved, second_week, "--out", Path(folder, "predictions.csv"))
+            command_seconds = [
+                run_command("fit", first_week, *aim_flags, "--out", saved).seconds,
+                run_command(*predict).seconds,
+                run_command(*predict, "--explain").seconds,
+                run_command("evaluate", saved, second_week).seconds,
+            ]
+        print_row(f"{graph.num_nodes:,}", "Command", *(f"{seconds:.1f}" for seconds in command_seconds))
+        print_row(f"{graph.num_nodes:,}", "Python", *(f"{seconds:.1f}" for seconds in python_seconds))
 
 
-def scale(backbone: str, sizes: list[int], edges: int, features: int) -> None:
-    """`fit` from Parquet, with 10 classes and 1% labelled."""
-    print("| Nodes | Backbone | `fit`, s | Peak GB | Error | `predict`, s | Peak GB |", "|---" * 7 + "|", sep="\n")
-    for nodes in sizes:
+def _write_demo_week(parent: Path, week: int, multiple: int) -> Path:
+    folder = parent / f"week{week}"
+    folder.mkdir()
+    for name, table in demo_tables(week, multiple).items():
+        table.to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def scale(backbone: str, sizes: list[int], edges_per_node: int, num_features: int) -> None:
+    """Measure the time and memory of `fit` and `predict` on large graphs in Parquet."""
+    print_header("Nodes", "Backbone", "`fit`, s", "Peak GB", "Error", "`predict`, s", "Peak GB")
+    for num_nodes in sizes:
         with TemporaryDirectory() as folder:
-            write_parquet(Shape(nodes, 2 * edges, features, classes=10, labelled=0.01), Path(folder))
-            model, out = Path(folder, "model"), Path(folder, "predictions.parquet")
-            fit = run("fit", folder, "--cost", 0.3, f"backbone={backbone}", "--out", model)
-            predict = run("predict", model, folder, "--out", out)
-            guesses = pd.read_parquet(out, columns=["best_guess"])["best_guess"].astype(int)
-            error = (guesses != guesses.index % 10).mean()  # as `generate` deals the classes
-            first, second = (f"{seconds:.0f} | {peak:.1f}" for seconds, peak in (fit, predict))
-            print(f"| {nodes:,} | {backbone} | {first} | {error:.1%} | {second} |", flush=True)
+            write_parquet(large_shape(num_nodes, 2 * edges_per_node, num_features), Path(folder))
+            saved = Path(folder, "model")
+            predictions = Path(folder, "predictions.parquet")
+            fit = run_command("fit", folder, "--cost", COST, f"backbone={backbone}", "--out", saved)
+            predict = run_command("predict", saved, folder, "--out", predictions)
+            guesses = pd.read_parquet(predictions, columns=["best_guess"])["best_guess"].astype(int)
+        labels = guesses.index % LARGE_GRAPH_CLASSES  # This is how `generate` deals the classes.
+        error = (guesses != labels).mean()
+        fit_cells = (f"{fit.seconds:.0f}", f"{fit.peak_gigabytes:.1f}")
+        predict_cells = (f"{predict.seconds:.0f}", f"{predict.peak_gigabytes:.1f}")
+        print_row(f"{num_nodes:,}", backbone, *fit_cells, f"{error:.1%}", *predict_cells)
 
 
 def devices(sizes: list[int]) -> None:
-    """The default model on the GPU and on every core, once the kernels are compiled. The graphs are `scale`'s."""
-    import nodecwr
-
-    print("| Seconds | Device | `fit` | `predict` | `nodecwr.fit` | `model.predict` |", "|---" * 6 + "|", sep="\n")
-    for nodes in [0, *sizes]:
+    """Time the default model on the GPU and on every core, on Cora and on large graphs of these sizes."""
+    print_header("Seconds", "Device", "`fit`", "`predict`", "`nodecwr.fit`", "`model.predict`")
+    with TemporaryDirectory() as folder:
+        _time_on_each_device("cora", Path(folder))
+    for num_nodes in sizes:
         with TemporaryDirectory() as folder:
-            if nodes:
-                write_parquet(Shape(nodes, degree=20, features=100, classes=10, labelled=0.01), Path(folder))
-            graph = nodecwr.load_graph(data := folder if nodes else "cora")
-            for device in "cuda", "cpu":
-                nodecwr.fit(graph, cost=0.3, device=device, max_epochs=2)
-                fitting, model = timed(nodecwr.fit, graph, cost=0.3, device=device)
-                in_python, saved = f"{fitting:.1f} | {timed(model.predict, graph, device)[0]:.2f}", Path(folder, device)
-                fit, _ = run("fit", data, "--cost", 0.3, "--device", device, "--out", saved)
-                predict, _ = run("predict", saved, data, "--device", device, "--out", saved / "again.parquet")
-                print(f"| {graph.num_nodes:,} nodes | {device} | {fit:.1f} | {predict:.1f} | {in_python} |", flush=True)
+            write_parquet(large_shape(num_nodes), Path(folder))
+            _time_on_each_device(folder, Path(folder))
+
+
+def _time_on_each_device(data: str, out: Path) -> None:
+    graph = nodecwr.load_graph(data)
+    for device in ("cuda", "cpu"):
+        python_fit, model = timed_fit(graph, cost=COST, device=device)
+        python_predict = seconds_of(model.predict, graph, device=device)
+        saved = out / device
+        fit = run_command("fit", data, "--cost", COST, "--device", device, "--out", saved).seconds
+        predict = run_command("predict", saved, data, "--device", device, "--out", saved / "again.parquet").seconds
+        times = (f"{fit:.1f}", f"{predict:.1f}", f"{python_fit:.1f}", f"{python_predict:.2f}")
+        print_row(f"{graph.num_nodes:,} nodes", device, *times)
 
 
 def cores() -> None:
-    """One network on a large graph, with one thread and with all."""
-    from nodecwr.core.devices import usable_cores
-    from nodecwr.learners import learner_from_keys
-    from nodecwr.learners.seeds import fit_seeds
-
-    graph, task = generated_task(Shape(300_000, degree=20, features=100, classes=10, labelled=0.01))
-    print(f"| Backbone | 1 thread, s | {usable_cores()} threads, s | Ratio |", "|---" * 4 + "|", sep="\n")
+    """Time one network on a large graph, with one thread and with all."""
+    graph, task = generated_task(large_shape(300_000))
+    num_cores = usable_cores()
+    print_header("Backbone", "1 thread, s", f"{num_cores} threads, s", "Ratio")
     for backbone in ("gat", "gcn", "sage"):
-        fit_seeds(graph, learner_from_keys({"backbone": backbone, "max_epochs": 1}), [task])
+        fit_seeds(graph, learner_from_keys({"backbone": backbone, "max_epochs": 1}), [task])  # This compiles.
         config = learner_from_keys({"backbone": backbone, "max_epochs": 40})
-        one, every = (fit_seeds(graph, config, [task], threads=threads)[0].seconds for threads in (1, usable_cores()))
-        print(f"| {backbone} | {one:.1f} | {every:.1f} | {one / every:.1f}x |", flush=True)
+        [serial] = fit_seeds(graph, config, [task], threads=1)
+        [parallel] = fit_seeds(graph, config, [task], threads=num_cores)
+        speed_up = serial.seconds / parallel.seconds
+        print_row(backbone, f"{serial.seconds:.1f}", f"{parallel.seconds:.1f}", f"{speed_up:.1f}x")

@@ -1,4 +1,4 @@
-"""Every speed figure in docs/performance.md, with the peers timed in the same run. Use an idle machine.
+"""Measure every speed figure in docs/performance.md, with the peers timed in the same run. Use an idle machine.
 
 python benchmarks/speed.py [PART ...]
 """
@@ -6,7 +6,6 @@ python benchmarks/speed.py [PART ...]
 import subprocess
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
 from pathlib import Path
 
 import epochs
@@ -15,11 +14,13 @@ import interfaces
 from nodecwr.core.malloc import keep_freed_memory
 
 
-def script(name: str) -> Callable[[], object]:
-    return lambda: subprocess.run([sys.executable, Path(__file__).with_name(name)], check=True)
+def run_script(name: str) -> None:
+    """Run another benchmark in a process of its own."""
+    subprocess.run([sys.executable, Path(__file__).with_name(name)], check=True)
 
 
 def main() -> None:
+    """Run the parts that the command line names."""
     parts = {
         "citation": epochs.citation,
         "shapes": epochs.shapes,
@@ -28,8 +29,8 @@ def main() -> None:
         "commands": interfaces.commands,
         "weekly": interfaces.weekly,
         "combinations": interfaces.combinations,
-        "sweep": script("sweep_vs_peer.py"),
-        "report": script("report_time.py"),
+        "sweep": lambda: run_script("sweep_vs_peer.py"),
+        "report": lambda: run_script("report_time.py"),
         "scale": lambda: interfaces.scale(options.backbone, options.nodes, options.edges, options.features),
         "cores": interfaces.cores,
     }
@@ -40,9 +41,10 @@ def main() -> None:
     parser.add_argument("--edges", type=int, default=10, help="a node, for scale")
     parser.add_argument("--features", type=int, default=100, help="for scale")
     options = parser.parse_args()
-    if stray := set(options.parts) - set(parts):
-        parser.error(f"no such part: {', '.join(stray)}")
-    keep_freed_memory()  # as in the commands and their workers; the peers gain from it too
+    unknown_parts = set(options.parts) - set(parts)
+    if unknown_parts:
+        parser.error(f"no such part: {', '.join(unknown_parts)}")
+    keep_freed_memory()  # The commands and their workers do this too, and the peers also gain from it.
     for name in options.parts or parts:
         print(f"\n## {name}\n", flush=True)
         parts[name]()
