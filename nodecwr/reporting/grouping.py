@@ -61,10 +61,6 @@ class GroupedResults:
 
     def __init__(self, sweeps: Sequence[Sweep]) -> None:
         self.sweeps = list(sweeps)
-        for sweep in sweeps:
-            if len(sweep.trials) and "fits" not in sweep.trials:  # Format 1 did not count them.
-                is_pruned = sweep.trials["state"] == "pruned"
-                sweep.trials["fits"] = is_pruned.map({True: 1, False: sweep.plan.space["tune"]["seeds"]})
         self.names = _distinct_names(sweeps)
         self.arms = read_arms(dict(zip(self.names, sweeps, strict=True)))
         self.any_rejects = any(arm.rejects for arm in self.arms)

@@ -60,12 +60,10 @@ class PublishedMetric:
 
 def published_metrics(arm: Arm) -> dict[str, PublishedMetric]:
     """Return a paper's metrics for the arm, by name, or none if any of the arm's settings is not the paper's."""
-    keys = TWO_LAYERS | {"inductive": False} | arm.keys | arm.tuned
+    keys = arm.keys | arm.tuned
     metrics = _metrics_by_cell().get(tuple(map(keys.get, TABLE_KEYS)))
     if not metrics:
         return {}
-    if keys["objective"] != "plain":
-        keys.setdefault("monitor", SETTINGS_BY_OBJECTIVE[keys["objective"]]["monitor"])
     is_as_published = all(keys.get(key) == value for key, value in paper_settings(keys).items())
     return metrics if is_as_published else {}
 
