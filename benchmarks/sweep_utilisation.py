@@ -1,4 +1,4 @@
-"""The share of a sweep's wall time that the cores spend training, from typing the command to its report.
+"""Measure the share of a sweep's wall time that the cores spend training, from typing the command to its report.
 
 python benchmarks/sweep_utilisation.py [--costs 25] [KEY=VALUE ...]
 """
@@ -16,17 +16,19 @@ from nodecwr.experiment.results import load_sweep
 
 
 def timed_sweep(*keys: str) -> tuple[float, pd.DataFrame]:
-    """The wall time of NodeCwR-Cost on Cora with 10 seeds and new stores, and a row for each fit."""
+    """Sweep NodeCwR-Cost on Cora with 10 seeds in new stores. Return the wall time, and a row for each fit."""
     with TemporaryDirectory() as out:
         command = [sys.executable, "-m", "nodecwr", "sweep", "cost_grid", "--data", "cora", "--gpus-per-trial", "0"]
         warm_up = ["--inline", "--out", f"{out}/warm-up", "max_epochs=1", "objective.cost=0.5", "seeds=10"]
-        subprocess.run([*command, *warm_up], check=True, stdout=subprocess.DEVNULL)  # compiles the kernels
+        subprocess.run([*command, *warm_up], check=True, stdout=subprocess.DEVNULL)  # This compiles the kernels.
         started = perf_counter()
         subprocess.run([*command, "--out", out, "seeds=10", *keys], check=True, stdout=subprocess.DEVNULL)
-        return perf_counter() - started, load_sweep(out, "cost_grid").results.drop_duplicates("fit")
+        seconds = perf_counter() - started
+        return seconds, load_sweep(out, "cost_grid").results.drop_duplicates("fit")
 
 
 def main() -> None:
+    """Run one sweep, and print the share."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--costs", type=int, default=25, help="each makes 20 fits")
     parser.add_argument("keys", nargs="*")

@@ -1,4 +1,4 @@
-"""A whole 100-fit Cora sweep, start-up included, against stock PyG in Ray Tune with its MLflow callback.
+"""Time a whole 100-fit Cora sweep, start-up included, against stock PyG in Ray Tune with its MLflow callback.
 
 python benchmarks/sweep_vs_peer.py [--epochs 500] [--peer-rounds 2]
 
@@ -17,10 +17,11 @@ from sweep_utilisation import timed_sweep
 
 from nodecwr.experiment.executors.resources import Resources, this_machine
 
-FITS = 100
+NUM_FITS = 100
 
 
 def peer_trial(config: dict[str, Any], graph: Any, task: Any) -> dict[str, float]:
+    """Train stock PyG with one seed, as a trial of Ray Tune."""
     import torch
     from peers import stock_epoch
 
@@ -32,7 +33,7 @@ def peer_trial(config: dict[str, Any], graph: Any, task: Any) -> dict[str, float
 
 
 def peer_sweep(fits: int, epochs: int) -> float:
-    """The seconds spent in Tune, with a trial for each fit."""
+    """Run the peer with a trial for each fit, and return the seconds spent in Tune."""
     from nodecwr.data.encoding import Encoding
     from nodecwr.data.load import load_graph
     from nodecwr.data.splits import SplitConfig, make_split
@@ -45,6 +46,7 @@ def peer_sweep(fits: int, epochs: int) -> float:
     with scratch_folder() as scratch:
         environment, options = private_ray(scratch, Resources(), [])
         os.environ.update(QUIET | environment | marks(scratch) | {"TUNE_MAX_PENDING_TRIALS_PG": "auto"})
+        # These read the environment as they are imported.
         import mlflow
         import ray
         from ray import tune
@@ -69,6 +71,7 @@ def peer_sweep(fits: int, epochs: int) -> float:
 
 
 def main() -> None:
+    """Time our sweep, and then the peer's in a new process, so that its start-up can be timed too."""
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=500)
     parser.add_argument("--peer-rounds", type=int, default=2, help="the peer's fits on each core")
@@ -80,17 +83,18 @@ def main() -> None:
         print(peer_sweep(peer_fits, options.epochs))
         return
 
-    ours, fits = timed_sweep(f"max_epochs={options.epochs}", f"patience={options.epochs}")
-    assert list(fits["epochs"]) == [options.epochs] * FITS
+    our_seconds, fits = timed_sweep(f"max_epochs={options.epochs}", f"patience={options.epochs}")
+    assert list(fits["epochs"]) == [options.epochs] * NUM_FITS
     started = perf_counter()
     output = subprocess.run([sys.executable, *sys.argv, "--as-peer"], check=True, stdout=subprocess.PIPE).stdout
-    in_tune = float(output.split()[-1])
-    start_up = perf_counter() - started - in_tune
-    peer = start_up + in_tune * FITS / peer_fits
-    print(f"{FITS} fits of {options.epochs} epochs on Cora, {cores} cores")
-    print(f"nodecwr    {ours:7.1f} s, of which training {fits['seconds'].sum() / cores:.1f} s")
-    print(f"stock PyG  {peer:7.1f} s, from {start_up:.1f} s of start-up and {peer_fits} fits in {in_tune:.1f} s")
-    print(f"ratio      {peer / ours:7.1f}x")
+    tune_seconds = float(output.split()[-1])
+    start_up = perf_counter() - started - tune_seconds
+    peer_seconds = start_up + tune_seconds * NUM_FITS / peer_fits
+    print(f"{NUM_FITS} fits of {options.epochs} epochs on Cora, {cores} cores")
+    print(f"nodecwr    {our_seconds:7.1f} s, of which training {fits['seconds'].sum() / cores:.1f} s")
+    measured = f"{start_up:.1f} s of start-up and {peer_fits} fits in {tune_seconds:.1f} s"
+    print(f"stock PyG  {peer_seconds:7.1f} s, from {measured}")
+    print(f"ratio      {peer_seconds / our_seconds:7.1f}x")
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def _best_setting_at_each_cost(
     candidates = {}
     for cost, val_risks in zip(costs, val_risks_by_arm.T, strict=True):
         lowest = val_risks.min()
-        tied = [arms[index] for index in np.flatnonzero(val_risks <= lowest + 10.0**-RISK_DECIMALS)]
+        tied = [arm for arm, risk in zip(arms, val_risks, strict=True) if risk <= lowest + 10.0**-RISK_DECIMALS]
         meant_for_this_cost = [arm for arm in tied if arm.cost == cost]
         best = (meant_for_this_cost or tied)[0]
         [test_risks] = _risks(best, "test", [cost])

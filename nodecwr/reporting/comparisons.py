@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from itertools import compress
 from math import inf, isnan
 from typing import NamedTuple
 
@@ -217,7 +218,7 @@ def _nearest_in_coverage(arm: Arm, others: Sequence[Arm], aim_keys: Sequence[str
     """Return the arm of nearest validation coverage, to a whole percent. Of equals, one with the same aims wins."""
     coverages = np.array([other.mean("coverage", "val") for other in others])
     gaps = abs(coverages - arm.mean("coverage", "val")).round(2)
-    nearest = [others[index] for index in np.flatnonzero(gaps == gaps.min())]
+    nearest = list(compress(others, gaps == gaps.min()))
     with_same_aims = [other for other in nearest if not conflicting_keys(arm, other, aim_keys)]
     return (with_same_aims or nearest)[0]
 

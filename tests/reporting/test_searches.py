@@ -1,10 +1,13 @@
 """The reports of real searches."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from nodecwr.api import plan_sweep
 from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.results import load_sweep
 from nodecwr.experiment.runner import Runner
 from nodecwr.experiment.space.data_sources import find_sources
 from nodecwr.reporting.sweep_report import sweep_page
@@ -59,3 +62,10 @@ def test_both_frontiers_are_drawn_on_test_nodes_and_compared(tmp_path):
     assert "NodeCwR-Cost, frontier" in {row.exact["method"] for row in by_name["prices"].rows}
     assert any("NodeCwR-Cost frontier against NodeCwR-Cov frontier" in paragraph.lead for paragraph in page.highlights)
     assert "nan" not in {text for row in by_name["trials"].rows for text in row.shown.values()}
+
+
+@pytest.mark.parametrize("store", ["fit_store_v1", "fit_store_v2"])
+def test_a_search_that_an_earlier_release_stored_has_a_report(store):
+    page = sweep_page([load_sweep(Path(__file__).parents[1] / "fixtures" / store, "tiny")])
+    assert "Searching took 2 trials and 4 fits." in page.subtitle
+    assert "lr: 0.01" in blocks(page)["verdicts_variant"].rows[0].exact["settings_that_differ"]
