@@ -141,7 +141,8 @@ def _shown_trial(search: SearchResult, trial: Mapping[str, Any], won: bool) -> d
     for goal in search.goals:
         # Every goal is shown as AURC is: as a fraction with four decimals.
         shown[_goal_name(goal)] = format_metric("aurc", trial.get(goal, trial["value"]))
-    shown["Fits"] = str(trial["fits"])
+    # A count that a manifest does not record is left blank.
+    shown["Fits"] = str(trial.get("fits", ""))
     shown["Epochs"] = str(trial.get("epochs", ""))
     return shown
 

@@ -16,7 +16,7 @@ from nodecwr.reporting.highlights import sweep_highlights, sweep_warnings
 from nodecwr.reporting.page import Block, Page, Paragraph, Section
 from nodecwr.reporting.rejection_map import rejection_map
 from nodecwr.reporting.searches import search_blocks
-from nodecwr.reporting.wording import counted
+from nodecwr.reporting.wording import counted, join_with_and
 
 
 def write_report(sweeps: Sequence[Sweep], path: Path) -> Path:
@@ -95,7 +95,10 @@ def _subtitle(results: GroupedResults) -> str:
         text += f" on {', '.join(results.graphs)}"
     text += f"; {duration} of training."
 
-    fits_per_trial = [trial["fits"] for sweep in results.sweeps for trial in sweep.trials.to_dict("records")]
+    fits_per_trial = [trial.get("fits") for sweep in results.sweeps for trial in sweep.trials.to_dict("records")]
     if fits_per_trial:
-        text += f" Searching took {counted(len(fits_per_trial), 'trial')} and {counted(sum(fits_per_trial), 'fit')}."
+        counts = [counted(len(fits_per_trial), "trial")]
+        if None not in fits_per_trial:
+            counts.append(counted(sum(fits_per_trial), "fit"))
+        text += f" Searching took {join_with_and(counts)}."
     return f"{text} Figures are means over seeds, on test nodes."

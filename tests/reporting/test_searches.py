@@ -64,8 +64,8 @@ def test_both_frontiers_are_drawn_on_test_nodes_and_compared(tmp_path):
     assert "nan" not in {text for row in by_name["trials"].rows for text in row.shown.values()}
 
 
-@pytest.mark.parametrize("store", ["fit_store_v1", "fit_store_v2"])
-def test_a_search_that_an_earlier_release_stored_has_a_report(store):
+@pytest.mark.parametrize(("store", "size"), [("fit_store_v1", "2 trials and 4 fits"), ("fit_store_v2", "2 trials")])
+def test_a_search_that_an_earlier_release_stored_has_a_report(store, size):
     page = sweep_page([load_sweep(Path(__file__).parents[1] / "fixtures" / store, "tiny")])
-    assert "Searching took 2 trials and 4 fits." in page.subtitle
+    assert f"Searching took {size}" in page.subtitle
     assert "lr: 0.01" in blocks(page)["verdicts_variant"].rows[0].exact["settings_that_differ"]
