@@ -77,14 +77,17 @@ def test_four_trials_share_one_logical_gpu_and_leave_it_for_the_cpu_unless_it_wa
 
 
 @pytest.mark.slow
-def test_a_share_that_ray_cuts_to_four_decimals_gets_a_card_or_is_refused_once_that_is_gone():
-    """The card is only a logical one, so a trial that has been given it fails there."""
+def test_a_share_that_ray_cuts_to_four_decimals_gets_a_card_and_never_waits_unseen_once_that_is_gone():
+    Path("held.py").write_text("from sweep_plugins import plain, wait_if_worker\n\nwait_if_worker()\n")
+    Path("gate").write_text("0")
     with two_nodes({"num_cpus": 1}, {"num_cpus": 1, "num_gpus": 1}) as (sweep, _, lose_the_card):
-        assert "Cannot use the GPU" in sweep("--gpus-per-trial", "0.57").finished(code=1)
-        lose_the_card()
-        assert "No node can give a trial 1 CPU and 0.333333 GPU" in sweep("--gpus-per-trial", str(1 / 3)).finished(
-            code=2
-        )
+        with sweep("loss=held:plain", "--gpus-per-trial", str(1 / 3)) as command:
+            (worker,) = wait_until(waiting_workers, command)
+            assert worker["gpus"] == ["0"]
+            lose_the_card()
+            wait_until(lambda: "lost every node that can run a trial" in command.output(), command)
+        refusal = sweep("--gpus-per-trial", "0.57").finished(code=2)
+    assert "No node can give a trial 1 CPU and 0.57 GPU, and none came in 15 seconds" in refusal
 
 
 THREE_RAYS = """

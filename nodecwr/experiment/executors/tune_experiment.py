@@ -16,10 +16,17 @@ from nodecwr.experiment.executors.ray_nodes import live_nodes, settle_on_cluster
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.executors.tune_messages import JobEnded, JobProgress, Notice, QueuedJob, StartTrials, WorkerDied
 from nodecwr.experiment.executors.tune_worker import run_trial
+from nodecwr.findings import Finding
 
 # An autoscaler grows only for trials that wait for a slot, but each of those slows Tune's loop. Set by judgement.
 WAITING_TRIALS_ON_A_CLUSTER = 64
 RECOUNT_SECONDS = 1  # Tune asks for a trial many times a second, and counting the nodes is a call to the head
+
+NO_NODE_LEFT = Finding(
+    "no_node_left",
+    "The cluster has lost every node that can run a trial, so the sweep waits for one. "
+    "If you stop it, finished fits are kept and the same command carries on.",
+)
 
 Send = Callable[[object], None]
 Receive = Callable[[], Any]
@@ -113,14 +120,18 @@ class ReportToParent(tune.Callback):
         self._receive = receive
         self._sent_notices: set[str] = set()
 
+    def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
+        """Say why nothing happens, if the last node that could run a trial is gone."""
+        if not self._searcher.slots:
+            self._notify_once(NO_NODE_LEFT)
+
     def on_trial_result(self, iteration: int, trials: list, trial: Trial, result: dict, **info: Any) -> None:
         """Pass on one report of `tune_worker.run_trial`."""
         if "share" in result:
             self._send(JobProgress(self._searcher.job_of_trial[trial.trial_id], result["share"]))
             return
-        for notice in sorted(set(result["notices"]) - self._sent_notices):
-            self._sent_notices.add(notice)
-            self._send(Notice(notice))
+        for notice in result["notices"]:
+            self._notify_once(notice)
         number = self._searcher.job_of_trial.pop(trial.trial_id)
         outcomes = result.pop("outcomes")  # or Tune would keep every trial's in memory
         self._send(JobEnded(number, outcomes))
@@ -134,6 +145,11 @@ class ReportToParent(tune.Callback):
         error = Path(trial.error_file).read_text(errors="replace").strip()
         self._send(WorkerDied(number, error, self._searcher.slots))
         self._searcher.queue.extendleft(reversed(self._receive()))
+
+    def _notify_once(self, notice: str) -> None:
+        if notice not in self._sent_notices:
+            self._sent_notices.add(notice)
+            self._send(Notice(notice))
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its callbacks too."""
