@@ -65,12 +65,14 @@ def test_format_2_lists_every_part():
     assert sorted([*split["val"], *split["calibration"]]) == list(range(50, 100))
 
 
-def test_format_1_gets_the_keys_and_the_counts_that_came_later():
-    old, new = (load_sweep(FIXTURES / f"fit_store_v{version}", "tiny") for version in (1, 3))
+@pytest.mark.parametrize(("version", "device"), [(1, None), (2, "cpu")])
+def test_an_old_format_gets_the_keys_and_the_counts_that_came_later(version, device):
+    old = load_sweep(FIXTURES / f"fit_store_v{version}", "tiny")
+    new = load_sweep(FIXTURES / "fit_store_v3", "tiny")
     later_keys = ["inductive", "rescale", *(f"backbone.{name}" for name in ("layers", "residual", "norm", "labels"))]
     assert old.results[later_keys].iloc[0].to_dict() == new.results[later_keys].iloc[0].to_dict()
     assert list(old.trials["fits"]) == [2, 2]
-    assert old.stored_fit(old.results["fit"][0]).device is None
+    assert old.stored_fit(old.results["fit"][0]).device == device
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -4,8 +4,8 @@ The tables below state what those releases did, so they must not follow today's 
 
 | Format | What it lacks |
 |---|---|
-| 1 | A fit's device, the nodes of each split, the number of a trial's fits, and the keys that came later |
-| 2 | The monitor that a cell used by default, and the tracebacks of failed fits |
+| 1 | A fit's device, and the nodes of each split |
+| 1 and 2 | The monitor that a cell used by default; in the older ones, later keys and the count of a trial's fits |
 """
 
 from collections.abc import Callable, Mapping
@@ -20,8 +20,9 @@ from nodecwr.findings import Finding
 
 Line = dict[str, Any]  # one record of a manifest, as JSON
 
-KEYS_ADDED_IN_2 = {"inductive": False, "rescale": False}
-LAYER_KEYS_ADDED_IN_2 = {
+# Keys that came later, with the values that describe what was done before them.
+LATER_KEYS = {"inductive": False, "rescale": False}
+LATER_LAYER_KEYS = {
     "backbone.layers": 2,
     "backbone.residual": False,
     "backbone.norm": "none",
@@ -62,9 +63,6 @@ def _from_1_to_2(plan: Line, records: list[Line]) -> None:
 
     untuned_splits = {}
     for cell in _cells(records):
-        _add_keys(cell, KEYS_ADDED_IN_2)
-        if cell["keys"]["backbone"] in BACKBONES_WITH_LAYERS:
-            _add_keys(cell, LAYER_KEYS_ADDED_IN_2)
         # Each seed's split is named after its fit, from which `split_from_fit` reads the nodes on request.
         fit_of_seed = {row["seed"]: row["fit"] for row in cell["rows"]}
         cell["splits"] = [fit_of_seed.get(seed, UNRECORDED_SPLIT) for seed in range(plan["seeds"])]
@@ -78,12 +76,18 @@ def _from_1_to_2(plan: Line, records: list[Line]) -> None:
         search["splits"] = [split_of_seed.get(seed, UNRECORDED_SPLIT) for seed in range(trial_seeds)]
         # A pruned trial had trained its first seed, once.
         search["seeds_tried"] = [1 if trial["state"] == "pruned" else trial_seeds for trial in search["trials"]]
-        for trial, fits in zip(search["trials"], search["seeds_tried"], strict=True):
-            trial.setdefault("fits", fits)
 
 
 def _from_2_to_3(records: list[Line]) -> None:
+    for search in _searches(records):
+        # Trials that do not count their fits had no early rung, and so one fit for each seed that they tried.
+        for trial, seeds_tried in zip(search["trials"], search["seeds_tried"], strict=True):
+            trial.setdefault("fits", seeds_tried)
+
     for cell in _cells(records):
+        _add_keys(cell, LATER_KEYS)
+        if cell["keys"]["backbone"] in BACKBONES_WITH_LAYERS:
+            _add_keys(cell, LATER_LAYER_KEYS)
         keys = cell["keys"]
         if keys["backbone"] in FIXED_MONITORS_IN_2:
             keys["monitor"] = FIXED_MONITORS_IN_2[keys["backbone"]]
