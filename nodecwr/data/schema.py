@@ -66,7 +66,7 @@ class ReadingRules:
     converts_durations: bool = False
     """Whether typed durations and times of day become seconds, or else stay in the unit that the file stores."""
     follows_metadata: bool = False
-    """Whether Parquet's index, partitions and timestamps, and GraphML's keys, mean what their writers meant."""
+    """Whether Parquet's index, partitions and timestamps, hidden sheets and GraphML's keys are taken as meant."""
 
 
 RULES_OF_NEW_FITS = ReadingRules(converts_durations=True, follows_metadata=True)

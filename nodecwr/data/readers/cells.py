@@ -118,12 +118,13 @@ class _TextColumn:
             return _Numbers(np.array([TRUTHS.get(word, np.nan) for word in lower.to_pylist()]))
 
         wanted = self._wanted or ColumnType("number")
-        is_date = matching(lower, times.DATE) & is_filled
-        if self._is_mostly(is_date, is_filled) or (wanted.is_date and is_date.any()):
-            return self._dates(lower, is_filled, is_date)
-        is_duration = matching(lower, times.DURATION)
-        if self._is_mostly(is_duration, is_filled) or wanted.is_duration:
-            return self._durations(lower, is_filled)
+        is_time = matching(lower, f"{times.DATE}|{times.DURATION}") & is_filled  # one pass, as most columns have none
+        if is_time.any() or wanted.is_duration:
+            is_date = matching(lower, times.DATE) & is_filled
+            if self._is_mostly(is_date, is_filled) or (wanted.is_date and is_date.any()):
+                return self._dates(lower, is_filled, is_date)
+            if self._is_mostly(is_time & ~is_date, is_filled) or wanted.is_duration:
+                return self._durations(lower, is_filled)
         if not self._wanted and pc.all(pc.utf8_is_digit(filled)).as_py() and self._notes_leading_zero(filled):
             return None
         return self._decimals(lower, is_filled, decimal)

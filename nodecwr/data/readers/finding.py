@@ -162,9 +162,10 @@ def _tables_in_file(path: Path, role: str, rules: ReadingRules) -> UnopenedTable
 
 def _tables_in_workbook(path: Path, role: str, rules: ReadingRules) -> UnopenedTables:
     visible, hidden = sheet_names(path)
-    sheet_of_role = {role: visible[0]} if len(visible) == 1 else _sheets_named_for_roles(visible)
+    sheets = visible if rules.follows_metadata else [*visible, *hidden]
+    sheet_of_role = {role: sheets[0]} if len(sheets) == 1 else _sheets_named_for_roles(sheets)
     if role not in sheet_of_role:
-        sheet_of_role[role] = _only_other_table(path, role, visible, taken=list(sheet_of_role.values()))
+        sheet_of_role[role] = _only_other_table(path, role, sheets, taken=list(sheet_of_role.values()))
     tables = UnopenedTables()
     for sheet_role, sheet in sheet_of_role.items():
         tables.by_role[sheet_role] = partial(SheetTable, path, sheet, rules)
@@ -173,9 +174,12 @@ def _tables_in_workbook(path: Path, role: str, rules: ReadingRules) -> UnopenedT
         tables.notes.append(
             Finding("unread_sheets", "Sheets that are not read: {sheets}", sheets=", ".join(unread[:20]))
         )
-    if hidden:
-        template = "Hidden sheets, which are not read: {sheets}"
-        tables.notes.append(Finding("hidden_sheets", template, sheets=", ".join(hidden[:20])))
+    for sheet in hidden:
+        if sheet in sheet_of_role.values():
+            template = 'Warning: the sheet "{sheet}" is read, though it is hidden. A new fit would leave it out'
+        else:
+            template = 'The sheet "{sheet}" is hidden, so it is not read'
+        tables.notes.append(Finding("hidden_sheet", template, sheet=sheet))
     return tables
 
 

@@ -37,7 +37,7 @@ def _number_pattern(decimal: str) -> str:
     after = f"({space}?(%|{_SYMBOL})|{space}({_CODE}))"
     signed = f"[+−-]?(({before}-?)?{digits}{after}?|inf|infinity)"
     in_brackets = rf"{before}?\({before}?{digits}{after}?\){after}?"  # accounts write a negative amount so
-    minus_last = rf"{before}?{whole}[{decimal}]\d+-{after}?"  # and SAP so
+    minus_last = rf"{before}?{whole}([{decimal}]\d+)?-{after}?"  # and SAP so
     return f"^({signed}|{in_brackets}|{minus_last})$"
 
 
@@ -71,13 +71,24 @@ def written_with(cells: pa.Array, mark: DecimalMark) -> BoolArray:
 
 def parse_numbers(cells: pa.Array, mark: DecimalMark) -> FloatArray:
     """Return the values of lower-case cells, each of which is null or `written_with` the mark."""
+    if _are_plain(cells):
+        return _parse_digits(cells, mark)
     is_negative = pc.match_substring_regex(cells, r"^[^\d.,]*[-−(]|\d-").fill_null(False)
     is_percentage = pc.match_substring(cells, "%").fill_null(False)
     digits = pc.extract_regex(cells, rf"(?P<digits>inf|[\d.,][\d.,{_SPACES}]*(?:e[+-]?\d+)?)").flatten()[0]
-    digits = pc.replace_substring_regex(digits, f"[{_thousands_mark(mark)}{_SPACES}]", "")
-    values = pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    values = _parse_digits(pc.replace_substring_regex(digits, f"[{_SPACES}]", ""), mark)
     values = np.where(is_percentage, values / 100, values)
     return np.where(is_negative, -values, values)
+
+
+def _are_plain(cells: pa.Array) -> bool:
+    """Return whether the numbers are only digits, marks and a leading minus. Most are, and take less work."""
+    return pc.all(pc.match_substring_regex(cells, r"^-?[\d.,]+$"), min_count=0).as_py()
+
+
+def _parse_digits(digits: pa.Array, mark: DecimalMark) -> FloatArray:
+    digits = pc.replace_substring(digits, _thousands_mark(mark), "")
+    return pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def currencies(cells: pa.Array) -> list[str]:

@@ -31,7 +31,8 @@ _CLOCK = r"\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _AMOUNT = r"\d+(\.\d+)? ?"
 _UNIT_WORD = r"(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?)"
 _AMOUNT_WITH_UNIT = rf"{_AMOUNT}({_UNIT_WORD}|ms|[dhms])"
-_TIME_OF_DAY = rf"^{_CLOCK} ?([ap]m|z|[+-]\d\d(:?\d\d)?)$"
+# An offset from UTC counts only after seconds, since 10:00-11:00 is a span.
+_TIME_OF_DAY = rf"^({_CLOCK} ?[ap]m|\d\d:\d\d:[\d.]+ ?(z|[+-]\d\d(:?\d\d)?))$"
 _DURATION_FORMS = (
     rf"(\d+ days?,? \+?)?{_CLOCK}",  # 10:41, 36:10:00, and 1 days 10:41:33 as pandas and Python print it
     r"p(\d+d)?t([\d.]+[hms])+|p\d+d",  # ISO 8601, without months or years, whose length is not fixed

@@ -155,7 +155,9 @@ def write_book(hidden=(), **sheets):
 
 def test_a_hidden_sheet_is_not_read():
     graph = load_graph(write_book(Accounts=[["id", "size"], ["new", 1]], Nodes=[["id"], ["old"]], hidden=["Nodes"]))
-    assert list(graph.node_ids) == ["new"] and [note.fields for note in graph.notes] == [{"sheets": "Nodes"}]
+    assert list(graph.node_ids) == ["new"] and [note.fields for note in graph.notes] == [{"sheet": "Nodes"}]
+    as_before = load_graph("book.xlsx", expected=stored_schema())
+    assert list(as_before.node_ids) == ["old"] and "though it is hidden" in as_before.notes[-1]
 
 
 def test_a_row_of_group_names_stands_above_the_header():

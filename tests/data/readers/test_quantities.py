@@ -155,6 +155,10 @@ def test_amounts_as_accounts_write_them(cells):
     assert graph.columns["v"].tolist() == [-1250.5, 12.25] and not graph.notes
 
 
+def test_a_minus_may_come_last():
+    assert values_of(["1042-", "3.5-", "7"]) == [-1042, -3.5, 7]
+
+
 def test_negative_amounts_with_thousands_are_no_pairs():
     assert values_of(["(1,250.50)", "(3,100.25)"]) == [-1250.5, -3100.25]
 
@@ -165,7 +169,7 @@ def test_several_currencies_are_pointed_out():
 
 @pytest.mark.parametrize(
     "cells",
-    [["1.2.10", "1.2.11"], ["cad123", "cad124"], ["5m", "10m"], ["16:9", "4:3"], ["may", "june"], ["12-", "13-"]],
+    [["1.2.10", "1.2.11"], ["cad123", "cad124"], ["5m", "10m"], ["16:9", "4:3"], ["may", "june"], ["10:00-11:00"]],
 )
 def test_codes_that_resemble_quantities_stay_categories(cells):
     assert values_of(cells) == cells
