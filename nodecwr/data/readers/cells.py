@@ -23,6 +23,8 @@ _EXACT_IN_FLOAT32 = 2**24  # larger values, such as dates, need float64
 # A column is mostly of one kind if over half of its distinct cells are, or this share of its rows. The second catches
 # 0, 1 and a few remarks. It was set by judgement: a lower share would refuse real categories such as 1, 2 and "many".
 _MOST_ROWS = 0.9
+_FAR_SECONDS = 1_100 * 365 * 86_400  # from 1970. Databases write 9999-12-31 or 0001-01-01 for no date
+_MANY_FAR_DATES = 0.05  # as a share of the rows, set by judgement. The encoder maps a few to quantiles, as any outlier
 _NAME_THE_MARK = Finding(
     "decimal_mark", "Pass {comma} or {point}", comma=Option("decimal", ","), point=Option("decimal", ".")
 )
@@ -71,11 +73,24 @@ def read_column(
     if wanted and differs_from_fit and not np.isnan(values).all():  # a spreadsheet's serial days for dates, say
         template = "in the fit, this column held {quantity}."
         raise table.cell_error(np.isnan(values).argmin(), column, "changed_type", template, quantity=_quantity(wanted))
+    if column_type.is_date and wanted is None:
+        _warn_of_many_far_dates(table, column, values)
     largest = np.fmax.reduce(np.abs(values), initial=0)
     if largest == np.inf:
         template = "the value is infinite. Leave the cell blank if it is not known."
         raise table.cell_error(np.isinf(values).argmax(), column, "not_finite", template)
     return values.astype(np.float32 if largest < _EXACT_IN_FLOAT32 else np.float64), column_type
+
+
+def _warn_of_many_far_dates(table: Table, column: int, seconds: FloatArray) -> None:
+    is_far = np.abs(seconds) > _FAR_SECONDS
+    if is_far.any() and _MANY_FAR_DATES <= is_far.mean() < 1:
+        template = (
+            "{count:,} dates like this one are over a thousand years away, and the others look alike beside them. "
+            "If they stand for no date, leave them blank"
+        )
+        problem = table.cell_finding(is_far.argmax(), column, "far_dates", template, count=int(is_far.sum()))
+        table.note(problem.kind, "Warning: {problem}", problem=problem)
 
 
 def _quantity(column_type: ColumnType) -> str:

@@ -65,6 +65,12 @@ def test_a_far_date_is_a_date(placeholder):
     assert values_of([DATES[0], placeholder], expected=graph_of(DATES).schema) == [1709251200, seconds]
 
 
+def test_many_far_dates_are_pointed_out():
+    [note] = graph_of([*DATES, *["9999-12-31"] * 20]).notes
+    assert (note.kind, note.fields["problem"].fields["place"]) == ("far_dates", "position 11")
+    assert not graph_of([*DATES * 9, "9999-12-31"]).notes
+
+
 def test_the_zero_date_is_missing():
     assert np.isnan(values_of([*DATES, "0000-00-00"])).tolist() == [False] * len(DATES) + [True]
 
