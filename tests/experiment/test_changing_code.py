@@ -161,6 +161,32 @@ def test_a_script_resumes_until_it_is_edited_and_its_sweeps_share_no_fit():
     assert run_script() == [[1, double], [1, single]]
 
 
+RAY_SCRIPT = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[2])!r})
+import driver_only, sweep_plugins
+from nodecwr.experiment.executors.resources import Resources
+from tests.experiment.support import GRID, run, runner_for
+
+{LOSS.format("sweep_plugins.plain(logits)")}
+if "RAY" in open("mode").read():
+    sweep = runner_for(GRID, loss="__main__:loss", **{ONE_CELL}).run(Resources(gpus_per_trial=0), lambda cell: None)
+    print(sweep.missing, sweep.notes)
+else:
+    print(run(GRID, loss="__main__:loss", **{ONE_CELL})[1])
+"""
+
+
+@pytest.mark.slow
+def test_workers_train_a_scripts_plugin_without_importing_all_that_the_script_does():
+    Path("script.py").write_text(RAY_SCRIPT)
+    Path("driver_only.py").write_text("import os\nassert 'RAY_JOB_ID' not in os.environ\n")
+    for mode, expected in [("RAY", "[] []"), ("INLINE", "0")]:
+        Path("mode").write_text(mode)
+        output = subprocess.check_output([sys.executable, "script.py"], text=True, timeout=HANG_SECONDS)
+        assert output.strip() == expected
+
+
 PROGRAM = f"""
 import json, pathlib, torch
 from torch_geometric.nn import MessagePassing

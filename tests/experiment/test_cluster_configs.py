@@ -22,7 +22,7 @@ def read(name):
 def assert_grows_from_nothing_to_16_slots(config):
     kinds = config["available_node_types"].values()
     assert not any(kind.get("min_workers") for kind in kinds)
-    assert Resources().slots([kind["resources"] for kind in kinds for _ in range(kind["max_workers"])]) == 16
+    assert Resources().count_slots([kind["resources"] for kind in kinds for _ in range(kind["max_workers"])]) == 16
 
 
 @pytest.fixture

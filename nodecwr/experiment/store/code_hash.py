@@ -43,14 +43,16 @@ class CodeHash:
 
     Attributes:
         package: The hash of our own training code.
-        modules: The importable modules behind the plug-ins, which a worker checks against `files`.
-        files: The hash of those modules' files, and of all the user's files that they import.
+        files: The hash of the files of the modules below, and of all the user's files that they import.
+        modules: The importable modules of the plug-ins. A worker imports them.
+        script_imports: The user's modules that a script with plug-ins imports. A worker may never need them.
         driver_only: What no worker can check: the hash of the user's script, or a random text that prevents reuse.
     """
 
     package: str
-    modules: tuple[str, ...]
     files: str
+    modules: tuple[str, ...] = ()
+    script_imports: tuple[str, ...] = ()
     driver_only: str = ""
 
     @property
@@ -76,50 +78,56 @@ class CodeHasher:
     def _new_hash(self, paths: tuple[str, ...]) -> CodeHash:
         modules = plugin_modules(paths)
         script = _running_script() if "__main__" in modules else None
-        for module in sorted(modules):
-            has_source = script if module == "__main__" else loaded_file(module)
-            if not has_source:
-                return self._never_reused(
-                    Finding(
-                        "plugin_without_source",
-                        "The plug-ins of {module} have no source file, so each sweep trains their fits again. "
-                        "Put them in a module for a sweep to resume.",
-                        module=module,
-                    )
-                )
+        if script:
+            modules.remove("__main__")
+        script_imports = set(users_files(imported_names("__main__", script))) if script else set()
 
-        modules.discard("__main__")
-        if script:
-            modules.update(users_files(imported_names("__main__", script)))
-        files = users_files(modules)
-        if script:
-            files["__main__"] = script
-        for module, file in files.items():
-            if not holds_the_running_code(module, file):
-                return self._never_reused(
-                    Finding(
-                        "plugin_edited",
-                        "{file} may have been edited since Python imported it, so its fits are trained anew and will "
-                        "not be reused. This process runs the code that it imported, and Ray's workers import the "
-                        "file. Save the file and start Python again for a sweep to resume.",
-                        file=file.name,
-                    )
-                )
+        obstacle = _why_not_reusable(modules, script_imports, script)
+        if obstacle:
+            if obstacle not in self.notes:
+                self.notes.append(obstacle)
+            return CodeHash(package_hash(), files=_hash_modules(()), driver_only=secrets.token_hex(16))
 
-        script_hash = ""
-        if script:
-            # A script's globals may follow its arguments, and change between its sweeps, while its file stays the same.
-            script_hash = digest(hash_contents([script.read_bytes()]), sys.argv[1:], self._number_in_script)
-        return CodeHash(package_hash(), tuple(sorted(modules)), _hash_modules(modules), script_hash)
+        return CodeHash(
+            package=package_hash(),
+            files=_hash_modules(modules | script_imports),
+            modules=tuple(sorted(modules)),
+            script_imports=tuple(sorted(script_imports)),
+            driver_only=self._hash_script(script) if script else "",
+        )
+
+    def _hash_script(self, script: Path) -> str:
+        """A script's globals may follow its arguments, and change between its sweeps, while its file stays the same."""
+        return digest(hash_contents([script.read_bytes()]), sys.argv[1:], self._number_in_script)
 
     @cached_property
     def _number_in_script(self) -> int:
         return next(_script_sweep_numbers)
 
-    def _never_reused(self, note: Finding) -> CodeHash:
-        if note not in self.notes:
-            self.notes.append(note)
-        return CodeHash(package_hash(), modules=(), files=_hash_modules(()), driver_only=secrets.token_hex(16))
+
+def _why_not_reusable(modules: set[str], script_imports: set[str], script: Path | None) -> Finding | None:
+    """Return a note for the user, unless files are known to hold all the code that this process runs."""
+    for module in sorted(modules):
+        if module == "__main__" or not loaded_file(module):
+            return Finding(
+                "plugin_without_source",
+                "The plug-ins of {module} have no source file, so each sweep trains their fits again. "
+                "Put them in a module for a sweep to resume.",
+                module=module,
+            )
+    files = users_files(modules | script_imports)
+    if script:
+        files["__main__"] = script
+    for module, file in files.items():
+        if not holds_the_running_code(module, file):
+            return Finding(
+                "plugin_edited",
+                "{file} may have been edited since Python imported it, so its fits are trained anew and will "
+                "not be reused. This process runs the code that it imported, and Ray's workers import the "
+                "file. Save the file and start Python again for a sweep to resume.",
+                file=file.name,
+            )
+    return None
 
 
 def training_code_hash(learner: Learner) -> str:
@@ -138,11 +146,12 @@ def require_same_code(expected: CodeHash | None) -> None:
     if specs is not None and all(_import_spec(module) is spec for module, spec in specs.items()):
         return
 
-    note_before_import(expected.modules)
+    hashed_modules = [*expected.modules, *expected.script_imports]
+    note_before_import(hashed_modules)
     for module in expected.modules:
         load_plugin(f"{module}:__name__")
-    files = users_files(expected.modules)
-    same_files = package_hash() == expected.package and _hash_modules(expected.modules) == expected.files
+    files = users_files(hashed_modules)
+    same_files = package_hash() == expected.package and _hash_modules(hashed_modules) == expected.files
     if not (same_files and all(holds_the_running_code(module, file) for module, file in files.items())):
         raise NodecwrError.of(
             "other_training_code",
