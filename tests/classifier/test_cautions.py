@@ -15,8 +15,8 @@ CLOSED = (NODES["label"] == "reject") & (ROWS % 2 == 0)
 
 def named_in_cautions(nodes, **options):
     graph = Graph.from_pandas(nodes, **options)
-    found = cautions(graph, Encoding.fit(graph), make_split(graph, SplitConfig(), 0, as_fit=True))
-    return {caution.split('"')[1] for caution in found}
+    warnings = cautions(graph, Encoding.fit(graph), make_split(graph, SplitConfig(), 0, as_fit=True))
+    return {caution.split('"')[1] for caution in warnings}
 
 
 @pytest.mark.parametrize("classes", [3, 12])

@@ -20,11 +20,11 @@ from tests.classifier.test_storage import FIXTURES
 
 
 def tables(week):
-    own = demo_tables(week)
-    rows = np.arange(len(own["nodes"]))
+    demo = demo_tables(week)
+    rows = np.arange(len(demo["nodes"]))
     opened = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows // 100, "D")
     notes = np.array(["asked twice for a new card", "moved to another town last year", "no contact so far"])[rows % 3]
-    return own["nodes"].assign(opened=opened, step=rows // 100 + 1, card=rows // 2, note=notes), own["edges"]
+    return demo["nodes"].assign(opened=opened, step=rows // 100 + 1, card=rows // 2, note=notes), demo["edges"]
 
 
 NODES, EDGES = tables(1)
@@ -75,7 +75,7 @@ def test_a_version_1_model_is_checked_too():
 
 
 @pytest.mark.parametrize(
-    ("nodes", "edges", "said"),
+    ("nodes", "edges", "cause"),
     [
         (NODES.assign(balance=NODES["balance"] * 2.5), EDGES, '"balance" has shifted'),
         (NODES.assign(balance=NODES["balance"][::2]), EDGES, '"balance" is blank in 50%'),
@@ -87,9 +87,9 @@ def test_a_version_1_model_is_checked_too():
         (NODES.assign(card=None), EDGES, '"card" is blank'),
     ],
 )
-def test_milder_change_and_blank_keys_or_text_are_only_reported(model, nodes, edges, said):
-    (found,) = changes(model, nodes, edges)
-    assert said in found
+def test_milder_change_and_blank_keys_or_text_are_only_reported(model, nodes, edges, cause):
+    (warning,) = changes(model, nodes, edges)
+    assert cause in warning
 
 
 @pytest.mark.parametrize("has_profile", [True, False])

@@ -55,8 +55,8 @@ def test_fit_predict_sweep_export_and_serving_agree(tmp_path, capsys, monkeypatc
     tables = everything()
     data = planted.write(tables, tmp_path / "data")
     main(["fit", *data, "--link", "card", "--coverage", "0.8", "--out", "model", *QUICK_KEYS])
-    said = capsys.readouterr().out
-    assert all(name in said for name in ("amount", "when", "tie = rival", '"card"', '"device"', "Nodes: 400,"))
+    printed = capsys.readouterr().out
+    assert all(name in printed for name in ("amount", "when", "tie = rival", '"card"', '"device"', "Nodes: 400,"))
     fitted = pd.read_csv("model/predictions.csv")
     assert fitted["node_id"].tolist() == list(range(400))
     assert fitted["accepted"][tables["nodes"]["label"].isna()].mean() == pytest.approx(0.8, abs=0.01)

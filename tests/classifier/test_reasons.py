@@ -30,7 +30,7 @@ def planted(cause, spare_columns=0):
             "age": rng.normal(size=COUNT) + 5 * bad * (cause == "age"),
             "plan": np.where(bad & (cause == "plan"), "trial", rng.choice(["gold", "basic"], COUNT)),
             "note": [" ".join(words) for words in text],
-            **{f"spare {at}": rng.normal(size=COUNT) for at in range(spare_columns)},
+            **{f"spare {number}": rng.normal(size=COUNT) for number in range(spare_columns)},
             "label": pd.Series(np.where(bad, "bad", "ok")).where(rng.random(COUNT) < 0.5),
         }
     )
@@ -68,9 +68,9 @@ def test_an_effect_is_what_predict_gives_with_that_column_at_its_mean():
     level = Graph.from_pandas(nodes.assign(age=mean), edges, expected=model.reads)
     with pytest.warns(match='"age"'):
         moved = logit(explained["p_bad"]) - logit(model.predict(level, allow_drift=True)["p_bad"])
-    said = explained["reasons"].str.extract(re.compile(r"age = [^(]*\((\S+)\)"))[0].astype(float).dropna()
-    assert len(said) > COUNT / 2
-    np.testing.assert_allclose(said, moved[said.index], atol=0.06)
+    effects = explained["reasons"].str.extract(re.compile(r"age = [^(]*\((\S+)\)"))[0].astype(float).dropna()
+    assert len(effects) > COUNT / 2
+    np.testing.assert_allclose(effects, moved[effects.index], atol=0.06)
 
 
 def test_a_column_is_taken_away_with_every_feature_that_was_made_from_it():

@@ -15,8 +15,8 @@ def pairs(edge_index):
 
 def true_pairs(x, k):
     nearest = KDTree(x).query(x, k + 1)[1][:, 1:]
-    found = {(row, int(other)) for row, others in enumerate(nearest) for other in others}
-    return found | {(b, a) for a, b in found}
+    joined = {(row, int(other)) for row, others in enumerate(nearest) for other in others}
+    return joined | {(b, a) for a, b in joined}
 
 
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
@@ -29,9 +29,9 @@ def test_the_exact_search_agrees_with_scipy(form):
 def test_the_approximate_search_finds_most_neighbours(form, monkeypatch):
     monkeypatch.setattr(neighbours, "MAX_NODES_FOR_EXACT_SEARCH", 100)
     x = np.random.default_rng(0).normal(size=(4000, 8)).astype(np.float32)
-    found, true = pairs(nearest_neighbour_edges(form(x), 5)), true_pairs(x, 5)
-    assert len(found & true) > 0.95 * len(true)
-    assert all(a != b for a, b in found)
+    joined, true = pairs(nearest_neighbour_edges(form(x), 5)), true_pairs(x, 5)
+    assert len(joined & true) > 0.95 * len(true)
+    assert all(a != b for a, b in joined)
 
 
 def test_few_or_equal_rows_are_joined_without_loops():

@@ -36,16 +36,16 @@ def test_summaries_are_those_of_a_groupby(rows):
     edges = frame(rows)
     graph = Graph.from_pandas(NODES, edges, directed=True)
     (table,) = Encoding.fit(graph).edge_tables
-    found, encoded = {name: values for _, name, values in table.summaries(graph)}, features(graph)
+    summaries, encoded = {name: values for _, name, values in table.summaries(graph)}, features(graph)
     edges = edges[edges["source"] != edges["target"]]
     for side, end in ("outgoing", "source"), ("incoming", "target"):
         groups = edges.groupby(end)["amount"]
         wanted = {"mean": groups.mean(), "minimum": groups.min(), "maximum": groups.max()}
         for name, values in (wanted | {"deviation": groups.std(ddof=0)}).items():
-            np.testing.assert_allclose(found[f"amount: {name} of {side}"], values.reindex(range(6)), atol=1e-9)
-        np.testing.assert_allclose(found[f"amount: sum of {side}"], groups.sum().reindex(range(6), fill_value=0))
+            np.testing.assert_allclose(summaries[f"amount: {name} of {side}"], values.reindex(range(6)), atol=1e-9)
+        np.testing.assert_allclose(summaries[f"amount: sum of {side}"], groups.sum().reindex(range(6), fill_value=0))
         counts = pd.crosstab(edges[end], edges["tie"]).reindex(range(6), fill_value=0)
-        np.testing.assert_allclose(np.expm1(found[f"edges: count of {side}"]), counts.sum(axis=1))
+        np.testing.assert_allclose(np.expm1(summaries[f"edges: count of {side}"]), counts.sum(axis=1))
         np.testing.assert_allclose(np.expm1(encoded[f"tie = a: count of {side}"]), counts["a"], rtol=1e-5)
 
 
@@ -143,8 +143,10 @@ def test_edge_columns_are_read_as_the_options_say_or_left_out_and_listed():
     encoding = Encoding.fit(graph)
     (table,) = encoding.edge_tables
     assert (table.numbers, table.categories) == (["amount"], {"branch": ["1000", "2000", "3000"]})
-    said = "\n".join([*encoding.describe(), *graph.notes])
-    assert all(text in said for text in ('"waived" is not a number', "ref of", "currency of", "cost of", "Step of"))
+    description = "\n".join([*encoding.describe(), *graph.notes])
+    assert all(
+        text in description for text in ('"waived" is not a number', "ref of", "currency of", "cost of", "Step of")
+    )
 
 
 def test_pygs_edge_values_are_columns_unless_they_suit_no_edges():

@@ -38,7 +38,7 @@ def sentences(script="latin"):
     (letters, space), random = SCRIPTS[script], np.random.default_rng(0)
     words = random.permutation([first + second for first in letters for second in letters if first != second])
     chosen = [[*random.choice(words[8 * y : 8 * y + 8], 3), *random.choice(words[24:], 5)] for y in Y]
-    return [space.join(random.permutation(own)) + "." for own in chosen]
+    return [space.join(random.permutation(text_words)) + "." for text_words in chosen]
 
 
 def vectors():
@@ -92,7 +92,7 @@ def test_scripts_without_spaces_count_characters_and_pairs():
 
 
 @pytest.mark.parametrize(
-    ("cells", "options", "said"),
+    ("cells", "options", "line"),
     [
         ([f"user-{row:x}@example.org" for row in range(ROWS)], {}, "Left out (ids"),
         (["new york", "sao paulo", "lima"] * 80, {}, "Categorical columns: note"),
@@ -106,8 +106,8 @@ def test_scripts_without_spaces_count_characters_and_pairs():
         (["1,234.5", "12.25", "7.5"] * 80, {}, "Numeric columns: age, note"),
     ],
 )
-def test_what_a_column_is_taken_for(cells, options, said):
-    assert said in described(table(age=Y * 1.5, note=cells), **options)
+def test_what_a_column_is_taken_for(cells, options, line):
+    assert line in described(table(age=Y * 1.5, note=cells), **options)
 
 
 def test_a_first_column_of_text_is_no_id():
@@ -157,7 +157,8 @@ def test_a_broken_vector_is_named_and_a_model_refuses_it(cell, problem):
     cells = list(map(str, vectors().tolist()))
     model = nodecwr.fit(Graph.from_pandas(table(embedding=cells)), cost=0.3, backbone="mlp", max_epochs=1)
     broken = table(age=Y * 1.5, embedding=[*cells[:7], cell, *cells[8:]])
-    assert problem in (said := described(broken)) and "position 7" in said and "Vectors" not in said
+    description = described(broken)
+    assert problem in description and "position 7" in description and "Vectors" not in description
     with pytest.raises(InputError, match=problem):
         Graph.from_pandas(broken, expected=model.reads)
 
