@@ -88,7 +88,7 @@ def test_predict_names_the_input_that_is_missing():
         ({"edges": edges | {"paid": edges["paid"].drop(columns="amount")}}, 'lack the column "amount"'),
         ({"edges": edges | {"paid": edges["paid"].assign(amount="lots")}}, "is not a number"),
         ({"nodes": tables["nodes"].drop(columns="card")}, 'the key "card"'),
-        ({"link_table": None}, "--link-table"),
+        ({"link_table": None}, "link_table="),
     ]:
         with pytest.raises(InputError, match=cause):
             model.predict(Graph.from_pandas(**tables | change, expected=model.reads))

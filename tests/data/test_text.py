@@ -99,7 +99,7 @@ def test_scripts_without_spaces_count_characters_and_pairs():
         (["new york", "sao paulo", "lima"] * 80, {"text": "note"}, "as 5 weighted words"),
         (sentences()[:100] + ["thank you"] * 140, {}, 'Text: column "note"'),
         (sentences()[:100] + ["thank you"] * 140, {"categorical": "note"}, "Categorical columns: note"),
-        (sentences(), {"drop": "note"}, "Left out (--drop): note"),
+        (sentences(), {"drop": "note"}, "Left out (drop=): note"),
         ([["red", "big"], ["blue"], None] * 80, {}, "as 3 weighted words"),
         ([[7, 31], [7], []] * 80, {}, "as 2 weighted words"),
         (["(0.5, 1.0]", "(1.0, 2.5]"] * 120, {}, "Categorical columns: note"),
