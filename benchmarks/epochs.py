@@ -14,7 +14,7 @@ from measuring import print_header, print_row, seconds_of
 from peers import Epoch, Variant, stock_epoch, tuned_epoch
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.devices import arithmetic
+from nodecwr.core.devices import standard_torch_settings
 from nodecwr.core.types import Task
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.load import load_graph
@@ -52,7 +52,7 @@ def compile_our_kernels(graph: GraphArrays, config: Learner, task: Task, device:
     time_our_epoch(graph, config, task, epochs=1, device=device)
 
 
-@arithmetic(threads=1)
+@standard_torch_settings(threads=1)
 def time_peer_epoch(epoch: Epoch, seconds: float) -> float:
     """Run epochs for about `seconds`, and return their median time. The first is left out, as it warms up."""
     times: list[float] = []
@@ -62,7 +62,7 @@ def time_peer_epoch(epoch: Epoch, seconds: float) -> float:
     return median(times[1:])
 
 
-@arithmetic(threads=1)
+@standard_torch_settings(threads=1)
 def quickest_tuned_peer(graph: GraphArrays, config: Learner, task: Task, try_compiling: bool) -> tuple[Variant, Epoch]:
     """Return the quickest way to run tuned PyG on this graph, and its epoch."""
     variants = [Variant(sparse=False, compiled=False)]

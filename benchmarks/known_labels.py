@@ -15,7 +15,8 @@ from generated import Shape, generate
 from measuring import print_header, print_row
 
 import nodecwr
-from nodecwr.data.graph import MASKS, Graph
+from nodecwr.data.graph import Graph
+from nodecwr.data.schema import MASKS
 from nodecwr.learners import Learner
 from nodecwr.learners.auto import Auto
 from nodecwr.learners.propagation import Propagation

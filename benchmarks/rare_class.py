@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 import nodecwr
-from nodecwr.classifier import ChangedGraphWarning
 from nodecwr.core.types import Scores
 from nodecwr.diagnostics.reasons import Explainer
+from nodecwr.errors import ChangedGraphWarning
 from nodecwr.rules import CertifiedRule
 from nodecwr.rules.rule import Evidence
 

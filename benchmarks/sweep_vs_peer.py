@@ -37,7 +37,7 @@ def peer_sweep(fits: int, epochs: int) -> float:
     from nodecwr.data.encoding import Encoding
     from nodecwr.data.load import load_graph
     from nodecwr.data.splits import SplitConfig, make_split
-    from nodecwr.experiment.executors.cluster import private_ray
+    from nodecwr.experiment.executors.ray_settings import private_ray
     from nodecwr.experiment.executors.scratch import marks, scratch_folder
     from nodecwr.tracking.store import QUIET
 

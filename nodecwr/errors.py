@@ -1,4 +1,4 @@
-"""These are the errors that the command line shows as a message, without a traceback."""
+"""These are the errors and warnings that the command line shows as a message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -44,9 +44,37 @@ class NodecwrError(Exception):
 
 
 class InputError(NodecwrError, ValueError):
-    """Something that the user gave is wrong, and the message names it."""
+    """Something that the user gave is wrong, and the message names it.
+
+    Example:
+        >>> try:
+        ...     nodecwr.load_graph("demo", label="staus")
+        ... except nodecwr.InputError as error:
+        ...     print(error.kind, error.fields)
+    """
 
     exit_code = 2
+
+
+class ChangedGraphWarning(UserWarning):
+    """A graph differs from the fit's in a way that matters: a column has drifted, or its edges go unused.
+
+    Example:
+        >>> warnings.simplefilter("error", nodecwr.ChangedGraphWarning)  # `predict` then stops at any change
+    """
+
+    @property
+    def finding(self) -> Finding:
+        """The change, as data with a `kind` and `fields`."""
+        return Finding.from_json(self.args[0])
+
+
+class VoidGuaranteeWarning(ChangedGraphWarning):
+    """The graph or its labels are not those that were certified, so the guarantee does not hold.
+
+    Example:
+        >>> warnings.simplefilter("error", nodecwr.VoidGuaranteeWarning)
+    """
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:

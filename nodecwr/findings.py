@@ -36,6 +36,20 @@ class Option:
         return f"{flag} {shlex.quote(str(self.value))}"
 
 
+@dataclass(frozen=True)
+class _Wordings:
+    """This is the text of a stored finding, which is kept in both of its wordings."""
+
+    keywords: str
+    flags: str
+
+    def as_keyword(self) -> str:
+        return self.keywords
+
+    def as_flag(self) -> str:
+        return self.flags
+
+
 class Finding(str):
     """A sentence made from a `str.format` template and its fields.
 
@@ -53,7 +67,7 @@ class Finding(str):
     fields: dict[str, Any]
 
     def __new__(cls, kind: str, template: str, /, **fields: Any) -> Self:
-        values = {name: value.as_keyword() if isinstance(value, Option) else value for name, value in fields.items()}
+        values = {name: _with_keywords(value) for name, value in fields.items()}
         finding = super().__new__(cls, template.format(**values))
         finding.kind = kind
         finding.template = template
@@ -67,12 +81,35 @@ class Finding(str):
         """Return the sentence as the command line words it."""
         return self.template.format(**{name: with_flags(value) for name, value in self.fields.items()})
 
+    def to_json(self) -> dict[str, Any]:
+        """Return its kind, both wordings, and those of its fields that are plain text or whole numbers."""
+        plain_fields = {name: value for name, value in self.fields.items() if type(value) in (str, int, bool)}
+        return {"kind": self.kind, "text": str(self), "text_with_flags": self.with_flags(), "fields": plain_fields}
+
+    @classmethod
+    def from_json(cls, stored: "str | dict[str, Any]") -> "Finding":
+        """Reverse `to_json`. Plain text, such as a user's own note, becomes a finding of the kind `other`."""
+        if isinstance(stored, Finding):
+            return stored
+        if isinstance(stored, str):
+            return cls("other", "{_stored}", _stored=_Wordings(stored, stored))
+        wordings = _Wordings(stored["text"], stored["text_with_flags"])
+        return cls(stored["kind"], "{_stored}", _stored=wordings, **stored["fields"])
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: Any, _handler: Any) -> Any:
+        """Let a stored record have findings among its fields."""
+        from pydantic_core import core_schema  # `nodecwr --help` does without it
+
+        serializer = core_schema.plain_serializer_function_ser_schema(lambda text: cls.from_json(text).to_json())
+        return core_schema.no_info_plain_validator_function(cls.from_json, serialization=serializer)
+
 
 def with_flags(value: Any) -> Any:
     """Word a finding or an option for the command line, and return any other value as it is."""
     if isinstance(value, Finding):
         return value.with_flags()
-    if isinstance(value, Option):
+    if isinstance(value, Option | _Wordings):
         return value.as_flag()
     return value
 
@@ -82,3 +119,7 @@ def join_findings(kind: str, parts: Iterable[str | Option], separator: str = " "
     fields = {f"part{number}": part for number, part in enumerate(parts)}
     template = separator.join(f"{{{name}}}" for name in fields)
     return Finding(kind, template, **fields)
+
+
+def _with_keywords(value: Any) -> Any:
+    return value.as_keyword() if isinstance(value, Option | _Wordings) else value

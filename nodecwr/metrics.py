@@ -15,7 +15,7 @@ from nodecwr.core.types import BoolArray, FloatArray, IntArray
 METRICS = ("accuracy", "coverage", "risk", "aurc", "augrc")
 PROBABILITY_METRICS = ("ece", "brier", "macro_f1", "ap")
 CALIBRATION_BINS = 15  # as in Guo et al. (2017), so that results compare with published ones
-LEVEL = 0.95  # the confidence level of every interval
+INTERVAL_LEVEL = 0.95  # the confidence level of every interval
 
 
 class Curve(NamedTuple):
@@ -30,7 +30,7 @@ class Curve(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """An interval holds an estimate, and its confidence bounds at `LEVEL`."""
+    """An interval holds an estimate, and its confidence bounds at `INTERVAL_LEVEL`."""
 
     estimate: float
     low: float
@@ -154,7 +154,7 @@ def proportion_interval(count: int, total: int) -> Interval:
     """Return `count / total` with its exact (Clopper-Pearson) interval."""
     if not total:
         return Interval(nan, nan, nan)
-    tail = (1 - LEVEL) / 2
+    tail = (1 - INTERVAL_LEVEL) / 2
     low = scipy.special.betaincinv(count, total - count + 1, tail) if count > 0 else 0
     high = scipy.special.betaincinv(count + 1, total - count, 1 - tail) if count < total else 1
     return Interval(count / total, float(low), float(high))
@@ -169,6 +169,6 @@ def mean_interval(values: ArrayLike) -> Interval:
     mean = float(sample.mean())
     if len(sample) == 1:
         return Interval(mean, nan, nan)
-    t_quantile = scipy.special.stdtrit(len(sample) - 1, (1 + LEVEL) / 2)
+    t_quantile = scipy.special.stdtrit(len(sample) - 1, (1 + INTERVAL_LEVEL) / 2)
     margin = float(t_quantile * sample.std(ddof=1) / np.sqrt(len(sample)))
     return Interval(mean, mean - margin, mean + margin)

@@ -15,7 +15,7 @@ cases:
   - when: {data: digits, method: [NodeCwR-Cost, NodeCwR-Cov, softmax-response]}
     base: {lr: 0.02, rescale: true, max_epochs: 500}
   - when: {method: default}
-    base: {backbone: auto, objective: plain, lr: 0.02, max_epochs: 300, patience: 100, monitor: calibrated, ensemble: 2}
+    base: {backbone: auto}
   - when: {method: [softmax-response, default]}  # one fit serves every cost and coverage
     base: {rule.cost: [0.3, 0.5, 0.7, 0.85], rule.coverage: [0.3, 0.5, 0.7, 0.9]}
     rules: [chow, coverage]

@@ -14,8 +14,8 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info
 
-from nodecwr.core.devices import arithmetic, machine_cores, thread_limit, usable_cores
-from nodecwr.core.threads import side_by_side
+from nodecwr.core.devices import machine_cores, standard_torch_settings, thread_limit, usable_cores
+from nodecwr.core.threads import run_in_threads
 from nodecwr.errors import InputError
 
 ROOT = Path(__file__).parents[1]
@@ -85,7 +85,7 @@ def test_every_library_is_limited_and_then_restored():
     before = library_threads()
     with pytest.raises(ZeroDivisionError), thread_limit(1):
         assert set(library_threads().values()) == {1}
-        with arithmetic(4):
+        with standard_torch_settings(4):
             assert torch.get_num_threads() == 1
         raise ZeroDivisionError
     assert library_threads() == before
@@ -117,7 +117,7 @@ def test_a_pools_jobs_share_the_limit(limit, jobs, workers, threads_per_job, man
         return threading.get_ident(), (threads, torch.get_num_threads(), usable_cores())
 
     with thread_limit(limit):
-        worker_ids, counts = zip(*side_by_side([job] * jobs, 64, lambda share: None), strict=True)
+        worker_ids, counts = zip(*run_in_threads([job] * jobs, 64, lambda share: None), strict=True)
     assert len(set(worker_ids)) == workers
     assert set(counts) == {(threads_per_job,) * 3}
 
@@ -167,8 +167,8 @@ import torch
 torch.ones(2**20).sum()
 
 def work():
-    from nodecwr.core.devices import arithmetic
-    with arithmetic(2):
+    from nodecwr.core.devices import standard_torch_settings
+    with standard_torch_settings(2):
         assert torch.ones(2**20).sum() == 2**20
 
 in_a_fork(work)

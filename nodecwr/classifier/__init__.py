@@ -1,15 +1,8 @@
-"""A trained model, its rule and its input schema: fit, predict, save and load."""
+"""A classifier is a trained model with its encoding and its rule. This package fits, applies, saves and loads one.
 
-from nodecwr.classifier.classifier import ChangedGraphWarning, Classifier, VoidGuaranteeWarning, load_model
-from nodecwr.classifier.fitting import Recipe, fit
-from nodecwr.classifier.folder import check_destination
+Sweeps' workers import only `pipeline`, so nothing heavy is imported here.
+"""
 
-__all__ = [
-    "ChangedGraphWarning",
-    "Classifier",
-    "Recipe",
-    "VoidGuaranteeWarning",
-    "check_destination",
-    "fit",
-    "load_model",
-]
+from nodecwr.errors import ChangedGraphWarning, VoidGuaranteeWarning
+
+__all__ = ["ChangedGraphWarning", "VoidGuaranteeWarning"]

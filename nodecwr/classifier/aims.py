@@ -1,4 +1,4 @@
-"""From the options that state an aim to the rule that meets it."""
+"""This module turns the options of `fit` that state an aim into the rule that meets it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,63 +8,79 @@ from nodecwr.data.columns import name_positions
 from nodecwr.data.encoding import listing
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
-from nodecwr.flat_keys import RULE_COST, RULE_DELTA
-from nodecwr.rules import CertifiedRule, CostsRule, Rule, expand_rules
+from nodecwr.findings import Option
+from nodecwr.rules import Rule, expand_rules
 
-RULE_KEYS = RULE_COST, RULE_DELTA, "rule.score"
-RULE_FOR_AIM = {"cost": "chow", "coverage": "coverage", "risk": "risk"}
-OF_ONE_CLASS = "miss_cost", "recall", "precision", "base_rate"
+AIM_OPTIONS = ("cost", "coverage", "risk", "recall", "precision", "positive", "miss_cost", "base_rate")
+# The other `rule.*` keys are options of `fit`.
+FIT_RULE_KEYS = ("rule.cost", "rule.delta", "rule.score")
 
 
-def rule_for(options: Mapping[str, Any], keys: Mapping[str, Any]) -> Rule:
-    """`keys` are among `RULE_KEYS`. Any positive class is number 0, until `for_class` has seen the graph."""
+def rule_for_aim(options: Mapping[str, Any], keys: Mapping[str, Any]) -> Rule:
+    """Return the rule for the `AIM_OPTIONS` in `options`, and the `FIT_RULE_KEYS` in `keys`."""
     given = {name: value for name, value in options.items() if value is not None}
     _refuse_contradictions(given, keys)
-    flags, own = list(given), {key.removeprefix("rule."): value for key, value in keys.items()}
-    if "positive" in given:
-        given["positive"] = 0
-    if given.keys() & {"miss_cost", "recall", "precision"}:
-        return (CostsRule if "miss_cost" in given else CertifiedRule)._validated(own | given, "rule.", flags)
-    (aim,) = given.keys() & RULE_FOR_AIM
-    rule, *others = expand_rules([RULE_FOR_AIM[aim]], {**keys, f"rule.{aim}": given[aim]}, Aim(), flags)
-    if others:
-        raise InputError("A fit takes one value for each key; a sweep compares several.")
-    return rule._validated(dict(rule) | given, "rule.", flags)
+    option_keys = {f"rule.{name}": value for name, value in given.items()}
+    rules = expand_rules([_rule_name(given)], {**keys, **option_keys}, Aim(), flags=list(given))
+    if len(rules) > 1:
+        raise InputError.of("several_values", "A fit takes one value for each key; a sweep compares several.")
+    return rules[0]
 
 
-def for_class(rule: Rule, positive: str | None, graph: Graph) -> Rule:
-    if positive is None:
+def look_up_positive(rule: Rule, graph: Graph) -> Rule:
+    """Return the rule with the number that its positive class has in this graph, if it names one."""
+    if rule.positive_name is None:
         return rule
-    (number,) = name_positions([positive], graph.class_names)
+    (number,) = name_positions([rule.positive_name], graph.class_names)
     if number < 0 or not (graph.y == number).any():
-        raise InputError(f'--positive "{positive}": no node has that label. Classes: {listing([*graph.class_names])}.')
+        raise InputError.of(
+            "unknown_positive",
+            'The positive class is "{name}", but no node has that label. Classes: {classes}.',
+            name=rule.positive_name,
+            classes=listing(list(graph.class_names)),
+        )
     return rule.model_copy(update={"positive": int(number)})
 
 
+def _rule_name(given: Mapping[str, Any]) -> str:
+    if "miss_cost" in given:
+        return "costs"
+    if "cost" in given:
+        return "chow"
+    if "coverage" in given:
+        return "coverage"
+    return "risk" if "risk" in given else "certified"
+
+
 def _refuse_contradictions(given: Mapping[str, Any], keys: Mapping[str, Any]) -> None:
-    certified = given.keys() & {"recall", "precision"}
-    if len(given.keys() & RULE_FOR_AIM) + bool(certified) != 1:
-        raise InputError(
-            "Give exactly one aim: --cost 0.3 prices a review against a wrong answer, --coverage 80% answers that "
-            "share of the nodes, and --risk 5% certifies that error rate. For one class, named with --positive, "
-            "add --miss-cost 20 to --cost, or certify --recall 90%, --precision 80% or both."
+    certifies_class = "recall" in given or "precision" in given
+    if len(given.keys() & {"cost", "coverage", "risk"}) + certifies_class != 1:
+        raise InputError.of(
+            "not_one_aim",
+            "Give exactly one aim: {cost} prices a review against a wrong answer, {coverage} answers that share of "
+            "the nodes, and {risk} certifies that error rate. For one class, named with {positive}, give {miss_cost} "
+            "beside the cost, or certify {recall}, {precision} or both.",
+            cost=Option("cost", 0.3),
+            coverage=Option("coverage", 0.8),
+            risk=Option("risk", 0.05),
+            positive=Option("positive"),
+            miss_cost=Option("miss_cost", 20),
+            recall=Option("recall", 0.9),
+            precision=Option("precision", 0.8),
         )
-    for name in OF_ONE_CLASS:
+
+    options = {name: Option(name) for name in AIM_OPTIONS}
+    for name in "miss_cost", "recall", "precision", "base_rate":
         if name in given and "positive" not in given:
-            raise InputError(f"--{name.replace('_', '-')} is about one class; name it with --positive.")
+            template = "{option} is about one class; name it with {positive}."
+            raise InputError.of("no_positive", template, option=options[name], positive=options["positive"])
     if "miss_cost" in given and "cost" not in given:
-        raise InputError("--miss-cost needs --cost, the price of a review.")
-    for name in "risk", "precision":
-        if name in given and "base_rate" in given:
-            raise InputError(
-                f"With --base-rate the labels are no random sample, so --{name} cannot be certified. "
-                "Use --recall, or --cost with --miss-cost."
-            )
-    if RULE_DELTA in keys and not (certified or "risk" in given):
-        raise InputError(
-            f"{RULE_DELTA} is the chance that a guarantee fails, so it needs --risk, --recall or --precision."
-        )
-    if RULE_COST in keys and "cost" in given:
-        raise InputError(f"{RULE_COST} and --cost are the same thing; give one.")
-    if "rule.score" in keys and (certified or "miss_cost" in given):
-        raise InputError("rule.score means nothing for this aim, which ranks by the positive class's probability.")
+        raise InputError.of("no_cost", "{miss_cost} needs {cost}, the price of a review.", **options)
+    if "rule.delta" in keys and not (certifies_class or "risk" in given):
+        template = "rule.delta is the chance that a guarantee fails, so it needs {risk}, {recall} or {precision}."
+        raise InputError.of("delta_without_guarantee", template, **options)
+    if "rule.cost" in keys and "cost" in given:
+        raise InputError.of("cost_twice", "rule.cost and {cost} are the same thing; give one.", cost=options["cost"])
+    if "rule.score" in keys and (certifies_class or "miss_cost" in given):
+        template = "rule.score means nothing for this aim, which ranks by the positive class's probability."
+        raise InputError.of("unused_rule_key", template)

@@ -1,243 +1,342 @@
-"""A fitted classifier: its decisions on any graph."""
+"""A classifier is a trained model with its encoding and its rule. It decides on the nodes of any graph."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from nodecwr.classifier.compatibility import as_graph, encode_checked
+from nodecwr.classifier.diagnosis import PredictionContext
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import model_folder
-from nodecwr.classifier.ledger import Ledger
 from nodecwr.classifier.predictions import decision_table
-from nodecwr.classifier.review import Decided
-from nodecwr.classifier.scoring import Inputs
+from nodecwr.classifier.split_record import NO_PART, NodeParts
 from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
-from nodecwr.classifier.summary import MOST_CLASSES, figure_lines, first_warnings, labels_line, tally_line
+from nodecwr.classifier.summary import (
+    MOST_CLASSES,
+    as_warning,
+    labels_line,
+    metric_lines,
+    promise_text,
+    workload_line,
+)
 from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.devices import thread_limit
 from nodecwr.core.probe import choose_device
+from nodecwr.core.types import BoolArray
 from nodecwr.data.graph import Graph
-from nodecwr.data.schema import folded
-from nodecwr.diagnostics.drift import Profile
-from nodecwr.errors import InputError
+from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
+from nodecwr.findings import Finding, Option, join_findings
+from nodecwr.learners.scoring import KnownLabels
 from nodecwr.rules import RULE_KEYS
 
-MOST_CHANGES = 10
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
-
-class ChangedGraphWarning(UserWarning):
-    """A graph differs from the fit's in a way that matters: a column has drifted, or edges go unused."""
-
-
-class VoidGuaranteeWarning(ChangedGraphWarning):
-    """The input is not the one that was certified."""
+VOID_GUARANTEE = "void_guarantee"  # the kind of finding that says so
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Classifier(StoredModel):
+    """This adds behaviour to what is stored. Its own three fields are about the fit's graph, and are not saved."""
+
     predictions: pd.DataFrame | None = None
-    """The decisions on that graph; None once saved and loaded, as are the next two."""
+    """The decisions on the graph of the fit, as `predict` returns them."""
     reasons: pd.Series | None = None
-    """For the rows of `predictions` that the report lists."""
+    """The reasons for those rows of `predictions` that the report lists."""
     doubtful: pd.DataFrame | None = None
     """Labels that are probably wrong, the least likely first: node_id, label, probability and best_guess."""
 
     def __repr__(self) -> str:
-        return f"<Classifier: {self.model.describe()}; {self.rule.describe(self.threshold)}>"
+        return f"<{type(self).__name__}: {self.model.describe()}; {self.rule.describe(self.threshold)}>"
+
+    @classmethod
+    def load(cls, path: str | Path, trust_code: bool = False) -> Self:
+        """Read a saved model. One that names a user's own code needs `trust_code`, since it would run that."""
+        classifier = cls.read(Path(path))
+        plugins = classifier.model.plugins() + classifier.rule.plugins()
+        if plugins and not trust_code:
+            raise InputError.of(
+                "untrusted_code",
+                "{path} names code to import and run: {plugins}. If you trust it, pass {trust_code}.",
+                path=str(path),
+                plugins=", ".join(plugins),
+                trust_code=Option("trust_code", True),
+            )
+        return classifier
 
     @property
     def class_names(self) -> tuple[str, ...]:
+        """The names of the classes, in the order of their probabilities."""
         return self.evaluation.class_names
+
+    @property
+    def classes_(self) -> NDArray[np.object_]:
+        """The names of the classes as an array, in the order of the columns of `predict_proba`."""
+        return np.array(self.class_names, dtype=object)
 
     @property
     def certified(self) -> bool | None:
         """Whether all that was asked for is certified for the unlabelled nodes. None if the aim has no guarantee."""
         certificates = self.threshold.certificates
-        return (
-            all(one.certified for one in certificates) and not self.evaluation.sampling.void if certificates else None
-        )
-
-    def promise(self) -> str | None:
-        """The guarantees with their limits, or why there is none. None unless one was asked for."""
-        if not (certificates := self.threshold.certificates):
+        if not certificates:
             return None
-        said = " ".join(one.describe() for one in certificates)
-        if not any(one.certified for one in certificates):
-            return f"{said} The aims --cost and --coverage answer without a guarantee."
-        if void := self.evaluation.sampling.void:
-            return f"{void} For nodes like the calibration nodes only: {said[0].lower()}{said[1:]}"
-        sample = "positives" if self.rule.base_rate else "ones"
-        extra = " Extra nodes count among the unlabelled ones." * bool(self.evaluation.sizes.get("extra"))
-        return (
-            f"{said} That holds on this graph, for nodes like the labelled ones and against labels of their quality:"
-            f" it reaches unlabelled nodes only if the labelled {sample} were a random sample.{extra}"
-        )
-
-    def summary(self) -> list[str]:
-        """The result, as `fit` prints it."""
-        evaluation = self.evaluation
-        tallied = None if self.predictions is None else tally_line(self.predictions, evaluation.positive)
-        neglected = [] if evaluation.uneven else evaluation.neglected[:MOST_CLASSES]
-        lines = [
-            *(f"Warning: {warning}" for warning in first_warnings(evaluation)),
-            *figure_lines(evaluation),
-            self.promise(),
-            f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
-            labels_line(evaluation.sizes, self.model.folds),
-            *(f'Warning: class "{one.name}" is seldom found. {one.describe()}' for one in neglected),
-            *(f"Warning: {caution}" for caution in evaluation.cautions),
-            tallied,
-        ]
-        return [line for line in lines if line]
-
-    def predict(
-        self, graph: Graph, device: str | None = None, *, explain: bool = False, allow_drift: bool = False
-    ) -> pd.DataFrame:
-        """A row a node, with the columns of `predictions.csv`. `prediction` is missing where it is rejected.
-
-        By default it runs on the kind of device that trained it, if this machine has one that works.
-        Input that is plainly broken raises `InputError`, unless `allow_drift`; milder change is a warning.
-        """
-        arrays, device = self._checked(graph, allow_drift), self._device(device)
-        inputs = self.inputs(graph)
-        strange = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
-        if len(strange) and self.model.reads_labels():
-            example = graph.class_names[strange[0]]
-            message = f'Labels of classes that the model lacks, such as "{example}", are not used: {len(strange):,}.'
-            warnings.warn(message, ChangedGraphWarning, stacklevel=2)
-        if self.guaranteed and arrays.digest != self.fingerprint:
-            message = "This graph differs from the certified one, so the guarantee does not hold on it."
-            warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)
-        elif self.guaranteed and self.labels_fingerprint not in (None, inputs.digest):
-            message = "The model reads labels, and these differ from the certified ones, so the guarantee is void."
-            warnings.warn(message, VoidGuaranteeWarning, stacklevel=2)
-        decisions = self.rule.decide(inputs.scores(self.model, arrays, device), self.threshold)
-        parts = (self.ledger or Ledger({})).parts(graph)
-        table = decision_table(graph, self.class_names, decisions, self.rule.positive, parts)
-        if explain:
-            table["reasons"] = Decided(self, graph, arrays, inputs, device, decisions).reasons()
-        return table
-
-    def evaluate(self, graph: Graph, device: str | None = None, *, allow_drift: bool = False) -> Evaluation:
-        """The figures on labels that the fit never saw. None of them is an input, and extra ones are not scored."""
-        if self.ledger is None:
-            raise InputError(
-                "This model does not record which labels its fit saw, so none is known to be new. Fit it again."
-            )
-        arrays, device = self._checked(graph, allow_drift), self._device(device)
-        y = graph.labels_among(self.class_names)
-        new = (graph.y >= 0) & self.ledger.parts(graph).isna().to_numpy()
-        extra, strange = new & graph.extra, new & ~graph.extra & (y < 0)
-        reasons = {"extra, and so no random sample": extra.sum(), "of classes that the model lacks": strange.sum()}
-        cautions = tuple(f"Not scored, being {why}: {count:,} new labels." for why, count in reasons.items() if count)
-        if not (scored := new & ~extra & ~strange).any():
-            problem = f"{graph.name or 'The graph'} has no label that the fit did not see and that can be scored."
-            raise InputError(" ".join([problem, *cautions, "Name new labels with --label or --labels."]))
-        inputs, nodes = self.inputs(graph.without_labels(new)), np.flatnonzero(scored)
-        decisions = self.rule.decide(inputs.scores(self.model, arrays, device), self.threshold)
-        tested = replace(
-            self.evaluation, labels=y[nodes], decisions=decisions[nodes], cautions=cautions, in_folds=False
-        )
-        sampling = Decided(self, graph, arrays, inputs, device, decisions).sampling(nodes, nodes)
-        return replace(tested, sizes={"test": len(nodes)}, sampling=sampling)
-
-    def inputs(self, graph: Graph) -> Inputs:
-        return Inputs.of(graph, self.class_names, self.ledger, self.model.folds)
+        return self.guaranteed and all(certificate.certified for certificate in certificates)
 
     @property
     def guaranteed(self) -> bool:
-        """Whether any part of the aim is certified."""
-        return any(one.certified for one in self.threshold.certificates) and not self.evaluation.sampling.void
+        """Whether any part of the aim is certified for the unlabelled nodes."""
+        any_passed = any(certificate.certified for certificate in self.threshold.certificates)
+        return any_passed and self.evaluation.sampling.covers == "unlabelled"
 
-    def _device(self, device: str | None) -> str:
-        return choose_device(device or ("cpu" if self.device == "cpu" else None))
+    def promise(self) -> Finding | None:
+        """Return the guarantees and whom they cover, or why there is none. Return None unless one was asked for."""
+        return promise_text(self.threshold, self.evaluation)
 
-    def _checked(self, graph: Graph, allow_drift: bool) -> GraphArrays:
-        self._require_as_fitted(graph)
-        arrays, profile = self.encoding.apply(graph), self.profile
-        profile = profile or Profile.guessed(self.encoding, self.evaluation.understood)
-        changes = profile.changes(
-            graph, self.encoding, self.reads, self.model.reads_edges() or self.encoding.reads_edges
-        )
-        if (broken := [change.text for change in changes if change.broken]) and not allow_drift:
-            advice = "Mend the input, fit again, or pass --allow-drift (allow_drift=True in Python or a request)."
-            raise InputError("\n".join([*broken[:MOST_CHANGES], advice]))
-        for change in sorted(changes, key=lambda change: not change.broken)[:MOST_CHANGES]:
-            warnings.warn(change.text, ChangedGraphWarning, stacklevel=3)
-        if changes[MOST_CHANGES:]:
-            warnings.warn(f"{len(changes) - MOST_CHANGES:,} more columns have changed.", ChangedGraphWarning, 3)
-        return arrays
+    def summary(self) -> list[str]:
+        """Return the result in the lines that `nodecwr fit` prints.
 
-    def _require_as_fitted(self, graph: Graph) -> None:
-        as_fitted = "expected=model.reads"
-        if not isinstance(graph, Graph):
-            raise InputError(
-                f"predict takes a Graph, not {type(graph).__name__}. Use Graph.from_pandas(nodes, edges, {as_fitted}), "
-                f"load_graph(data, {as_fitted}) or Graph.from_pyg(data)."
-            )
-        if self.encoding.joins_neighbours or self.encoding.keys_only:
-            if graph.num_edges:
-                joined = "nodes with the same key" if self.encoding.keys_only else "nearest neighbours"
-                message = f"The model was fitted without edges, so these are not used: {joined} are joined."
-                warnings.warn(message, ChangedGraphWarning, stacklevel=4)
-        elif not graph.edges_given and (self.model.reads_edges() or self.encoding.reads_edges):
-            raise InputError("The model was fitted with edges, but the graph has none. Give them, even if empty.")
-        for table in self.encoding.edge_tables:
-            if table.lost_direction(graph):
-                message = (
-                    f'The model uses the direction of "{table.table}", but here they are listed both ways or in the '
-                    "nodes' order. List each edge from its source to its target, as for the fit."
-                )
-                warnings.warn(message, ChangedGraphWarning, stacklevel=4)
-        if not graph.schema:
-            return
-        if graph.num_edges and self.reads.has_edges and graph.schema.directed != self.reads.directed:
-            fitted = "directed" if self.reads.directed else "undirected"
-            raise InputError(f"The model was fitted on {fitted} edges; read the new ones the same way (--directed).")
-        commas = {folded(name) for name, column in self.reads.types.items() if column.notation == ","}
-        if misread := [name for name, own in graph.schema.types.items() if own.assumed and folded(name) in commas]:
-            raise InputError(
-                f'The fit read "{misread[0]}" with a decimal comma, but this graph has a point there. '
-                f"Read it with {as_fitted}, or name its mark with decimal=."
-            )
+        Example:
+            >>> print(*model.summary(), sep="\\n")
+        """
+        evaluation = self.evaluation
+        # Where the classes are uneven, a table has already shown how each fares.
+        neglected = [] if evaluation.uneven else evaluation.neglected[:MOST_CLASSES]
+        lines = [
+            *map(as_warning, evaluation.warnings),
+            *metric_lines(evaluation, self.workload),
+            self.promise(),
+            f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
+            labels_line(evaluation.sizes, self.model.folds),
+            *(as_warning(f'class "{outcomes.name}" is seldom found. {outcomes.describe()}') for outcomes in neglected),
+            *map(as_warning, evaluation.cautions),
+            workload_line(self.workload, evaluation.positive),
+        ]
+        return [line for line in lines if line]
 
     def metrics(self) -> dict[str, Any]:
-        """The content of `metrics.json`."""
-        positive, void = self.evaluation.positive, self.evaluation.sampling.void
-        found = self.threshold.model_dump(include={"certificate", "recall", "precision"})
-        tests = {name: own and own | {"certified": own["certified"] and not void} for name, own in found.items()}
+        """Return the content of `metrics.json`.
+
+        Example:
+            >>> model.metrics()["test_accuracy"], model.metrics()["coverage"]
+        """
+        certificates = self.threshold.model_dump(include={"certificate", "recall", "precision"})
+        covers = self.evaluation.sampling.covers
+        any_passed = any(certificate.certified for certificate in self.threshold.certificates)
+        for certificate in certificates.values():
+            if certificate and covers != "unlabelled":
+                certificate["certified"] = False
+
+        rule = dict.fromkeys(["name", *RULE_KEYS.values()]) | self.rule.model_dump()
+        del rule["positive_name"]
         return {
             "format_version": FORMAT_VERSION,
             "data": self.name,
             "model": self.model.describe(),
             "device": self.device,
-            "rule": dict.fromkeys(["name", *RULE_KEYS.values()]) | self.rule.model_dump() | {"positive": positive},
+            "rule": rule | {"positive": self.evaluation.positive},
             "certified": self.certified,
-            "certificate": tests["certificate"],
-            "recall_certificate": tests["recall"],
-            "precision_certificate": tests["precision"],
+            "promise_covers": covers if any_passed and covers != "none" else None,
+            "certificate": certificates["certificate"],
+            "recall_certificate": certificates["recall"],
+            "precision_certificate": certificates["precision"],
+            "coverage": self.workload and self.workload.coverage,
+            "unlabelled": self.workload and self.workload.model_dump(),
             **self.evaluation.to_json(),
-            "warnings": first_warnings(self.evaluation),
             "importance": self.importance,
         }
 
-    def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write the model into the folder `path`, whole or not at all."""
-        with model_folder(path, overwrite) as folder:
-            self._write_all(folder)
+    def predict(
+        self,
+        graph: "Graph | Data",
+        device: str | None = None,
+        *,
+        explain: bool = False,
+        allow_drift: bool = False,
+        threads: int | None = None,
+    ) -> pd.DataFrame:
+        """Decide on every node of the fit's graph, a grown one or another.
 
-    def _write_all(self, folder: Path) -> None:
-        self.write(folder, self.metrics())
+        Args:
+            graph: a `Graph` or a PyG `Data`. Read tables with `expected=model.reads`. Its labels are inputs.
+            device: `cpu` or `cuda`. By default the kind that trained the model, if this machine has one that works.
+            explain: add a column of reasons, which runs the model again for each column.
+            allow_drift: go on even if the input is plainly broken. Milder change is only a `ChangedGraphWarning`.
+            threads: the most threads to use.
 
+        Returns:
+            A row for each node, with the columns of `predictions.csv`. `prediction` is missing where it is rejected.
 
-def load_model(path: str | Path, trust_code: bool = False) -> Classifier:
-    """Read a saved model. One that names a user's module or loss needs `trust_code`, since that runs code."""
-    classifier = Classifier.read(Path(path))
-    if (plugins := classifier.model.plugins() + classifier.rule.plugins()) and not trust_code:
-        raise InputError(
-            f"{path} names code to import and run: {', '.join(plugins)}. "
-            "If you trust it, pass --trust-code (trust_code=True in Python)."
+        Example:
+            >>> grown = nodecwr.load_graph("nodes.csv", edges="edges.csv", expected=model.reads)
+            >>> model.predict(grown).query("not accepted")
+        """
+        predictions, findings = self.predict_with_findings(
+            graph, device, explain=explain, allow_drift=allow_drift, threads=threads
         )
-    return classifier
+        warn_about(findings)
+        return predictions
+
+    def predict_with_findings(
+        self,
+        graph: "Graph | Data",
+        device: str | None = None,
+        *,
+        explain: bool = False,
+        allow_drift: bool = False,
+        threads: int | None = None,
+    ) -> tuple[pd.DataFrame, list[Finding]]:
+        """Return what `predict` does, and its warnings as a list instead of raising them."""
+        graph = as_graph(graph)
+        with thread_limit(threads, rows=graph.num_nodes):
+            context, parts, findings = self._decide_checked(graph, device, allow_drift)
+            predictions = decision_table(graph, self.class_names, context.decisions, self.rule.positive, parts)
+            if explain:
+                predictions["reasons"] = context.explain_every_node()
+        return predictions, findings
+
+    def predict_proba(
+        self, graph: "Graph | Data", device: str | None = None, *, allow_drift: bool = False, threads: int | None = None
+    ) -> NDArray[np.floating]:
+        """Return the calibrated probabilities, with shape (nodes, classes). The arguments are those of `predict`.
+
+        Example:
+            >>> model.classes_[model.predict_proba(graph).argmax(axis=1)]
+        """
+        graph = as_graph(graph)
+        with thread_limit(threads, rows=graph.num_nodes):
+            context, _, findings = self._decide_checked(graph, device, allow_drift)
+        warn_about(findings)
+        return context.probabilities
+
+    def evaluate(
+        self, graph: "Graph | Data", device: str | None = None, *, allow_drift: bool = False, threads: int | None = None
+    ) -> Evaluation:
+        """Measure the model on the labels that its fit never saw. The arguments are those of `predict`.
+
+        None of those labels is an input, and extra ones are not scored.
+
+        Example:
+            >>> model.evaluate(graph_with_new_labels).to_json()["test_accuracy"]
+        """
+        graph = as_graph(graph)
+        with thread_limit(threads, rows=graph.num_nodes):
+            if not self.split_record.id_hashes:
+                template = "This model does not record which labels its fit saw, so none is known to be new. Refit it."
+                raise InputError.of("no_split_record", template)
+            arrays, changes = encode_checked(self, graph, allow_drift)
+            changes += self._check_identity(graph)
+            parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
+            is_new = (graph.y >= 0) & (parts.part_of_node == NO_PART)
+            nodes, cautions = self._scorable_nodes(graph, is_new)
+            known = parts.known_labels(graph.without_labels(is_new), self.class_names, self.model.folds)
+            context = self._decide(graph, arrays, known, device)
+            sampling = context.compare_means(nodes, nodes)
+        warn_about(changes)
+        return replace(
+            self.evaluation,
+            labels=graph.labels_among(self.class_names)[nodes],
+            decisions=context.decisions[nodes],
+            sizes={"test": len(nodes)},
+            cautions=cautions,
+            sampling=sampling,
+            changes=tuple(changes),
+            in_folds=False,
+        )
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the model into the folder `path`, whole or not at all. `overwrite` replaces another model.
+
+        Example:
+            >>> model.save("model")
+        """
+        with model_folder(path, overwrite) as folder:
+            self.write_files(folder, self.metrics())
+
+    def _decide_checked(
+        self, graph: Graph, device: str | None, allow_drift: bool
+    ) -> tuple[PredictionContext, NodeParts, list[Finding]]:
+        arrays, findings = encode_checked(self, graph, allow_drift)
+        parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
+        known = parts.known_labels(graph, self.class_names, self.model.folds)
+        findings += self._check_classes(graph)
+        findings += self._check_guarantee(arrays, known)
+        return self._decide(graph, arrays, known, device), parts, findings
+
+    def _decide(self, graph: Graph, arrays: GraphArrays, known: KnownLabels, device: str | None) -> PredictionContext:
+        if device is None and self.device == "cpu":
+            device = "cpu"
+        device = choose_device(device)
+        decisions = self.rule.decide(known.scores(self.model, arrays, device), self.threshold)
+        return PredictionContext(self, graph, arrays, known, device, decisions)
+
+    def _check_classes(self, graph: Graph) -> list[Finding]:
+        foreign_labels = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
+        if not (len(foreign_labels) and self.model.reads_labels()):
+            return []
+        template = 'Labels of classes that the model lacks, such as "{example}", are not used: {count:,}.'
+        example = graph.class_names[foreign_labels[0]]
+        return [Finding("foreign_labels", template, example=example, count=len(foreign_labels))]
+
+    def _check_guarantee(self, arrays: GraphArrays, known: KnownLabels) -> list[Finding]:
+        if not self.guaranteed:
+            return []
+        if arrays.digest != self.fingerprint:
+            template = "This graph differs from the certified one, so the guarantee does not hold on it."
+        elif self.labels_fingerprint not in (None, known.digest):
+            template = "The model reads labels, and these differ from the certified ones, so the guarantee is void."
+        else:
+            return []
+        return [Finding(VOID_GUARANTEE, template)]
+
+    def _check_identity(self, graph: Graph) -> list[Finding]:
+        """Refuse the fit's own nodes under other positions, whose labels would all seem to be new."""
+        sketch = self.split_record.sketch
+        if sketch is None or self.split_record.can_identify(graph):
+            return []
+        if sketch.is_reordered_in(graph):
+            raise InputError.of(
+                "reordered_rows",
+                "The nodes' ids are only positions, as row numbers and GraphML's n0, n1, … are, and the fit's rows "
+                "stand here in another order. So no label is known to be new. Give the nodes ids that stay, "
+                "and fit again.",
+            )
+        template = (
+            "The nodes' ids are only positions, as row numbers and GraphML's n0, n1, … are, and the leading rows are "
+            "not the fit's. So these are taken for other nodes, and every label is new. If some are the fit's nodes, "
+            "the metrics are too good: give the nodes ids that stay, and fit again."
+        )
+        return [Finding("other_rows", template)]
+
+    def _scorable_nodes(self, graph: Graph, is_new: BoolArray) -> tuple[np.ndarray, tuple[Finding, ...]]:
+        """Return the nodes whose new labels can be scored, and a caution for each kind that cannot."""
+        is_extra = is_new & graph.extra
+        is_foreign = is_new & ~graph.extra & (graph.labels_among(self.class_names) < 0)
+        cautions = []
+        if is_extra.any():
+            template = "Not scored, being extra, and so no random sample: {count:,} new labels."
+            cautions.append(Finding("extra_not_scored", template, count=int(is_extra.sum())))
+        if is_foreign.any():
+            template = "Not scored, being of classes that the model lacks: {count:,} new labels."
+            cautions.append(Finding("foreign_not_scored", template, count=int(is_foreign.sum())))
+
+        nodes = np.flatnonzero(is_new & ~is_extra & ~is_foreign)
+        if not len(nodes):
+            template = "{graph} has no label that the fit did not see and that can be scored."
+            problem = Finding("no_new_labels", template, graph=graph.name or "The graph")
+            template = "Name new labels with {label} or {labels}."
+            advice = Finding("name_labels", template, label=Option("label"), labels=Option("labels"))
+            raise InputError(join_findings(problem.kind, [problem, *cautions, advice]))
+        return nodes, tuple(cautions)
+
+
+def warn_about(findings: Iterable[Finding]) -> None:
+    """Raise each finding as a warning, which points at the code that called this function's caller."""
+    for finding in findings:
+        category = VoidGuaranteeWarning if finding.kind == VOID_GUARANTEE else ChangedGraphWarning
+        warnings.warn(category(finding), stacklevel=3)

@@ -1,4 +1,4 @@
-"""What a classifier did on test nodes, whose labels took no part in any choice, and the account of its fit."""
+"""An evaluation says how a classifier did on test nodes, whose labels took no part in any choice."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,20 +9,27 @@ import numpy as np
 
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.diagnostics.sampling import Sampling, class_weights
-from nodecwr.metrics import LEVEL, Interval, mean_interval, proportion_interval
-from nodecwr.rules.protocol import Graded
-from nodecwr.rules.rule import Decisions, Rule
+from nodecwr.findings import Finding, Option
+from nodecwr.metrics import INTERVAL_LEVEL, Interval, mean_interval, proportion_interval
+from nodecwr.rules import ChowRule, CostsRule, CoverageRule, RiskRule
+from nodecwr.rules.positive import CertifiedRule
+from nodecwr.rules.protocol import LabelledDecisions
+from nodecwr.rules.rule import Decisions
 
-FOLD_VARIANCE = 2  # folds train on each other's labels, and only their mean answers, so a test node counts as half
-UNEVEN = 2  # times as many nodes in one class as in another
+# Folds train on each other's labels, and only their mean answers, so a test node in a fold counts as half of one.
+# The default model's page gives how often the intervals then hold.
+FOLD_VARIANCE_FACTOR = 2
+# The next three were set by judgement. Classes are uneven if one has this many times the test nodes of another.
+UNEVEN_RATIO = 2
+# A class is neglected if it is found less than this many times as often as the test nodes as a whole.
+NEGLECTED_RATIO = 0.25
+# A model adds little if always answering the commonest class costs at most this many times as much.
+TRIVIAL_COST_RATIO = 1.1
 
 
 @dataclass(frozen=True)
-class ClassFigures:
-    """One true class: the share of its test nodes answered, and the share of those answered wrongly.
-
-    A node is found if it is answered rightly, missed if wrongly, and otherwise left for review.
-    """
+class ClassOutcomes:
+    """This counts the test nodes of one true class: `found` are answered rightly, and `missed` wrongly."""
 
     name: str
     found: int
@@ -31,160 +38,256 @@ class ClassFigures:
 
     @property
     def nodes(self) -> int:
+        """The number of its test nodes."""
         return self.found + self.review + self.missed
 
     @property
     def coverage(self) -> Interval:
+        """The share of them that are answered."""
         return proportion_interval(self.found + self.missed, self.nodes)
 
     @property
     def error(self) -> Interval:
+        """The share of those answers that are wrong."""
         return proportion_interval(self.missed, self.found + self.missed)
 
     def describe(self) -> str:
-        wrongly = "" if isnan(self.error.estimate) else f", and {self.error.estimate:.0%} of those wrongly"
-        nodes = f"{self.nodes:,} test node{'s' * (self.nodes != 1)}"
-        return f"Of its {nodes}, {self.coverage.estimate:.0%} are answered{wrongly}."
+        """Return the coverage and the error as a sentence."""
+        nodes = "1 test node" if self.nodes == 1 else f"{self.nodes:,} test nodes"
+        answered = f"Of its {nodes}, {self.coverage.estimate:.0%} are answered"
+        if isnan(self.error.estimate):
+            return f"{answered}."
+        return f"{answered}, and {self.error.estimate:.0%} of those wrongly."
 
 
-@dataclass(frozen=True)
-class Evaluation(Graded):
-    """Of the test nodes."""
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(LabelledDecisions):
+    """These are the decisions on the test nodes, with what a user must know to read the metrics.
+
+    Example:
+        >>> evaluation = model.evaluate(graph_with_new_labels)
+        >>> evaluation.to_json()["test_accuracy"], evaluation.warnings
+    """
 
     class_names: tuple[str, ...]
     sizes: dict[str, int]
-    """Nodes used for training, validation, calibration and test."""
-    understood: tuple[str, ...]
-    """What was read and which columns were used, a line each."""
-    cautions: tuple[str, ...]
-    """What the user should know before trusting the figures, such as a column that gives the label away."""
-    rule: Rule
+    """The number of labels used for training, validation, calibration and test."""
+    data_summary: tuple[Finding, ...]
+    """What was read, and which columns were used."""
+    cautions: tuple[Finding, ...]
+    """What to know before trusting the metrics, such as a column that gives the label away."""
     sampling: Sampling = field(default_factory=Sampling)
+    changes: tuple[Finding, ...] = ()
+    """How the evaluated graph differs from the fit's."""
     in_folds: bool = False
 
     @property
     def positive(self) -> str | None:
+        """The name of the class that matters, if there is one."""
         return None if self.rule.positive is None else self.class_names[self.rule.positive]
 
     @property
     def representative(self) -> bool:
-        """Whether figures over all classes stand for the unlabelled nodes, as far as is known."""
+        """Whether metrics over all classes stand for the unlabelled nodes, as far as is known."""
         return not (self.sampling.warning or self.rule.base_rate)
+
+    @property
+    def warnings(self) -> list[Finding]:
+        """What makes the metrics misleading, and so comes before them."""
+        findings = [self.sampling.warning, self._trivial_aim(), *self.changes]
+        return [finding for finding in findings if finding]
 
     @cached_property
     def weights(self) -> FloatArray:
-        """Of the test nodes, to give the positives any base rate."""
+        """The weights of the test nodes that give the positives any base rate."""
         return class_weights(self.labels == self.rule.positive, self.rule.base_rate)
-
-    @cached_property
-    def likeliest_is_right(self) -> BoolArray:
-        chances = self.decisions.probabilities
-        return self.correct if chances is None or self.rule.positive is None else chances.argmax(axis=1) == self.labels
-
-    @property
-    def flagged(self) -> BoolArray:
-        return self.decisions.accepted & (self.decisions.best_guess == self.rule.positive)
 
     @property
     def commonest(self) -> int:
+        """The number of the class with the most test nodes, at any base rate."""
         return int(np.bincount(self.labels, self.weights, minlength=1).argmax())
-
-    def prices_of_answering(self, guess: int) -> FloatArray | None:
-        """Had every test node been given that class."""
-        sure = np.ones(len(self.labels))
-        return self.rule.prices(Decisions(np.full(len(sure), guess), sure, sure, sure > 0), self.labels)
 
     @property
     def uneven(self) -> bool:
-        sizes = [one.nodes for one in self.classes]
-        return self.rule.positive is not None or max(sizes) > UNEVEN * min(sizes)
+        """Whether overall metrics could hide how one class fares."""
+        class_sizes = [outcomes.nodes for outcomes in self.classes]
+        return self.rule.positive is not None or max(class_sizes) > UNEVEN_RATIO * min(class_sizes)
 
     @cached_property
-    def figures(self) -> dict[str, Interval]:
-        """Coverage, accuracy among answers, accuracy if all were answered and, given a cost, the mean price.
+    def estimates(self) -> dict[str, Interval]:
+        """The coverage, the accuracy of the answers, that of answering all and any mean cost, with their intervals.
 
-        A positive class adds its recall (the share not cleared) and the precision of its flags.
+        A positive class adds its recall, which is the share not cleared, and the precision of its flags.
         """
         accepted = self.decisions.accepted
-        figures = {
-            "coverage": _share(accepted),
-            "accuracy": _share(self.correct[accepted]),
-            "accuracy_answering_all": _share(self.likeliest_is_right),
+        estimates = {
+            "coverage": self._share(accepted),
+            "accuracy": self._share(self.correct[accepted]),
+            "accuracy_answering_all": self._share(self._likeliest_is_right()),
         }
-        if (prices := self.rule.prices(self.decisions, self.labels)) is not None:
-            figures["risk"] = _mean_price(prices, self.rule.dearest_mistake)
+        costs = self.rule.costs(self.decisions, self.labels)
+        if costs is not None:
+            estimates["risk"] = self._widened(_mean_cost(costs, self.rule.highest_cost), highest=np.inf)
         if self.rule.positive is not None:
-            members = self.labels == self.rule.positive
-            figures |= {
-                "recall": _share((self.correct | ~accepted)[members]),
-                "precision": _share(members[self.flagged]),
-            }
-        return {name: _widened(own, name != "risk") for name, own in figures.items()} if self.in_folds else figures
+            estimates["recall"] = self._share(self.positives_kept)
+            estimates["precision"] = self._share(self.correct[self.flagged])
+        return estimates
 
     @cached_property
-    def classes(self) -> list[ClassFigures]:
-        outcomes = np.where(self.decisions.accepted, np.where(self.correct, 0, 2), 1)
-        counts = np.bincount(3 * self.labels + outcomes, minlength=3 * len(self.class_names)).reshape(-1, 3)
-        return [ClassFigures(name, *own) for name, own in zip(self.class_names, counts.tolist(), strict=True)]
+    def classes(self) -> list[ClassOutcomes]:
+        """What became of each class, in the order of `class_names`."""
+        accepted = self.decisions.accepted
+        counts = [
+            np.bincount(self.labels[outcome], minlength=len(self.class_names)).tolist()
+            for outcome in (accepted & self.correct, ~accepted, accepted & ~self.correct)
+        ]
+        return [ClassOutcomes(*row) for row in zip(self.class_names, *counts, strict=True)]
 
     @property
-    def neglected(self) -> list[ClassFigures]:
-        """Classes that are answered rightly less than a quarter as often as the test nodes as a whole."""
-        found = sum(one.found for one in self.classes) / max(len(self.labels), 1)
-        return [one for one in self.classes if one.found < one.nodes * found / 4]
+    def classes_by_interest(self) -> list[ClassOutcomes]:
+        """The classes that have test nodes: any positive one first, and then from the rarest up."""
+        tested = [outcomes for outcomes in self.classes if outcomes.nodes]
+        return sorted(tested, key=lambda outcomes: (outcomes.name != self.positive, outcomes.nodes))
 
-    def to_json(self) -> dict[str, Any]:
-        """The figures under the names that a sweep's results use, with None for any that is undefined."""
-        areas, figures = self.metrics(), {"risk": Interval(nan, nan, nan)} | self.figures
-        return {
-            **_estimates({f"test_{name}": figure for name, figure in figures.items()}),
-            **{f"test_{name}": _number(areas[name]) for name in ("aurc", "augrc", "ap") if name in areas},
-            "test_nodes": len(self.labels),
-            "interval_level": LEVEL,
-            "nodes": self.sizes,
-            "classes": [
-                {**vars(one), "nodes": one.nodes, **_estimates({"coverage": one.coverage, "error": one.error})}
-                for one in self.classes
-            ],
-            "commonest_class": self.baseline() if len(self.labels) else None,
-            "representative": self.representative,
-            "cautions": list(self.cautions),
-        }
+    @property
+    def neglected(self) -> list[ClassOutcomes]:
+        """The classes that are found far less often than the test nodes as a whole."""
+        share_found = sum(outcomes.found for outcomes in self.classes) / max(len(self.labels), 1)
+        lowest_share = NEGLECTED_RATIO * share_found
+        return [outcomes for outcomes in self.classes if outcomes.found < lowest_share * outcomes.nodes]
+
+    def costs_of_answering(self, label: int) -> FloatArray | None:
+        """Return what each test node would cost if all were answered with one class."""
+        ones = np.ones(len(self.labels))
+        always = Decisions(best_guess=np.full(len(ones), label), confidence=ones, score=ones, accepted=ones > 0)
+        return self.rule.costs(always, self.labels)
 
     def baseline(self) -> dict[str, Any]:
-        """Of always answering the commonest class."""
-        prices = self.prices_of_answering(self.commonest)
+        """Return the name of the commonest class, and the accuracy and the risk of always answering it."""
+        costs = self.costs_of_answering(self.commonest)
         return {
             "name": self.class_names[self.commonest],
             "accuracy": float(np.mean(self.labels == self.commonest)),
-            "risk": None if prices is None else float(np.sort(prices).mean()),
+            "risk": None if costs is None else _order_free_mean(costs),
         }
 
+    def to_json(self) -> dict[str, Any]:
+        """Return the metrics under the names that a sweep's results use, with None for any that is undefined."""
+        content: dict[str, Any] = {}
+        for name, estimate in ({"risk": Interval(nan, nan, nan)} | self.estimates).items():
+            content |= _interval_fields(f"test_{name}", estimate)
+        metrics = self.metrics()
+        for name in "aurc", "augrc", "ap":
+            if name in metrics:
+                content[f"test_{name}"] = _none_if_nan(metrics[name])
 
-def _share(flags: BoolArray) -> Interval:
-    return proportion_interval(int(flags.sum()), len(flags))
+        classes = []
+        for outcomes in self.classes:
+            intervals = _interval_fields("coverage", outcomes.coverage) | _interval_fields("error", outcomes.error)
+            classes.append(vars(outcomes) | {"nodes": outcomes.nodes} | intervals)
+        return content | {
+            "test_nodes": len(self.labels),
+            "interval_level": INTERVAL_LEVEL,
+            "nodes": self.sizes,
+            "classes": classes,
+            "commonest_class": self.baseline() if len(self.labels) else None,
+            "representative": self.representative,
+            "cautions": list(self.cautions),
+            "warnings": self.warnings,
+            "finding_kinds": [finding.kind for finding in (*self.warnings, *self.cautions)],
+        }
+
+    def _likeliest_is_right(self) -> BoolArray:
+        """A rule for one class may answer with another class than the likeliest."""
+        if self.decisions.probabilities is None or self.rule.positive is None:
+            return self.correct
+        return self.decisions.probabilities.argmax(axis=1) == self.labels
+
+    def _share(self, is_true: BoolArray) -> Interval:
+        return self._widened(proportion_interval(int(is_true.sum()), len(is_true)), highest=1)
+
+    def _widened(self, interval: Interval, highest: float) -> Interval:
+        if not self.in_folds:
+            return interval
+        estimate = interval.estimate
+        factor = FOLD_VARIANCE_FACTOR**0.5
+        low = estimate + factor * (interval.low - estimate)
+        high = estimate + factor * (interval.high - estimate)
+        return Interval(estimate, max(low, 0), min(high, highest))
+
+    def _trivial_aim(self) -> Finding | None:
+        """Return a warning if always answering the commonest class already meets the aim."""
+        if not (len(self.labels) and self.uneven):
+            return None
+        result = self._result_of_trivial_answers()
+        if result is None:
+            return None
+        fields = {"name": self.class_names[self.commonest], "result": result, "recall": Option("recall", 0.9)}
+        if isinstance(self.rule, CostsRule):
+            template = (
+                'Always answering "{name}" {result}. At these costs the model adds little; '
+                "{recall} would find that share of the positives."
+            )
+            return Finding("trivial_aim", template, **fields)
+
+        wanted = self.positive
+        if self.rule.positive in (None, self.commonest):
+            wanted = min(self.classes_by_interest, key=lambda outcomes: outcomes.nodes).name
+        return Finding(
+            "trivial_aim",
+            'Always answering "{name}" {result}. To find a rare class, use {positive} with {recall}, '
+            "or with {cost} and {miss_cost}.",
+            positive=Option("positive", wanted),
+            cost=Option("cost"),
+            miss_cost=Option("miss_cost"),
+            **fields,
+        )
+
+    def _result_of_trivial_answers(self) -> str | None:
+        """Return how always answering the commonest class does, or None if the model clearly does better."""
+        rule = self.rule
+        accepted = self.decisions.accepted
+        trivial_error = np.average(self.labels != self.commonest, weights=self.weights)
+        if isinstance(rule, ChowRule | CostsRule):
+            trivial_cost = np.average(np.asarray(self.costs_of_answering(self.commonest)), weights=self.weights)
+            model_cost = np.average(np.asarray(rule.costs(self.decisions, self.labels)), weights=self.weights)
+            if trivial_cost <= TRIVIAL_COST_RATIO * model_cost:
+                return f"costs {trivial_cost:.3f} a node, against this model's {model_cost:.3f}"
+        elif isinstance(rule, CoverageRule) and accepted.any():
+            model_error = np.average(~self.correct[accepted], weights=self.weights[accepted])
+            if trivial_error <= model_error or not self.classes_by_interest[0].found:
+                return f"is wrong for {trivial_error:.1%} of the nodes, and this model's answers for {model_error:.1%}"
+        elif trivial_error <= self._error_allowed_for_commonest():
+            return f"is wrong for only {trivial_error:.1%} of the nodes, which already meets the aim"
+        return None
+
+    def _error_allowed_for_commonest(self) -> float:
+        """Return the error rate at which always answering the commonest class would keep a guarantee, or -1."""
+        rule = self.rule
+        if isinstance(rule, RiskRule):
+            return rule.risk
+        if isinstance(rule, CertifiedRule) and rule.precision and rule.positive == self.commonest:
+            return 1 - rule.precision
+        return -1
 
 
-def _widened(figure: Interval, is_share: bool) -> Interval:
-    estimate, low, high = (figure.estimate + FOLD_VARIANCE**0.5 * (end - figure.estimate) for end in figure)
-    return Interval(estimate, max(low, 0), min(high, 1) if is_share else high)
-
-
-def _mean_price(prices: FloatArray, dearest: float) -> Interval:
+def _mean_cost(costs: FloatArray, highest_cost: float) -> Interval:
     """One more right and one more wrong answer keep the interval from closing where no error was seen."""
-    if not len(prices):
+    if not len(costs):
         return Interval(nan, nan, nan)
-    prices = np.sort(prices)  # a saved model has its test nodes in another order, and must give the same sums
-    _, low, high = mean_interval(np.append(prices, [0, dearest]))
-    return Interval(float(prices.mean()), max(low, 0), min(high, dearest))
+    _, low, high = mean_interval(np.append(np.sort(costs), [0, highest_cost]))
+    return Interval(_order_free_mean(costs), max(low, 0), min(high, highest_cost))
 
 
-def _estimates(figures: dict[str, Interval]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, (estimate, low, high) in figures.items():
-        fields |= {name: _number(estimate), f"{name}_interval": None if isnan(low) else [low, high]}
-    return fields
+def _order_free_mean(values: FloatArray) -> float:
+    """A saved model has its test nodes in another order, and must give the same sums to the last bit."""
+    return float(np.sort(values).mean())
 
 
-def _number(value: float) -> float | None:
+def _interval_fields(name: str, interval: Interval) -> dict[str, Any]:
+    bounds = None if isnan(interval.low) else [interval.low, interval.high]
+    return {name: _none_if_nan(interval.estimate), f"{name}_interval": bounds}
+
+
+def _none_if_nan(value: float) -> float | None:
     return None if isnan(value) else value

@@ -1,152 +1,190 @@
-"""From a graph and an aim to a classifier."""
+"""This module takes a graph and an aim to a classifier: it splits, encodes, trains, calibrates and diagnoses."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from nodecwr.classifier import inspection
-from nodecwr.classifier.aims import RULE_KEYS, for_class, rule_for
+from nodecwr.classifier.aims import AIM_OPTIONS, FIT_RULE_KEYS, look_up_positive, rule_for_aim
 from nodecwr.classifier.classifier import Classifier
+from nodecwr.classifier.diagnosis import PredictionContext, find_doubtful_labels
 from nodecwr.classifier.evaluation import Evaluation
-from nodecwr.classifier.predictions import decision_table
-from nodecwr.classifier.review import Decided, doubtful_labels
-from nodecwr.classifier.training import train
-from nodecwr.core.settings import is_plugins_key
+from nodecwr.classifier.inspection import describe_calibration, find_cautions, find_unanswered_classes, summarise_data
+from nodecwr.classifier.pipeline import Problem, train_and_score
+from nodecwr.classifier.predictions import Workload, decision_table
+from nodecwr.classifier.split_record import NodeParts, SplitRecord
+from nodecwr.core.devices import thread_limit, usable_cores
+from nodecwr.core.settings import is_plugin_key
 from nodecwr.core.types import Progress
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.inductive import Induced
-from nodecwr.data.splits import Split, SplitConfig, in_folds, make_split, require_labels
+from nodecwr.data.inductive import InductiveView
+from nodecwr.data.readers.options import TableOptions
+from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
 from nodecwr.diagnostics.drift import Profile
-from nodecwr.errors import InputError, unknown
+from nodecwr.errors import InputError, NodecwrError, unknown
+from nodecwr.findings import Finding, Option
 from nodecwr.learners import Learner, learner_for_fit, learner_keys
 from nodecwr.rules import Rule
+from nodecwr.rules.protocol import evaluate
 
 MAX_SEED = 2**32 - 1
 
-Announce = Callable[[tuple[str, ...], tuple[str, ...]], None]  # what was understood, and any cautions
-
-
-def fit(
-    graph: Graph,
-    *,
-    cost: float | None = None,
-    coverage: float | None = None,
-    risk: float | None = None,
-    positive: str | int | None = None,
-    miss_cost: float | None = None,
-    recall: float | None = None,
-    precision: float | None = None,
-    base_rate: float | None = None,
-    seed: int = 0,
-    device: str | None = None,
-    progress: Progress | None = None,
-    **keys: Any,
-) -> Classifier:
-    """Train a classifier that may decline to answer. Give exactly one aim.
-
-    Args:
-        cost: the price of a rejection, where a wrong answer costs 1. The mean price is minimised.
-        coverage: the share of the unlabelled nodes to answer.
-        risk: the error rate to certify; as many nodes are answered as that allows.
-        positive: the class that matters. The next four are about it.
-        miss_cost: with `cost`, the price of clearing a positive.
-        recall, precision: the share of positives not cleared, and of flags that are right, to certify. One aim.
-        base_rate: its share of the unlabelled nodes, if the labels were not drawn at random.
-        device: `cpu` or `cuda`. By default a GPU, if there is one that works and has room.
-        progress: called with the share of training done.
-        keys: settings as in a search space, such as `backbone="gcn"` or `**{"rule.delta": 0.05}`.
-    """
-    if not isinstance(graph, Graph):
-        raise InputError(
-            f"fit takes a Graph, not {type(graph).__name__}. Use load_graph, Graph.from_pandas or Graph.from_pyg."
-        )
-    aims = {"cost": cost, "coverage": coverage, "risk": risk, "recall": recall, "precision": precision}
-    focus = {"positive": positive, "miss_cost": miss_cost, "base_rate": base_rate}
-    return Recipe.of(aims | focus, seed, device, keys).fit(graph, progress)
+# This hears the summary of the data and any cautions, before training starts.
+Announce = Callable[[tuple[Finding, ...], tuple[Finding, ...]], None]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a fit but the graph, so that it can be checked before a long read."""
+    """A recipe holds all that decides a fit but the graph, so that it can be checked before a long read."""
 
     learner: Learner
     split: SplitConfig
     rule: Rule
     seed: int
     device: str | None
-    positive: str | None = None
+    threads: int | None = None
 
     @classmethod
-    def of(cls, aims: Mapping[str, Any], seed: int, device: str | None, keys: Mapping[str, Any]) -> Self:
-        """From the arguments of `fit`."""
+    def of(
+        cls, aims: Mapping[str, Any], keys: Mapping[str, Any], seed: int, device: str | None, threads: int | None
+    ) -> Self:
+        """Return the recipe for the arguments of `fit`, or raise an `InputError` that names the faulty one."""
         if not (isinstance(seed, Integral) and 0 <= seed <= MAX_SEED):
-            raise InputError(f"--seed {seed}: it should be a whole number from 0 to {MAX_SEED:,}.")
-        plugins_keys = [key for key in keys if is_plugins_key(key, keys)]
-        groups = [*learner_keys(), *plugins_keys], SplitConfig.known_keys(), RULE_KEYS
-        train_keys, split_keys, rule_keys = ({key: keys[key] for key in group if key in keys} for group in groups)
-        rule = rule_for(aims, rule_keys)
-        known = [key for group in groups for key in group]
-        if stray := [key for key in keys if key not in known]:
-            raise unknown("key", stray[0], known)
-        if (aim := train_keys.get("objective")) in ("cost", "coverage") and aims.get(aim):
-            train_keys.setdefault(f"objective.{aim}", aims[aim])
-        learner = learner_for_fit(train_keys)
+            template = "{seed}: it should be a whole number from 0 to {highest:,}."
+            raise InputError.of("invalid_seed", template, seed=Option("seed", seed), highest=MAX_SEED)
+        learner_values, split_values, rule_values = _sort_keys(keys)
+        rule = rule_for_aim(aims, rule_values)
+
+        objective = learner_values.get("objective")
+        if objective in ("cost", "coverage") and aims.get(objective):
+            learner_values.setdefault(f"objective.{objective}", aims[objective])
+        learner = learner_for_fit(learner_values)
         learner.check_plugins()
-        if (split := SplitConfig.from_keys(split_keys)).inductive:
+
+        # `split=fit` names the single split, as it does in a sweep.
+        default_folds = 1 if split_values.get("split") == "fit" else "auto"
+        split = SplitConfig.from_keys({"folds": default_folds} | split_values)
+        if split.inductive:
             learner.require_inductive()
-        positive = None if aims.get("positive") is None else str(aims["positive"])
-        return cls(learner, split, rule, int(seed), device, positive)
+        return cls(learner, split, rule, int(seed), device, threads)
 
     def fit(
         self, graph: Graph, progress: Progress | None, announce: Announce | None = None, split: Split | None = None
     ) -> Classifier:
-        """Split, unless a sweep already has; `announce`; train; and calibrate."""
+        """Return the classifier. `split` is for a sweep's cell, which has drawn its own."""
+        with thread_limit(self.threads, rows=graph.num_nodes):
+            return self._fit(graph, progress, announce, split)
+
+    def _fit(
+        self, graph: Graph, progress: Progress | None, announce: Announce | None, split: Split | None
+    ) -> Classifier:
         require_labels(graph)
-        learner, rule = self.learner, for_class(self.rule, self.positive, graph)
+        rule = look_up_positive(self.rule, graph)
+        draws_split = split is None
         if split is None:
-            drawn = make_split(graph, self.split, self.seed, calibrated=rule.needs_calibration, as_fit=True)
-            split = in_folds(graph, self.split, drawn)
-        induced = Induced.of(graph, split) if self.split.inductive else None
+            split = make_split(graph, self.split, self.seed, calibrated=rule.needs_calibration, as_fit=True)
+        # A model's certificate is about the unlabelled nodes, even where a sweep's was not.
+        split = split.with_pool(graph)
+
+        induced = InductiveView.of(graph, split) if self.split.inductive else None
         encoding = induced.encoding if induced else Encoding.fit(graph)
-        understood, cautions = inspection.understood(graph, encoding), inspection.cautions(graph, encoding, split)
+        data_summary = summarise_data(graph, encoding)
+        if draws_split and rule.needs_calibration and not split.in_time:
+            data_summary += (describe_calibration(graph, split),)
+        cautions = find_cautions(graph, encoding, split)
         if announce:
-            announce(understood, cautions)
+            announce(data_summary, cautions)
+
         arrays = encoding.apply(graph)
-        trained = train(graph, arrays, split, learner, rule, self.device, progress, induced)
-        decisions = rule.decide(trained.scores, trained.threshold)
-        predictions = decision_table(graph, graph.class_names, decisions, rule.positive, trained.ledger.parts(graph))
+        problem = Problem.of(graph, arrays, split, induced)
+        (trained,) = train_and_score(
+            [problem],
+            self.learner,
+            device=self.device,
+            threads=usable_cores(),
+            progress=progress,
+            score_every_node=True,
+        )
+        model = trained.fit.model
+        scores = trained.every_node
+        if not (model and scores and np.isfinite(scores.logits).all()):
+            raise NodecwrError.of("diverged", "Training diverged: the loss stopped being finite. Try a lower lr.")
+
+        threshold, evaluated = evaluate(trained.scores, split.held_out, rule)
+        decisions = rule.decide(scores, threshold)
+        parts = NodeParts.of(graph, split)
+        predictions = decision_table(graph, graph.class_names, decisions, rule.positive, parts)
+        sizes = split.sizes
+        if graph.extra.any():
+            sizes["extra"] = int(graph.extra.sum())
+        evaluation = Evaluation(
+            **vars(evaluated["test"]),
+            class_names=graph.class_names,
+            sizes=sizes,
+            data_summary=data_summary,
+            cautions=cautions + find_unanswered_classes(graph, decisions, rule),
+            in_folds=split.folds is not None,
+        )
+
+        known = problem.known_labels()
+        reads = encoding.reads(graph.schema)
         classifier = Classifier(
             name=graph.name,
             seed=self.seed,
-            keys=learner.to_keys(),
-            model=trained.model,
-            device=trained.device,
+            keys=self.learner.to_keys(),
+            model=model,
+            device=trained.fit.device,
             encoding=encoding,
-            reads=encoding.reads(graph.schema),
+            reads=reads,
             profile=Profile.of(graph, encoding),
             rule=rule,
-            threshold=trained.threshold,
+            threshold=threshold,
             fingerprint=arrays.digest,
-            labels_fingerprint=trained.inputs.digest if trained.model.reads_labels() else None,
-            ledger=trained.ledger,
-            evaluation=Evaluation(
-                in_folds=bool(split.folds),
-                **vars(trained.tested),
-                class_names=graph.class_names,
-                sizes=split.sizes | ({"extra": int(graph.extra.sum())} if graph.extra.any() else {}),
-                understood=understood,
-                cautions=cautions + inspection.unanswered(graph, decisions, rule),
-                rule=rule,
-            ),
+            labels_fingerprint=known.digest if model.reads_labels() else None,
+            split_record=SplitRecord.of(graph, parts, list(reads.columns)),
+            evaluation=evaluation,
+            workload=Workload.of(predictions, evaluation.positive),
             predictions=predictions,
-            doubtful=doubtful_labels(graph, split, trained.scores, trained.threshold),
+            doubtful=find_doubtful_labels(graph, split, scores, threshold),
         )
-        decided = Decided(classifier, graph, arrays, trained.inputs, trained.device, decisions)
-        reasons, importance = decided.for_the_report(predictions)
-        sampling = decided.sampling(np.flatnonzero((graph.y >= 0) & ~graph.extra), split.test.nodes)
-        evaluation = replace(classifier.evaluation, sampling=sampling.in_time() if split.in_time else sampling)
+        context = PredictionContext(classifier, graph, arrays, known, trained.fit.device, decisions)
+        reasons, importance = context.explain_listed_nodes(predictions)
+        evaluation = replace(evaluation, sampling=context.check_fit_sampling(split, scores))
         return replace(classifier, evaluation=evaluation, reasons=reasons, importance=importance)
+
+
+def _sort_keys(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Return the learner's keys, the split's and the rule's, or raise `InputError` for one that is none of these."""
+    of_learner = learner_keys()
+    of_split = SplitConfig.known_keys()
+    learner_values = {}
+    split_values = {}
+    rule_values = {}
+    for key, value in keys.items():
+        if key in of_learner or is_plugin_key(key, keys):
+            learner_values[key] = value
+        elif key in of_split:
+            split_values[key] = value
+        elif key in FIT_RULE_KEYS:
+            rule_values[key] = value
+        else:
+            raise _unknown_key_error(key, [*of_learner, *of_split, *FIT_RULE_KEYS])
+    return learner_values, split_values, rule_values
+
+
+def _unknown_key_error(key: str, known_keys: list[str]) -> InputError:
+    """A misspelt option arrives among the keys, so the nearest name may be an option's."""
+    of_fit = [*AIM_OPTIONS, "seed", "device", "threads"]
+    of_tables = [field.name for field in fields(TableOptions)]
+    nearest = get_close_matches(key, [*known_keys, *of_fit, *of_tables], n=1)
+    if nearest and nearest[0] in of_fit:
+        template = 'Unknown key "{key}". Did you mean {option}?'
+        return InputError.of("unknown_name", template, key=key, option=Option(nearest[0]))
+    if nearest and nearest[0] in of_tables:
+        template = 'Unknown key "{key}". Did you mean {option}? It is given where the tables are read.'
+        return InputError.of("unknown_name", template, key=key, option=Option(nearest[0]))
+    return unknown("key", key, known_keys)

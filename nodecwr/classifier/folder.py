@@ -1,4 +1,4 @@
-"""The folder that holds a model. It appears whole or not at all, and replaces only another model."""
+"""This module guards the folder that holds a model. It appears whole or not at all, and replaces only a model."""
 
 import json
 import os
@@ -10,21 +10,29 @@ from typing import Any
 
 from nodecwr.errors import InputError
 from nodecwr.files import temporary_sibling, writing
+from nodecwr.findings import Option
 
-DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
-METRICS, REPORT, PREDICTIONS = "metrics.json", "report.html", "predictions.csv"
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+METRICS = "metrics.json"
+REPORT = "report.html"
+PREDICTIONS = "predictions.csv"
 
 
 def read_description(folder: Path) -> dict[str, Any]:
-    """The folder's `model.json`. Other libraries write files of that name, and theirs raise `InputError`."""
+    """Return the folder's `model.json`. Other libraries write files of that name, and theirs raise `InputError`."""
+    names = {"folder": str(folder), "file": DESCRIPTION}
     if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder} is not a model: it holds no {DESCRIPTION}.")
+        raise InputError.of("not_a_model", "{folder} is not a model: it holds no {file}.", **names)
     try:
         stored = json.loads((folder / DESCRIPTION).read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{folder} is not a model, or is damaged: {DESCRIPTION} cannot be read ({error}).") from None
-    if not (isinstance(stored, dict) and type(stored.get("format_version")) is int and "weights_sha256" in stored):
-        raise InputError(f"{folder} is not a model, or is damaged: its {DESCRIPTION} is not one that nodecwr wrote.")
+        template = "{folder} is not a model, or is damaged: {file} cannot be read ({problem})."
+        raise InputError.of("not_a_model", template, problem=str(error), **names) from None
+    is_ours = isinstance(stored, dict) and type(stored.get("format_version")) is int and "weights_sha256" in stored
+    if not is_ours:
+        template = "{folder} is not a model, or is damaged: its {file} is not one that nodecwr wrote."
+        raise InputError.of("not_a_model", template, **names)
     return stored
 
 
@@ -35,16 +43,22 @@ def check_destination(path: str | Path, overwrite: bool) -> None:
         try:
             read_description(path)
         except InputError as error:
-            raise InputError(f"{error} So it is never replaced. Choose a new folder.") from None
+            template = "{cause} So it is never replaced. Choose a new folder."
+            raise InputError.of("foreign_folder", template, cause=error.finding) from None
         if not overwrite:
-            raise InputError(f"{path} already holds a model. Pass --overwrite to replace it.")
+            template = "{path} already holds a model. Pass {overwrite} to replace it."
+            raise InputError.of("model_exists", template, path=str(path), overwrite=Option("overwrite", True))
     elif path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists and is not a model, so it is never replaced. Choose a new folder.")
+        template = "{path} exists and is not a model, so it is never replaced. Choose a new folder."
+        raise InputError.of("foreign_folder", template, path=str(path))
+
     if path.resolve() in (Path.cwd(), *Path.cwd().parents):
-        raise InputError(f"{path} holds the working folder. Give the model a folder of its own.")
+        template = "{path} holds the working folder. Give the model a folder of its own."
+        raise InputError.of("working_folder", template, path=str(path))
     parent = next(folder for folder in path.resolve().parents if folder.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise InputError(f"Cannot write {path}: {parent} is not a folder that can be written to.")
+        template = "Cannot write {path}: {parent} is not a folder that can be written to."
+        raise InputError.of("cannot_write", template, path=str(path), parent=str(parent))
 
 
 @contextmanager
@@ -58,22 +72,22 @@ def model_folder(path: str | Path, overwrite: bool) -> Iterator[Path]:
             draft.mkdir(parents=True)
             yield draft
             check_destination(path, overwrite)
-            _swap(draft, target)
+            _put_in_place(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _swap(draft: Path, target: Path) -> None:
+def _put_in_place(draft: Path, target: Path) -> None:
     if not (target / DESCRIPTION).exists():
         draft.replace(target)
         return
-    old = target.rename(temporary_sibling(target))
+    old_model = target.rename(temporary_sibling(target))
     try:
         draft.rename(target)
     except BaseException:
-        old.rename(target)
+        old_model.rename(target)
         raise
-    for file in old.iterdir():
+    for file in old_model.iterdir():
         if file.name not in (DESCRIPTION, WEIGHTS, METRICS, REPORT, PREDICTIONS):
             file.rename(target / file.name)
-    shutil.rmtree(old)
+    shutil.rmtree(old_model)

@@ -1,63 +1,95 @@
-"""The table that `predictions.csv` holds."""
+"""This module makes the table that `predictions.csv` holds, and counts what became of the unlabelled nodes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeInt
 
+from nodecwr.classifier.split_record import NO_PART, NodeParts
+from nodecwr.core.settings import Settings
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.data.graph import Graph
 from nodecwr.rules.rule import Decisions
 
-MOST_CLASSES = 100  # that get a column of probabilities
+# Both were set by judgement. With more classes, their probabilities would swamp the table, and only a positive
+# class gets a column.
+MOST_PROBABILITY_COLUMNS = 100
+# The report lists this many nodes of each kind. Each needs reasons, which take time.
 MOST_LISTED = 200
 
 
+class Workload(Settings):
+    """This counts what became of the nodes without a label. Only a positive class has flagged and cleared ones."""
+
+    nodes: NonNegativeInt
+    flagged: NonNegativeInt | None
+    review: NonNegativeInt
+    cleared: NonNegativeInt | None
+
+    @classmethod
+    def of(cls, predictions: pd.DataFrame, positive: str | None) -> "Workload":
+        """Return the counts for a table of predictions."""
+        is_unlabelled = predictions["label"].isna()
+        nodes = int(is_unlabelled.sum())
+        answered = int(predictions["accepted"][is_unlabelled].sum())
+        if positive is None:
+            return cls(nodes=nodes, flagged=None, review=nodes - answered, cleared=None)
+        flagged = int((predictions["prediction"][is_unlabelled] == positive).sum())
+        return cls(nodes=nodes, flagged=flagged, review=nodes - answered, cleared=answered - flagged)
+
+    @property
+    def answered(self) -> int:
+        """The number that need no person."""
+        return self.nodes - self.review
+
+    @property
+    def coverage(self) -> float | None:
+        """The share that is answered, which is known exactly. It is None if every node has a label."""
+        return self.answered / self.nodes if self.nodes else None
+
+
 def decision_table(
-    graph: Graph, class_names: Sequence[str], decisions: Decisions, positive: int | None, parts: pd.Series
+    graph: Graph, class_names: Sequence[str], decisions: Decisions, positive: int | None, parts: NodeParts
 ) -> pd.DataFrame:
-    """`parts` says what the fit used each node's label for."""
-    assert decisions.probabilities is not None
-    best_guess, chances = named(decisions.best_guess, class_names), decisions.probabilities
-    urgency = -decisions.score if positive is None else chances[:, positive]
-    shown = range(len(class_names)) if len(class_names) <= MOST_CLASSES else [] if positive is None else [positive]
-    return pd.DataFrame(
-        {
-            "node_id": pd.Series(graph.node_ids).array,
-            "prediction": best_guess.where(decisions.accepted),
-            "best_guess": best_guess,
-            "confidence": decisions.confidence,
-            "accepted": decisions.accepted,
-            "label": named(graph.y, graph.class_names),
-            "part": parts,
-            "priority": _ranks(urgency, ~decisions.accepted & (graph.y < 0)),
-            **{f"p_{class_names[label]}": chances[:, label] for label in shown},
-        }
-    )
+    """Return a row for each node. `parts` says what the fit used each node's label for."""
+    probabilities = decisions.probabilities
+    assert probabilities is not None
+    best_guess = names_of(decisions.best_guess, class_names)
+    urgency = -decisions.score if positive is None else probabilities[:, positive]
+    columns = {
+        "node_id": pd.Series(graph.node_ids).array,
+        "prediction": best_guess.where(decisions.accepted),
+        "best_guess": best_guess,
+        "confidence": decisions.confidence,
+        "accepted": decisions.accepted,
+        "label": names_of(graph.y, graph.class_names),
+        "part": names_of(np.where(graph.y >= 0, parts.part_of_node, NO_PART), parts.names),
+        "priority": _queue_ranks(urgency, ~decisions.accepted & (graph.y < 0)),
+    }
+    for label, name in enumerate(class_names):
+        if len(class_names) <= MOST_PROBABILITY_COLUMNS or label == positive:
+            columns[f"p_{name}"] = probabilities[:, label]
+    return pd.DataFrame(columns)
 
 
-def named(numbers: IntArray, names: Sequence[str]) -> pd.Series:
-    """Missing where a number is -1."""
+def names_of(numbers: IntArray, names: Sequence[str]) -> pd.Series:
+    """Return the name of each number, which is missing where the number is -1."""
     return pd.Series(pd.array([*names, None], dtype="str").take(numbers))
 
 
-def tally(predictions: pd.DataFrame, positive: str | None) -> dict[str, int | None]:
-    """What became of the nodes without a label."""
-    open_ = predictions[predictions["label"].isna()]
-    answered = int(open_["accepted"].sum())
-    flagged = None if positive is None else int((open_["prediction"] == positive).sum())
-    cleared = None if flagged is None else answered - flagged
-    return {"nodes": len(open_), "flagged": flagged, "review": len(open_) - answered, "cleared": cleared}
+def listed_nodes(predictions: pd.DataFrame, positive: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the head of the review queue, and the surest flags among the nodes without a label."""
+    heads_queue = (predictions["priority"] <= MOST_LISTED).fillna(False)
+    is_flagged = predictions["label"].isna() & (predictions["prediction"] == positive)
+    surest_flags = predictions["confidence"][is_flagged].nlargest(MOST_LISTED).index
+    return predictions[heads_queue].sort_values("priority"), predictions.loc[surest_flags]
 
 
-def listed(predictions: pd.DataFrame, positive: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The head of the review queue, and the surest flags among the nodes without a label."""
-    queue = predictions[(predictions["priority"] <= MOST_LISTED).fillna(False)].sort_values("priority")
-    flagged = predictions["label"].isna() & (predictions["prediction"] == positive)
-    return queue, predictions.loc[predictions["confidence"][flagged].nlargest(MOST_LISTED).index]
-
-
-def _ranks(urgency: FloatArray, waiting: BoolArray) -> pd.arrays.IntegerArray:
-    rows, ranks = np.flatnonzero(waiting), np.zeros(len(waiting), np.int64)
-    ranks[rows[np.argsort(-urgency[rows], kind="stable")]] = 1 + np.arange(len(rows))
-    return pd.arrays.IntegerArray(ranks, ~waiting)
+def _queue_ranks(urgency: FloatArray, is_waiting: BoolArray) -> pd.arrays.IntegerArray:
+    """Number the waiting nodes from 1, the most urgent first. The others have no rank."""
+    waiting = np.flatnonzero(is_waiting)
+    queue = waiting[np.argsort(-urgency[waiting], kind="stable")]
+    ranks = np.zeros(len(is_waiting), np.int64)
+    ranks[queue] = 1 + np.arange(len(queue))
+    return pd.arrays.IntegerArray(ranks, ~is_waiting)

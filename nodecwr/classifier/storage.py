@@ -1,16 +1,13 @@
-"""A classifier's files: JSON and safetensors, under a format version.
+"""This module writes a classifier as JSON and safetensors, under a format version, and reads it back.
 
-Version 2 adds the device, the whole of how tables were read, a profile of them, which nodes had a label,
-and a checksum of the description itself.
-Its networks' `rescale` says what was done, where version 1 said what was allowed.
+`model.json` describes the model, with a checksum of itself and of `weights.safetensors`. That file holds the weights
+under `model/`, the decisions on the test nodes under `test/`, and the split record's hashes under `labelled/`.
 """
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from math import isclose, log
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,188 +17,182 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError, with_config
 
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS, read_description
-from nodecwr.classifier.ledger import Ledger
+from nodecwr.classifier.migrations import FORMAT_VERSION, has_checksum, migrate
+from nodecwr.classifier.predictions import Workload
+from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.encoding import Encoding
-from nodecwr.data.schema import NO_TABLES, Schema
+from nodecwr.data.identity import RowSketch
+from nodecwr.data.schema import Schema
 from nodecwr.diagnostics.drift import Profile
 from nodecwr.diagnostics.sampling import Sampling
 from nodecwr.errors import InputError
+from nodecwr.findings import Finding
 from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.stored import StoredScorer
 from nodecwr.rules import StoredRule
 from nodecwr.rules.rule import Decisions, Threshold
 
-FORMAT_VERSION = 2
 CHECKSUM = "description_sha256"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Facts:
-    """What `model.json` holds just as a classifier does."""
+class _SharedFields:
+    """`model.json` holds these just as a classifier does."""
 
     name: str
+    """The name of the graph that it was fitted on."""
     seed: int
     device: str
     """The kind of device that trained it."""
     keys: dict[str, str | bool | int | float | None]
+    """The keys of its learner, defaults included."""
     rule: StoredRule
     threshold: Threshold
     reads: Schema
     """Pass this as `expected` to `load_graph` or `Graph.from_pandas`, to read tables as the fit did."""
     encoding: Encoding
     fingerprint: str
-    """Of the graph that it was fitted on."""
+    """A hash of the graph that it was fitted on."""
     labels_fingerprint: str | None = None
-    """Of the labels that were its inputs there, if it reads any."""
-    profile: Profile | None = None
+    """A hash of the labels that were its inputs there, if it reads any."""
+    profile: Profile
+    """What its input looked like, to tell when that has changed."""
     importance: dict[str, float] | None = None
     """How far each column moves a node's log-odds, on average."""
+    workload: Workload | None = None
+    """What became of the unlabelled nodes of the fit."""
 
-    def _facts(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(_Facts)}
+    def _shared_fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(_SharedFields)}
 
 
 @with_config(extra="forbid")
 @dataclass(frozen=True, kw_only=True)
-class Description(_Facts):
-    """The content of `model.json`, less its checksum."""
+class Description(_SharedFields):
+    """This is the content of `model.json`, less its checksum."""
 
     format_version: int = FORMAT_VERSION
     class_names: tuple[str, ...]
     sizes: dict[str, NonNegativeInt]
-    understood: tuple[str, ...]
-    cautions: tuple[str, ...]
-    rare: NonNegativeInt | None = None
-    sampling: Sampling = field(default_factory=Sampling)
+    data_summary: tuple[Finding, ...]
+    cautions: tuple[Finding, ...]
+    rare_class: NonNegativeInt | None
+    sampling: Sampling
+    row_sketch: RowSketch | None
     weights_sha256: str
     model: StoredScorer
 
 
-_JSON = TypeAdapter(Description)
+_DESCRIPTION_ADAPTER = TypeAdapter(Description)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StoredModel(_Facts):
-    """All of a classifier that is saved."""
+class StoredModel(_SharedFields):
+    """This is all of a classifier that is saved."""
 
     model: Scorer
     evaluation: Evaluation
-    ledger: Ledger | None = None
+    split_record: SplitRecord
 
-    def write(self, folder: Path, metrics: Mapping[str, object]) -> None:
+    def write_files(self, folder: Path, metrics: Mapping[str, object]) -> None:
+        """Write the model and `metrics.json` into a folder that exists."""
+        evaluation = self.evaluation
         model, weights = StoredScorer.of(self.model)
-        order = self.evaluation.decisions.score.argsort(kind="stable")  # the nodes' order would say whose they are
-        tested = {"labels": self.evaluation.labels[order], **self.evaluation.decisions[order].arrays}
-        labelled = _prefixed("labelled/", self.ledger.hashes if self.ledger else {})
-        content = safetensors.numpy.save(_prefixed("model/", weights) | _prefixed("test/", tested) | labelled)
+        # In their own order, the test nodes' labels would say whose they are.
+        by_score = evaluation.decisions.score.argsort(kind="stable")
+        tested = {"labels": evaluation.labels[by_score], **evaluation.decisions[by_score].arrays}
+        arrays = _add_prefix("model/", weights)
+        arrays |= _add_prefix("test/", tested)
+        arrays |= _add_prefix("labelled/", self.split_record.id_hashes)
+        content = safetensors.numpy.save(arrays)
+        (folder / WEIGHTS).write_bytes(content)
+
         description = Description(
-            **self._facts(),
-            class_names=self.evaluation.class_names,
-            sizes=self.evaluation.sizes,
-            understood=self.evaluation.understood,
-            cautions=self.evaluation.cautions,
-            rare=self.evaluation.rare,
-            sampling=self.evaluation.sampling,
+            **self._shared_fields(),
+            class_names=evaluation.class_names,
+            sizes=evaluation.sizes,
+            data_summary=evaluation.data_summary,
+            cautions=evaluation.cautions,
+            rare_class=evaluation.rare_class,
+            sampling=evaluation.sampling,
+            row_sketch=self.split_record.sketch,
             weights_sha256=hashlib.sha256(content).hexdigest(),
             model=model,
         )
-        stored = _JSON.dump_python(description)
-        (folder / WEIGHTS).write_bytes(content)
-        for name, value in (DESCRIPTION, stored | {CHECKSUM: _checksum(stored)}), (METRICS, metrics):
-            (folder / name).write_text(json.dumps(value, indent=1, allow_nan=False) + "\n")
+        stored = _DESCRIPTION_ADAPTER.dump_python(description)
+        _write_json(folder / DESCRIPTION, stored | {CHECKSUM: _checksum(stored)})
+        _write_json(folder / METRICS, metrics)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read a model of any released format. Raise `InputError` if it is damaged, or of a later format."""
         stored = read_description(folder)
-        if (version := stored["format_version"]) > FORMAT_VERSION:
-            readable = f"this nodecwr reads up to {FORMAT_VERSION}"
-            raise InputError(f"{folder} has format version {version}, but {readable}. Upgrade nodecwr.")
+        if stored["format_version"] > FORMAT_VERSION:
+            template = "{folder} has format version {version}, but this nodecwr reads up to {newest}. Upgrade nodecwr."
+            version = stored["format_version"]
+            raise InputError.of("newer_format", template, folder=str(folder), version=version, newest=FORMAT_VERSION)
         try:
-            checksum, unsealed = stored.pop(CHECKSUM, None), version == 1
-            if checksum != (None if unsealed else _checksum(stored)):
-                raise ValueError(f"{DESCRIPTION} has been changed since it was saved")
-            description = _from_version_1(stored) if unsealed else _JSON.validate_python(stored)
-            content = (folder / WEIGHTS).read_bytes()
-            if hashlib.sha256(content).hexdigest() != description.weights_sha256:
-                raise ValueError(f"{WEIGHTS} is not the file that was saved with {DESCRIPTION}")
-            restored = cls._restored(description, safetensors.numpy.load(content))
-            if unsealed:
-                _cross_check(description, restored.evaluation.decisions)
-            return restored
+            arrays = _read_verified(folder, stored)
+            description = _DESCRIPTION_ADAPTER.validate_python(migrate(stored, _with_prefix("test/", arrays)))
+            return cls._restore(description, arrays)
         except ValidationError as invalid:
             first = invalid.errors()[0]
-            problem = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
-        except (KeyError, TypeError, AttributeError) as error:
+            reason = first.get("ctx", {}).get("error", first["msg"])
+            problem = f"{'.'.join(map(str, first['loc']))}: {reason}"
+        except (LookupError, TypeError, AttributeError) as error:
             problem = f"an entry of {DESCRIPTION} is missing or of the wrong type: {error}"
         except (OSError, ValueError, safetensors.SafetensorError) as error:
             problem = str(error).removesuffix(".")
-        raise InputError(f"The model in {folder} is damaged ({problem}). Restore its files, or fit it again.")
+        template = "The model in {folder} is damaged ({problem}). Restore its files, or fit it again."
+        raise InputError.of("damaged_model", template, folder=str(folder), problem=problem)
 
     @classmethod
-    def _restored(cls, description: Description, arrays: Arrays) -> Self:
-        features, classes = description.encoding.num_features, len(description.class_names)
-        tested = _under("test/", arrays)
-        scorer = description.model.restore(_under("model/", arrays), features, classes)
+    def _restore(cls, description: Description, arrays: Arrays) -> Self:
+        num_classes = len(description.class_names)
+        model = description.model.restore(
+            _with_prefix("model/", arrays), description.encoding.num_features, num_classes
+        )
+        tested = _with_prefix("test/", arrays)
         evaluation = Evaluation(
-            class_names=description.class_names,
             labels=tested.pop("labels"),
             decisions=Decisions(**tested),
-            cost=description.rule.cost,
-            sizes=description.sizes,
-            understood=description.understood,
-            cautions=description.cautions,
             rule=description.rule,
-            rare=description.rare,
+            rare_class=description.rare_class,
+            class_names=description.class_names,
+            sizes=description.sizes,
+            data_summary=description.data_summary,
+            cautions=description.cautions,
             sampling=description.sampling,
-            in_folds=scorer.folds > 1,
+            in_folds=model.folds > 1,
         )
-        ledger = Ledger(hashes) if (hashes := _under("labelled/", arrays)) else None
-        return cls(**description._facts(), model=scorer, evaluation=evaluation, ledger=ledger)
+        split_record = SplitRecord(_with_prefix("labelled/", arrays), description.row_sketch)
+        return cls(**description._shared_fields(), model=model, evaluation=evaluation, split_record=split_record)
+
+
+def _read_verified(folder: Path, stored: dict[str, Any]) -> Arrays:
+    """Take the checksum out of `stored`, and return the arrays. Raise `ValueError` if either file has been changed."""
+    checksum = stored.pop(CHECKSUM, None)
+    if checksum != (_checksum(stored) if has_checksum(stored) else None):
+        raise ValueError(f"{DESCRIPTION} has been changed since it was saved")
+    content = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(content).hexdigest() != stored["weights_sha256"]:
+        raise ValueError(f"{WEIGHTS} is not the file that was saved with {DESCRIPTION}")
+    return safetensors.numpy.load(content)
 
 
 def _checksum(description: dict[str, Any]) -> str:
-    """Of the values, so that it outlasts a change of indentation, line endings or the order of keys."""
+    """Return a hash of the values, which outlasts a change of indentation, line endings or the order of keys."""
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
 
 
-def _from_version_1(stored: dict[str, Any]) -> Description:
-    json.dumps(stored, allow_nan=False)  # raises on a number that is not finite
-    reads = NO_TABLES if (layout := stored.pop("layout")) is None else {**layout, "lenient": True}
-    fingerprint = stored.pop("graph_sha256")
-    members = stored["model"]["ensembles"]
-    model = {"learners": [one["keys"] for one in members], "mix": {"shares": [one["share"] for one in members]}}
-    renamed = {"device": "cpu", "reads": reads, "fingerprint": fingerprint, "model": model}
-    description = _JSON.validate_python(stored | renamed)
-    # Of all that a fit could encode, rescaling changed only a matrix of counts.
-    if [encoder.kind for encoder in description.encoding.encoders] != ["counts"]:
-        for keys in description.model.learners:
-            keys["rescale"] = False
-    return replace(description, reads=description.encoding.reads(description.reads))
+def _write_json(path: Path, content: Mapping[str, object]) -> None:
+    path.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
-def _cross_check(description: Description, tested: Decisions) -> None:
-    """Version 1 has no checksum, but says some things twice."""
-    rule, threshold, layout = description.rule, description.threshold, description.reads
-    said = "\n".join(description.understood)
-    classes = ", ".join(rf"{re.escape(name)} \([\d,]+\)" for name in description.class_names[:20])
-    selects = description.keys["objective"] != "plain" and rule.name == "native"
-    priced = rule.name == "chow" and rule.cost and rule.cost < 1
-    agreements = {
-        "class_names": re.search(rf"\nClasses: {len(description.class_names):,}: {classes}", said),
-        "threshold.cut": np.array_equal(tested.score >= threshold.cut, tested.accepted),
-        "threshold.score": selects == (threshold.score == "selection"),
-        "rule.cost or threshold.cut": not priced or isclose(threshold.cut, log(1 / (rule.cost or 1) - 1), abs_tol=1e-9),
-        "layout.directed": not layout.has_edges or layout.directed == bool(re.search(r"\nEdges: \S+ directed", said)),
-        "layout.has_edges": not layout.lenient or layout.has_edges != description.encoding.joins_neighbours,
-    }
-    for entry, agrees in agreements.items():
-        if not agrees:
-            raise ValueError(f"{entry} disagrees with the record of the fit")
-
-
-def _prefixed(prefix: str, arrays: Arrays) -> Arrays:
+def _add_prefix(prefix: str, arrays: Arrays) -> Arrays:
     return {prefix + name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _under(prefix: str, arrays: Arrays) -> Arrays:
+def _with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays whose names start with the prefix, under the rest of their names."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -1,141 +1,187 @@
-"""A classifier's result in words, for the terminal, a notebook and the report."""
+"""This module puts a classifier's result into words, for the terminal, a notebook and the report."""
 
-import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from math import isnan
 
 import numpy as np
-import pandas as pd
 
-from nodecwr.classifier.evaluation import ClassFigures, Evaluation
-from nodecwr.classifier.predictions import tally
+from nodecwr.classifier.evaluation import Evaluation
+from nodecwr.classifier.predictions import Workload
+from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.metrics import Interval
+from nodecwr.rules import CostsRule
+from nodecwr.rules.rule import Threshold
 
-MOST_CLASSES = 10
-NO_BETTER = 1.1  # times the model's cost
-
-
-def first_warnings(evaluation: Evaluation) -> list[str]:
-    """What makes the figures misleading, and so comes before them."""
-    return [warning for warning in (evaluation.sampling.warning, _trivial(evaluation)) if warning]
+MOST_CLASSES = 10  # that a terminal lists; the report has them all
+LABEL_WIDTH = 24
+COUNT_WIDTH = 16
 
 
-def _trivial(evaluation: Evaluation) -> str | None:
-    """If always answering the commonest class already meets the aim."""
-    if not (len(evaluation.labels) and evaluation.uneven):
-        return None
-    rule, commonest, weights = evaluation.rule, evaluation.commonest, evaluation.weights
-    aims, accepted = rule.model_dump(), evaluation.decisions.accepted
-    error = np.average(evaluation.labels != commonest, weights=weights)
-    if rule.name in ("chow", "costs"):
-        prices = evaluation.prices_of_answering(commonest), rule.prices(evaluation.decisions, evaluation.labels)
-        always, own = np.average(np.array(prices), axis=1, weights=weights)
-        met = always <= NO_BETTER * own and f"costs {always:.3f} a node, against this model's {own:.3f}"
-    elif rule.name == "coverage" and accepted.any():
-        own = np.average(~evaluation.correct[accepted], weights=weights[accepted])
-        unfound = any(not one.found for one in outcomes(evaluation)[:1])
-        met = (
-            error <= own or unfound
-        ) and f"is wrong for {error:.1%} of the nodes, and this model's answers for {own:.1%}"
-    else:
-        bound = 1 - aims["precision"] if aims.get("precision") and commonest == rule.positive else aims.get("risk", -1)
-        met = error <= bound and f"is wrong for only {error:.1%} of the nodes, which already meets the aim"
-    if not met:
-        return None
-    said = f'Always answering "{evaluation.class_names[commonest]}" {met}.'
-    if rule.name == "costs":
-        return f"{said} At these costs the model adds little; --recall 90% would find that share of the positives."
-    rare = min((one for one in evaluation.classes if one.nodes), key=lambda one: one.nodes).name
-    positive = shlex.quote(rare if rule.positive in (None, commonest) else str(evaluation.positive))
-    return f"{said} To find a rare class, use --positive {positive} with --recall 90%, or with --cost and --miss-cost."
+def as_warning(finding: str) -> Finding:
+    """Return the line that prints a finding as a warning."""
+    return Finding("warning_line", "Warning: {finding}", finding=finding)
 
 
-def outcomes(evaluation: Evaluation) -> list[ClassFigures]:
-    """The tested classes: the positive one, then the rarest first."""
-    tested = (one for one in evaluation.classes if one.nodes)
-    return sorted(tested, key=lambda one: (one.name != evaluation.positive, one.nodes))
+def metric_lines(evaluation: Evaluation, workload: Workload | None = None) -> list[str]:
+    """Return the metrics of the test nodes.
 
+    The share of the unlabelled nodes that is answered needs no estimate. So if there are any, it comes first, and
+    takes the place of the test nodes' coverage.
+    """
+    lines = []
+    has_exact_coverage = workload is not None and workload.coverage is not None
+    if workload and has_exact_coverage:
+        lines.append(f"Coverage: {workload.coverage:.1%} of the {workload.nodes:,} unlabelled nodes are answered.")
+    if not len(evaluation.labels):
+        return lines
 
-def figure_lines(evaluation: Evaluation) -> Iterator[str]:
-    if not (count := len(evaluation.labels)):
-        return
     limit = "" if evaluation.representative else "; they do not stand for the unlabelled nodes"
-    yield f"On {count:,} test nodes, whose labels took no part in their scores (95% intervals){limit}:"
+    count = len(evaluation.labels)
+    lines.append(f"On {count:,} test nodes, whose labels took no part in their scores (95% intervals){limit}:")
     if evaluation.uneven:
-        yield from _outcome_lines(evaluation)
-    figures, rows = evaluation.figures, {}
-    if evaluation.positive is not None:
-        rows["recall (not cleared)"] = _shown(figures["recall"])
+        lines += _outcome_lines(evaluation)
+    rows = _metric_rows(evaluation)
+    if has_exact_coverage:
+        rows.pop("coverage", None)
+    lines += [f"  {name:<{LABEL_WIDTH}} {text}" for name, text in rows.items()]
     if evaluation.rule.base_rate:
-        yield from (f"  {name:<24} {shown}" for name, shown in rows.items())
-        yield at_base_rate(evaluation)
-        return
-    if evaluation.flagged.any():
-        rows["precision of the flags"] = _shown(figures["precision"])
-    baseline = evaluation.baseline()
-    always = f'always answering "{baseline["name"]}"'
-    rows["coverage"] = _shown(figures["coverage"])
-    rows["accuracy of the answers"] = _shown(figures["accuracy"])
-    rows["accuracy, answering all"] = (
-        f"{_shown(figures['accuracy_answering_all'])}; {always} {baseline['accuracy']:.1%}"
-    )
-    if "risk" in figures:
-        priced = evaluation.rule.name == "costs"
-        trivial = f"{always} {baseline['risk']:.3f}" if priced else f"answering all {1 - evaluation.correct.mean():.3f}"
-        shown = f"{_shown(figures['risk'], '.3f')}; {trivial}, rejecting all {evaluation.cost:.3f}"
-        rows["cost a node" if priced else "0-d-1 risk"] = shown
-    yield from (f"  {name:<24} {shown}" for name, shown in rows.items())
+        lines.append(base_rate_line(evaluation))
+    return lines
 
 
-def at_base_rate(evaluation: Evaluation) -> str:
-    weights, flagged, rule = evaluation.weights, evaluation.flagged, evaluation.rule
-    shares = [f"{weights @ ~evaluation.decisions.accepted / len(weights):.1%} left for review"]
+def base_rate_line(evaluation: Evaluation) -> str:
+    """Return what to expect where the positives have the base rate."""
+    weights = evaluation.weights
+    flagged = evaluation.flagged
+    expected = [f"{np.average(~evaluation.decisions.accepted, weights=weights):.1%} left for review"]
     if flagged.any():
-        right = np.average(evaluation.correct[flagged], weights=weights[flagged])
-        shares.append(f"{weights @ flagged / len(weights):.1%} flagged, {right:.0%} of them rightly")
-    if (prices := rule.prices(evaluation.decisions, evaluation.labels)) is not None:
-        always = np.average(np.array(evaluation.prices_of_answering(evaluation.commonest)), weights=weights)
-        name = evaluation.class_names[evaluation.commonest]
-        shares.append(
-            f'a cost of {weights @ prices / len(weights):.3f} a node (always answering "{name}" {always:.3f})'
-        )
-    return f"If the base rate is {100 * (rule.base_rate or 0):.3g}%, expect {'; '.join(shares)}."
+        precision = np.average(evaluation.correct[flagged], weights=weights[flagged])
+        expected.append(f"{np.average(flagged, weights=weights):.1%} flagged, {precision:.0%} of them rightly")
+
+    costs = evaluation.rule.costs(evaluation.decisions, evaluation.labels)
+    trivial_costs = evaluation.costs_of_answering(evaluation.commonest)
+    if costs is not None and trivial_costs is not None:
+        cost = np.average(costs, weights=weights)
+        trivial_cost = np.average(trivial_costs, weights=weights)
+        commonest = evaluation.class_names[evaluation.commonest]
+        expected.append(f'a cost of {cost:.3f} a node (always answering "{commonest}" {trivial_cost:.3f})')
+    return f"If the base rate is {100 * (evaluation.rule.base_rate or 0):.3g}%, expect {'; '.join(expected)}."
 
 
 def labels_line(sizes: Mapping[str, int], folds: int) -> str:
-    """In folds a label has several uses, so the parts overlap."""
+    """Return how the labels were spent. In folds a label has several uses, so the counts overlap."""
     if folds == 1:
         return "Labels: " + ", ".join(f"{count:,} {part}" for part, count in sizes.items() if count)
-    extra = f" ({sizes['extra']:,} of them extra)" if sizes.get("extra") else ""
-    calibration = f"; {sizes['calibration']:,} calibrate the guarantee" if sizes["calibration"] else ""
-    return f"Labels: {sizes['training']:,} train in folds{extra}, of which {sizes['test']:,} also test{calibration}"
+    line = f"Labels: {sizes['training']:,} train in folds"
+    if sizes.get("extra"):
+        line += f" ({sizes['extra']:,} of them extra)"
+    line += f", and {sizes['test']:,} test"
+    if sizes["calibration"]:
+        line += f"; {sizes['calibration']:,} others calibrate the guarantee"
+    return line
 
 
-def tally_line(predictions: pd.DataFrame, positive: str | None) -> str | None:
-    counts = tally(predictions, positive)
-    if not counts["nodes"]:
+def workload_line(workload: Workload | None, positive: str | None) -> str | None:
+    """Return what became of the unlabelled nodes, if there are any."""
+    if not (workload and workload.nodes):
         return None
-    line = f"Left for a person: {counts['review']:,} of the {counts['nodes']:,} without a label"
-    return (
-        line
-        if positive is None
-        else f'{line}; flagged as "{positive}": {counts["flagged"]:,}; cleared: {counts["cleared"]:,}'
+    line = f"Left for a person: {workload.review:,} of the {workload.nodes:,} without a label"
+    if positive is None:
+        return line
+    return f'{line}; flagged as "{positive}": {workload.flagged:,}; cleared: {workload.cleared:,}'
+
+
+def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None:
+    """Return the guarantees and whom they cover, or why there is none. Return None unless one was asked for."""
+    certificates = threshold.certificates
+    if not certificates:
+        return None
+    outcomes = " ".join(certificate.describe() for certificate in certificates)
+    if not any(certificate.certified for certificate in certificates):
+        template = "The aims {cost} and {coverage} answer without a guarantee."
+        advice = Finding("other_aims", template, cost=Option("cost"), coverage=Option("coverage"))
+        return join_findings("cannot_certify", [outcomes, advice])
+
+    match evaluation.sampling.covers:
+        case "none":
+            template = (
+                "The labelled nodes do not look like the unlabelled ones, so nothing is certified for those. "
+                "The threshold stays, without a guarantee."
+            )
+        case "calibration_period":
+            template = (
+                "With {time} nothing is certified for later nodes, which may differ from the earlier ones. "
+                "This covers only nodes like the calibration nodes. {outcomes}"
+            )
+        case "unlabelled_and_extra":
+            template = (
+                "This covers only the unlabelled and the {extra:,} reviewed nodes taken together, with each review "
+                "counted as right. {outcomes} Among the nodes still unlabelled, it may be worse."
+            )
+        case "unlabelled":
+            template = (
+                "{outcomes} That holds for this graph's unlabelled nodes, against labels of the quality given, "
+                "if the labelled {sample} were a random sample."
+            )
+    return Finding(
+        f"promise_for_{evaluation.sampling.covers}",
+        template,
+        outcomes=outcomes,
+        time=Option("time"),
+        extra=evaluation.sizes.get("extra", 0),
+        sample="positives" if evaluation.rule.base_rate else "nodes",
     )
 
 
-def _outcome_lines(evaluation: Evaluation) -> Iterator[str]:
-    classes = outcomes(evaluation)
-    width = max(24, *(len(one.name) for one in classes[:MOST_CLASSES]))
-    yield f"  {'':<{width}} {'found':>16} {'left for review':>16} {'missed':>16}"
-    for one in classes[:MOST_CLASSES]:
-        cells = (f"{count:,} ({count / one.nodes:.0%})" for count in (one.found, one.review, one.missed))
-        yield f"  {one.name:<{width}} " + " ".join(f"{cell:>16}" for cell in cells)
-    if classes[MOST_CLASSES:]:
-        yield f"  and {len(classes) - MOST_CLASSES:,} larger classes, which the report lists"
+def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
+    """Return each metric's text by its title. With a base rate, only the recall holds as it is."""
+    estimates = evaluation.estimates
+    rows = {}
+    if evaluation.positive is not None:
+        rows["recall (not cleared)"] = _with_interval(estimates["recall"])
+    if evaluation.rule.base_rate:
+        return rows
+    if evaluation.flagged.any():
+        rows["precision of the flags"] = _with_interval(estimates["precision"])
+
+    baseline = evaluation.baseline()
+    always = f'always answering "{baseline["name"]}"'
+    answering_all = _with_interval(estimates["accuracy_answering_all"])
+    rows["coverage"] = _with_interval(estimates["coverage"])
+    rows["accuracy of the answers"] = _with_interval(estimates["accuracy"])
+    rows["accuracy, answering all"] = f"{answering_all}; {always} {baseline['accuracy']:.1%}"
+    if "risk" in estimates:
+        risk = _with_interval(estimates["risk"], ".3f")
+        rejecting_all = f"rejecting all {evaluation.cost:.3f}"
+        if isinstance(evaluation.rule, CostsRule):
+            rows["cost a node"] = f"{risk}; {always} {baseline['risk']:.3f}, {rejecting_all}"
+        else:
+            rows["0-d-1 risk"] = f"{risk}; answering all {1 - evaluation.correct.mean():.3f}, {rejecting_all}"
+    return rows
 
 
-def _shown(figure: Interval, form: str = ".1%") -> str:
-    if isnan(figure.estimate):
+def _outcome_lines(evaluation: Evaluation) -> list[str]:
+    """Return a table of what became of each class."""
+    classes = evaluation.classes_by_interest
+    shown = classes[:MOST_CLASSES]
+    width = max(LABEL_WIDTH, *(len(outcomes.name) for outcomes in shown))
+
+    def row(name: str, cells: list[str]) -> str:
+        return f"  {name:<{width}} " + " ".join(cell.rjust(COUNT_WIDTH) for cell in cells)
+
+    lines = [row("", ["found", "left for review", "missed"])]
+    for outcomes in shown:
+        counts = outcomes.found, outcomes.review, outcomes.missed
+        lines.append(row(outcomes.name, [f"{count:,} ({count / outcomes.nodes:.0%})" for count in counts]))
+    if len(classes) > len(shown):
+        lines.append(f"  and {len(classes) - len(shown):,} larger classes, which the report lists")
+    return lines
+
+
+def _with_interval(interval: Interval, number_format: str = ".1%") -> str:
+    if isnan(interval.estimate):
         return "undefined"
-    bounds = "" if isnan(figure.low) else f" ({figure.low:{form}} to {figure.high:{form}})"
-    return f"{figure.estimate:{form}}{bounds}"
+    estimate = format(interval.estimate, number_format)
+    if isnan(interval.low):
+        return estimate
+    return f"{estimate} ({interval.low:{number_format}} to {interval.high:{number_format}})"

@@ -1,4 +1,4 @@
-"""The command line. Each command imports its work when it runs, so that help is quick."""
+"""This is the command line. Each command imports its work when it runs, so that help is quick."""
 
 import atexit
 import gc
@@ -10,14 +10,18 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
+from nodecwr import __version__
 from nodecwr.cli import demo, evaluate, export, fit, predict, register, report, spaces, sweep, ui
-from nodecwr.cli.terminal import Outlasting, say
+from nodecwr.cli.terminal import BrokenPipeSafeStream, say
 from nodecwr.errors import InputError, NodecwrError
 
-INTERRUPTED, TERMINATED = 130, 143
+# A shell gives a process that a signal ended the exit code 128 plus that signal's number.
+INTERRUPTED = 130
+TERMINATED = 143
 
 app = App(
     name="nodecwr",
+    version=__version__,
     help='Node classification that knows when to say "I don\'t know".',
     suppress_keyboard_interrupt=False,
 )
@@ -32,7 +36,7 @@ for title, commands in COMMANDS.items():
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, which stops a command as tidily as Ctrl-C does."""
+    """This is raised on SIGTERM, which then stops a command as tidily as Ctrl-C does."""
 
 
 def _terminate(*_: object) -> None:
@@ -40,20 +44,21 @@ def _terminate(*_: object) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command that `arguments` or else `sys.argv` names, and exit with its code if it fails."""
     # Importing torch makes a million lasting objects; sweeping them again and again takes over a second.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # on Windows a file or pipe has no ε
-    before = signal.signal(signal.SIGTERM, _terminate)
+    previous_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
-        with redirect_stdout(Outlasting(sys.stdout)), redirect_stderr(Outlasting(sys.stderr)):
+        with redirect_stdout(BrokenPipeSafeStream(sys.stdout)), redirect_stderr(BrokenPipeSafeStream(sys.stderr)):
             try:
                 _run(arguments)
             finally:
                 sys.stdout.flush()
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)
 
 
 def _run(arguments: Sequence[str] | None) -> None:

@@ -1,9 +1,11 @@
-"""nodecwr evaluate"""
+"""This is the command `nodecwr evaluate`, which measures a saved model on new labels."""
 
+import warnings
 from pathlib import Path
 
 from nodecwr.cli.arguments import NO_OPTIONS, DeviceFlag, Flag, Tables
 from nodecwr.cli.terminal import say
+from nodecwr.errors import ChangedGraphWarning
 
 
 def evaluate(
@@ -14,6 +16,7 @@ def evaluate(
     allow_drift: Flag = False,
     json: Flag = False,
     device: DeviceFlag = None,
+    threads: int | None = None,
     trust_code: Flag = False,
     tables: Tables = NO_OPTIONS,
 ) -> None:
@@ -30,23 +33,26 @@ def evaluate(
     allow_drift
         Go on even if the input looks broken.
     json
-        Print the figures as one JSON object, and nothing else on standard output.
+        Print the metrics as one JSON object, and nothing else on standard output.
     device
         By default the kind that trained the model, if this machine has one that works.
+    threads
+        The most threads to use. By default, as many as OMP_NUM_THREADS and any CPU quota allow.
     trust_code
         Allow the model to import and run the code that it names.
     """
-    from nodecwr.classifier import load_model
-    from nodecwr.classifier.summary import figure_lines, first_warnings
-    from nodecwr.cli.model_output import output, told_changes
+    from nodecwr.classifier.classifier import Classifier
+    from nodecwr.classifier.summary import as_warning, metric_lines
+    from nodecwr.cli.model_output import command_output
+    from nodecwr.core.devices import thread_limit
     from nodecwr.data.load import load_graph
 
-    with output(json) as result:
-        classifier = load_model(model, trust_code)
+    with command_output(json) as result, thread_limit(threads):
+        classifier = Classifier.load(model, trust_code)
         graph = load_graph(data, expected=classifier.reads, **vars(tables))
         say(*graph.notes)
-        with told_changes() as caught:
-            evaluation = classifier.evaluate(graph, device, allow_drift=allow_drift)
-        first = first_warnings(evaluation)
-        say(*(f"Warning: {warning}" for warning in first), *figure_lines(evaluation), *evaluation.cautions)
-        result |= evaluation.to_json() | {"warnings": first + [str(warning.message) for warning in caught]}
+        # The evaluation holds the same warnings, which are printed as plain lines.
+        with warnings.catch_warnings(action="ignore", category=ChangedGraphWarning):
+            evaluation = classifier.evaluate(graph, device, allow_drift=allow_drift, threads=threads)
+        say(*map(as_warning, evaluation.warnings), *metric_lines(evaluation), *evaluation.cautions)
+        result |= evaluation.to_json()

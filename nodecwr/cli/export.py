@@ -1,4 +1,4 @@
-"""nodecwr export"""
+"""This is the command `nodecwr export`, which turns one result of a sweep into a saved model."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def export(
     overwrite
         Replace a model that is already there.
     """
-    from nodecwr.classifier import check_destination
+    from nodecwr.classifier.folder import check_destination
     from nodecwr.cli.model_output import write_model
     from nodecwr.experiment.results import load_sweep
     from nodecwr.experiment.retrain import retrain, select_row
@@ -48,7 +48,7 @@ def export(
     with fit_progress() as progress:
         classifier, unchanged = retrain(sweep, row, progress, tables.given())
     if not unchanged:
-        say("Warning: the data or the training code has changed since the sweep, so its figures may differ.")
-    if row["device"] == "cuda" != classifier.device:
-        say("Warning: the sweep trained this fit on a GPU, and here the CPU had to, so its figures may differ.")
+        say("Warning: the data or the training code has changed since the sweep, so its metrics may differ.")
+    if row["device"] == "cuda" and classifier.device != "cuda":
+        say("Warning: the sweep trained this fit on a GPU, and here the CPU had to, so its metrics may differ.")
     write_model(classifier, to, overwrite)

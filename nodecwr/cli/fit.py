@@ -1,4 +1,4 @@
-"""nodecwr fit"""
+"""This is the command `nodecwr fit`, which trains a model on a user's graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +12,14 @@ from nodecwr.cli.progress import fit_progress
 from nodecwr.cli.terminal import say
 from nodecwr.core.malloc import keep_freed_memory
 
-FIRST, AIM, CLASS, RUN, TABLES = (
-    Group(title, sort_key=place)
-    for place, title in enumerate(["Start here", "Aim: give one", "One class that matters", "The run", "Tables"])
-)
-First, OfClass, OfRun = (Parameter(group=group, show_default=False) for group in (FIRST, CLASS, RUN))
+START_GROUP = Group("Start here", sort_key=0)
+AIM_GROUP = Group("Aim: give one", sort_key=1)
+CLASS_GROUP = Group("One class that matters", sort_key=2)
+RUN_GROUP = Group("The run", sort_key=3)
+TABLES_GROUP = Group("Tables", sort_key=4)
+InStart = Parameter(group=START_GROUP, show_default=False)
+InClass = Parameter(group=CLASS_GROUP, show_default=False)
+InRun = Parameter(group=RUN_GROUP, show_default=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,36 +34,38 @@ class AimFlags:
     """Certify that this share of the positives is not cleared. May go with --precision."""
     precision: Share = None
     """Certify that this share of the flags is right. May go with --recall."""
-    positive: Annotated[str | None, OfClass, Parameter(allow_leading_hyphen=True)] = None
+    positive: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
     """The class to find, such as fraud. The likeliest are reviewed first."""
-    miss_cost: Annotated[float | None, OfClass] = None
+    miss_cost: Annotated[float | None, InClass] = None
     """With --cost, the price of clearing a positive."""
-    base_rate: Annotated[Share, OfClass] = None
+    base_rate: Annotated[Share, InClass] = None
     """The share of positives among the unlabelled nodes, if the labels were not drawn at random."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitTables(TableFlags):
-    edges: Annotated[Sequence[Path], First] = ()
+    edges: Annotated[Sequence[Path], InStart] = ()
     """An edge table. May be repeated, one for each kind of edge. Without any, nearest neighbours are joined."""
-    label: Annotated[str | None, First] = None
+    label: Annotated[str | None, InStart] = None
     """The column of classes, by name or position (0 first, -1 last). Blank cells are unlabelled."""
 
 
-NO_AIM, NO_OPTIONS = AimFlags(), FitTables()
+NO_AIM = AimFlags()
+NO_OPTIONS = FitTables()
 
 
 def fit(
-    data: Annotated[str, First],
+    data: Annotated[str, InStart],
     /,
-    *keys: Annotated[str, OfRun],
-    out: Annotated[Path, First],
-    aims: Annotated[AimFlags, Parameter(name="*", group=AIM)] = NO_AIM,
-    json: Annotated[Flag, OfRun] = False,
-    overwrite: Annotated[Flag, OfRun] = False,
-    seed: Annotated[int, Parameter(group=RUN)] = 0,
-    device: Annotated[DeviceFlag, OfRun] = None,
-    tables: Annotated[FitTables, Parameter(name="*", group=TABLES, negative=(), show_default=False)] = NO_OPTIONS,
+    *keys: Annotated[str, InRun],
+    out: Annotated[Path, InStart],
+    aims: Annotated[AimFlags, Parameter(name="*", group=AIM_GROUP)] = NO_AIM,
+    json: Annotated[Flag, InRun] = False,
+    overwrite: Annotated[Flag, InRun] = False,
+    seed: Annotated[int, Parameter(group=RUN_GROUP)] = 0,
+    device: Annotated[DeviceFlag, InRun] = None,
+    threads: Annotated[int | None, InRun] = None,
+    tables: Annotated[FitTables, Parameter(name="*", group=TABLES_GROUP, negative=(), show_default=False)] = NO_OPTIONS,
 ) -> None:
     """Train a classifier that answers where it is sure, and lists the other nodes for a person.
 
@@ -84,16 +89,20 @@ def fit(
         Decides the split and the training.
     device
         By default a GPU, if there is one that works and has room.
+    threads
+        The most threads to use. By default, as many as OMP_NUM_THREADS and any CPU quota allow.
     """
-    from nodecwr.classifier import Recipe, check_destination
-    from nodecwr.cli.model_output import output, write_model
+    from nodecwr.classifier.fitting import Recipe
+    from nodecwr.classifier.folder import check_destination
+    from nodecwr.cli.model_output import command_output, write_model
+    from nodecwr.core.devices import thread_limit
     from nodecwr.core.probe import choose_device
     from nodecwr.data.load import load_graph
 
     keep_freed_memory()
     check_destination(out, overwrite)
-    with output(json) as result:
-        recipe = Recipe.of(vars(aims), seed, device, _typed(key_values(keys)))
+    with command_output(json) as result, thread_limit(threads):
+        recipe = Recipe.of(vars(aims), _parse_keys(key_values(keys)), seed, device, threads)
         if device:
             choose_device(device)  # refuse before a long read
         graph = load_graph(data, **vars(tables))
@@ -103,13 +112,16 @@ def fit(
         result |= classifier.metrics()
 
 
-def _announce(understood: Sequence[str], cautions: Sequence[str]) -> None:
-    say(*understood, *(f"Warning: {caution}" for caution in cautions))
+def _announce(data_summary: Sequence[str], cautions: Sequence[str]) -> None:
+    from nodecwr.classifier.summary import as_warning
+
+    say(*data_summary, *map(as_warning, cautions))
 
 
-def _typed(texts: dict[str, str]) -> dict[str, object]:
+def _parse_keys(texts: dict[str, str]) -> dict[str, object]:
     """Our own keys know their types. A plug-in's are read as YAML, as in a sweep."""
-    from nodecwr.core.settings import is_plugins_key
+    from nodecwr.core.settings import is_plugin_key
     from nodecwr.experiment.space.files import parse_overrides
 
-    return texts | parse_overrides({key: text for key, text in texts.items() if is_plugins_key(key, texts)})
+    plugin_texts = {key: text for key, text in texts.items() if is_plugin_key(key, texts)}
+    return texts | parse_overrides(plugin_texts)

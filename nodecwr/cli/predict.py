@@ -1,10 +1,11 @@
-"""nodecwr predict"""
+"""This is the command `nodecwr predict`, which applies a saved model to a graph."""
 
 from pathlib import Path
 
 from nodecwr.cli.arguments import NO_OPTIONS, DeviceFlag, Flag, Tables
 from nodecwr.cli.terminal import say
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
 
 def predict(
@@ -17,6 +18,7 @@ def predict(
     allow_drift: Flag = False,
     json: Flag = False,
     device: DeviceFlag = None,
+    threads: int | None = None,
     trust_code: Flag = False,
     tables: Tables = NO_OPTIONS,
 ) -> None:
@@ -40,44 +42,58 @@ def predict(
         Print one JSON object, with the counts and warnings, and nothing else on standard output.
     device
         By default the kind that trained the model, if this machine has one that works.
+    threads
+        The most threads to use. By default, as many as OMP_NUM_THREADS and any CPU quota allow.
     trust_code
         Allow the model to import and run the module or loss that it names.
     """
-    from nodecwr.classifier import VoidGuaranteeWarning, load_model
+    from nodecwr.classifier.classifier import VOID_GUARANTEE, Classifier
     from nodecwr.classifier.folder import DESCRIPTION, WEIGHTS
-    from nodecwr.classifier.predictions import tally
-    from nodecwr.classifier.summary import tally_line
-    from nodecwr.cli.model_output import output, told_changes
+    from nodecwr.classifier.predictions import Workload
+    from nodecwr.classifier.summary import as_warning, workload_line
+    from nodecwr.cli.model_output import command_output
+    from nodecwr.core.devices import thread_limit
     from nodecwr.data.load import load_graph
-    from nodecwr.data.readers.finding import inputs_of
+    from nodecwr.data.readers.locating import inputs_of
     from nodecwr.files import write_table
 
     text_model = [Path(tables.text_model)] if tables.text_model else []
     _refuse_overwriting(out, [model / DESCRIPTION, model / WEIGHTS, *text_model, *inputs_of(Path(data), tables)])
-    with output(json) as result:
-        classifier = load_model(model, trust_code)
+    with command_output(json) as result, thread_limit(threads):
+        classifier = Classifier.load(model, trust_code)
         graph = load_graph(data, expected=classifier.reads, **vars(tables))
         say(*graph.notes)
-        with told_changes() as caught:
-            predictions = classifier.predict(graph, device, explain=explain, allow_drift=allow_drift)
+        predictions, findings = classifier.predict_with_findings(
+            graph, device, explain=explain, allow_drift=allow_drift, threads=threads
+        )
+        say(*map(as_warning, findings))
         write_table(predictions, out)
-        answered, positive = int(predictions["accepted"].sum()), classifier.evaluation.positive
-        say(*filter(None, [tally_line(predictions, positive)]))
-        say(f"Answered {answered:,} of {len(predictions):,} nodes: {out}")
-        void = any(warning.category is VoidGuaranteeWarning for warning in caught)
+
+        positive = classifier.evaluation.positive
+        workload = Workload.of(predictions, positive)
+        num_answered = int(predictions["accepted"].sum())
+        left_for_a_person = workload_line(workload, positive)
+        if left_for_a_person:
+            say(left_for_a_person)
+        say(f"Answered {num_answered:,} of {len(predictions):,} nodes: {out}")
+
+        kinds = [finding.kind for finding in findings]
         result |= {
             "out": str(out),
             "nodes": len(predictions),
-            "answered": answered,
-            "unlabelled": tally(predictions, positive),
-            "certified": classifier.certified and not void,
-            "warnings": [str(warning.message) for warning in caught],
+            "answered": num_answered,
+            "unlabelled": workload.model_dump(),
+            "certified": classifier.certified and VOID_GUARANTEE not in kinds,
+            "warnings": findings,
+            "finding_kinds": kinds,
         }
 
 
 def _refuse_overwriting(out: Path, inputs: list[Path]) -> None:
-    """A new file in a folder of parts would become part of that table."""
+    """Refuse an input as the output, and a place inside one: a new file in a folder of parts would join that table."""
     places = [place for place in (out, *out.resolve().parents) if place.exists()]
     for path in inputs:
-        if path.exists() and any(map(path.samefile, places)):
-            raise InputError(f"--out {out} is {'inside ' * path.is_dir()}one of the inputs. Choose another file.")
+        if path.exists() and any(path.samefile(place) for place in places):
+            template = "{out} is {relation} of the inputs. Choose another file."
+            relation = "inside one" if path.is_dir() else "one"
+            raise InputError.of("output_is_input", template, out=Option("out", out), relation=relation)

@@ -1,4 +1,4 @@
-"""Progress: one bar on a terminal, and an occasional line in a log."""
+"""This module shows progress, as one bar on a terminal and as an occasional line in a log."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -9,19 +9,21 @@ from time import monotonic
 from nodecwr.cli.terminal import say
 from nodecwr.reporting.wording import counted
 
-LOG_LINE_SECONDS = 30
+LOG_LINE_SECONDS = 30  # often enough to show life, and seldom enough to keep a long log short
 
 
 @contextmanager
 def fit_progress() -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share of a fit that is done."""
     with _bar() as show:
         yield lambda share: show(share, f"Training: {share:.0%}")
 
 
 @contextmanager
 def sweep_progress() -> Iterator[Callable[[float, int], None]]:
-    """It ends with a line that says how many fits were trained."""
-    started, trained = monotonic(), 0
+    """Yield a function that takes the fits done and their total, and end by saying how many were trained."""
+    started = monotonic()
+    trained = 0
     with _bar() as show:
 
         def advance(done: float, total: int) -> None:
@@ -36,26 +38,28 @@ def sweep_progress() -> Iterator[Callable[[float, int], None]]:
 
 @contextmanager
 def _bar() -> Iterator[Callable[[float, str], None]]:
-    """Yields a function of the share done and a status. Nothing shows until it is first called."""
+    """Yield a function of the share done and a status. Nothing shows until it is first called."""
     from rich.progress import BarColumn, Progress
 
     on_terminal = sys.stdout.isatty()
     bar = Progress(BarColumn(), "{task.description}", refresh_per_second=2, transient=True)
     task = bar.add_task("", total=1)
-    logged = idle_until = monotonic()
+    last_logged = monotonic()
+    work_started = monotonic()
 
     def show(share: float, status: str) -> None:
-        nonlocal logged, idle_until
+        nonlocal last_logged, work_started
         now = monotonic()
         if share:
-            status += f", about {timedelta(seconds=round((now - idle_until) * (1 - share) / share))} left"
+            seconds_left = (now - work_started) * (1 - share) / share
+            status += f", about {timedelta(seconds=round(seconds_left))} left"
         else:
-            idle_until = now  # start-up says nothing about the pace
+            work_started = now  # start-up says nothing about the pace
         if on_terminal:
             bar.update(task, completed=share, description=status)
             bar.start()
-        elif share and now - logged > LOG_LINE_SECONDS:
-            logged = now
+        elif share and now - last_logged > LOG_LINE_SECONDS:
+            last_logged = now
             say(status)
 
     try:

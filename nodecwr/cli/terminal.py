@@ -1,4 +1,4 @@
-"""Printing text that may hold names from a user's files."""
+"""This module prints text that may hold names from a user's files."""
 
 import os
 from collections.abc import Callable
@@ -11,11 +11,15 @@ from nodecwr.findings import with_flags
 def say(*lines: str, file: TextIO | None = None) -> None:
     """Print lines with their control characters spelled out, and findings worded with flags."""
     for line in map(with_flags, lines):
-        print("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), file=file, flush=True)
+        print("".join(map(_printable, line)), file=file, flush=True)
 
 
-class Outlasting:
-    """A stream whose reader may leave, as `head` does. The command still writes its files, and the text is dropped."""
+def _printable(character: str) -> str:
+    return character if character.isprintable() else ascii(character).strip("'")
+
+
+class BrokenPipeSafeStream:
+    """This stream drops its text once its reader has left, as `head` does, so that the command can go on."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

@@ -26,7 +26,7 @@ class ArrayCache(dict[str, tuple[tuple[np.ndarray, ...], Any]]):
     One entry for a name is enough, because the folds and members of a model ask for the same thing in turn.
     """
 
-    def recall(self, name: str, inputs: tuple[np.ndarray, ...], compute: Callable[[], Value]) -> Value:
+    def get_or_compute(self, name: str, inputs: tuple[np.ndarray, ...], compute: Callable[[], Value]) -> Value:
         """Return `compute()`, or the cached value if the last call with this name had equal `inputs`."""
         entry = self.get(name)
         if entry is not None:
@@ -107,16 +107,16 @@ class GraphArrays:
         for name in ADJACENCY_PROPERTIES:
             if name in vars(self):
                 vars(graph)[name] = vars(self)[name]
-        graph.of_edges.update(self.of_edges)
+        graph.edge_cache.update(self.edge_cache)
         return graph
 
     @cached_property
-    def of_edges(self) -> ArrayCache:
+    def edge_cache(self) -> ArrayCache:
         """The cache for values that do not depend on the features, such as propagated labels."""
         return ArrayCache()
 
     @cached_property
-    def of_features(self) -> ArrayCache:
+    def feature_cache(self) -> ArrayCache:
         """The cache for values that depend on the features, such as their means over neighbours."""
         return ArrayCache()
 

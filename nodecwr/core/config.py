@@ -127,7 +127,7 @@ class TrainConfig(GradientConfig):
                 objective=self.objective.kind,
             )
         changes_losses = self.smoothing > 0 or not isinstance(self.loss, CrossEntropy)
-        if changes_losses and "losses" not in self.objective.asks_for():
+        if changes_losses and "losses" not in self.objective.optional_arguments():
             raise InputError.of(
                 "losses_unused",
                 "loss and smoothing mean nothing for {objective}, whose loss method takes no losses.",

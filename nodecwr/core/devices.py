@@ -129,7 +129,7 @@ def thread_share(threads: int) -> Iterator[None]:
 
 
 @contextmanager
-def arithmetic(threads: int | None = None) -> Iterator[None]:
+def standard_torch_settings(threads: int | None = None) -> Iterator[None]:
     """Put torch in the state that training and scoring assume, whatever the caller chose, and then restore it.
 
     That state is torch's defaults: float32 on the CPU, with gradients and without autocast. Denormal numbers are also

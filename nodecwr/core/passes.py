@@ -15,10 +15,10 @@ import torch
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
-from nodecwr.core.devices import CPU, GPU, Device, Hardware, arithmetic, is_out_of_gpu_memory
+from nodecwr.core.devices import CPU, GPU, Device, Hardware, is_out_of_gpu_memory, standard_torch_settings
 from nodecwr.core.memory import passes_that_fit, replica_bytes, replicas_that_fit
 from nodecwr.core.subgraph import Subgraph
-from nodecwr.core.threads import Job, as_threads_come_free
+from nodecwr.core.threads import Job, run_weighted_jobs
 from nodecwr.core.training import Replica, Trained, train
 from nodecwr.core.types import Progress, Task
 from nodecwr.core.views import Subgraphs
@@ -61,7 +61,7 @@ def train_in_passes(
 
     results: list[Trained] = []
     for number, workload in enumerate(workloads):
-        results += _train_on_gpu_or_cpu(graph, workload, hardware, part_of(progress, number, len(workloads)))
+        results += _train_on_gpu_or_cpu(graph, workload, hardware, progress_of_part(progress, number, len(workloads)))
     return results
 
 
@@ -80,7 +80,7 @@ def pooling_pays(graph: GraphArrays, config: TrainConfig, task: Task, device: De
     return mean_rows >= MIN_POOLED_SHARE * graph.num_nodes
 
 
-def part_of(progress: Progress | None, number: int, parts: int) -> Progress:
+def progress_of_part(progress: Progress | None, number: int, parts: int) -> Progress:
     """Return the progress callback for one of several equal parts of some work. `number` counts from 0."""
 
     def report(share: float) -> None:
@@ -100,7 +100,7 @@ def _train_on_gpu_or_cpu(
     graph: GraphArrays, workload: _Workload, hardware: Hardware, progress: Progress
 ) -> list[Trained]:
     """Train on the GPU, and on the CPU whatever the GPU has no memory for."""
-    with arithmetic(hardware.threads):
+    with standard_torch_settings(hardware.threads):
         results = _train_on_gpu(graph, workload, hardware.gpu_share, progress)
     remaining = workload.replicas[len(results) :]
     if not remaining:
@@ -176,8 +176,8 @@ def _train_on_cpu(
                 in_pass = [replicas[index] for index in indices]
                 yield len(in_pass) / num_replicas, partial(_run_cpu_pass, config, subgraphs, in_pass)
 
-    with arithmetic(threads if workers == 1 else 1):
-        results_by_pass = as_threads_come_free(weighted_jobs(), workers, threads, progress)
+    with standard_torch_settings(threads if workers == 1 else 1):
+        results_by_pass = run_weighted_jobs(weighted_jobs(), workers, threads, progress)
     return [result for results in results_by_pass for result in results]
 
 
@@ -196,5 +196,5 @@ def _run_cpu_pass(
     def on_epochs(epochs: int) -> None:
         progress(epochs / config.max_epochs / len(replicas))
 
-    with arithmetic(threads):
+    with standard_torch_settings(threads):
         return train(config, subgraphs, replicas, on_epochs)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from nodecwr.core.base_loss import Loss, LossState
 from nodecwr.core.plugin_part import Plugin
-from nodecwr.core.plugins import describe_result, load_plugin, reseed, set_apart, tensors_agree
+from nodecwr.core.plugins import describe_result, isolated_globals, load_plugin, reseed, tensors_agree
 from nodecwr.core.untrained_parameters import ParameterGuard
 from nodecwr.errors import InputError
 
@@ -25,7 +25,7 @@ class PluginLoss(Plugin, Loss):
 
     def check(self) -> None:
         """Refuse the usual `loss(logits, labels)` with advice, since its labels would look like a missing key."""
-        missing = self.lacking()
+        missing = self.missing_arguments()
         if missing:
             raise InputError.of(
                 "loss_needs_argument",
@@ -62,7 +62,7 @@ class PluginLossState(LossState):
 
     def prices(self, logits: Tensor, random_keys: Tensor) -> Tensor:
         prices_by_replica = []
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             for replica_logits, seed in zip(logits, random_keys.tolist(), strict=True):
                 prices_by_replica.append(self._call(replica_logits.T, seed).T)
         prices = torch.stack(prices_by_replica)
@@ -73,7 +73,7 @@ class PluginLossState(LossState):
         """Repeat the first call, and refuse a loss whose prices have changed. Its state would pass between seeds."""
         first_call = self._first_call
         assert first_call is not None
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             prices = self._call(first_call.logits.requires_grad_(), first_call.seed)
         if not tensors_agree(first_call.prices, prices):
             _stateful_functions.append(self._function)

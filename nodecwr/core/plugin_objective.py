@@ -11,7 +11,7 @@ from torch.nn import Module
 
 from nodecwr.core.base_objective import Monitor, Objective, ObjectiveState
 from nodecwr.core.plugin_part import Plugin
-from nodecwr.core.plugins import describe_result, load_plugin, reseed, set_apart
+from nodecwr.core.plugins import describe_result, isolated_globals, load_plugin, reseed
 from nodecwr.core.types import Aim
 from nodecwr.core.untrained_parameters import ParameterGuard, untrained_parameter_error
 from nodecwr.core.weights import Weights
@@ -32,14 +32,14 @@ class PluginObjective(Plugin, Objective):
 
     def new(self) -> Any:
         """Return a new instance of the user's class, built with this objective's keys."""
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             try:
                 return self.with_keys(load_plugin(self.kind))()
             except (TypeError, ValueError) as error:
                 template = "Cannot build {plugin}: {error}"
                 raise InputError.of("plugin_not_built", template, plugin=self.kind, error=str(error)) from error
 
-    def asks_for(self) -> set[str]:
+    def optional_arguments(self) -> set[str]:
         """Return those of `OPTIONAL_ARGUMENTS` that its `loss` method names."""
         return signature(self.new().loss).parameters.keys() & OPTIONAL_ARGUMENTS
 
@@ -47,7 +47,7 @@ class PluginObjective(Plugin, Objective):
         super().check()
         instance = self.new()
         try:
-            signature(instance.loss).bind("logits", "labels", **dict.fromkeys(self.asks_for()))
+            signature(instance.loss).bind("logits", "labels", **dict.fromkeys(self.optional_arguments()))
         except (AttributeError, TypeError) as error:
             raise InputError.of(
                 "objective_lacks_loss",
@@ -83,7 +83,7 @@ class PluginObjective(Plugin, Objective):
         return "calibrated" if self.extra_outputs else "loss"
 
     def aim(self) -> Aim:
-        keys = self.defaults() | self.own_keys()
+        keys = self.defaults() | self.to_part_keys()
         has_selection = hasattr(load_plugin(self.kind), "selection")
         return Aim(keys.get("cost"), keys.get("coverage"), ranks=has_selection)
 
@@ -92,7 +92,7 @@ class PluginObjective(Plugin, Objective):
         instance = self.new()
         if not hasattr(instance, "selection"):
             return None
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             scores = [instance.selection(_nodes_first(replica_logits)) for replica_logits in logits]
         shape = (logits.shape[2],)
         if not isinstance(scores[0], Tensor) or scores[0].shape != shape:
@@ -111,12 +111,12 @@ class PluginObjective(Plugin, Objective):
 
     def _is_same_function_in_every_epoch(self) -> bool:
         """Return whether `loss` takes no epoch, gives a number for any nodes, and leaves its instance as it was."""
-        arguments = self.asks_for()
+        arguments = self.optional_arguments()
         if "epoch" in arguments:
             return False
         instance = self.new()
         num_outputs = TRIAL_CLASSES + self.extra_outputs
-        with set_apart(seed=0), torch.inference_mode():
+        with isolated_globals(seed=0), torch.inference_mode():
             labels = torch.tensor(TRIAL_LABELS, device="cpu")
             logits = torch.randn(len(labels), num_outputs, dtype=torch.float32, device="cpu")
             keywords = dict.fromkeys(arguments, logits.new_ones(len(labels)))  # at most `losses`
@@ -146,7 +146,7 @@ class PluginObjectiveState(ObjectiveState):
 
     def __init__(self, objective: PluginObjective, train_labels: Tensor, val_labels: Tensor) -> None:
         super().__init__(objective)
-        self._arguments = objective.asks_for()
+        self._arguments = objective.optional_arguments()
         self._epoch = 0
         self._val_labels = val_labels
         self._training = self._new_instances(train_labels)
@@ -185,7 +185,7 @@ class PluginObjectiveState(ObjectiveState):
     def _call(self, instances: list[_Instance], losses: Tensor, logits: Tensor, seeds: list[int]) -> list[Tensor]:
         """Return the value of each replica's instance."""
         values = []
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             for instance, replica_losses, replica_logits, seed in zip(instances, losses, logits, seeds, strict=True):
                 available = {"epoch": self._epoch, "losses": replica_losses}
                 keywords = {name: available[name] for name in self._arguments}
@@ -206,7 +206,7 @@ class PluginObjectiveState(ObjectiveState):
         if not hasattr(plugin, "selection"):
             return
         guard = ParameterGuard(self.objective.kind, plugin.selection, PARAMETER_ADVICE)
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             for _ in range(2):  # the guard needs two calls to tell a kept tensor from a temporary one
                 scores = plugin.selection(_nodes_first(logits))
                 if isinstance(scores, Tensor):

@@ -36,15 +36,15 @@ class Plugin(Part):
     supplied_arguments: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def from_own_keys(cls, role: str, kind: str, keys: Mapping[str, Any]) -> Self:
+    def from_part_keys(cls, role: str, kind: str, keys: Mapping[str, Any]) -> Self:
         """Build the part from the keys under `role`, which are given without that prefix."""
         for key, value in keys.items():
             if not _is_finite_scalar(value):
                 template = "{key}={value}: a plug-in's key takes a finite number, text, true or false."
                 raise InputError.of("invalid_plugin_key", template, key=f"{role}.{key}", value=value)
-        return cls._validated({"kind": kind, "arguments": sorted(keys.items())}, prefix=f"{role}.")
+        return cls.from_fields({"kind": kind, "arguments": sorted(keys.items())}, prefix=f"{role}.")
 
-    def own_keys(self) -> dict[str, Any]:
+    def to_part_keys(self) -> dict[str, Any]:
         """Return the keys that were set, without the part's prefix."""
         return dict(self.arguments)
 
@@ -53,7 +53,7 @@ class Plugin(Part):
         """Return the names of the plug-in's keyword arguments and, if it takes **kwargs, those in `offered` too."""
         if kind is None:
             return []
-        plugin = cls.from_own_keys(cls.role, kind, {})
+        plugin = cls.from_part_keys(cls.role, kind, {})
         names = list(plugin.parameters())
         if plugin._takes_any_keyword():
             names += [name for name in offered if name not in cls.supplied_arguments]
@@ -76,13 +76,13 @@ class Plugin(Part):
             if type(parameter.default) in SCALAR_TYPES.values() and _is_finite_scalar(parameter.default)
         }
 
-    def lacking(self) -> list[str]:
+    def missing_arguments(self) -> list[str]:
         """Return the names of the parameters that have neither a default nor a key."""
         required = [name for name, parameter in self.parameters().items() if parameter.default is Parameter.empty]
-        keys = self.own_keys()
+        keys = self.to_part_keys()
         return [name for name in required if name not in keys]
 
-    def counts(self, name: str) -> bool | None:
+    def takes_whole_numbers(self, name: str) -> bool | None:
         """Return whether a parameter takes only whole numbers, or None if the signature does not tell."""
         parameter = self.parameters().get(name)
         if parameter is None:
@@ -106,12 +106,12 @@ class Plugin(Part):
 
     def check(self) -> None:
         """Raise `InputError`, before any training, if the plug-in's signature would not accept the keys."""
-        keys = self.own_keys()
+        keys = self.to_part_keys()
         unknown_names = keys.keys() - set(self.key_names(self.kind, keys))
         if unknown_names:
             raise self.unknown_key(min(unknown_names))
 
-        missing_keys = [f"{self.role}.{name}" for name in self.lacking()]
+        missing_keys = [f"{self.role}.{name}" for name in self.missing_arguments()]
         if missing_keys:
             template = "{plugin} needs a value for {keys}."
             raise InputError.of("missing_plugin_key", template, plugin=self.kind, keys=" and ".join(missing_keys))

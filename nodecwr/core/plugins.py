@@ -25,7 +25,7 @@ INSTALLED = {"site-packages", "dist-packages"}  # a file under such a folder is 
 AGREEMENT_TOLERANCE = 1e-4
 
 # On a worker, this holds the pickled plug-ins of the driver's `__main__` by import path, since no import finds them.
-RECEIVED: dict[str, bytes] = {}
+RECEIVED_PLUGINS: dict[str, bytes] = {}
 _plugin_folders: list[str] = []  # where plug-ins were imported from, and what they added to sys.path
 _global_state_lock = threading.RLock()  # sys.path and the random generators belong to all threads
 
@@ -44,8 +44,8 @@ def load_plugin(path: str) -> Any:
     """Import and return what `module:name` names. The working folder is searched too."""
     module_name, _, name = path.partition(":")
     try:
-        if path in RECEIVED:
-            return _unpickle(RECEIVED[path])
+        if path in RECEIVED_PLUGINS:
+            return _unpickle(RECEIVED_PLUGINS[path])
         module = sys.modules.get(module_name) or import_apart(module_name)
         return getattr(module, name)
     except Exception as error:  # importing runs the user's code, which may raise anything
@@ -63,7 +63,7 @@ def import_apart(module_name: str) -> Any:
     The folders that it adds to `sys.path` are remembered, and are there again whenever a plug-in runs.
     """
     callers_folders = set(sys.path)
-    with set_apart(seed=0):
+    with isolated_globals(seed=0):
         module = import_module(module_name)
         for folder in sys.path:
             if folder not in callers_folders and folder not in _plugin_folders:
@@ -73,11 +73,11 @@ def import_apart(module_name: str) -> Any:
 
 @cache
 def _unpickle(content: bytes) -> Any:
-    with set_apart(seed=0):
+    with isolated_globals(seed=0):
         return pickle.loads(content)
 
 
-def users_home(module_name: str) -> Path | None:
+def user_module_location(module_name: str) -> Path | None:
     """Return the file or folder of the top-level module that holds this one, or None if that is not the user's."""
     top_level = module_name.partition(".")[0]
     if top_level in sys.stdlib_module_names or top_level in ("nodecwr", "__main__"):
@@ -116,7 +116,7 @@ def _plugin_folders_on_path() -> Iterator[None]:
 
 
 @contextmanager
-def set_apart(seed: int) -> Iterator[None]:
+def isolated_globals(seed: int) -> Iterator[None]:
     """Seed the global generators for a user's code, and afterwards restore their states and `sys.path`."""
     gpus = range(len(torch.cuda.default_generators))  # none until CUDA is in use, which a CPU fit must not cause
     with _plugin_folders_on_path(), torch.random.fork_rng(gpus, device_type="cuda"):
@@ -131,7 +131,7 @@ def set_apart(seed: int) -> Iterator[None]:
 
 
 def reseed(seed: int) -> None:
-    """Seed the global generators of Python, NumPy and torch. Call it only inside `set_apart`."""
+    """Seed the global generators of Python, NumPy and torch. Call it only inside `isolated_globals`."""
     seed %= 2**32
     random.seed(seed)
     np.random.seed(seed)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
-from nodecwr.core.devices import CPU, GPU, Device, arithmetic
+from nodecwr.core.devices import CPU, GPU, Device, standard_torch_settings
 from nodecwr.core.training import Replica, train
 from nodecwr.core.types import FloatArray, Labelled, Task
 from nodecwr.core.views import Subgraphs
@@ -67,7 +67,10 @@ def _try_gpu(process_id: int) -> Finding | None:
     """
     if not torch.cuda.device_count():
         return Finding("no_gpu", "torch {version} sees none.", version=torch.__version__)
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as torch_warnings, arithmetic(1):
+    with (
+        warnings.catch_warnings(record=True, action="always", category=UserWarning) as torch_warnings,
+        standard_torch_settings(1),
+    ):
         try:
             gpu_curve = _learning_curve(GPU)
         except Exception as error:  # torch, the driver, Triton and the C compiler each have their own classes

@@ -10,7 +10,7 @@ import torch
 EPOCHS_BETWEEN_CHECKS = 25
 
 
-class Replay:
+class CudaGraphReplay:
     """A replay is a callable that runs `EPOCHS_BETWEEN_CHECKS` epochs without waiting for the GPU.
 
     Its first call also runs one more epoch in the ordinary way, which compiles the kernels, and records the graph.

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Finding, Option
 
-OPEN_PARTS = ("backbone", "loss", "objective")  # the parts that a user's plug-in may fill
+PLUGIN_ROLES = ("backbone", "loss", "objective")  # the parts that a user's plug-in may fill
 
 
 class Settings(BaseModel):
@@ -37,8 +37,8 @@ class Settings(BaseModel):
         refuse_unknown_keys(values, cls.model_fields)
         for role in roles:
             kind = cls._chosen_kind(role, keys)
-            values[role] = cls._part_class(role, kind).from_own_keys(role, kind, _keys_under(role, keys))
-        return cls._validated(values)
+            values[role] = cls._part_class(role, kind).from_part_keys(role, kind, _keys_under(role, keys))
+        return cls.from_fields(values)
 
     def to_keys(self) -> dict[str, Any]:
         """Return every flat key with its value, defaults included. `from_keys` reverses this."""
@@ -47,7 +47,7 @@ class Settings(BaseModel):
             value = getattr(self, name)
             if isinstance(value, Part):
                 keys[name] = value.kind
-                keys |= {f"{name}.{field}": field_value for field, field_value in value.own_keys().items()}
+                keys |= {f"{name}.{field}": field_value for field, field_value in value.to_part_keys().items()}
             else:
                 keys[name] = value
         return keys
@@ -109,7 +109,7 @@ class Settings(BaseModel):
         return plugin_classes[0]
 
     @classmethod
-    def _validated(cls, values: Mapping[str, Any], prefix: str = "", flags: Collection[str] = ()) -> Self:
+    def from_fields(cls, values: Mapping[str, Any], prefix: str = "", flags: Collection[str] = ()) -> Self:
         """Build the settings from their fields' values, or raise an `InputError` for the first fault.
 
         The message names a field as the key `prefix + field`, or as an `Option` if it is among `flags`.
@@ -139,29 +139,29 @@ class Part(Settings):
         return [field for field in cls.model_fields if field != "kind"]
 
     @classmethod
-    def from_own_keys(cls, role: str, kind: str, keys: Mapping[str, Any]) -> Self:
-        """Build the part from the keys under `role`, given without that prefix. `own_keys` reverses this."""
+    def from_part_keys(cls, role: str, kind: str, keys: Mapping[str, Any]) -> Self:
+        """Build the part from the keys under `role`, given without that prefix. `to_part_keys` reverses this."""
         stray_keys = keys.keys() - cls.model_fields.keys()
         if stray_keys:
             template = "{key} means nothing for {role} {part}."
             raise InputError.of("inapplicable_key", template, key=f"{role}.{min(stray_keys)}", role=role, part=kind)
-        return cls._validated({"kind": kind, **keys}, prefix=f"{role}.")
+        return cls.from_fields({"kind": kind, **keys}, prefix=f"{role}.")
 
-    def own_keys(self) -> dict[str, Any]:
+    def to_part_keys(self) -> dict[str, Any]:
         """Return the part's keys with their values, without a prefix."""
         return {field: value for field, value in self if field != "kind"}
 
 
-def is_plugins_key(key: str, keys: Mapping[str, Any]) -> bool:
+def is_plugin_key(key: str, keys: Mapping[str, Any]) -> bool:
     """Return whether `key` is `ROLE.NAME` and `keys` name a plug-in for that role, which may then take any NAME."""
     role, _, name = key.partition(".")
-    return role in OPEN_PARTS and name.isidentifier() and ":" in str(keys.get(role))
+    return role in PLUGIN_ROLES and name.isidentifier() and ":" in str(keys.get(role))
 
 
 def refuse_unknown_keys(keys: Mapping[str, Any], known: Collection[str]) -> None:
     """Raise an `InputError` for the first key that is neither known nor a plug-in's."""
     for key in keys:
-        if key not in known and not is_plugins_key(key, keys):
+        if key not in known and not is_plugin_key(key, keys):
             raise unknown("key", key, known)
 
 

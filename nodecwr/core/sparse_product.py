@@ -12,7 +12,7 @@ from nodecwr.core.library_threads import torch_threads
 from nodecwr.core.types import FloatArray
 
 
-def spread(matrix: csr_array, dense: FloatArray) -> FloatArray:
+def sparse_matmul(matrix: csr_array, dense: FloatArray) -> FloatArray:
     """Return `matrix @ dense` in float32: (rows, columns) @ (columns, channels).
 
     A weighted `embedding_bag` is this product. It prefetches rows and uses threads, so it is several times as fast as

@@ -39,7 +39,7 @@ class Subgraph:
     targets: Tensor | None = None
     labels: Tensor | None = None
 
-    def showing(self, known: Sequence[Labelled]) -> "Subgraph":
+    def with_known_labels(self, known: Sequence[Labelled]) -> "Subgraph":
         """Return this subgraph with labels as inputs. `known` has the labels of each replica, or is empty."""
         if not known:
             return self

@@ -12,13 +12,13 @@ Result = TypeVar("Result")
 Job = Callable[[int, Progress], Result]  # takes the number of threads that it may use, and where to report progress
 
 
-def side_by_side(jobs: Sequence[Job[Result]], threads: int, progress: Progress) -> list[Result]:
+def run_in_threads(jobs: Sequence[Job[Result]], threads: int, progress: Progress) -> list[Result]:
     """Run jobs of equal size at the same time, on `threads` threads in all, and return their results in order."""
     weighted_jobs = ((1 / len(jobs), job) for job in jobs)
-    return as_threads_come_free(weighted_jobs, min(threads, len(jobs)), threads, progress)
+    return run_weighted_jobs(weighted_jobs, min(threads, len(jobs)), threads, progress)
 
 
-def as_threads_come_free(
+def run_weighted_jobs(
     jobs: Iterable[tuple[float, Job[Result]]], workers: int, threads: int, progress: Progress
 ) -> list[Result]:
     """Run up to `workers` jobs at a time, which split `threads` equally, and return their results in order.

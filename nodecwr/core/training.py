@@ -19,16 +19,14 @@ from nodecwr.core.monitors import calibrated_log_loss, error_rate
 from nodecwr.core.ops import adam_step, copy_replicas, native_view
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropouts
-from nodecwr.core.ops.tape import TAPE_BYTES, Tape
-from nodecwr.core.replay import Replay
+from nodecwr.core.ops.tape import Tape
+from nodecwr.core.replay import CudaGraphReplay
 from nodecwr.core.stopping import Stopping
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.types import FloatArray, Scores, Task
-from nodecwr.core.views import Subgraphs, View
+from nodecwr.core.views import ReplicaView, Subgraphs
 from nodecwr.core.weights import Weights
 
-# A tape holds at least three floats for each hidden value: the value, its gradient and one layer's term.
-TAPE_BYTES_PER_HIDDEN_VALUE = 12
 # Without validation nodes, the weights are averaged over about one part in this many of the epochs. More parts follow
 # the last epochs more closely, and smooth less. It was set by judgement.
 AVERAGING_PARTS = 10
@@ -73,7 +71,7 @@ def train(
     replica_of_row = list(range(len(replicas)))
 
     while replica_of_row:
-        run_epochs = Replay(batch.epoch) if use_cuda_graph else batch.epoch
+        run_epochs = CudaGraphReplay(batch.epoch) if use_cuda_graph else batch.epoch
         # A smaller batch needs a new CUDA graph, which costs more than carrying a few stopped replicas along.
         shrink_at = len(replica_of_row) // 2 if use_cuda_graph else len(replica_of_row) - 1
 
@@ -138,8 +136,10 @@ class Batch:
         train_sets = [task.train for task in tasks]
         val_sets = [task.val for task in tasks]
         input_labels = train_sets if self.shown_share else []
-        self.train = View.of(subgraphs.train, subgraphs.train_targets, train_sets, input_labels)
-        self.val = View.of(subgraphs.val, subgraphs.val_targets, val_sets, input_labels) if subgraphs.val else None
+        self.train = ReplicaView.of(subgraphs.train, subgraphs.train_targets, train_sets, input_labels)
+        self.val = (
+            ReplicaView.of(subgraphs.val, subgraphs.val_targets, val_sets, input_labels) if subgraphs.val else None
+        )
 
         train_labels = torch.tensor(np.stack([labelled.labels for labelled in train_sets]), device=device)
         self.val_labels = torch.tensor(np.stack([labelled.labels for labelled in val_sets]), device=device)
@@ -222,12 +222,7 @@ class Batch:
 
     def _may_use_tape(self) -> bool:
         """Return whether to try a tape. A plug-in may do something else in each epoch, so it is never replayed."""
-        if self.subgraphs.device.type != "cpu" or self.config.plugins():
-            return False
-        backbone = self.config.backbone
-        rows = len(self.random_keys) * len(self.subgraphs.train.nodes)
-        hidden_values = rows * backbone.width * backbone.hidden_layers
-        return TAPE_BYTES_PER_HIDDEN_VALUE * hidden_values <= TAPE_BYTES
+        return self.subgraphs.device.type == "cpu" and not self.config.plugins()
 
     def _train_and_validate(self) -> tuple[Tensor, Tensor]:
         objective = self._training_step()
@@ -245,7 +240,7 @@ class Batch:
         dropouts = Dropouts(self.random_keys)
         subgraph, label_weights = self._split_labels_into_inputs_and_targets(dropouts)
         all_logits = self._logits(subgraph, dropouts)
-        logits = self.train.own(all_logits)
+        logits = self.train.select_labelled(all_logits)
 
         losses = (self.loss.prices(logits, self.random_keys) * label_weights).sum(1)
         objective = self.objective.training_value(losses, logits, self.weights, self.random_keys)
@@ -269,7 +264,7 @@ class Batch:
             return subgraph, self.train_label_weights
         is_input = label_dropout.mask(subgraph.nodes) > 0
         num_labelled = len(self.subgraphs.train_targets)  # they are the subgraph's first nodes
-        is_target = self.train.own(~is_input[:, None, :num_labelled]).float()
+        is_target = self.train.select_labelled(~is_input[:, None, :num_labelled]).float()
         target_share = is_target.mean(2, keepdim=True).clamp(min=1e-6)
         label_weights = self.train_label_weights * is_target / target_share
         return replace(subgraph, labels=subgraph.labels * is_input), label_weights
@@ -282,7 +277,7 @@ class Batch:
         if self.config.consistency:
             class_shares = self.train_label_weights.mean(2, keepdim=True)
             self.consistency_targets.copy_(consistency_targets(logits.softmax(1), class_shares))
-        logits = self.val.own(logits)
+        logits = self.val.select_labelled(logits)
         if self.is_watched:
             self.val_logits = logits
         if not self.val_labels.shape[1]:

@@ -56,7 +56,7 @@ class Subgraphs:
 
 
 @dataclass(frozen=True)
-class View:
+class ReplicaView:
     """A view is a shared subgraph with what differs between replicas: their known labels and their labelled nodes.
 
     `rows` is (replicas, labelled nodes), and says where among the subgraph's targets each replica's nodes are. It is
@@ -69,7 +69,7 @@ class View:
     @classmethod
     def of(cls, subgraph: Subgraph, targets: IntArray, labelled: Sequence[Labelled], known: Sequence[Labelled]) -> Self:
         """Make the view in which each replica is scored on its `labelled` nodes, and reads its `known` labels."""
-        subgraph = subgraph.showing(known)
+        subgraph = subgraph.with_known_labels(known)
         nodes = np.stack([replica_labels.nodes for replica_labels in labelled])
         if nodes.shape[1] == len(targets) and (nodes == targets).all():
             return cls(subgraph, None)
@@ -77,18 +77,18 @@ class View:
         rows = order[targets.searchsorted(nodes, sorter=order)]
         return cls(subgraph, torch.tensor(rows, device=subgraph.nodes.device))
 
-    def own(self, values: Tensor) -> Tensor:
+    def select_labelled(self, values: Tensor) -> Tensor:
         """Select each replica's nodes: from (replicas, channels, targets) to (replicas, channels, labelled nodes)."""
         if self.rows is None:
             return values
         return values.gather(2, self.rows[:, None].expand(-1, values.shape[1], -1))
 
-    def __getitem__(self, replicas: Tensor) -> "View":
+    def __getitem__(self, replicas: Tensor) -> "ReplicaView":
         """Return the view of some of the replicas."""
         subgraph = self.subgraph
         if subgraph.labels is not None:
             subgraph = replace(subgraph, labels=subgraph.labels[replicas])
-        return View(subgraph, None if self.rows is None else self.rows[replicas])
+        return ReplicaView(subgraph, None if self.rows is None else self.rows[replicas])
 
 
 def _union(groups: Sequence[IntArray]) -> IntArray:

@@ -1,33 +1,91 @@
-"""The folds in which `fit` spends the labels where it draws the split: each then trains, and helps to choose."""
+"""Folds let every label both train and validate: a model is trained for each fold, without that fold's labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from nodecwr.core.arrays import LARGE_NODES
-from nodecwr.core.types import IntArray
+from nodecwr.core.types import FloatArray, IntArray, Task
 from nodecwr.data.graph import Graph
-from nodecwr.data.split_strategies import Parts, SplitConfig
 
-FOLDS = 5
-ONE_PILOT_FROM = 300  # labels in a fold
-# With more labels, or with more on a large graph, folds would gain too little for their time.
-MOST_LABELS, MOST_LABELS_IF_LARGE = 20_000, 2_000
+NO_FOLD = -1
 
-Fold = tuple[IntArray, IntArray]  # the nodes that train, and those left out
+# All four were set by judgement, and trade time against accuracy. Each model of five folds has 80% of the labels.
+DEFAULT_FOLDS = 5
+# One fold of this many labels finds the stopping point well enough. Smaller ones take two.
+LABELS_FOR_ONE_STOPPING_FOLD = 300
+# With more labels than these, one split loses little, and is several times as quick.
+MOST_LABELS = 20_000
+MOST_LABELS_IF_LARGE = 2_000
 
 
-def draw_folds(graph: Graph, config: SplitConfig, seed: int, parts: Parts) -> tuple[list[Fold], int]:
-    """The folds and how many are pilots, for all of `parts` but calibration. None where the split is not `fit`'s."""
-    train, val, test = parts["train"], parts["val"], parts["test"]
-    nodes = np.sort(np.concatenate([train, val, test]))
-    asked = config.split == "fit" or config.sized or config.noise or config.inductive or config.follows_masks(graph)
-    if asked or len(nodes) > (MOST_LABELS_IF_LARGE if graph.num_nodes > LARGE_NODES else MOST_LABELS):
-        return [], 0
-    if config.follows_time(graph):
-        return ([(train, val), (np.union1d(train, val), test), (nodes, nodes[:0])], 1) if len(test) else ([], 0)
-    # Folds of one size share a pass. A few nodes are left over, and always train, as do a class's only ones.
-    shuffled = np.random.default_rng(seed).permutation(nodes)
-    dealt = shuffled[np.bincount(graph.y[nodes])[graph.y[shuffled]] > 1]
-    dealt = dealt[len(dealt) % FOLDS :]
-    hands = dealt[graph.y[dealt].argsort(kind="stable")].reshape(-1, FOLDS).T
-    folds = [(np.setdiff1d(nodes, hand), np.sort(hand)) for hand in hands if len(hand)]
-    return folds, 1 if hands.shape[1] >= ONE_PILOT_FROM else 2
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """`fold_of_node` gives each node of the graph its fold, or `NO_FOLD`. A labelled node in no fold always trains.
+
+    The first `num_stopping` folds are for early stopping. Their labels choose how long every model trains, so they
+    cannot serve as tests. With `time`, the folds run forwards: a model trains only on what came before its fold.
+    """
+
+    fold_of_node: IntArray
+    count: int
+    num_stopping: int
+    time: FloatArray | None = None
+
+    @classmethod
+    def stratified(cls, graph: Graph, nodes: IntArray, count: int, seed: int) -> Self | None:
+        """Deal `nodes` into folds of one size, with the classes in proportion. Return None if they are too few.
+
+        Folds of one size can train in one pass, so a few nodes are left over. So is a class's only node.
+        """
+        shuffled = np.random.default_rng(seed).permutation(np.sort(nodes))
+        class_sizes = np.bincount(graph.y[nodes])
+        dealt = shuffled[class_sizes[graph.y[shuffled]] > 1]
+        dealt = dealt[len(dealt) % count :]
+        if not len(dealt):
+            return None
+        by_class = dealt[graph.y[dealt].argsort(kind="stable")]
+        fold_of_node = np.full(graph.num_nodes, NO_FOLD, np.int8)
+        fold_of_node[by_class] = np.arange(len(by_class)) % count
+        num_stopping = 1 if len(dealt) // count >= LABELS_FOR_ONE_STOPPING_FOLD else 2
+        return cls(fold_of_node, count, num_stopping)
+
+    @classmethod
+    def forward(cls, graph: Graph, periods: Sequence[IntArray]) -> Self:
+        """Make a fold of each period's nodes, and a last one that is empty, so that its model has every label."""
+        fold_of_node = np.full(graph.num_nodes, NO_FOLD, np.int8)
+        for fold, nodes in enumerate(periods):
+            fold_of_node[nodes] = fold
+        return cls(fold_of_node, count=len(periods) + 1, num_stopping=1, time=graph.time)
+
+    def nodes(self, fold: int) -> IntArray:
+        """Return the fold's nodes, sorted."""
+        return np.flatnonzero(self.fold_of_node == fold)
+
+    def tasks(self, task: Task) -> list[Task]:
+        """Return a task for each fold, which validates on that fold. `task.train` holds all the labels."""
+        labels = task.train
+        fold_of_label = self.fold_of_node[labels.nodes]
+        tasks = []
+        for fold in range(self.count):
+            in_fold = fold_of_label == fold
+            if self.time is None:
+                trains = ~in_fold
+            else:
+                times = self.time[labels.nodes]
+                in_earlier_fold = (fold_of_label != NO_FOLD) & (fold_of_label < fold)
+                trains = in_earlier_fold | (times < times[in_fold].min(initial=np.inf))
+            tasks.append(Task(task.seed * self.count + fold, task.classes, labels[trains], labels[in_fold]))
+        return tasks
+
+
+def folds_pay(graph: Graph, num_labels: int) -> bool:
+    """Return whether folds are worth their time, for so many labels on this graph."""
+    return num_labels <= (MOST_LABELS_IF_LARGE if graph.num_nodes > LARGE_NODES else MOST_LABELS)
+
+
+def fold_name(fold: int) -> str:
+    """Return what a split, a saved model and the column `part` call the fold."""
+    return f"fold {fold + 1}"

@@ -13,7 +13,7 @@ from nodecwr.data.columns import Column, as_column, name_positions
 from nodecwr.data.readers.frames import AnyFrame, FeatureListMapping, FrameTable
 from nodecwr.data.readers.opening import read_frames
 from nodecwr.data.readers.options import ColumnName, OneOrMore, TableOptions, suggests_keywords
-from nodecwr.data.relations import LONE_TABLE, Edges, Keys
+from nodecwr.data.relations import LONE_TABLE, Edges, KeyMembership
 from nodecwr.data.schema import MASKS, DecimalMark, Schema, folded
 from nodecwr.errors import InputError
 
@@ -72,7 +72,7 @@ class Graph:
         columns: Mapping[str, Column] | None = None,
         edge_columns: Mapping[str, Column] | None = None,
         edge_tables: Mapping[str, Edges] | None = None,
-        keys: Mapping[str, Keys] | None = None,
+        keys: Mapping[str, KeyMembership] | None = None,
         vectors: Mapping[str, Any] | None = None,
         time: Any = None,
         schema: Schema | None = None,

@@ -9,13 +9,13 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import IntArray, Labelled, Task
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.relations import Edges, Keys
+from nodecwr.data.relations import Edges, KeyMembership
 from nodecwr.data.splits import Split
 from nodecwr.errors import InputError
 
 
 @dataclass(frozen=True)
-class Induced:
+class InductiveView:
     """This is what an inductive fit may read of a graph.
 
     Attributes:
@@ -78,6 +78,6 @@ def _induced_subgraph(graph: Graph, nodes: IntArray) -> Graph:
         vectors={name: vectors[nodes] for name, vectors in graph.vectors.items()},
         edge_index=between_the_nodes(Edges(graph.edge_index)).ends if graph.edges_given else None,
         edge_tables={name: between_the_nodes(table) for name, table in graph.edge_tables.items()},
-        keys={name: Keys(keys.members[nodes], keys.names) for name, keys in graph.keys.items()},
+        keys={name: KeyMembership(keys.members[nodes], keys.names) for name, keys in graph.keys.items()},
         time=None if graph.time is None else graph.time[nodes],
     )

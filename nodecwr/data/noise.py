@@ -28,7 +28,7 @@ def transition_matrix(num_classes: int, noise: float, kind: NoiseKind, targets: 
     return (1 - noise) * identity + noise * flips
 
 
-def corrupt(labels: IntArray, transition: FloatArray, draws: FloatArray) -> IntArray:
+def flip_labels(labels: IntArray, transition: FloatArray, draws: FloatArray) -> IntArray:
     """Return a noisy label for each label, sampled from its row of `transition` with its uniform draw in [0, 1).
 
     Each row is read starting from the true class, so with the same draws more noise only adds flips.

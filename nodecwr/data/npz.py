@@ -29,7 +29,7 @@ def read_npz(path: Path, with_masks: bool) -> GraphArguments:
         arrays = _read_arrays(path)
         if not with_masks:
             arrays = {name: array for name, array in arrays.items() if name not in MASKS}
-        return array_parts(arrays)
+        return arguments_from_arrays(arrays)
     except InputError as error:
         raise InputError.of(error.kind, "{path}: {problem}", path=str(path), problem=error.finding) from None
     except OSError as error:
@@ -40,7 +40,7 @@ def read_npz(path: Path, with_masks: bool) -> GraphArguments:
         raise InputError.of("unreadable_file", template, path=str(path), cause=str(error)) from None
 
 
-def array_parts(arrays: Mapping[str, np.ndarray]) -> GraphArguments:
+def arguments_from_arrays(arrays: Mapping[str, np.ndarray]) -> GraphArguments:
     """Return the arguments of `Graph` for named arrays. Without `y` no node has a label, which will do to predict."""
     _require_array("edge_index", arrays)
     is_sparse = any(name in arrays for name in CSR_PARTS)

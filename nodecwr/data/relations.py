@@ -79,7 +79,7 @@ class Edges:
 
 
 @dataclass(frozen=True, eq=False)
-class Keys:
+class KeyMembership:
     """This says which nodes have which keys of one column. `members` is (nodes, keys), and `names` is sorted."""
 
     members: csr_array

@@ -104,12 +104,6 @@ class Schema:
     feature_values: ColumnType = ColumnType("number")
     """The type of the values of sparse features."""
     rules: ReadingRules = ReadingRules()
-    lenient: bool = False
-
-    def __post_init__(self) -> None:
-        if self.lenient:
-            rules = ReadingRules(refuses_totals=False, refuses_measurements=False, guesses_ends=True)
-            object.__setattr__(self, "rules", rules)
 
     @property
     def types(self) -> dict[str, ColumnType]:

@@ -1,51 +1,92 @@
-"""Which labelled nodes train, validate and test. The seed alone decides, so methods compare in pairs."""
+"""A split says which labelled nodes train, validate and test. The seed alone decides, so methods compare in pairs."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nodecwr.core.types import IntArray, Labelled, Task
+from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Task
 from nodecwr.data.encoding import listing
-from nodecwr.data.folds import draw_folds
+from nodecwr.data.folds import DEFAULT_FOLDS, NO_FOLD, Folds, fold_name, folds_pay
 from nodecwr.data.graph import Graph
-from nodecwr.data.noise import corrupt, transition_matrix
-from nodecwr.data.split_strategies import NOISE_STREAM, SplitConfig, draw, drawn_again, title
+from nodecwr.data.noise import flip_labels, transition_matrix
+from nodecwr.data.split_config import SplitConfig
+from nodecwr.data.split_strategies import (
+    NOISE_STREAM,
+    NodesByPart,
+    calibration_size,
+    draw_calibration,
+    draw_parts,
+    graph_title,
+    redraw_training,
+)
 from nodecwr.errors import InputError
+from nodecwr.findings import Option
 
-MIN_LABELS = 10
+MIN_LABELS = 10  # with fewer, a tenth would not hold one test node
+# A coverage that is met on fewer unlabelled nodes gives a cut that suits no later ones. It was set by judgement.
 FEWEST_TO_COVER = 200
 
 
 @dataclass(frozen=True)
 class Split:
-    """`held_out` has the test, any calibration and the validation nodes. Test labels are always true.
+    """A split holds one seed's labels. `task` has all that a learner may see.
 
-    A coverage is met on the nodes `covered` or, without them, on the validation nodes, as in the papers.
-    With `folds`, `task` is the first of them. All their nodes validate, and those after the `pilots` are tests too.
+    Attributes:
+        held_out: the `val`, `test` and any `calibration` nodes. Test labels are always true. With folds, `val` has
+            the nodes of all the folds, and each fold that is a test also stands under its own name.
+        covered: the nodes on which a coverage is met. Without them it is met on `val`, as in the papers.
+        pool: the unlabelled nodes that a guarantee is about.
+        in_time: whether the held-out nodes come after the training nodes.
+        folds: the folds to cross-fit in. `task.train` then holds their labels too, and `task.val` is empty.
     """
 
     task: Task
     held_out: dict[str, Labelled]
     covered: IntArray | None = None
+    pool: IntArray | None = None
     in_time: bool = False
-    folds: tuple[Task, ...] = ()
-    pilots: int = 0
+    folds: Folds | None = None
 
     @property
     def test(self) -> Labelled:
+        """The nodes that the reported metrics come from."""
         return self.held_out["test"]
 
     @property
-    def scored(self) -> dict[str, IntArray]:
-        """The nodes whose scores `evaluate` reads."""
-        covered = {} if self.covered is None else {"covered": self.covered}
-        return {part: own.nodes for part, own in self.held_out.items()} | covered
+    def test_folds(self) -> list[int]:
+        """The folds that make up `test`. There are none where the test nodes are kept apart from the folds."""
+        count = self.folds.count if self.folds else 0
+        return [fold for fold in range(count) if fold_name(fold) in self.held_out]
+
+    @property
+    def scored(self) -> NodesByPart:
+        """The nodes that the finished model scores, by part. Nodes in folds are scored while it trains instead."""
+        parts = {part: labelled.nodes for part, labelled in self.held_out.items()}
+        if self.folds:
+            kept_apart = ["calibration"] if self.test_folds else ["calibration", "test"]
+            parts = {part: parts[part] for part in kept_apart if part in parts}
+        if self.covered is not None:
+            parts["covered"] = self.covered
+        if self.pool is not None:
+            parts["pool"] = self.pool
+        return parts
 
     @property
     def sizes(self) -> dict[str, int]:
-        sizes, last = {part: len(own.nodes) for part, own in self.held_out.items()}, (self.task, *self.folds)[-1]
-        training = len(last.train.nodes) + len(last.val.nodes) * bool(self.folds)
-        return {"training": training, "validation": sizes.pop("val"), "calibration": 0} | sizes
+        """The number of labels that serve each purpose. In folds, a label serves several."""
+        return {
+            "training": len(self.task.train.nodes),
+            "validation": len(self.held_out["val"].nodes),
+            "calibration": len(self.held_out.get("calibration", NO_LABELS).nodes),
+            "test": len(self.test.nodes),
+        }
+
+    def with_pool(self, graph: Graph) -> "Split":
+        """Return this split with any guarantee made about the graph's unlabelled nodes."""
+        unlabelled = np.flatnonzero(graph.y < 0)
+        if "calibration" not in self.held_out or self.in_time or not len(unlabelled):
+            return self
+        return replace(self, pool=unlabelled)
 
 
 def make_split(
@@ -57,89 +98,161 @@ def make_split(
     as_fit: bool = False,
     set_aside: bool = False,
 ) -> Split:
-    """One seed's nodes and their labels, after any noise.
+    """Return one seed's nodes and their labels, after any noise.
 
-    `as_fit`, or `split=fit`, spends the labels and meets a coverage as `nodecwr fit` does.
-    With `set_aside`, every seed has seed 0's test and calibration nodes, so that a search never sees them.
+    Args:
+        calibrated: keep calibration nodes for a guarantee.
+        as_fit: spend the labels as `nodecwr fit` does, and aim at the unlabelled nodes. `split=fit` does the same.
+        set_aside: give every seed seed 0's test and calibration nodes, so that a search never sees them.
     """
-    drawn = graph.without_labels(graph.extra)
-    require_labels(drawn, besides=int(graph.extra.sum()))
     as_fit = as_fit or config.split == "fit"
-    nodes = draw(drawn, config, 0 if set_aside else seed, calibrated, as_fit)
-    if set_aside and seed:
-        nodes = drawn_again(drawn, config, nodes, seed)
-    nodes["train"] = _with_extra(graph, config, nodes["train"], nodes["val"])
-    parts = {part: Labelled(own, graph.y[own]) for part, own in nodes.items()}
-    if config.noise:
-        parts |= _flipped(graph, config, seed, parts)
+    # Extra labels were picked and not drawn, so they only ever train.
+    sample = graph.without_labels(graph.extra)
+    require_labels(sample, num_extra=int(graph.extra.sum()))
+
+    def draw() -> NodesByPart:
+        parts = draw_parts(sample, config, 0 if set_aside else seed, calibrated, as_fit)
+        return redraw_training(sample, config, parts, seed) if set_aside and seed else parts
+
+    sizes_are_open = as_fit and not (config.has_sizes or config.follows_masks(graph))
+    folds_also_test = sizes_are_open and not set_aside
+    num_folds = _count_folds(sample, config, calibrated, sizes_are_open)
+    split = None
+    if num_folds > 1 and config.follows_time(graph):
+        split = _in_forward_folds(graph, seed, draw(), folds_also_test)
+    elif num_folds > 1:
+        parts = _all_but_calibration(sample, seed, calibrated) if folds_also_test else draw()
+        split = _in_stratified_folds(graph, config, seed, parts, num_folds)
+    split = split or _without_folds(graph, config, seed, draw())
+
+    if as_fit:
+        return replace(split, covered=_nodes_to_cover(graph, split)).with_pool(graph)
+    return split
+
+
+def require_labels(graph: Graph, num_extra: int = 0) -> None:
+    """Raise `InputError` unless the labels can be learnt from. `num_extra` counts those that have been left out."""
+    place = graph.name or "The graph"
+    if graph.schema and graph.schema.label is None:
+        template = "{graph}: name the column of classes with {label}. It has: {columns}."
+        columns = listing(list(graph.columns))
+        raise InputError.of("no_label_column", template, graph=place, label=Option("label"), columns=columns)
+    if graph.schema:
+        place += f', column "{graph.schema.label}"'
+    if num_extra:
+        place += f" (besides {num_extra:,} extra labels, which cannot validate or test)"
+
+    labels = graph.y[graph.y >= 0]
+    classes, class_sizes = np.unique(labels, return_counts=True)
+    if len(classes) == 1:
+        template = '{place}: every label is "{name}", but classifying needs at least two classes.'
+        raise InputError.of("one_class", template, place=place, name=graph.class_names[classes[0]])
+    if len(labels) < MIN_LABELS:
+        template = "{place}: too few labels. There are {count}, and a fit needs {needed}."
+        raise InputError.of("too_few_labels", template, place=place, count=len(labels), needed=MIN_LABELS)
+    if 2 * (class_sizes == 1).sum() > len(labels):  # most labels stand alone, as names do
+        template = "{place}: too few labels, {count:,} for {classes:,} classes. Is this the column of classes?"
+        raise InputError.of("too_many_classes", template, place=place, count=len(labels), classes=len(classes))
+
+
+def _count_folds(sample: Graph, config: SplitConfig, calibrated: bool, sizes_are_open: bool) -> int:
+    if config.folds == "auto":
+        num_labels = int((sample.y >= 0).sum()) - calibration_size(sample, calibrated)
+        use_folds = sizes_are_open and config.allows_folds and folds_pay(sample, num_labels)
+        return DEFAULT_FOLDS if use_folds else 1
+    if config.folds > 1 and config.follows_time(sample):
+        template = "folds={folds}: a split by time has a fold for each of its periods. Use folds=auto or folds=1."
+        raise InputError.of("folds_in_time", template, folds=config.folds)
+    return config.folds
+
+
+def _all_but_calibration(sample: Graph, seed: int, calibrated: bool) -> NodesByPart:
+    calibration, rest = draw_calibration(sample, calibration_size(sample, calibrated), np.random.default_rng(seed))
+    parts = {"train": rest, "val": rest[:0]}
+    if calibrated:
+        parts["calibration"] = np.sort(calibration)
+    return parts
+
+
+def _in_stratified_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByPart, count: int) -> Split | None:
+    """Deal the training and validation nodes into folds. Return None where `folds=auto` finds too few."""
+    nodes = np.union1d(parts["train"], parts["val"])
+    folds = Folds.stratified(graph, nodes, count, seed)
+    if folds:
+        kept_apart = {part: parts[part] for part in parts if part not in ("train", "val")}
+        return _with_folds(graph, seed, nodes, folds, kept_apart)
+    if config.folds == "auto":
+        return None
+    template = "folds={folds}: {graph} has too few labels for so many."
+    raise InputError.of("too_many_folds", template, folds=count, graph=graph_title(graph))
+
+
+def _in_forward_folds(graph: Graph, seed: int, parts: NodesByPart, folds_also_test: bool) -> Split | None:
+    """Make a fold of the validation period, and perhaps of the test period. Return None if that has no node."""
+    if not len(parts["test"]):
+        return None
+    period_names = ["val", "test"] if folds_also_test else ["val"]
+    periods = [parts[name] for name in period_names]
+    nodes = np.concatenate([parts["train"], *periods])
+    kept_apart = {part: parts[part] for part in parts if part not in ("train", *period_names)}
+    return _with_folds(graph, seed, nodes, Folds.forward(graph, periods), kept_apart)
+
+
+def _with_folds(graph: Graph, seed: int, nodes: IntArray, folds: Folds, kept_apart: NodesByPart) -> Split:
+    """Build the split in which `nodes` and the extra labels train. Unless `kept_apart` has a test, the folds test."""
+    fold_nodes = [folds.nodes(fold) for fold in range(folds.count)]
+    held_out = kept_apart | {"val": np.concatenate(fold_nodes)}
+    if "test" not in kept_apart:
+        test_folds = [fold for fold in range(folds.num_stopping, folds.count) if len(fold_nodes[fold])]
+        held_out["test"] = np.concatenate([fold_nodes[fold] for fold in test_folds])
+        held_out |= {fold_name(fold): fold_nodes[fold] for fold in test_folds}
+    train = np.union1d(nodes, np.flatnonzero(graph.extra))
     return Split(
-        Task(seed, graph.num_classes, parts["train"], parts["val"], pooled=config.varies_on(graph)),
-        {part: parts[part] for part in ("test", "calibration", "val") if part in parts},
-        _awaiting_answers(graph, nodes["train"]) if as_fit else None,
-        config.follows_time(graph),
+        task=Task(seed, graph.num_classes, Labelled(train, graph.y[train]), NO_LABELS),
+        held_out={part: Labelled(part_nodes, graph.y[part_nodes]) for part, part_nodes in held_out.items()},
+        in_time=folds.time is not None,
+        folds=folds,
     )
 
 
-def in_folds(graph: Graph, config: SplitConfig, split: Split) -> Split:
-    """The same labels in folds, if `fit` drew the split and they pay."""
-    train = split.task.train.nodes
-    parts = {"train": train[~graph.extra[train]]} | {part: own.nodes for part, own in split.held_out.items()}
-    folds, pilots = draw_folds(graph, config, split.task.seed, parts)
-    if not folds:
-        return split
-    folds = [(_with_extra(graph, config, train, val), val) for train, val in folds]
-
-    def labelled(*groups: IntArray) -> Labelled:
-        return Labelled(nodes := np.concatenate(groups), graph.y[nodes])
-
-    seeds, left_out = split.task.seed * len(folds) + np.arange(len(folds)), [val for _, val in folds]
-    tasks = [Task(int(seed), graph.num_classes, *map(labelled, fold)) for seed, fold in zip(seeds, folds, strict=True)]
-    held_out = split.held_out | {"val": labelled(*left_out), "test": labelled(*left_out[pilots:])}
-    covered = _awaiting_answers(graph, np.setdiff1d(folds[-1][0], held_out["val"].nodes))
-    return replace(split, task=tasks[0], held_out=held_out, covered=covered, folds=tuple(tasks), pilots=pilots)
-
-
-def _with_extra(graph: Graph, config: SplitConfig, train: IntArray, val: IntArray) -> IntArray:
-    """Extra labels always train, except that in a split by time they too must come before those that validate."""
+def _without_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByPart) -> Split:
     extra = graph.extra
     if config.follows_time(graph) and graph.time is not None:
-        extra = extra & (graph.time < graph.time[val].min(initial=np.inf))
-    return np.union1d(train, np.flatnonzero(extra)) if extra.any() else train
+        extra = extra & (graph.time < graph.time[parts["val"]].min())
+    parts = parts | {"train": np.union1d(parts["train"], np.flatnonzero(extra))}
+
+    labelled = {part: Labelled(nodes, graph.y[nodes]) for part, nodes in parts.items()}
+    if config.noise:
+        labelled |= _add_noise(graph, config, seed, labelled)
+    return Split(
+        task=Task(seed, graph.num_classes, labelled["train"], labelled["val"], pooled=config.varies_on(graph)),
+        held_out={part: labelled[part] for part in ("test", "calibration", "val") if part in labelled},
+        in_time=config.follows_time(graph),
+    )
 
 
-def require_labels(graph: Graph, besides: int = 0) -> None:
-    """`besides` counts the extra labels that have been left out."""
-    name, labels = graph.name or "The graph", graph.y[graph.y >= 0]
-    if graph.schema and graph.schema.label is None:
-        raise InputError(f"{name}: name the column of classes with --label. It has: {listing(list(graph.columns))}.")
-    place = f'{name}, column "{graph.schema.label}"' if graph.schema else name
-    place += f" (besides {besides:,} extra labels, which cannot validate or test)" * bool(besides)
-    present, sizes = np.unique(labels, return_counts=True)
-    if len(present) == 1:
-        only = graph.class_names[present[0]]
-        raise InputError(f'{place}: every label is "{only}", but classifying needs at least two classes.')
-    if len(labels) < MIN_LABELS:
-        raise InputError(f"{place}: too few labels. There are {len(labels)}, and a fit needs {MIN_LABELS}.")
-    if 2 * (sizes == 1).sum() > len(labels):  # most labels stand alone, as names do
-        raise InputError(
-            f"{place}: too few labels, {len(labels):,} for {len(present):,} classes. Is this the column of classes?"
-        )
-
-
-def _flipped(graph: Graph, config: SplitConfig, seed: int, parts: dict[str, Labelled]) -> dict[str, Labelled]:
-    """The parts that noise reaches. Labels flip only to classes that have a training node."""
-    if len(trained := np.unique(parts["train"].labels)) < 2:
-        raise InputError(f"noise={config.noise:g}: the training nodes of {title(graph)} hold only one class.")
-    transition = transition_matrix(graph.num_classes, config.noise, config.noise_kind, trained)
+def _add_noise(graph: Graph, config: SplitConfig, seed: int, parts: dict[str, Labelled]) -> dict[str, Labelled]:
+    """Return the parts that noise reaches, with their new labels, which flip only to classes that train."""
+    trained_classes = np.unique(parts["train"].labels)
+    if len(trained_classes) < 2:
+        template = "noise={noise:g}: the training nodes of {graph} hold only one class."
+        raise InputError.of("one_class_to_flip", template, noise=config.noise, graph=graph_title(graph))
+    transition = transition_matrix(graph.num_classes, config.noise, config.noise_kind, trained_classes)
     draws = np.random.default_rng([NOISE_STREAM, seed]).random(graph.num_nodes)
-    return {
-        part: Labelled(own.nodes, corrupt(own.labels, transition, draws[own.nodes]))
-        for part, own in parts.items()
-        if part == "train" or (config.noisy_validation and part != "test")
-    }
+    noisy_parts = parts.keys() - {"test"} if config.noisy_validation else {"train"}
+    noisy = {}
+    for part in noisy_parts:
+        nodes = parts[part].nodes
+        noisy[part] = Labelled(nodes, flip_labels(parts[part].labels, transition, draws[nodes]))
+    return noisy
 
 
-def _awaiting_answers(graph: Graph, train: IntArray) -> IntArray:
-    """The unlabelled nodes. Too few would set a threshold that suits no later ones; training nodes are too sure."""
+def _nodes_to_cover(graph: Graph, split: Split) -> IntArray:
+    """Return the unlabelled nodes or, if they are few, all but those that every model trained on and is too sure of."""
     unlabelled = np.flatnonzero(graph.y < 0)
-    return unlabelled if len(unlabelled) >= FEWEST_TO_COVER else np.delete(np.arange(graph.num_nodes), train)
+    if len(unlabelled) >= FEWEST_TO_COVER:
+        return unlabelled
+    always_train = split.task.train.nodes
+    if split.folds:
+        always_train = always_train[split.folds.fold_of_node[always_train] == NO_FOLD]
+    return np.delete(np.arange(graph.num_nodes), always_train)

@@ -4,23 +4,15 @@
 differences each kind of input is allowed.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Self
 
-import numpy as np
-from scipy.special import ndtri
-
 from nodecwr.core.settings import Settings
-from nodecwr.core.types import FloatArray
-from nodecwr.data.encoders import CLIP
-from nodecwr.data.encoders.curves import Number
-from nodecwr.data.encoders.vocabularies import Category
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import NO_TABLES, Schema
-from nodecwr.diagnostics.column_profile import MIN_CELLS, Change, ColumnProfile
-from nodecwr.diagnostics.observations import Observer, References, column_title
+from nodecwr.diagnostics.column_profile import Change, ColumnProfile
+from nodecwr.diagnostics.observations import Observer, References
 from nodecwr.findings import Finding
 
 # Tighter limits would catch more lost edges, and refuse more honest parts of a graph. All were set by judgement.
@@ -44,25 +36,6 @@ class Profile(Settings):
         columns = {title: ColumnProfile.of_observation(observed) for title, observed in observer.observe()}
         edges = _edge_counts(graph, encoding)
         return cls(nodes=graph.num_nodes, edges=edges, columns=columns, references=observer.references)
-
-    @classmethod
-    def guessed(cls, encoding: Encoding, understood: Sequence[str]) -> Self:
-        """For a model that stored none, from its encoders and its account of the fit."""
-        said, columns = "\n".join(understood).replace(",", ""), {}
-        nodes, edges = re.match(r"Nodes: (\d+)", said), re.search(r"\nEdges: (\d+) (undirected)?", said)
-        rows = int(nodes[1]) if nodes else 1
-        for encoder in encoding.encoders:
-            if isinstance(encoder, Number):
-                guess = ColumnProfile.of(_values_like(encoder), None).model_dump()
-                own = guess | {"filled": 0.1 if encoder.flags_missing else 1}
-            elif isinstance(encoder, Category):
-                filled = 0.1 if "" in encoder.categories else 1
-                own = {"filled": filled, "known": filled / 5 * any(encoder.categories)}
-            else:
-                continue
-            columns[column_title(encoder.column)] = ColumnProfile.model_validate(own | {"rows": rows, "exact": False})
-        counts = {"edges": int(edges[1]) * (2 if edges[2] else 1)} if edges else {}
-        return cls(nodes=rows, edges=counts, columns=columns)
 
     def changes(self, graph: Graph, encoding: Encoding, reads: Schema, reads_edges: bool) -> list[Change]:
         """Return how the graph differs from the fit's, with at most one change for each input.
@@ -108,12 +81,3 @@ def _edge_counts(graph: Graph, encoding: Encoding) -> dict[str, int]:
         for name, edges in graph.edge_tables.items():
             counts[f'edges of "{name}"'] = len(edges.undirected())
     return counts
-
-
-def _values_like(curve: Number) -> FloatArray:
-    """A sample like the one that a curve was fitted on, or zeros if its knots are too few to tell."""
-    z = ndtri(np.linspace(0.001, 0.999, 1000))
-    if curve.heights == [-CLIP, CLIP]:
-        return np.interp(z, curve.heights, curve.knots)
-    nearest = np.abs(z[:, None] - curve.heights).argmin(axis=1)
-    return np.array(curve.knots)[nearest] * (len(curve.knots) >= MIN_CELLS)

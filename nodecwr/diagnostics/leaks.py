@@ -25,7 +25,7 @@ _SIGNIFICANCE = 1e-5  # for all the columns together
 _MAX_TESTED_CATEGORIES = 20  # of an edge column, or keys of a link table
 
 
-def telling_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[str]:
+def leaking_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[str]:
     """Return the columns of nodes, edges or keys that give away the labels of `nodes`.
 
     A column does so if sorting by it sorts the classes, if it is set for much of one class and for nothing else,
@@ -69,7 +69,7 @@ def telling_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[s
     return [name for name in tested if name in leaking]
 
 
-def telling_words(graph: Graph, encoding: Encoding, nodes: IntArray) -> dict[str, str]:
+def leaking_words(graph: Graph, encoding: Encoding, nodes: IntArray) -> dict[str, str]:
     """Return, for each text column that has one, a word that marks most of a class and hardly any other node."""
     labels = graph.y[nodes]
     class_sizes = np.bincount(labels)

@@ -16,7 +16,7 @@ from nodecwr.data.columns import Column
 from nodecwr.data.encoders.text import Embedded, Text
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.relations import Keys
+from nodecwr.data.relations import KeyMembership
 from nodecwr.data.schema import NO_TABLES, ColumnType
 from nodecwr.data.words import are_tags, inspected_texts
 from nodecwr.findings import Finding, Option
@@ -163,7 +163,7 @@ def _misread(title: str, name: str, what: str, example: str, taken_for: str | No
     )
 
 
-def _key_warnings(name: str, keys: Keys) -> Iterator[Finding]:
+def _key_warnings(name: str, keys: KeyMembership) -> Iterator[Finding]:
     """A model stores its warnings, so these quote no key but a placeholder."""
     names = pa.array(keys.names, pa.large_string())
     lowered = pc.utf8_lower(names)

@@ -19,7 +19,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.diagnostics.ablation import Ablation
 from nodecwr.diagnostics.feature_sources import Source, sources_of
 from nodecwr.diagnostics.reason_wording import describe_column, describe_items, describe_neighbours
-from nodecwr.rules.sureness import log_odds
+from nodecwr.rules.confidence_scores import log_odds
 
 # Each source and each candidate costs a run of the model, so these trade detail for time. All were set by judgement.
 MAX_SOURCES = 12  # the rest share one run

@@ -1,118 +1,252 @@
-"""Whether the labelled nodes can stand for the unlabelled ones, as every figure and guarantee assumes.
+"""This module asks whether the labelled nodes can stand for the unlabelled ones, as every metric and guarantee assumes.
 
-Were they a random sample, each feature and each class's probability would have the same mean in both groups.
+Any fit compares their means, which can say where they differ. A guarantee also needs its calibration nodes to pass
+the stricter test of `exchangeability`.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
 
 from nodecwr.core.settings import Settings
 from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
 from nodecwr.data.encoders import dense, sampled
 from nodecwr.data.graph import Graph
+from nodecwr.diagnostics.exchangeability import scores_differ
+from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.rules.rule import Rule
 
-FEWEST = 30  # nodes in each group, and non-zeros to expect of a feature in the smaller one
-MOST_FEATURES, MOST_OTHERS = 64, 10_000
-SURE = 4.5  # standard errors
-SMALLEST_GAP = 0.1  # standard deviations
-SMALLEST_CHANGE = 0.15  # of a mean probability, or of its complement if that is smaller
-LATER = "With --time nothing is certified for later nodes, which may differ from the earlier ones."
+# These constants were set by judgement. A mean needs this many nodes, or non-zeros, to be about normal.
+MIN_NODES = 30
+# These two bound the time that the comparison takes.
+MAX_COLUMNS = 64
+MAX_UNLABELLED = 10_000
+# A gap must be this many standard errors, at which 128 columns give one false alarm in a thousand fits.
+MIN_Z_SCORE = 4.5
+# It must also be large enough to matter: in standard deviations, and as a share of a mean probability.
+MIN_EFFECT_SIZE = 0.1
+MIN_RELATIVE_CHANGE = 0.15
+
+Population = Literal["unlabelled", "unlabelled_and_extra", "calibration_period", "none"]
 
 
 class Sampling(Settings):
-    """`warning` says how the labelled nodes differ, and `void` why no guarantee reaches the unlabelled ones."""
+    """`warning` says how the labelled nodes differ, and `covers` whom a guarantee is true for."""
 
-    warning: str | None = None
-    void: str | None = None
-
-    def in_time(self) -> "Sampling":
-        return Sampling(warning=self.warning, void=LATER)
+    warning: Finding | None = None
+    covers: Population = "unlabelled"
 
 
-def check_sampling(
-    graph: Graph,
+class Sample(NamedTuple):
+    """These are some nodes, and their class probabilities from a model that did not see their labels."""
+
+    nodes: IntArray
+    probabilities: FloatArray
+
+
+def sample_unlabelled(graph: Graph) -> IntArray:
+    """Return the nodes for `compare_means`. Extra nodes count as unlabelled, since they were picked from those."""
+    return np.random.default_rng(0).permutation(np.flatnonzero((graph.y < 0) | graph.extra))[:MAX_UNLABELLED]
+
+
+def compare_means(
     x: Features,
-    names: Sequence[str],
-    drawn: IntArray,
-    tested: tuple[FloatArray, IntArray],
-    chances_of: Callable[[IntArray], FloatArray],
+    feature_names: Sequence[str],
+    y: IntArray,
+    class_names: Sequence[str],
+    labelled: IntArray,
+    tested: Sample,
+    unlabelled: Sample,
     rule: Rule,
 ) -> Sampling:
-    """`drawn` are the labelled nodes in question, and `tested` the probabilities and labels of those scored blindly.
-
-    `chances_of` scores other nodes in the same way. Extra nodes count as unlabelled, as they were picked from those.
-    """
-    positive, base_rate, (own, labels) = rule.positive, rule.base_rate, tested
-    others = np.random.default_rng(0).permutation(np.flatnonzero((graph.y < 0) | graph.extra))[:MOST_OTHERS]
-    drawn = sampled(drawn)
-    if min(len(others), len(drawn)) < FEWEST:
+    """Compare the `labelled` nodes' features, and the `tested` ones' probabilities, with the unlabelled nodes'."""
+    labelled = sampled(labelled)
+    if min(len(unlabelled.nodes), len(labelled)) < MIN_NODES:
         return Sampling()
-    filled = np.asarray((x[others] != 0).sum(axis=0)) / len(others)
-    kept = np.argsort(-filled, kind="stable")[:MOST_FEATURES]
-    kept = kept[filled[kept] * min(len(others), len(drawn)) >= FEWEST]
-    of_drawn, of_others = (dense(x[nodes][:, kept]).astype(float) for nodes in (drawn, others))
-    comparisons = [_Comparison([f'"{names[at]}"' for at in kept], of_drawn, of_others, graph.y[drawn], 0)]
-    chances = chances_of(others)
-    if len(labels) >= FEWEST:
-        classes = np.flatnonzero(np.bincount(labels) >= FEWEST // 3)[:MOST_FEATURES]
-        titles = [f'the probability of "{graph.class_names[label]}"' for label in classes]
-        labelled, unlabelled = own[:, classes], chances[:, classes]
-        smallest = SMALLEST_CHANGE * np.minimum(unlabelled.mean(axis=0), 1 - unlabelled.mean(axis=0))
-        comparisons.append(_Comparison(titles, labelled, unlabelled, labels, smallest))
+    comparisons = [_Comparison.of_features(x, feature_names, y, labelled, unlabelled.nodes)]
+    if len(tested.nodes) >= MIN_NODES:
+        comparisons.append(_Comparison.of_probabilities(y, class_names, tested, unlabelled))
 
-    def difference(rate: float | None) -> str | None:
-        return next(filter(None, (one.difference(positive, rate) for one in comparisons)), None)
+    def difference_at(base_rate: float | None) -> Finding | None:
+        gaps = (comparison.widest_gap(rule.positive, base_rate) for comparison in comparisons)
+        return next((gap for gap in gaps if gap), None)
 
-    if not (found := difference(base_rate)):
+    difference = difference_at(rule.base_rate)
+    if not difference:
         return Sampling()
-    differ = "The labelled nodes do not look like the unlabelled ones"
-    warning = f"{differ}{f', even at a base rate of {100 * base_rate:.3g}%' if base_rate else ''}: {found}. "
-    warning += "So the figures and probabilities hold only for nodes like the labelled ones. "
-    void = f"{differ}, so nothing is certified for those."
-    rate = None if positive is None else _likeliest_rate(own[:, positive], labels == positive, chances[:, positive])
-    if rate is not None and not difference(rate):
-        warning += f"A base rate of about {100 * rate:.2g}% would explain it; pass the true one with --base-rate."
-        return Sampling(warning=warning, void=None if base_rate else void)  # a recall holds at any base rate
-    advice = "Label a random sample, and mark the other labels as extra in the column split"
-    advice += "." if positive is not None else "; or, if one class was sought out, pass --positive and --base-rate."
-    return Sampling(warning=warning + advice, void=void)
+
+    explaining_rate = None
+    if rule.positive is not None:
+        is_positive = y[tested.nodes] == rule.positive
+        tested_column = tested.probabilities[:, rule.positive]
+        rate = _likeliest_rate(tested_column, is_positive, unlabelled.probabilities[:, rule.positive])
+        if rate is not None and not difference_at(rate):
+            explaining_rate = rate
+    # A recall holds at any base rate, so a wrong one does not void it.
+    recall_holds = explaining_rate is not None and rule.base_rate is not None
+    warning = _means_warning(difference, rule, explaining_rate)
+    return Sampling(warning=warning, covers="unlabelled" if recall_holds else "none")
 
 
-def class_weights(positive: BoolArray, rate: float | None) -> FloatArray:
-    """Weights with mean 1, under which the positives have that share."""
-    if rate is None or not positive.any() or positive.all():
-        return np.ones(len(positive))
-    return np.where(positive, rate / positive.mean(), (1 - rate) / (1 - positive.mean()))
+def check_guarantee(means: Sampling, graph: Graph, calibration: IntArray, ranking: FloatArray, rule: Rule) -> Sampling:
+    """Add the test of the calibration nodes to what `compare_means` found. `ranking` is the rule's, of every node."""
+    is_positive = graph.y[calibration] == rule.positive
+
+    def differs_from(pool: BoolArray) -> bool:
+        if rule.base_rate is None:
+            return scores_differ(ranking[calibration], ranking[pool])
+        return _differ_at_any_rate(ranking[calibration], is_positive, ranking[pool], rule.base_rate)
+
+    is_unlabelled = graph.y < 0
+    if differs_from(is_unlabelled):
+        if means.covers != "none" and graph.extra.any() and not differs_from(is_unlabelled | graph.extra):
+            return Sampling(warning=_after_reviews_warning(int(graph.extra.sum())), covers="unlabelled_and_extra")
+        reason = "the calibration nodes' scores are not distributed as the unlabelled nodes' are"
+    elif means.covers == "none":
+        reason = "the labelled nodes differ from the unlabelled ones"
+    else:
+        return means
+
+    warning = Finding(
+        "calibration_differs",
+        "Nothing is certified, because {reason}. The likely causes are labels that were not drawn at random, "
+        "labelled rows that are copies or near copies of each other, a column from an older model that was fitted to "
+        "the same labels, and reviews that took the easy cases out of the unlabelled nodes.",
+        reason=reason,
+    )
+    if means.warning:
+        warning = join_findings(warning.kind, [warning, means.warning])
+    return Sampling(warning=warning, covers="none")
 
 
-class _Comparison(NamedTuple):
-    """A column for each of `titles`, and the classes of the labelled rows."""
+def class_weights(is_positive: BoolArray, base_rate: float | None) -> FloatArray:
+    """Return weights with mean 1, under which the positives have the share `base_rate`."""
+    if base_rate is None or not is_positive.any() or is_positive.all():
+        return np.ones(len(is_positive))
+    share = is_positive.mean()
+    return np.where(is_positive, base_rate / share, (1 - base_rate) / (1 - share))
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """`labelled` and `unlabelled` have a column for each of `titles`, and `labels` goes with the labelled rows."""
 
     titles: list[str]
     labelled: FloatArray
     unlabelled: FloatArray
     labels: IntArray
-    smallest: FloatArray | float
+    min_gap: FloatArray | float = 0
 
-    def difference(self, positive: int | None, rate: float | None) -> str | None:
-        """The widest gap between the means that is neither small nor chance."""
-        weights = class_weights(self.labels == positive, rate)
-        mean = weights @ self.labelled / len(weights)
-        variance = np.maximum(weights @ np.square(self.labelled - mean) / len(weights), self.unlabelled.var(axis=0))
-        gaps, deviation = mean - self.unlabelled.mean(axis=0), np.sqrt(variance + 1e-12)
-        error = np.sqrt(np.mean(weights**2) / len(weights) + 1 / len(self.unlabelled))
-        if not (wide := np.abs(gaps) > np.maximum(max(SURE * error, SMALLEST_GAP) * deviation, self.smallest)).any():
+    @classmethod
+    def of_features(
+        cls, x: Features, names: Sequence[str], y: IntArray, labelled: IntArray, unlabelled: IntArray
+    ) -> Self:
+        """Compare the features that are most often filled."""
+        filled = np.asarray((x[unlabelled] != 0).sum(axis=0)) / len(unlabelled)
+        columns = np.argsort(-filled, kind="stable")[:MAX_COLUMNS]
+        columns = columns[filled[columns] * min(len(unlabelled), len(labelled)) >= MIN_NODES]
+        return cls(
+            titles=[f'"{names[column]}"' for column in columns],
+            labelled=dense(x[labelled][:, columns]).astype(float),
+            unlabelled=dense(x[unlabelled][:, columns]).astype(float),
+            labels=y[labelled],
+        )
+
+    @classmethod
+    def of_probabilities(cls, y: IntArray, class_names: Sequence[str], tested: Sample, unlabelled: Sample) -> Self:
+        """Compare the probabilities of the classes that have some test nodes."""
+        labels = y[tested.nodes]
+        classes = np.flatnonzero(np.bincount(labels) >= MIN_NODES // 3)[:MAX_COLUMNS]
+        means = unlabelled.probabilities[:, classes].mean(axis=0)
+        return cls(
+            titles=[f'the probability of "{class_names[label]}"' for label in classes],
+            labelled=tested.probabilities[:, classes],
+            unlabelled=unlabelled.probabilities[:, classes],
+            labels=labels,
+            min_gap=MIN_RELATIVE_CHANGE * np.minimum(means, 1 - means),
+        )
+
+    def widest_gap(self, positive: int | None, base_rate: float | None) -> Finding | None:
+        """Return the widest gap between the means that is neither small nor chance, if there is one."""
+        weights = class_weights(self.labels == positive, base_rate)
+        labelled_mean = weights @ self.labelled / len(weights)
+        labelled_variance = weights @ np.square(self.labelled - labelled_mean) / len(weights)
+        deviation = np.sqrt(np.maximum(labelled_variance, self.unlabelled.var(axis=0)) + 1e-12)
+        standard_error = np.sqrt(np.mean(weights**2) / len(weights) + 1 / len(self.unlabelled))
+
+        gaps = labelled_mean - self.unlabelled.mean(axis=0)
+        effect_sizes = np.abs(gaps) / deviation
+        is_wide = (effect_sizes > max(MIN_Z_SCORE * standard_error, MIN_EFFECT_SIZE)) & (np.abs(gaps) > self.min_gap)
+        if not is_wide.any():
             return None
-        at = (wide * np.abs(gaps) / deviation).argmax()
-        return f"{self.titles[at]} is {'higher' if gaps[at] > 0 else 'lower'} among them"
+        widest = (is_wide * effect_sizes).argmax()
+        direction = "higher" if gaps[widest] > 0 else "lower"
+        return Finding(
+            "mean_differs", "{title} is {direction} among them", title=self.titles[widest], direction=direction
+        )
 
 
-def _likeliest_rate(labelled: FloatArray, members: BoolArray, unlabelled: FloatArray) -> float | None:
-    """The mix of the labelled positives and others that has the unlabelled nodes' mean probability."""
-    if not members.any() or members.all():
+def _likeliest_rate(labelled: FloatArray, is_positive: BoolArray, unlabelled: FloatArray) -> float | None:
+    """Return the share of positives at which the labelled nodes would have the unlabelled nodes' mean."""
+    if not is_positive.any() or is_positive.all():
         return None
-    high, low = labelled[members].mean(), labelled[~members].mean()
-    return float(np.clip((unlabelled.mean() - low) / (high - low), 0.001, 0.999)) if high > low else None
+    positive_mean = labelled[is_positive].mean()
+    other_mean = labelled[~is_positive].mean()
+    if positive_mean <= other_mean:
+        return None
+    rate = (unlabelled.mean() - other_mean) / (positive_mean - other_mean)
+    return float(np.clip(rate, 0.001, 0.999))
+
+
+def _differ_at_any_rate(
+    calibration_odds: FloatArray, is_positive: BoolArray, pool_odds: FloatArray, base_rate: float
+) -> bool:
+    """Test calibration nodes among which one class was sought out, by thinning them to the pool's share of positives.
+
+    A user's base rate is only a guess, and a recall does not depend on it. So the likeliest rate may pass instead.
+    """
+    likeliest_rate = _likeliest_rate(expit(calibration_odds), is_positive, expit(pool_odds))
+    draws = np.random.default_rng(0).random(len(is_positive))
+    for rate in base_rate, likeliest_rate or base_rate:
+        weights = class_weights(is_positive, rate)
+        is_kept = draws < weights / weights.max()
+        if not scores_differ(calibration_odds[is_kept], pool_odds):
+            return False
+    return True
+
+
+def _means_warning(difference: Finding, rule: Rule, explaining_rate: float | None) -> Finding:
+    base_rate = Option("base_rate")
+    if explaining_rate is not None:
+        template = "A base rate of about {percent:.2g}% would explain it; pass the true one with {base_rate}."
+        advice = Finding("give_base_rate", template, percent=100 * explaining_rate, base_rate=base_rate)
+    elif rule.positive is not None:
+        template = "Label a random sample, and mark the other labels as extra in the column split."
+        advice = Finding("label_at_random", template)
+    else:
+        template = (
+            "Label a random sample, and mark the other labels as extra in the column split; "
+            "or, if one class was sought out, pass {positive} and {base_rate}."
+        )
+        advice = Finding("label_at_random", template, positive=Option("positive"), base_rate=base_rate)
+    return Finding(
+        "labels_differ",
+        "The labelled nodes do not look like the unlabelled ones{even_at_rate}: {difference}. "
+        "So the metrics and probabilities hold only for nodes like the labelled ones. {advice}",
+        even_at_rate=f", even at a base rate of {100 * rule.base_rate:.3g}%" if rule.base_rate else "",
+        difference=difference,
+        advice=advice,
+    )
+
+
+def _after_reviews_warning(num_extra: int) -> Finding:
+    return Finding(
+        "reviews_changed_pool",
+        "Nothing is certified for the unlabelled nodes alone, because their scores are not distributed as the "
+        "calibration nodes' are. The likely cause is that reviews took the easy cases out: with the {num_extra:,} "
+        "extra nodes put back, the two agree.",
+        num_extra=num_extra,
+    )

@@ -2,14 +2,17 @@
 
 from collections.abc import Collection
 
+from nodecwr.classifier.aims import look_up_positive
+from nodecwr.classifier.pipeline import Problem
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.inductive import Induced
+from nodecwr.data.inductive import InductiveView
 from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
 from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.store.fits import digest
-from nodecwr.experiment.trial import Problem, WorkerInputs
+from nodecwr.experiment.trial import WorkerInputs
+from nodecwr.rules import Rule
 
 
 class Dataset:
@@ -21,7 +24,7 @@ class Dataset:
         set_aside: Whether all seeds share their test and calibration nodes, as in a search.
 
     Attributes:
-        inputs: What workers get. It holds no label of a test or calibration node.
+        inputs: What workers get. It holds no label of a calibration node, nor of a test node outside the folds.
         splits: The split behind each problem, by the problem's hash. These stay with the driver.
     """
 
@@ -33,7 +36,7 @@ class Dataset:
         self.inputs = WorkerInputs(problems={}, plugins=PluginPayload(plugins))
         self.splits: dict[str, Split] = {}
         self._problem_hashes: dict[tuple[SplitConfig, int, bool], str] = {}
-        self._induced_graphs: dict[str, tuple[Induced, GraphArrays]] = {}
+        self._induced_graphs: dict[str, tuple[InductiveView, GraphArrays]] = {}
 
     def problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
         """Return the hash of one seed's problem, which is built and added to `inputs` on the first request."""
@@ -47,44 +50,43 @@ class Dataset:
             self._problem_hashes[request] = problem_hash
         return self._problem_hashes[request]
 
+    def resolve(self, rule: Rule) -> Rule:
+        """Return the rule as it applies to this graph, with the number of any positive class."""
+        return look_up_positive(rule, self.graph)
+
     def _build_problem(self, config: SplitConfig, split: Split) -> Problem:
         if config.inductive:
             induced, whole_graph = self._induce(split)
-            training_graph = induced.arrays
-            task = induced.renumbered(split.task)
-        else:
-            training_graph = whole_graph = self.arrays
-            task = split.task
-        return Problem(
-            training_graph=training_graph,
-            task=task,
-            whole_graph=whole_graph,
-            known_labels=split.task.train,
-            scored_nodes=split.scored,
-        )
+            return Problem.of(self.graph, whole_graph, split, induced)
+        return Problem.of(self.graph, self.arrays, split)
 
-    def _induce(self, split: Split) -> tuple[Induced, GraphArrays]:
+    def _induce(self, split: Split) -> tuple[InductiveView, GraphArrays]:
         """Return the graph without the split's held-out nodes, and the whole graph in that graph's encoding.
 
         Seeds that hold out the same nodes get the same objects, which lets them train in one pass.
         """
         held_out_hash = digest(*(part.nodes for part in split.held_out.values()))
         if held_out_hash not in self._induced_graphs:
-            induced = Induced.of(self.graph, split)
+            induced = InductiveView.of(self.graph, split)
             self._induced_graphs[held_out_hash] = (induced, induced.encoding.apply(self.graph))
         return self._induced_graphs[held_out_hash]
 
 
 def _hash_problem(problem: Problem, split: Split, seed: int) -> str:
     """Hash the graphs, the seed, and every part's nodes and labels after the split and the noise."""
-    graphs = [problem.whole_graph, problem.training_graph, problem.training_graph.seen]
+    graphs = [problem.graph, problem.training_graph, problem.training_graph.seen]
+    of_folds = []
+    if split.folds:
+        fold_sizes = [len(task.train.nodes) for task in split.folds.tasks(split.task)]
+        of_folds = [split.folds.fold_of_node, problem.group_of_label, fold_sizes]
     return digest(
         [graph.digest for graph in graphs],
-        problem.whole_graph.x.shape,
+        problem.graph.x.shape,
         seed,
         split.task.classes,
         split.task.train.nodes,
         *split.scored.values(),
         split.task.train.labels,
         *(part.labels for part in split.held_out.values()),
+        *of_folds,
     )

@@ -22,7 +22,7 @@ from nodecwr.experiment.store.manifest import (
     SplitRecord,
     TracebackRecord,
 )
-from nodecwr.experiment.store.node_sets import pack
+from nodecwr.experiment.store.node_sets import PARTS, pack
 from nodecwr.experiment.trial import FitFailure
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Recorder:
         if trial is not None:
             label = f"{self._plan.label(cell)} frontier trial {trial}"
         rows = []
-        for rule in cell.rules:
+        for rule in map(self._schedule.datasets[cell.data].resolve, cell.rules):
             for seed, fit_hash, outcome in results:
                 if isinstance(outcome, StoredFit):
                     rows.append(result_row(rule, cell.config.objective.kind, seed, fit_hash, outcome))
@@ -175,7 +175,7 @@ class Recorder:
             if problem not in self._split_of_problem:
                 split = dataset.splits[problem]
                 parts = {"train": split.task.train, **split.held_out}
-                nodes = pack({part: labelled.nodes for part, labelled in parts.items()})
+                nodes = pack({part: parts[part].nodes for part in PARTS if part in parts})
                 name = short_id(nodes)
                 if name not in self._split_of_problem.values():
                     self.manifest.append(SplitRecord(split=name, nodes=nodes))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from nodecwr.core.types import FloatArray
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment.figures import FIGURES, measure
+from nodecwr.experiment.measurement import METRIC_NAMES, measure
 from nodecwr.experiment.store.fits import FitStore, StoredFit
 from nodecwr.experiment.store.manifest import (
     CellRecord,
@@ -28,14 +28,15 @@ from nodecwr.experiment.store.migrations import split_from_fit
 from nodecwr.experiment.store.node_sets import NodeSets, unpack
 from nodecwr.files import write_csv
 from nodecwr.rules import RULE_KEYS, RULES
+from nodecwr.rules.protocol import evaluate
 from nodecwr.rules.rule import Decisions, Rule, Threshold
 
 # The columns of `Sweep.results`, after the keys.
 RULE_VALUES = list(RULE_KEYS)
 RULE_COLUMNS = ["rule", *RULE_VALUES]
 FIT_COLUMNS = ["seed", "status", "epochs", "seconds", "device"]
-METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in FIGURES]
-ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold"]
+METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in METRIC_NAMES]
+ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold", "positive_number"]
 
 CACHED_FITS = 64  # a report reads the seeds of a few cells again and again; set by judgement, against memory
 
@@ -273,7 +274,7 @@ class Sweep:
 
     def write_tables(self) -> None:
         """Write the tables as CSV files into `folder`, and remove those that only an earlier invocation had."""
-        write_csv(self.results.drop(columns="threshold"), self.folder / "results.csv")
+        write_csv(self.results.drop(columns=["threshold", "positive_number"]), self.folder / "results.csv")
         write_csv(self.summary, self.folder / "summary.csv")
         if self._searches:
             write_csv(self.trials, self.folder / "trials.csv")
@@ -324,6 +325,7 @@ def result_row(rule: Rule, objective: str, seed: int, fit_hash: str, fit: Stored
         "seconds": fit.seconds,
         "device": fit.device,
         "fit": fit_hash,
+        "positive_number": rule.positive,
     }
     if fit.status == "ok":
         threshold, metrics = measure(fit.scores, fit.held_out, rule, objective)
@@ -335,11 +337,16 @@ def result_row(rule: Rule, objective: str, seed: int, fit_hash: str, fit: Stored
 def rule_of(row: Row) -> Rule:
     """Return the rule by which a row of `Sweep.results` was judged."""
     values = {field: row[key] for key, field in RULE_KEYS.items() if pd.notna(row[key])}
+    if pd.notna(row["positive_number"]):
+        values["positive"] = int(row["positive_number"])
     return RULES[row["rule"]](**values)
 
 
 def decide_again(row: Row, fit: StoredFit) -> Decisions:
     """Apply a row's rule, with its stored threshold, to the test scores of a fit."""
+    if "test" not in fit.scores:  # each test fold had a threshold of its own
+        _, evaluated = evaluate(fit.scores, fit.held_out, rule_of(row))
+        return evaluated["test"].decisions
     threshold = Threshold.model_validate_json(row["threshold"])
     return rule_of(row).decide(fit.scores["test"], threshold)
 
@@ -351,7 +358,7 @@ def _results_table(records: list[CellRecord], key_columns: list[str]) -> pd.Data
         rows += [shared | row for row in record.rows]
     columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *METRICS, *ID_COLUMNS]
     # A column that no row fills would otherwise have no useful type.
-    types = dict.fromkeys([*RULE_VALUES, *METRICS], "float") | {"rule.score": "str"}
+    types = dict.fromkeys([*RULE_VALUES, *METRICS], "float") | {"rule.score": "str", "rule.positive": "str"}
     return pd.DataFrame(rows, columns=columns).astype(types)
 
 

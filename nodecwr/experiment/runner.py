@@ -26,7 +26,7 @@ from nodecwr.experiment.space.winners import write_winners
 from nodecwr.experiment.store.fits import FitStore
 from nodecwr.experiment.store.manifest import make_folder
 from nodecwr.experiment.trial import FitFailure
-from nodecwr.rules.sureness import sureness
+from nodecwr.rules.confidence_scores import confidence_score
 
 if TYPE_CHECKING:
     from nodecwr.experiment.space.search import Search, Trial
@@ -76,15 +76,17 @@ class Runner:
             num_classes = self.schedule.datasets[cell.data].graph.num_classes
             uses.update((path, num_classes) for path in cell.rule_plugins)
         for path, num_classes in sorted(uses):
-            sureness(path, np.random.default_rng(0).normal(size=(num_classes + 1, num_classes)))
+            confidence_score(path, np.random.default_rng(0).normal(size=(num_classes + 1, num_classes)))
 
     def _prepare_fits(self) -> None:
-        """Hash every plug-in, and build every problem that a cell or a trial will need. Workers get them up front."""
+        """Hash every plug-in, find every positive class, and build every problem. Workers get those up front."""
         for path in sorted(self.plan.plugins):
             self.schedule.code.hash([path])
         tuning = self.plan.space.tune
         for cell in self.plan.cells:
             self.schedule.job_for(cell, self._seeds)
+            for rule in cell.rules:
+                self.schedule.datasets[cell.data].resolve(rule)
             if not tuning:
                 continue
             self.schedule.job_for(cell, range(tuning.seeds))

@@ -12,13 +12,14 @@ from nodecwr.data.splits import Split
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.executors.resources import Resources
-from nodecwr.experiment.figures import val_figures
+from nodecwr.experiment.measurement import val_metrics
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.data_sources import SweepData, find_sources, name_graphs, read_source
 from nodecwr.experiment.space.keys import canonical_name
 from nodecwr.experiment.space.plan import make_plan
 from nodecwr.experiment.trial import FitFailure, Job, run_job
 from nodecwr.learners.network import Network
+from nodecwr.rules import Rule
 
 Report = Callable[[dict[str, Any]], None]
 MAX_SEED = 2**32 - 1
@@ -82,12 +83,12 @@ def train_one(
     seed = _checked_seed(keys.pop("seed", 0))
     cell = _single_cell(keys)
     problem_hash = dataset.problem(cell.split, seed, calibration=False)
-    reporter = _Reporter(cell, dataset.splits[problem_hash], every, report)
+    reporter = _Reporter(cell, dataset.resolve(cell.rules[0]), dataset.splits[problem_hash], every, report)
 
     problem = dataset.inputs.problems[problem_hash]
-    without_test = {part: nodes for part, nodes in problem.scored_nodes.items() if part != "test"}
-    problem = replace(problem, scored_nodes=without_test)
-    if isinstance(cell.config, Network) and cell.config.ensemble == 1:
+    without_test = {part: nodes for part, nodes in problem.scored.items() if part != "test"}
+    problem = replace(problem, scored=without_test)
+    if isinstance(cell.config, Network) and cell.config.ensemble == 1 and not problem.folds:
         problem = replace(problem, task=replace(problem.task, watch=reporter.after_epoch))
 
     job = Job(cell.data, cell.train_keys, code=None, fits={"not stored": problem_hash})
@@ -101,8 +102,9 @@ def train_one(
 
 
 class _Reporter:
-    def __init__(self, cell: Cell, split: Split, every: int, report: Report) -> None:
+    def __init__(self, cell: Cell, rule: Rule, split: Split, every: int, report: Report) -> None:
         self._cell = cell
+        self._rule = rule
         self._split = split
         self._every = every
         self._report = report
@@ -114,8 +116,8 @@ class _Reporter:
             self.report(epoch, {"val": val_scores()})
 
     def report(self, epoch: int, scores: Mapping[str, Scores]) -> None:
-        rule = self._cell.rules[0]
-        metrics = val_figures(scores, self._split.held_out, rule, self._cell.config.objective.kind)
+        rule = self._rule
+        metrics = val_metrics(scores, self._split.held_out, rule, self._cell.config.objective.kind)
         # Tune refuses a goal that is not reported, which is clearer than a search over NaN.
         if rule.cost is None:
             metrics.pop("val_risk", None)

@@ -1,6 +1,6 @@
 """This is what a worker does with a job: it trains one cell's seeds and returns their scores. It writes nothing.
 
-`train_problems` is the training itself. `run_job` wraps it in the check of the code, the retries and the errors.
+`train_problems` calls the pipeline that `fit` does. `run_job` adds the check of the code, retries and errors.
 """
 
 import traceback
@@ -8,39 +8,17 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Self
 
-import numpy as np
-
-from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.passes import part_of
+from nodecwr.classifier.pipeline import Problem, ScoredFit, train_and_score
+from nodecwr.core.passes import progress_of_part
 from nodecwr.core.probe import gpu_works
-from nodecwr.core.types import IntArray, Labelled, Progress, Task
+from nodecwr.core.types import Progress
 from nodecwr.errors import NodecwrError
 from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.store.code_hash import CodeHash, require_same_code
 from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.learners import learner_from_keys
-from nodecwr.learners.learner import Fit, Learner, Scorer
-from nodecwr.learners.seeds import fit_seeds
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A problem holds what one seed learns from, and the nodes that it must score.
-
-    Attributes:
-        training_graph: The graph to train on. It is `whole_graph` unless the split is inductive.
-        task: The training and validation labels, numbered as in `training_graph`.
-        whole_graph: The graph on which the trained model scores nodes.
-        known_labels: The training labels, numbered as in `whole_graph`, for a model that reads labels.
-        scored_nodes: The nodes of `whole_graph` to score, by part: val, test, and so on.
-    """
-
-    training_graph: GraphArrays
-    task: Task
-    whole_graph: GraphArrays
-    known_labels: Labelled
-    scored_nodes: dict[str, IntArray]
+from nodecwr.learners.learner import Learner
 
 
 @dataclass(frozen=True)
@@ -116,46 +94,33 @@ def train_problems(
     learner: Learner, problems: list[Problem], hardware: TrialHardware, progress: Progress
 ) -> list[StoredFit]:
     """Train the learner on problems that share their training graph, and return each one's curve and scores."""
-    fits = fit_seeds(
-        problems[0].training_graph,
+    scored_fits = train_and_score(
+        problems,
         learner,
-        [problem.task for problem in problems],
         device=hardware.device,
         threads=hardware.threads,
         gpu_share=hardware.gpu_share,
         progress=progress,
     )
-    return [_to_stored_fit(fit, problem) for fit, problem in zip(fits, problems, strict=True)]
+    return [_to_stored_fit(scored) for scored in scored_fits]
 
 
-def _to_stored_fit(fit: Fit, problem: Problem) -> StoredFit:
+def _to_stored_fit(scored: ScoredFit) -> StoredFit:
+    fit = scored.fit
     arrays = {"curve": fit.curve}
-    description = ""
-    if fit.model:
-        arrays |= _score_parts(fit.model, problem, fit.device)
-        description = fit.model.describe()
+    for part, scores in scored.scores.items():
+        arrays[f"{part}.logits"] = scores.logits
+        if scores.selection is not None:
+            arrays[f"{part}.selection"] = scores.selection
     return StoredFit(
         status=fit.status,
         epochs=int(fit.epochs),
         best_epoch=int(fit.best_epoch),
         seconds=float(fit.seconds),
-        description=description,
+        description=fit.model.describe() if fit.model else "",
         device=fit.device,
         arrays=arrays,
     )
-
-
-def _score_parts(model: Scorer, problem: Problem, device: str) -> dict[str, np.ndarray]:
-    """Score the nodes of all parts in one call, and return `PART.logits` and any `PART.selection`."""
-    all_nodes = np.unique(np.concatenate(list(problem.scored_nodes.values())))
-    all_scores = model.scores(problem.whole_graph, all_nodes, device, problem.known_labels)
-    arrays = {}
-    for part, nodes in problem.scored_nodes.items():
-        scores = all_scores[np.searchsorted(all_nodes, nodes)]
-        arrays[f"{part}.logits"] = scores.logits
-        if scores.selection is not None:
-            arrays[f"{part}.selection"] = scores.selection
-    return arrays
 
 
 def run_job(
@@ -167,7 +132,7 @@ def run_job(
     groups = [list(group) for _, group in groupby(problems, key=lambda problem: problem.training_graph)]
     outcomes = []
     for number, group in enumerate(groups):
-        outcomes += _train_or_fail(job, group, hardware, part_of(progress, number, len(groups)))
+        outcomes += _train_or_fail(job, group, hardware, progress_of_part(progress, number, len(groups)))
     return outcomes
 
 

@@ -14,7 +14,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones import AnyBackbone, Appnp, Mlp, Sage
 from nodecwr.core.base_objective import Monitor
 from nodecwr.core.config import EnsembleSize, EpochConfig, EpochLimit, LearningRate, Smoothing
-from nodecwr.core.devices import Hardware, arithmetic
+from nodecwr.core.devices import Hardware, standard_torch_settings
 from nodecwr.core.losses import CrossEntropy, GeneralisedCrossEntropy
 from nodecwr.core.settings import Part
 from nodecwr.core.types import Progress, Task
@@ -71,7 +71,7 @@ class Auto(EpochConfig, Learner):
         """Return a blend for each task, whose weights are chosen on the task's validation nodes."""
         fits_by_member = fit_members(self.members(graph, tasks[0]), graph, tasks, hardware, progress)
         fits_by_task = zip(*fits_by_member, strict=True)
-        with arithmetic(hardware.threads):
+        with standard_torch_settings(hardware.threads):
             return [blend_fits(graph, fits, task) for fits, task in zip(fits_by_task, tasks, strict=True)]
 
     def members(self, graph: GraphArrays, task: Task) -> list[Learner]:

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.devices import Hardware, any_gpu, arithmetic
-from nodecwr.core.passes import part_of
+from nodecwr.core.devices import Hardware, any_gpu, standard_torch_settings
+from nodecwr.core.passes import progress_of_part
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.learners.learner import Fit, Learner, Scorer, StoredPart, score_in_chunks
 from nodecwr.learners.mix import Mix
@@ -62,7 +62,7 @@ class Blend(Scorer):
             fallback = Mix.fit(logits, labels, among=label_free, least_gain=least_gain)
         return cls(members, mix, fallback, density=known / graph.num_nodes)
 
-    def worth(self) -> FloatArray:
+    def member_shares(self) -> FloatArray:
         """Return each member's fraction of the mix or of the fallback, whichever is larger."""
         shares = np.array([mix.shares for mix in (self.mix, self.fallback) if mix is not None])
         return (shares / shares.sum(1, keepdims=True)).max(0)
@@ -70,7 +70,7 @@ class Blend(Scorer):
     def trimmed(self) -> "Blend":
         """Return the blend without the members that have no weight, and with the others in order of their shares."""
         by_share = np.argsort(-np.array(self.mix.shares), kind="stable")
-        worth = self.worth()
+        worth = self.member_shares()
         kept = [int(member) for member in by_share if worth[member] > 0]
         fallback = None if self.fallback is None else self.fallback.only(kept)
         return Blend([self.members[member] for member in kept], self.mix.only(kept), fallback, self.density)
@@ -151,8 +151,10 @@ def fit_members(
     groups = [list(group) for _, group in groupby(members, type)]
     fits = []
     for number, group in enumerate(groups):
-        with arithmetic(hardware.threads):
-            fits += type(group[0]).fit_each(group, graph, tasks, hardware, part_of(progress, number, len(groups)))
+        with standard_torch_settings(hardware.threads):
+            fits += type(group[0]).fit_each(
+                group, graph, tasks, hardware, progress_of_part(progress, number, len(groups))
+            )
     return fits
 
 

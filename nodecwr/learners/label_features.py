@@ -3,7 +3,7 @@
 import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.sparse_product import spread
+from nodecwr.core.sparse_product import sparse_matmul
 from nodecwr.core.types import FloatArray, IntArray, Labelled, Task
 
 # How strongly a node's shares of labels are drawn towards the class shares: at one hop in units of neighbours, and at
@@ -34,13 +34,13 @@ def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: 
     """
 
     def mean_label_of_neighbours() -> FloatArray:
-        return spread(graph.mean, one_hot_labels(graph, known, len(shares)))
+        return sparse_matmul(graph.mean, one_hot_labels(graph, known, len(shares)))
 
-    one_hop = graph.of_edges.recall("labels around", (known.nodes, known.labels), mean_label_of_neighbours)
+    one_hop = graph.edge_cache.get_or_compute("labels around", (known.nodes, known.labels), mean_label_of_neighbours)
     adjacency = graph.mean[nodes]
     degrees = np.diff(adjacency.indptr).clip(1)[:, None]
     near_columns = _shares_and_total(one_hop[nodes], shares, ONE_HOP_PRIOR / degrees)
-    far_columns = _shares_and_total(spread(adjacency, one_hop), shares, TWO_HOP_PRIOR)
+    far_columns = _shares_and_total(sparse_matmul(adjacency, one_hop), shares, TWO_HOP_PRIOR)
     return np.hstack([*near_columns, *far_columns], dtype=np.float32)
 
 

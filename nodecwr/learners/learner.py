@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import LearnerConfig
 from nodecwr.core.devices import Hardware
-from nodecwr.core.passes import part_of
+from nodecwr.core.passes import progress_of_part
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.errors import InputError
 
@@ -24,8 +24,6 @@ CHUNK_ROWS = 50_000
 class Learner(LearnerConfig):
     """A learner is a frozen config that can train. It holds no trained state: that is in the scorers it returns."""
 
-    sets_itself: ClassVar[tuple[str, ...]] = ()
-
     @abstractmethod
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list["Fit"]:
         """Return a fit for each task. The tasks have equal numbers of training nodes, and of validation nodes."""
@@ -36,7 +34,7 @@ class Learner(LearnerConfig):
     ) -> list[list["Fit"]]:
         """Return each learner's fits. They take turns, unless their class has a better way to share the hardware."""
         return [
-            learner.fit(graph, tasks, hardware, part_of(progress, number, len(learners)))
+            learner.fit(graph, tasks, hardware, progress_of_part(progress, number, len(learners)))
             for number, learner in enumerate(learners)
         ]
 

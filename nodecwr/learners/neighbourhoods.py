@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops.compile import kernel
-from nodecwr.core.sparse_product import spread
+from nodecwr.core.sparse_product import sparse_matmul
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.errors import InputError
 
@@ -50,7 +50,7 @@ class Neighbourhoods:
     @classmethod
     def of(cls, graph: GraphArrays) -> Self:
         """Return the reduction that suits this graph's features. It is fitted once for each graph."""
-        return graph.of_features.recall("neighbourhoods", (), partial(cls._fit, graph))
+        return graph.feature_cache.get_or_compute("neighbourhoods", (), partial(cls._fit, graph))
 
     @classmethod
     def _fit(cls, graph: GraphArrays) -> Self:
@@ -119,14 +119,16 @@ class Neighbourhoods:
             is_cached = len(all_hops) > num_hops
             if not is_cached and graph.is_large and len(nodes) <= FEW_NODES:
                 compute = partial(_hops_from_receptive_field, graph.mean, all_hops[0], nodes, num_hops)
-                return graph.of_features.recall(f"{num_hops} hops", (self.kept, self.projection, nodes), compute)
+                return graph.feature_cache.get_or_compute(
+                    f"{num_hops} hops", (self.kept, self.projection, nodes), compute
+                )
             while len(all_hops) <= num_hops:
-                all_hops.append(spread(graph.mean, all_hops[-1]))
+                all_hops.append(sparse_matmul(graph.mean, all_hops[-1]))
         return [hop[nodes] for hop in all_hops[: num_hops + 1]]
 
     def _cached_hops(self, graph: GraphArrays) -> list[FloatArray]:
         """Return the list X, AX, ... for all nodes, as far as it is known. `hops` extends it in place."""
-        return graph.of_features.recall("hops", (self.kept, self.projection), lambda: [self._columns(graph)])
+        return graph.feature_cache.get_or_compute("hops", (self.kept, self.projection), lambda: [self._columns(graph)])
 
     def _columns(self, graph: GraphArrays) -> FloatArray:
         keeps_all = len(self.kept) == graph.x.shape[1]
@@ -148,11 +150,11 @@ def _hops_from_receptive_field(mean: csr_array, x: FloatArray, nodes: IntArray, 
     """Return the same bits as `Neighbourhoods.hops`, reading only the nodes within `num_hops` of `nodes`."""
     adjacency = mean[nodes]
     if num_hops == 1:
-        return [x[nodes], spread(adjacency, x)]
+        return [x[nodes], sparse_matmul(adjacency, x)]
     neighbours, renumbered_indices = np.unique(adjacency.indices, return_inverse=True)
     to_neighbours = csr_array((adjacency.data, renumbered_indices, adjacency.indptr), (len(nodes), len(neighbours)))
     neighbours_hops = _hops_from_receptive_field(mean, x, neighbours, num_hops - 1)
-    return [x[nodes], *(spread(to_neighbours, hop) for hop in neighbours_hops)]
+    return [x[nodes], *(sparse_matmul(to_neighbours, hop) for hop in neighbours_hops)]
 
 
 @kernel

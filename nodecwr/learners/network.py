@@ -12,9 +12,9 @@ from torch import Tensor
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import TrainConfig
-from nodecwr.core.devices import CPU, Hardware, any_gpu, arithmetic, is_out_of_gpu_memory
+from nodecwr.core.devices import CPU, Hardware, any_gpu, is_out_of_gpu_memory, standard_torch_settings
 from nodecwr.core.ops.dropout import Dropouts
-from nodecwr.core.ops.spans import is_one_span
+from nodecwr.core.ops.row_chunks import is_one_chunk
 from nodecwr.core.passes import train_in_passes
 from nodecwr.core.training import Trained, initial_weights
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
@@ -74,7 +74,7 @@ class Network(TrainConfig, Learner):
         if not self.trains_inductively:
             raise not_inductive_error("consistency")
 
-    @arithmetic()
+    @standard_torch_settings()
     def restore(self, arrays: Arrays, features: int, classes: int) -> "NetworkScorer":
         """Rebuild the ensemble from its weights, after checking their shapes, which the kernels take on trust.
 
@@ -117,8 +117,8 @@ class NetworkScorer(Scorer):
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
     ) -> Scores:
         """Return the replicas' mean logits, and their mean selection score if the objective has one."""
-        threads = 1 if is_one_span(graph.num_nodes) else None  # on few rows, threads only wait for each other
-        with arithmetic(threads):
+        threads = 1 if is_one_chunk(graph.num_nodes) else None  # on few rows, threads only wait for each other
+        with standard_torch_settings(threads):
             if nodes is None:
                 return self._scores_on_gpu_or_cpu(graph, None, device, known)
             distinct_nodes, row_of_node = np.unique(nodes, return_inverse=True)
@@ -138,7 +138,7 @@ class NetworkScorer(Scorer):
     def _scores(self, graph: GraphArrays, nodes: IntArray | None, device: torch.device, known: Labelled) -> Scores:
         backbone = self.network.backbone
         subgraph = backbone.subgraph(self.network.view(graph), nodes, device)
-        subgraph = subgraph.showing([known] if self.reads_labels() else [])
+        subgraph = subgraph.with_known_labels([known] if self.reads_labels() else [])
         logits = []
         selections = []
         for replica in range(self.network.ensemble):  # one at a time, so that a large graph needs one replica's memory

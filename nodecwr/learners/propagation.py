@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +11,7 @@ from pydantic import Field
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
-from nodecwr.core.sparse_product import spread
+from nodecwr.core.sparse_product import sparse_matmul
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.learners.label_features import class_shares, one_hot_labels
 from nodecwr.learners.learner import Arrays, Fit, Learner, Scorer, StoredPart
@@ -33,8 +33,6 @@ class Propagation(Learner):
     """This learner has no epochs. It learns only the classes' shares, for nodes that few labels reach."""
 
     backbone: PropagationKeys = PropagationKeys()
-    max_epochs: ClassVar[int] = 1
-    ensemble: ClassVar[int] = 1
 
     def fit(self, graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress) -> list[Fit]:
         """Return a fit for each task, which holds its prior."""
@@ -66,7 +64,9 @@ class PropagationScorer(Scorer):
     ) -> Scores:
         """Return the nodes' log-probabilities. Z is cached, since the folds and chunks all need the same one."""
         cache_name = f"labels by {self.learner.backbone}"
-        z = graph.of_edges.recall(cache_name, (known.nodes, known.labels), partial(self._propagate, graph, known))
+        z = graph.edge_cache.get_or_compute(
+            cache_name, (known.nodes, known.labels), partial(self._propagate, graph, known)
+        )
         if nodes is not None:
             z = z[nodes]
         votes = z + self.prior
@@ -76,7 +76,7 @@ class PropagationScorer(Scorer):
         teleport = self.learner.backbone.teleport
         z = one_hot_labels(graph, known, len(self.prior))
         for _ in range(self.learner.backbone.steps):
-            z = spread(graph.symmetric, z)
+            z = sparse_matmul(graph.symmetric, z)
             z *= 1 - teleport
             z[known.nodes, known.labels] += teleport
         return z

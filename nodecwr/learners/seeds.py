@@ -1,13 +1,13 @@
-"""From a learner and its seeds' tasks to fits."""
+"""This module trains one learner for several seeds, in as few passes as their tasks allow."""
 
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
-from nodecwr.core.passes import part_of, pooling_pays
+from nodecwr.core.passes import pooling_pays, progress_of_part
 from nodecwr.core.probe import choose_device
 from nodecwr.core.types import Progress, Task
 from nodecwr.learners.learner import Fit, Learner
@@ -15,7 +15,7 @@ from nodecwr.learners.network import Network
 
 
 def hardware_for(device: str | None, threads: int, gpu_share: float = 1) -> Hardware:
-    """With `device` None, a GPU trains what it can and the CPU the rest."""
+    """Return the hardware to train on. With `device` None, a GPU trains what it can and the CPU the rest."""
     return Hardware(choose_device(device), threads, gpu_share, gpu_required=device == "cuda")
 
 
@@ -29,20 +29,28 @@ def fit_seeds(
     gpu_share: float = 1,
     progress: Progress | None = None,
 ) -> list[Fit]:
-    """A fit for each task. Tasks with the same nodes train together, as do pooled ones, and share the time equally."""
+    """Return a fit for each task. Tasks that can train together do, and share their time equally."""
     hardware = hardware_for(device, threads, gpu_share)
+    batches: dict[Hashable, dict[int, Task]] = defaultdict(dict)
+    for position, task in enumerate(tasks):
+        pooled = task.pooled and isinstance(learner, Network) and pooling_pays(graph, learner, task, hardware.device)
+        task = replace(task, pooled=pooled)
+        batches[_batch_key(task)][position] = task
 
-    def pools(task: Task) -> bool:
-        return task.pooled and isinstance(learner, Network) and pooling_pays(graph, learner, task, hardware.device)
-
-    tasks, groups = [replace(task, pooled=pools(task)) for task in tasks], defaultdict(list)
-    for place, task in enumerate(tasks):
-        own = task.train.nodes, task.val.nodes
-        groups[task.classes, *(len(nodes) if task.pooled else nodes.tobytes() for nodes in own)].append(place)
     fits: dict[int, Fit] = {}
-    for number, places in enumerate(groups.values()):
+    for number, batch in enumerate(batches.values()):
         started = time.perf_counter()
-        found = learner.fit(graph, [tasks[place] for place in places], hardware, part_of(progress, number, len(groups)))
-        seconds = (time.perf_counter() - started) / len(places)
-        fits |= {place: replace(fit, seconds=seconds) for place, fit in zip(places, found, strict=True)}
-    return [fits[place] for place in range(len(tasks))]
+        batch_fits = learner.fit(
+            graph, list(batch.values()), hardware, progress_of_part(progress, number, len(batches))
+        )
+        seconds_each = (time.perf_counter() - started) / len(batch)
+        for position, fit in zip(batch, batch_fits, strict=True):
+            fits[position] = replace(fit, seconds=seconds_each)
+    return [fits[position] for position in range(len(tasks))]
+
+
+def _batch_key(task: Task) -> Hashable:
+    """Return what tasks must share to train together: their nodes or, if they are pooled, only the numbers of them."""
+    if task.pooled:
+        return task.classes, len(task.train.nodes), len(task.val.nodes)
+    return task.classes, task.train.nodes.tobytes(), task.val.nodes.tobytes()

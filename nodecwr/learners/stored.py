@@ -7,7 +7,7 @@ from pydantic import Field
 
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError
-from nodecwr.learners import drop_inapplicable_keys, learner_from_keys
+from nodecwr.learners import learner_from_keys
 from nodecwr.learners.blend import Blend
 from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.mix import Mix
@@ -53,7 +53,7 @@ class StoredScorer(Settings):
         arrays_by_model = self._arrays_by_model(arrays)
         scorers = []
         for keys, model_arrays in zip(self.learners, arrays_by_model, strict=True):
-            learner = learner_from_keys(drop_inapplicable_keys(keys))
+            learner = learner_from_keys(keys)
             scorers.append(learner.restore(model_arrays, features, classes))
         num_folds = len(scorers) // len(self.mix.shares)
         members = [scorers[first : first + num_folds] for first in range(0, len(scorers), num_folds)]

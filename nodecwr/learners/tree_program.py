@@ -21,8 +21,8 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 
-from nodecwr.core.ops.compile import Span, kernel
-from nodecwr.core.ops.spans import over_rows
+from nodecwr.core.ops.compile import RowChunk, kernel
+from nodecwr.core.ops.row_chunks import for_each_chunk
 from nodecwr.core.ops.vectors import add_to, if_positive, load, store, zeros
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.errors import InputError
@@ -78,7 +78,7 @@ class TreeProgram:
         scores = np.empty((len(table), outputs), np.float32)
         program = self.steps, self.columns, self.values
         max_height = int(self._stack_heights().max(initial=0))
-        over_rows(_run, len(table), program, max_height, np.ascontiguousarray(table), scores)
+        for_each_chunk(_run, len(table), program, max_height, np.ascontiguousarray(table), scores)
         return scores
 
     def _has_valid_arrays(self) -> bool:
@@ -123,7 +123,9 @@ def _sends_nan_left(split: dict[str, Any]) -> bool:
 
 
 @kernel
-def _run(span: Span, program: tuple[ndarray, ndarray, ndarray], height: int, table: ndarray, scores: ndarray) -> None:
+def _run(
+    span: RowChunk, program: tuple[ndarray, ndarray, ndarray], height: int, table: ndarray, scores: ndarray
+) -> None:
     """Fill the rows of `scores` that lie in `span`. `load`, `store` and `add_to` take positions in the flat array."""
     steps, columns, values = program
     width = table.shape[1]

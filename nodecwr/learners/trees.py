@@ -17,7 +17,7 @@ from nodecwr.core.base_objective import Monitor
 from nodecwr.core.config import EpochConfig
 from nodecwr.core.devices import Hardware
 from nodecwr.core.settings import Part
-from nodecwr.core.threads import side_by_side
+from nodecwr.core.threads import run_in_threads
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.learners.boosting import Boosted, LabelledTable, boost
 from nodecwr.learners.label_features import class_shares, label_columns, num_label_columns
@@ -82,7 +82,7 @@ class Trees(EpochConfig, Learner):
             for task in tasks:
                 inputs = learner._inputs(neighbourhoods, class_shares(task))
                 jobs += [partial(learner._boost, graph, inputs, task, replica) for replica in range(learner.ensemble)]
-        forests = iter(side_by_side(jobs, hardware.threads, progress))
+        forests = iter(run_in_threads(jobs, hardware.threads, progress))
 
         def next_fit(learner: Self, task: Task) -> Fit:
             ensemble = list(islice(forests, learner.ensemble))
@@ -153,7 +153,7 @@ class TreeInputs:
     def table(self, graph: GraphArrays, nodes: IntArray, known: Labelled) -> FloatArray:
         """Return the table (nodes, `width`). The features' part is cached, since every fold's trees need it."""
         cache_key = self.neighbourhoods.kept, self.neighbourhoods.projection, nodes
-        features = graph.of_features.recall("table", cache_key, partial(self._feature_columns, graph, nodes))
+        features = graph.feature_cache.get_or_compute("table", cache_key, partial(self._feature_columns, graph, nodes))
         if not self.reads_labels:
             return features
         labels = label_columns(graph, nodes, known, self.class_shares)

@@ -14,8 +14,9 @@ from nodecwr.experiment.results import RULE_COLUMNS, Sweep
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, RULE_DELTA, RULE_RISK, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.reporting.wording import format_mean
 
-# An aim is what a rule is asked to meet: a cost of rejection d, a coverage c or a risk.
-AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK]
+# An aim is what a rule is asked to meet: a cost of rejection d, a coverage c, a risk, or an aim for one class.
+ONE_CLASS_AIM_KEYS = ["rule.miss_cost", "rule.recall", "rule.precision"]
+AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK, *ONE_CLASS_AIM_KEYS]
 # These usually follow from an aim, and are shown only where they do not.
 SECONDARY_AIM_KEYS = [RULE_DELTA, TRAINED_COST, TRAINED_COVERAGE]
 
@@ -28,6 +29,7 @@ RUN_COLUMNS = [
     "seconds",
     "fit",
     "threshold",
+    "positive_number",
     "val_coverage",
     "val_accuracy",
     "test_coverage",
@@ -68,7 +70,7 @@ class Arm:
     @property
     def aims_at_cost(self) -> bool:
         """Return whether d decides what is rejected. Other rules may have a d too, but only to report a risk."""
-        has_other_aim = RULE_COVERAGE in self.keys or RULE_RISK in self.keys
+        has_other_aim = any(key in self.keys for key in AIM_KEYS if key != RULE_COST)
         return self.rejects and bool(self.cost) and not has_other_aim
 
     @property

@@ -37,8 +37,8 @@ def risk_coverage_chart(evaluation: Evaluation) -> Chart:
         Line(ANSWER_ALL, [1], curve.error[-1:], Style.scatter("#222222", "s", size=6)),
         Line("Reject all (no answers to be wrong)", [0], [0], Style.scatter("#888888", "o", size=6)),
     ]
-    coverage = evaluation.figures["coverage"].estimate
-    accuracy = evaluation.figures["accuracy"]
+    coverage = evaluation.estimates["coverage"].estimate
+    accuracy = evaluation.estimates["accuracy"]
     if coverage > 0:
         error_bars = ([1 - accuracy.high], [1 - accuracy.low])
         label = "Chosen, with its 95% interval"

@@ -5,12 +5,10 @@ It words the top of the page. The tables are in `model_review.py`, and the chart
 
 from math import isnan
 
-from nodecwr.classifier import Classifier
-from nodecwr.classifier.evaluation import ClassFigures, Evaluation
-from nodecwr.classifier.predictions import tally
-from nodecwr.classifier.summary import at_base_rate, first_warnings, labels_line, outcomes
-from nodecwr.findings import with_flags
-from nodecwr.learners import learner_from_keys
+from nodecwr.classifier.classifier import Classifier
+from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
+from nodecwr.classifier.predictions import Workload
+from nodecwr.classifier.summary import base_rate_line, labels_line
 from nodecwr.metrics import Interval, proportion_interval
 from nodecwr.reporting import model_charts, model_review
 from nodecwr.reporting.page import Block, Page, Paragraph, Section, Tile
@@ -36,7 +34,7 @@ LIMITS_OF_A_GUARANTEE = [
 ]
 NO_GUARANTEE = Paragraph(
     "There is no guarantee.",
-    "The figures above are estimates, for nodes like the labelled ones. --risk, --recall and --precision certify.",
+    "The metrics above are estimates, for nodes like the labelled ones. --risk, --recall and --precision certify.",
 )
 
 
@@ -62,12 +60,12 @@ def render_model_report(classifier: Classifier) -> str:
     page = Page(
         title=title,
         subtitle=f"In {classifier.name or 'a graph'}. {label_counts}. "
-        "Figures are from test nodes, whose labels took no part in their scores.",
-        tiles=_tiles(evaluation),
+        "Accuracy and cost are from test nodes, whose labels took no part in their scores.",
+        tiles=_tiles(evaluation, classifier.workload),
         highlights=_highlights(classifier),
         warnings=_warnings(classifier),
         sections=sections,
-        footer="Made by nodecwr. metrics.json holds these figures, and predictions.csv every node's decision.",
+        footer="Made by nodecwr. metrics.json holds these metrics, and predictions.csv every node's decision.",
     )
     return page.to_html()
 
@@ -78,7 +76,7 @@ def _is_tested(evaluation: Evaluation) -> bool:
 
 def _warnings(classifier: Classifier) -> list[Paragraph]:
     evaluation = classifier.evaluation
-    warnings = [Paragraph("Read this first.", warning) for warning in first_warnings(evaluation)]
+    warnings = [Paragraph("Read this first.", warning) for warning in evaluation.warnings]
     if classifier.certified is False:  # It is None if no guarantee was asked for.
         lead = "Only part of the aim is certified." if classifier.guaranteed else "No guarantee could be given."
         warnings.append(Paragraph(lead, classifier.promise() or ""))
@@ -101,11 +99,11 @@ def _class_warnings(evaluation: Evaluation) -> list[Paragraph]:
     return warnings
 
 
-def _underserved_classes(evaluation: Evaluation) -> list[ClassFigures]:
+def _underserved_classes(evaluation: Evaluation) -> list[ClassOutcomes]:
     """Return the classes that are seldom answered rightly, or answered less than half as often as all test nodes."""
     if evaluation.positive is not None:  # Sending that class to a person is then the aim.
         return []
-    overall_coverage = evaluation.figures["coverage"].estimate
+    overall_coverage = evaluation.estimates["coverage"].estimate
     neglected_names = {outcome.name for outcome in evaluation.neglected}
     return [
         outcome
@@ -114,15 +112,15 @@ def _underserved_classes(evaluation: Evaluation) -> list[ClassFigures]:
     ]
 
 
-def _tiles(evaluation: Evaluation) -> list[Tile]:
+def _tiles(evaluation: Evaluation, workload: Workload | None) -> list[Tile]:
     if not _is_tested(evaluation):
         return []
-    tiles = _class_tiles(outcomes(evaluation)[0]) if evaluation.uneven else []
+    tiles = _class_tiles(evaluation.classes_by_interest[0]) if evaluation.uneven else []
     if evaluation.rule.base_rate:  # The other metrics depend on the classes' shares, which the test nodes lack.
         return tiles
-    metrics = evaluation.figures
+    metrics = evaluation.estimates
     if evaluation.positive is None:
-        tiles.append(_share_tile("Answered", metrics["coverage"]))
+        tiles.append(_coverage_tile(metrics["coverage"], workload))
         tiles.append(_share_tile("Right, of those", metrics["accuracy"]))
     elif evaluation.flagged.any():
         tiles.append(_share_tile("Flags that are right", metrics["precision"]))
@@ -133,7 +131,14 @@ def _tiles(evaluation: Evaluation) -> list[Tile]:
     return tiles
 
 
-def _class_tiles(outcome: ClassFigures) -> list[Tile]:
+def _coverage_tile(test_coverage: Interval, workload: Workload | None) -> Tile:
+    """Return the share of the unlabelled nodes that is answered, which needs no estimate, or else the test nodes'."""
+    if workload is None or workload.coverage is None:
+        return _share_tile("Answered", test_coverage)
+    return Tile("Answered", f"{workload.coverage:.1%}", f"Exactly, of {counted(workload.nodes, 'unlabelled node')}")
+
+
+def _class_tiles(outcome: ClassOutcomes) -> list[Tile]:
     counts = {"found": outcome.found, "left for review": outcome.review, "missed": outcome.missed}
     return [
         _share_tile(f'"{outcome.name}" {fate}', proportion_interval(count, outcome.nodes))
@@ -149,7 +154,7 @@ def _share_tile(label: str, share: Interval) -> Tile:
 
 
 def _risk_tile(evaluation: Evaluation, rejection_cost: float) -> Tile:
-    risk = evaluation.figures["risk"]
+    risk = evaluation.estimates["risk"]
     value = format_metric("risk", risk.estimate)
     interval = f"95% interval {format_interval('risk', risk.low, risk.high)}."
     reject_all = f"Reject all: {format_metric('risk', rejection_cost)}."
@@ -161,7 +166,7 @@ def _risk_tile(evaluation: Evaluation, rejection_cost: float) -> Tile:
 
 def _highlights(classifier: Classifier) -> list[Paragraph]:
     evaluation = classifier.evaluation
-    rule_description = with_flags(classifier.rule.describe(classifier.threshold))
+    rule_description = classifier.rule.describe(classifier.threshold)
     highlights = [Paragraph(_workload(classifier), f"It {rule_description}.")]
     if _is_tested(evaluation):
         highlights.append(_baseline_paragraph(evaluation))
@@ -175,23 +180,21 @@ def _highlights(classifier: Classifier) -> list[Paragraph]:
 
 def _workload(classifier: Classifier) -> str:
     """Return a sentence on how many unlabelled nodes are answered, and how many are left for a person."""
-    if classifier.predictions is None:
+    workload = classifier.workload
+    if workload is None:
         return ""
-    counts = tally(classifier.predictions, classifier.evaluation.positive)
-    num_unlabelled = counts["nodes"]
-    num_left = counts["review"] or 0
-    if not num_unlabelled:
+    if not workload.nodes:
         return "Every node has a label, so none is left for a person."
     if classifier.evaluation.positive is None:
-        action = f"answers {num_unlabelled - num_left:,}"
+        action = f"answers {workload.answered:,}"
     else:
-        action = f"flags {counts['flagged']:,} and clears {counts['cleared']:,}"
-    return f"It {action} of {counted(num_unlabelled, 'unlabelled node')} and leaves {num_left:,} for a person."
+        action = f"flags {workload.flagged:,} and clears {workload.cleared:,}"
+    return f"It {action} of {counted(workload.nodes, 'unlabelled node')} and leaves {workload.review:,} for a person."
 
 
 def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
     if evaluation.rule.base_rate:
-        return Paragraph("", at_base_rate(evaluation))
+        return Paragraph("", base_rate_line(evaluation))
     baseline = evaluation.baseline()
     text = f"would be right for {baseline['accuracy']:.1%} of the test nodes"
     if baseline["risk"] is not None:
@@ -213,7 +216,7 @@ def _threshold_blocks(classifier: Classifier) -> list[Block]:
     evaluation = classifier.evaluation
     if evaluation.decisions.probabilities is None or not evaluation.uneven or not _is_tested(evaluation):
         return []
-    class_name = outcomes(evaluation)[0].name
+    class_name = evaluation.classes_by_interest[0].name
     if evaluation.positive not in (None, class_name):  # No test node is positive.
         return []
     label = evaluation.class_names.index(class_name)
@@ -241,11 +244,10 @@ def _promise_paragraphs(classifier: Classifier) -> list[Paragraph]:
 
 def _provenance_paragraphs(classifier: Classifier) -> list[Paragraph]:
     settings = classifier.keys | classifier.rule.to_keys()
-    settings |= {"base_rate": classifier.rule.base_rate, "seed": classifier.seed}
-    unused_keys = learner_from_keys(classifier.keys).sets_itself
-    assignments = [f"{key}={value}" for key, value in settings.items() if value is not None and key not in unused_keys]
+    settings["seed"] = classifier.seed
+    assignments = [f"{key}={value}" for key, value in settings.items() if value is not None]
     return [
-        *(Paragraph("", line) for line in classifier.evaluation.understood),
+        *(Paragraph("", line) for line in classifier.evaluation.data_summary),
         Paragraph("Model:", f"{classifier.model.describe()}."),
         Paragraph("Settings:", " ".join(assignments)),
     ]

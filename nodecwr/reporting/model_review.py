@@ -6,10 +6,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from nodecwr.classifier import Classifier
+from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import Evaluation
-from nodecwr.classifier.predictions import MOST_LISTED, listed
-from nodecwr.classifier.summary import outcomes
+from nodecwr.classifier.predictions import MOST_LISTED, listed_nodes
 from nodecwr.core.types import FloatArray
 from nodecwr.reporting.tables import Row, Table
 from nodecwr.reporting.wording import UNDEFINED
@@ -26,7 +25,7 @@ THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005)
 def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> Table:
     """Return the table of how many test nodes of each class are found, left for review and missed."""
     rows = []
-    for outcome in outcomes(evaluation):
+    for outcome in evaluation.classes_by_interest:
         counts = {"Found": outcome.found, "Left for review": outcome.review, "Missed": outcome.missed}
         shown = {"True class": outcome.name}
         for heading, count in counts.items():
@@ -80,7 +79,7 @@ def queue_tables(classifier: Classifier) -> list[Table]:
     if classifier.predictions is None:
         return []
     positive = classifier.evaluation.positive
-    queue, _ = listed(classifier.predictions, positive)
+    queue, _ = listed_nodes(classifier.predictions, positive)
     order = "Least sure first." if positive is None else f'The likeliest to be "{positive}" first.'
     note = f"{order} {_how_to_read_nodes(positive)}"
     return _head_and_rest("queue", "Review queue", note, _node_rows(classifier, queue, "Priority"))
@@ -91,7 +90,7 @@ def flag_tables(classifier: Classifier) -> list[Table]:
     positive = classifier.evaluation.positive
     if classifier.predictions is None or positive is None:
         return []
-    _, flags = listed(classifier.predictions, positive)
+    _, flags = listed_nodes(classifier.predictions, positive)
     note = f"The surest first. {_how_to_read_nodes(positive)}"
     return _head_and_rest("flags", f'Flagged as "{positive}"', note, _node_rows(classifier, flags, "Rank"))
 

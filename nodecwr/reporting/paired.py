@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
-from nodecwr.metrics import LEVEL, Interval, mean_interval
+from nodecwr.metrics import INTERVAL_LEVEL, Interval, mean_interval
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class PairedDifference:
             return over_seeds
         cross_products = np.square(influence.sum(axis=0)).sum() - np.square(influence).sum()
         shared_variance = max(cross_products, 0.0) / (num_seeds * (num_seeds - 1))
-        node_margin = stdtrit(num_nodes - 1, (1 + LEVEL) / 2) * sqrt(shared_variance)
+        node_margin = stdtrit(num_nodes - 1, (1 + INTERVAL_LEVEL) / 2) * sqrt(shared_variance)
         estimate = over_seeds.estimate
         margin = hypot(over_seeds.high - estimate, node_margin)
         return Interval(estimate, estimate - margin, estimate + margin)

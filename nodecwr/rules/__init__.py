@@ -8,43 +8,63 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from nodecwr.core.types import Aim
 from nodecwr.errors import InputError, unknown
-from nodecwr.rules.cuts import ChowRule, CoverageRule, NativeRule, RiskRule
 from nodecwr.rules.positive import CertifiedRule, CostsRule
-from nodecwr.rules.rule import FIT_ONLY, Rule
+from nodecwr.rules.rule import Rule
+from nodecwr.rules.selective import ChowRule, CoverageRule, NativeRule, RiskRule
 
-ALL_RULES: list[type[Rule]] = [NativeRule, ChowRule, CoverageRule, RiskRule]
+ALL_RULES: list[type[Rule]] = [NativeRule, ChowRule, CoverageRule, RiskRule, CostsRule, CertifiedRule]
 
 RULES = {rule.model_fields["name"].default: rule for rule in ALL_RULES}
-RULE_KEYS = {
-    f"rule.{field}": field for rule in ALL_RULES for field in rule.model_fields if field not in ("name", *FIT_ONLY)
-}
-_STORED = RULES | {"costs": CostsRule, "certified": CertifiedRule}  # these two need `fit`'s --positive
-# For a field of a stored record, whose rule is read back by its name.
-StoredRule = Annotated[Rule, SerializeAsAny(), BeforeValidator(lambda rule: _STORED[dict(rule)["name"]](**dict(rule)))]
+RULE_KEYS = {key: field for rule in ALL_RULES for field, key in rule.keys_by_field().items()}
+
+
+def _rule_from_fields(stored: Any) -> Rule:
+    fields = dict(stored)
+    return RULES[fields["name"]](**fields)
+
+
+# This is the type for a field of a stored record, whose rule is read back by its name.
+StoredRule = Annotated[Rule, SerializeAsAny(), BeforeValidator(_rule_from_fields)]
 
 
 def expand_rules(names: Collection[str], keys: Mapping[str, Any], aim: Aim, flags: Collection[str] = ()) -> list[Rule]:
-    """Each named rule at each value of the `rule.*` keys that it uses, which default to the objective's `aim`.
+    """Return each named rule at each value of the `rule.*` keys that it uses, which default to the objective's `aim`.
 
-    `flags` are the fields that the user gave as options, such as --cost.
+    `flags` are the fields that the user gave as options of `fit`, so that an error can name them that way.
     """
-    if stray := [key for key in keys if key not in RULE_KEYS]:
-        raise unknown("key", stray[0], RULE_KEYS)
-    given = {RULE_KEYS[key]: value for key, value in keys.items() if value is not None}
-    values, rules = aim._asdict() | given, []
+    given = {}
+    for key, value in keys.items():
+        if key not in RULE_KEYS:
+            raise unknown("key", key, RULE_KEYS)
+        if value is not None:
+            given[RULE_KEYS[key]] = _as_list(value)
+    if "positive_name" in given:  # YAML reads a class called 1 or true as something else than text
+        given["positive_name"] = [None if name is None else str(name) for name in given["positive_name"]]
+    choices = {field: [value] for field, value in aim._asdict().items()} | given
+
+    rules = []
     for name in names:
         if name not in RULES:
             raise unknown("rule", name, RULES)
         fields = RULES[name].fields_for(aim)
-        for chosen in product(*(_as_list(values.get(field)) for field in fields)):
-            rules.append(RULES[name]._validated(dict(zip(fields, chosen, strict=True)), "rule.", flags))
+        for values in product(*(choices.get(field, [None]) for field in fields)):
+            rules.append(RULES[name].from_fields(dict(zip(fields, values, strict=True)), "rule.", flags))
     if not rules:
-        raise InputError(f"rules needs at least one of: {', '.join(RULES)}.")
-    if unused := sorted(given.keys() - {field for rule in rules for field in rule.fields_for(aim)}):
-        wanted = next(name for name, rule in RULES.items() if name not in names and unused[0] in rule.fields_for(Aim()))
-        raise InputError(f"rule.{unused[0]} means nothing for {' and '.join(names)}; add {wanted} to rules.")
+        raise InputError.of("no_rule", "rules needs at least one of: {choices}.", choices=", ".join(RULES))
+    _refuse_unused_keys(given, names, aim)
     return list(dict.fromkeys(rules))
 
 
+def _refuse_unused_keys(given_fields: Collection[str], names: Collection[str], aim: Aim) -> None:
+    used_fields = {field for name in names for field in RULES[name].fields_for(aim)}
+    for key, field in sorted(RULE_KEYS.items()):
+        if field in given_fields and field not in used_fields:
+            users = [name for name, rule in RULES.items() if name not in names and field in rule.fields_for(Aim())]
+            template = "{key} means nothing for {rules}; add {user} to rules."
+            raise InputError.of("unused_rule_key", template, key=key, rules=" and ".join(names), user=users[0])
+
+
 def _as_list(value: Any) -> list[Any]:
-    return (list(value) or [None]) if isinstance(value, list | tuple) else [value]
+    if isinstance(value, list | tuple):
+        return list(value) or [None]
+    return [value]

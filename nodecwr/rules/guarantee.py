@@ -1,233 +1,217 @@
-"""A threshold whose error rate is certified, by Learn-then-Test with a fixed sequence.
+"""This module finds a cut whose error rate is certified, by Learn-then-Test with a fixed sequence.
 
-The candidate thresholds and their order come from validation nodes alone. Calibration nodes then test
-them from strict to loose and stop at the first failure, so the chance of passing any bad one is at most δ.
-A precision is one less the error rate of the flags. A recall needs no sequence: it is an order statistic.
+The candidate cuts and their order are chosen without calibration labels. The calibration nodes then test them from
+strict to loose, and stop at the first failure (Angelopoulos et al., 2021). A cut must pass for nodes like the
+calibration nodes in general, and for the finite pool of unlabelled nodes that it will answer.
+
+A precision is one less the error rate of the flags, so it is certified in the same way.
 """
 
+from bisect import bisect_left
 from math import ceil, log
 
 import numpy as np
 import scipy  # loads scipy.special on first use
 
-from nodecwr.core.settings import Settings
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
+from nodecwr.errors import InputError
+from nodecwr.rules.certificates import PrecisionCertificate, RiskCertificate
+from nodecwr.rules.p_values import binomial_p_value, passes
 
-COVERAGES = np.linspace(0, 1, 41)[1:]
+# The next two were set by judgement. More cuts waste less coverage between steps, but offer more places to fail by
+# chance. More rehearsals steady the choice of the first cut, and take longer.
+CANDIDATE_COVERAGES = np.linspace(0, 1, 41)[1:-1]
 REHEARSALS = 200
-ROUNDING = 1e-4  # of log-odds: how far another device may move a score
 
-Counts = IntArray | FloatArray  # planning and advice use expected counts, which need not be whole
+WHOLE_PERCENTS = np.arange(1, 100) / 100
 
 
-class Certificate(Settings):
-    """The outcome of the tests. The counts are those of the threshold chosen, or of the one that failed.
+def candidate_cuts(
+    score: FloatArray,
+    error_probability: FloatArray,
+    calibration_size: int,
+    risk: float,
+    delta: float,
+    pool_score: FloatArray | None = None,
+) -> FloatArray:
+    """Return the cuts to test, from strict to loose, planned on the validation nodes' `score`.
 
-    Where nothing is `certified`, `certifiable_risk` and `labels_needed` estimate what would be.
-    `labels_needed` counts calibration nodes, and is None where more of them would not help.
+    A strict start has too few nodes to pass, and a loose one has too many errors. So this rehearses the tests on
+    simulated calibration sets, and starts where the coverage that they reach is highest on average.
     """
-
-    certified: bool
-    risk: float
-    delta: float
-    calibration_nodes: int
-    accepted: int
-    errors: int
-    certifiable_risk: float | None = None
-    labels_needed: int | None = None
-
-    def describe(self) -> str:
-        evidence = (
-            f"{self.errors:,} of {self.accepted:,} answers were wrong on {self.calibration_nodes:,} calibration nodes"
-        )
-        if self.certified:
-            return (
-                f"With {_percent(1 - self.delta)} confidence, at most {_percent(self.risk)} "
-                f"of the answers are wrong ({evidence})."
-            )
-        sentences = [
-            f"Cannot certify an error rate of {_percent(self.risk)} with {_percent(1 - self.delta)} "
-            f"confidence, so every node is rejected: {evidence}, at the most promising threshold."
-        ]
-        if self.certifiable_risk:
-            sentences.append(f"These labels could certify about {_percent(self.certifiable_risk)}.")
-        if self.labels_needed:
-            sentences.append(f"{_percent(self.risk)} would take {self.labels_needed:,} calibration nodes or more.")
-        else:
-            sentences.append("Even the surest answers are wrong too often for more calibration nodes to help.")
-        return " ".join(sentences)
-
-
-class PrecisionCertificate(Settings):
-    """`flags_needed` is the fewest flagged calibration nodes that could pass, with no mistake among them."""
-
-    certified: bool
-    precision: float
-    delta: float
-    calibration_nodes: int
-    flagged: int
-    errors: int
-    flags_needed: int
-    labels_needed: int | None = None
-
-    def describe(self) -> str:
-        aim, confidence = _percent(self.precision), _percent(1 - self.delta)
-        evidence = f"{self.flagged - self.errors:,} of {self.flagged:,} flags on calibration nodes were right"
-        if self.certified:
-            return f"With {confidence} confidence, at least {aim} of the flags are right ({evidence})."
-        more = f", which would take about {self.labels_needed:,} calibration nodes" if self.labels_needed else ""
-        return (
-            f"Cannot certify a precision of {aim} with {confidence} confidence, so no node is flagged: {evidence}, "
-            f"at the most promising threshold. It needs at least {self.flags_needed:,} positives among the "
-            f"{self.calibration_nodes:,} calibration nodes, and more for each wrong flag{more}."
-        )
-
-
-class RecallCertificate(Settings):
-    """Of the `positives` among the calibration nodes, the threshold clears `missed`."""
-
-    certified: bool
-    recall: float
-    delta: float
-    calibration_nodes: int
-    positives: int
-    missed: int
-    positives_needed: int
-
-    def describe(self) -> str:
-        aim, confidence = _percent(self.recall), _percent(1 - self.delta)
-        if self.certified:
-            evidence = f"{self.missed:,} of {self.positives:,} among the calibration nodes were"
-            return f"With {confidence} confidence, at least {aim} of the positives are not cleared ({evidence})."
-        said = (
-            f"Cannot certify a recall of {aim} with {confidence} confidence, so no node is cleared: that needs "
-            f"{self.positives_needed:,} positives among the calibration nodes, and there are {self.positives:,}."
-        )
-        if not self.positives:
-            return said
-        most = int(100 * self.delta ** (1 / self.positives))
-        return f"{said} Label {self.positives_needed / self.positives:.1f} times as many nodes, or ask for {most}%."
-
-
-def certify_recall(
-    score: FloatArray, positive: BoolArray, recall: float, delta: float
-) -> tuple[float, RecallCertificate]:
-    """The highest cut below which nodes may be cleared, or minus infinity.
-
-    A cut just under the (k + 1)th lowest of n positives misses more than 1 - `recall` of all positives with
-    chance BinomCDF(k; n, 1 - `recall`), so the largest k that passes is taken.
-    """
-    ranked = np.sort(score[positive])
-    passes = int(_passes(np.arange(len(ranked)), np.array(len(ranked)), 1 - recall, delta).sum())
-    cut = float(ranked[passes - 1]) - ROUNDING if passes else -np.inf
-    return cut, RecallCertificate(
-        certified=passes > 0,
-        recall=recall,
-        delta=delta,
-        calibration_nodes=len(score),
-        positives=len(ranked),
-        missed=int((ranked < cut).sum()),
-        positives_needed=_fewest(recall, delta),
-    )
-
-
-def certify_precision(
-    cuts: FloatArray, score: FloatArray, positive: BoolArray, precision: float, delta: float
-) -> tuple[float, PrecisionCertificate]:
-    """As `certify`, where a flag is an answer."""
-    within = score >= cuts[-1]
-    cut, tests = certify(cuts, score[within], ~positive[within], 1 - precision, delta)
-    return cut, PrecisionCertificate(
-        certified=tests.certified,
-        precision=precision,
-        delta=delta,
-        calibration_nodes=len(score),
-        flagged=tests.accepted,
-        errors=tests.errors,
-        flags_needed=_fewest(precision, delta),
-        labels_needed=tests.labels_needed and _rounded(tests.labels_needed / within.mean()),
-    )
-
-
-def candidate_cuts(score: FloatArray, error_chance: FloatArray, count: int, risk: float, delta: float) -> FloatArray:
-    """The thresholds to test on `count` calibration nodes, planned on validation nodes.
-
-    A strict start has too few nodes to pass and a loose one too many errors. So rehearse the tests on
-    simulated calibration sets, and start where the coverage reached is highest on average. Each rehearsal
-    draws its own error rates (a Bayesian bootstrap), since a few hundred nodes fix them only roughly.
-    """
-    cuts = np.append(np.unique(np.quantile(score, 1 - COVERAGES[:-1]))[::-1], -np.inf)
-    answered, wrong = _tally(score, error_chance, cuts)
+    quantiles = np.unique(np.quantile(score, 1 - CANDIDATE_COVERAGES))
+    cuts = np.append(quantiles[::-1], -np.inf)
+    answered, errors = _count_at_cuts(score, error_probability, cuts)
     coverage = answered / len(score)
-    outcomes = np.diff([wrong, answered - wrong], prepend=0).clip(min=0).ravel()
-    random = np.random.default_rng(0)
-    drawn = random.multinomial(count, random.dirichlet(outcomes, REHEARSALS))
-    errors, right = drawn.reshape(REHEARSALS, 2, -1).cumsum(axis=2).transpose(1, 2, 0)
-    passed = _passes(errors, errors + right, risk, delta)
+    expected_answered = coverage * calibration_size
 
+    rehearsed_answered, rehearsed_errors = _rehearse(answered, errors, calibration_size)
+    passed = binomial_p_value(rehearsed_errors, rehearsed_answered, risk) <= delta
+    if pool_score is not None:
+        # The finite test is too slow to run on every rehearsal, so the highest rate that passes stands in for it.
+        counts = zip(expected_answered, _answered_in_pool(pool_score, cuts), strict=True)
+        highest_rates = [_highest_passing_rate(round(count), in_pool, risk, delta) for count, in_pool in counts]
+        passed &= rehearsed_errors <= rehearsed_answered * np.array(highest_rates)
+    if not passed.any():
+        expected_errors = errors / len(score) * calibration_size
+        return cuts[_error_bound(expected_errors, expected_answered, delta).argmin() :]
+
+    # Row i holds the coverage that each rehearsal reaches if the tests start at cut i.
     reached = np.zeros((len(cuts) + 1, REHEARSALS))
     for start in reversed(range(len(cuts))):
-        reached[start] = passed[start] * np.maximum(coverage[start], reached[start + 1])
-    if passed.any():
-        return cuts[reached.mean(axis=1).argmax() :]
-    return cuts[_error_bound(wrong / len(score) * count, coverage * count, delta).argmin() :]
+        reached[start] = passed[:, start] * np.maximum(coverage[start], reached[start + 1])
+    return cuts[reached.mean(axis=1).argmax() :]
 
 
-def certify(
-    cuts: FloatArray, score: FloatArray, wrong: BoolArray, risk: float, delta: float
-) -> tuple[float, Certificate]:
-    """The loosest cut before the first that fails on the calibration nodes, or infinity if none passes."""
-    answered, errors = _tally(score, wrong, cuts)
-    passes = int(np.logical_and.accumulate(_passes(errors, answered, risk, delta)).sum())
-    last = max(passes - 1, 0)
-    bound = ceil(100 * _error_bound(errors, answered, delta)[last]) / 100
-    return float(cuts[last]) if passes else np.inf, Certificate(
-        certified=passes > 0,
+def certify_risk(
+    cuts: FloatArray,
+    score: FloatArray,
+    is_wrong: BoolArray,
+    risk: float,
+    delta: float,
+    pool_score: FloatArray | None = None,
+) -> tuple[float, RiskCertificate]:
+    """Return the loosest cut before the first that fails, or infinity if none passes, and its certificate.
+
+    `score` and `is_wrong` are the calibration nodes', and `pool_score` is the unlabelled nodes'.
+    """
+    answered, errors = _count_at_cuts(score, is_wrong, cuts)
+    pool_answered = _answered_in_pool(pool_score, cuts)
+
+    num_passed = 0
+    for step in range(len(cuts)):
+        if not passes(errors[step], answered[step], pool_answered[step], risk, delta):
+            break
+        num_passed += 1
+
+    last = max(num_passed - 1, 0)
+    certificate = RiskCertificate(
+        certified=num_passed > 0,
         risk=risk,
         delta=delta,
         calibration_nodes=len(score),
         accepted=answered[last],
         errors=errors[last],
-        certifiable_risk=None if passes or bound == 1 else bound,
-        labels_needed=None if passes else _labels_needed(score, wrong, risk, delta),
+        pool_size=None if pool_score is None else len(pool_score),
+    )
+    if certificate.certified:
+        return float(cuts[last]), certificate
+
+    higher_risks = WHOLE_PERCENTS[risk < WHOLE_PERCENTS].tolist()
+    certifiable = (higher for higher in higher_risks if passes(errors[0], answered[0], pool_answered[0], higher, delta))
+    advice = {
+        "certifiable_risk": next(certifiable, None),
+        "labels_needed": _labels_needed(score, is_wrong, pool_score, risk, delta),
+        "pool_too_small": passes(errors[0], answered[0], None, risk, delta),
+    }
+    return np.inf, certificate.model_copy(update=advice)
+
+
+def certify_precision(
+    cuts: FloatArray,
+    score: FloatArray,
+    is_positive: BoolArray,
+    precision: float,
+    delta: float,
+    pool_score: FloatArray | None = None,
+) -> tuple[float, PrecisionCertificate]:
+    """Return the cut from which nodes may be flagged, as `certify_risk` does where a flag is an answer."""
+    in_reach = score >= cuts[-1]
+    pool_in_reach = None if pool_score is None else pool_score[pool_score >= cuts[-1]]
+    cut, tested = certify_risk(cuts, score[in_reach], ~is_positive[in_reach], 1 - precision, delta, pool_in_reach)
+
+    labels_needed = None
+    if tested.labels_needed:
+        labels_needed = _two_digits(tested.labels_needed / in_reach.mean())
+    return cut, PrecisionCertificate(
+        certified=tested.certified,
+        precision=precision,
+        delta=delta,
+        calibration_nodes=len(score),
+        flagged=tested.accepted,
+        errors=tested.errors,
+        flags_needed=successes_needed(precision, delta),
+        labels_needed=labels_needed,
+        pool_size=None if pool_score is None else len(pool_score),
+        pool_too_small=tested.pool_too_small,
     )
 
 
-def _tally(score: FloatArray, wrong: BoolArray | FloatArray, cuts: FloatArray) -> tuple[IntArray, IntArray]:
-    """For each cut, the number of nodes that it answers and the sum of `wrong` over them."""
-    order = np.argsort(-score)
-    answered = np.searchsorted(-score[order], -cuts, side="right")
-    return answered, np.append(0, np.cumsum(wrong[order]))[answered]
+def refuse_base_rate(base_rate: float | None, aim: str) -> None:
+    """Raise `InputError` if there is a base rate, under which only a recall can be certified."""
+    if base_rate is not None:
+        raise InputError.of(
+            "base_rate_voids_guarantee",
+            "With a base rate the labels are no random sample, so a {aim} cannot be certified. "
+            "Ask for a recall, or give the costs of a review and of a miss.",
+            aim=aim,
+        )
 
 
-def _passes(errors: Counts, answered: Counts, risk: float, delta: float) -> BoolArray:
-    """Whether BinomCDF(errors; answered, risk) <= δ: so few errors would be a fluke, were the rate above `risk`."""
-    return (errors < answered) & (scipy.special.betainc(answered - errors, errors + 1, 1 - risk) <= delta)
-
-
-def _error_bound(errors: Counts, answered: Counts, delta: float) -> FloatArray:
-    """The lowest risk that would pass."""
-    return np.where(errors < answered, scipy.special.betaincinv(errors + 1, answered - errors, 1 - delta), 1.0)
-
-
-def _labels_needed(score: FloatArray, wrong: BoolArray, risk: float, delta: float) -> int | None:
-    """How many calibration nodes would let some threshold pass, if the error rates seen here held."""
-    if not len(score):
-        return None
-    answered, errors = _tally(score, wrong, np.quantile(score, np.linspace(0, 0.9, 10)))
-    growth = np.geomspace(1.1, 1000, 40)[:, None]
-    enough = growth[_passes(growth * errors, growth * answered, risk, delta).any(axis=1), 0]
-    return _rounded(enough[0] * len(score)) if len(enough) else None
-
-
-def _fewest(share: float, delta: float) -> int:
-    """How many successes in a row certify that share of successes."""
+def successes_needed(share: float, delta: float) -> int:
+    """Return how many successes in a row certify that share of successes, in an endless pool."""
     return ceil(log(delta) / log(share))
 
 
-def _rounded(count: float) -> int:
+def _count_at_cuts(score: FloatArray, is_wrong: BoolArray | FloatArray, cuts: FloatArray) -> tuple[IntArray, IntArray]:
+    """Return, for each cut, the number of nodes that it answers and the sum of `is_wrong` over them."""
+    order = np.argsort(-score)
+    answered = np.searchsorted(-score[order], -cuts, side="right")
+    cumulative_errors = np.append(0, np.cumsum(is_wrong[order]))
+    return answered, cumulative_errors[answered]
+
+
+def _answered_in_pool(pool_score: FloatArray | None, cuts: FloatArray) -> list[int | None]:
+    """Return the number of the pool's nodes that each cut answers, which is None for an endless pool."""
+    if pool_score is None:
+        return [None] * len(cuts)
+    return [int(np.count_nonzero(pool_score >= cut)) for cut in cuts]
+
+
+def _rehearse(answered: IntArray, errors: IntArray, calibration_size: int) -> tuple[IntArray, IntArray]:
+    """Return the answers and the errors of simulated calibration sets, each with shape (rehearsals, cuts).
+
+    Each rehearsal draws its own error rates (a Bayesian bootstrap), since a few hundred nodes fix them only roughly.
+    """
+    counts_between_cuts = np.diff([errors, answered - errors], prepend=0).clip(min=0)
+    rng = np.random.default_rng(0)
+    rates = rng.dirichlet(counts_between_cuts.ravel(), REHEARSALS)
+    drawn = rng.multinomial(calibration_size, rates)
+    cumulative = drawn.reshape(REHEARSALS, 2, -1).cumsum(axis=2)
+    wrong = cumulative[:, 0]
+    right = cumulative[:, 1]
+    return wrong + right, wrong
+
+
+def _highest_passing_rate(answered: int, pool_answered: int | None, risk: float, delta: float) -> float:
+    """Return the error rate halfway between the most errors that pass and the fewest that fail."""
+    fewest_failing = bisect_left(
+        range(answered), True, key=lambda errors: not passes(errors, answered, pool_answered, risk, delta)
+    )
+    return (fewest_failing - 0.5) / max(answered, 1)
+
+
+def _error_bound(errors: FloatArray, answered: FloatArray, delta: float) -> FloatArray:
+    """Return the lowest risk that each cut could certify for an endless pool (Clopper-Pearson)."""
+    bound = scipy.special.betaincinv(errors + 1, answered - errors, 1 - delta)
+    return np.where(errors < answered, bound, 1.0)
+
+
+def _labels_needed(
+    score: FloatArray, is_wrong: BoolArray, pool_score: FloatArray | None, risk: float, delta: float
+) -> int | None:
+    """Return how many calibration nodes would let some cut pass, if the error rates seen here held."""
+    if not len(score):
+        return None
+    cuts = np.quantile(score, np.linspace(0, 0.9, 10))
+    answered, errors = _count_at_cuts(score, is_wrong, cuts)
+    pool_answered = _answered_in_pool(pool_score, cuts)
+    for growth in np.geomspace(1.1, 1000, 40):
+        for cut_errors, cut_answered, in_pool in zip(growth * errors, growth * answered, pool_answered, strict=True):
+            if passes(round(cut_errors), round(cut_answered), in_pool, risk, delta):
+                return _two_digits(growth * len(score))
+    return None
+
+
+def _two_digits(count: float) -> int:
     return int(float(f"{count:.2g}"))
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.4g}%"

@@ -1,4 +1,4 @@
-"""What every rule does: find a threshold without test labels, and decide on new scores by it."""
+"""Every rule does two things: it calibrates a threshold without test labels, and decides on new scores by it."""
 
 import sys
 from collections.abc import Sequence
@@ -11,57 +11,67 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.settings import Settings
 from nodecwr.core.types import Aim, BoolArray, FloatArray, IntArray, Scores
-from nodecwr.rules.guarantee import Certificate, PrecisionCertificate, RecallCertificate
-from nodecwr.rules.sureness import ScoreName, log_odds, sureness
-from nodecwr.rules.temperature import fit_odds, fit_temperature
+from nodecwr.errors import InputError
+from nodecwr.rules.certificates import Certificate, PrecisionCertificate, RecallCertificate, RiskCertificate
+from nodecwr.rules.confidence_scores import ScoreName, confidence_score, log_odds
+from nodecwr.rules.temperature import fit_platt_scaling, fit_temperature
 
-# Finite, because JSON has no infinity.
-ANSWER_ALL, ANSWER_NONE = -sys.float_info.max, sys.float_info.max
-FIT_ONLY = ("positive", "base_rate")  # fields that are options of `fit`, and no keys
+# The extreme cuts are finite, because JSON has no infinity.
+LOWEST_CUT = -sys.float_info.max
+HIGHEST_CUT = sys.float_info.max
 
 Share = Annotated[float, Field(gt=0, le=1)]
-Chance = Annotated[float, Field(gt=0, lt=1)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Evidence(NamedTuple):
-    """All that a rule may calibrate on. A coverage needs no labels: it is met on `covered`, or else on `val`."""
+    """This is all that a rule may calibrate on.
+
+    `val` and `calibration` pair scores with labels. A coverage needs no labels: it is met on `covered`, or else on
+    `val`. A guarantee is about the unlabelled nodes of `pool`, or else about an endless supply of nodes like the
+    calibration nodes.
+    """
 
     val: tuple[Scores, IntArray]
     calibration: tuple[Scores, IntArray] | None = None
     covered: Scores | None = None
+    pool: Scores | None = None
 
 
 class Threshold(Settings):
-    """What calibration found, as models and sweeps store it. `score` says what is held against `cut`.
+    """A threshold is what calibration found, as models and sweeps store it.
 
-    After the temperature, a positive class's log-odds z become `slope` z + `shift`.
-    `clear_below` and `flag_from` are cuts on those.
+    A node is answered if its `score` reaches `cut`. After the temperature, the log-odds z of a positive class become
+    `slope` z + `shift`, and `clear_below` and `flag_from` are cuts on those.
     """
 
     temperature: float = Field(gt=0)
     score: Literal["confidence", "selection"] = "confidence"
-    cut: float = ANSWER_ALL
-    certificate: Certificate | None = None
+    cut: float = LOWEST_CUT
+    certificate: RiskCertificate | None = None
     slope: float = Field(1, gt=0)
     shift: float = 0
-    clear_below: float = -sys.float_info.max
-    flag_from: float = sys.float_info.max
+    clear_below: float = LOWEST_CUT
+    flag_from: float = HIGHEST_CUT
     recall: RecallCertificate | None = None
     precision: PrecisionCertificate | None = None
 
     @property
-    def certificates(self) -> list[Certificate | RecallCertificate | PrecisionCertificate]:
-        return [one for one in (self.certificate, self.recall, self.precision) if one]
+    def certificates(self) -> list[Certificate]:
+        """The outcome of each guarantee that was asked for."""
+        return [certificate for certificate in (self.certificate, self.recall, self.precision) if certificate]
 
-    def but(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed."""
         return self.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """`confidence` is the calibrated probability of `best_guess`; `score` ranks nodes, the surest highest.
+    """These are a rule's decisions, with a row for each node.
 
-    `probabilities` is (nodes, classes). A version 1 model did not store those of its test nodes.
+    `confidence` is the calibrated probability of `best_guess`, and `score` ranks the nodes, the surest highest.
+    `probabilities` has shape (nodes, classes), and is None where they were not stored.
     """
 
     best_guess: IntArray
@@ -72,108 +82,148 @@ class Decisions:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
+        """The arrays that it has, by the names of their fields."""
         return {name: array for name, array in vars(self).items() if array is not None}
 
     def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Decisions":
         return Decisions(**{name: array[rows] for name, array in self.arrays.items()})
 
     @staticmethod
-    def joined(parts: Sequence["Decisions"]) -> "Decisions":
-        return Decisions(**{name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays})
+    def concatenate(parts: Sequence["Decisions"]) -> "Decisions":
+        """Return the rows of all the parts, in order."""
+        arrays = {}
+        for name in parts[0].arrays:
+            arrays[name] = np.concatenate([part.arrays[name] for part in parts])
+        return Decisions(**arrays)
 
 
 class Rule(Settings):
-    """Its fields are its `rule.*` keys. Under any rule, `cost` is the d that prices the 0-d-1 risk."""
+    """A rule turns scores into decisions. Its fields are its `rule.*` keys."""
 
     name: str
     cost: Share | None = None
+    """The price of a rejection. Under any rule, it is the d of the 0-d-1 risk."""
     score: ScoreName | None = None
-    """What ranks nodes. By default, their confidence."""
+    """What ranks the nodes. By default, their confidence does."""
+    positive_name: str | None = None
+    """The class that matters, whose probability is calibrated on its own. Its key is `rule.positive`."""
     positive: int | None = Field(None, ge=0)
-    """The class that matters, whose probability is calibrated on its own."""
-    base_rate: Chance | None = None
+    """The number of that class, which is looked up once the graph has been read."""
+    base_rate: Probability | None = None
     """Its share of the nodes to decide on, where that differs from its share of the labels."""
     needs_calibration: ClassVar[bool] = False
-    """Whether it needs nodes that took no part in training or stopping."""
+    """Whether it needs labelled nodes that took no part in training or stopping."""
 
     @model_validator(mode="before")
     @classmethod
     def _require_aim(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """None means not given: version 1 models list every rule's fields."""
+        """Treat None as not given, since a table of results has a column for the fields of every rule."""
         given = {field: value for field, value in dict(values).items() if value is not None}
         for field, info in cls.model_fields.items():
             if info.is_required() and field not in given:
-                name = cls.model_fields["name"].default
-                raise ValueError(f"The {name} rule needs rule.{field}, for instance rule.{field}=0.2.")
+                template = "The {rule} rule needs rule.{field}, for instance rule.{field}=0.2."
+                raise InputError.of("missing_rule_key", template, rule=cls.model_fields["name"].default, field=field)
         return given
+
+    @model_validator(mode="after")
+    def _require_class_for_base_rate(self) -> Self:
+        if self.base_rate and not self.has_positive:
+            raise InputError.of("missing_rule_key", "rule.base_rate is about one class; name it with rule.positive.")
+        return self
+
+    @classmethod
+    def keys_by_field(cls) -> dict[str, str]:
+        """Return the key that sets each field, for the fields that users set."""
+        keys = {field: f"rule.{field}" for field in cls.model_fields if field not in ("name", "positive")}
+        return keys | {"positive_name": "rule.positive"}
 
     @classmethod
     def fields_for(cls, aim: Aim) -> list[str]:
-        """The fields that mean something for a model trained with `aim`."""
-        return [field for field in cls.model_fields if field not in ("name", *FIT_ONLY)]
+        """Return the fields that mean something for a model that was trained with `aim`."""
+        return list(cls.keys_by_field())
 
     def to_keys(self) -> dict[str, Any]:
-        keys = {field: value for field, value in self if field not in FIT_ONLY}
-        return {"rule" if field == "name" else f"rule.{field}": value for field, value in keys.items()}
+        """Return its name under `rule`, and the value of each of its keys."""
+        return {"rule": self.name} | {key: getattr(self, field) for field, key in self.keys_by_field().items()}
 
     def plugins(self) -> list[str]:
-        """The import path of the user's own score, if it has one."""
+        """Return the import path of the user's own score, if it has one."""
         return [self.score] if self.score and ":" in self.score else []
 
     @property
+    def has_positive(self) -> bool:
+        """Whether it singles out a class, by name or by number."""
+        return self.positive_name is not None or self.positive is not None
+
+    @property
     def ranks_by_confidence(self) -> bool:
+        """Whether its score is a probability."""
         return self.score in (None, "confidence")
 
     @property
-    def dearest_mistake(self) -> float:
+    def highest_cost(self) -> float:
+        """The most that one decision can cost."""
         return 1
 
     def calibrate(self, evidence: Evidence) -> Threshold:
-        """By default, the probabilities alone."""
+        """Return the threshold. This default calibrates the probabilities, and answers every node."""
         scores, labels = evidence.val
         threshold = Threshold(temperature=fit_temperature(scores.logits, labels))
         if self.positive is None:
             return threshold
-        odds = log_odds(scores.logits / threshold.temperature, self.positive)
-        slope, shift = fit_odds(odds, labels == self.positive, self.base_rate)
-        return threshold.but(slope=slope, shift=shift)
+        positive_odds = log_odds(scores.logits / threshold.temperature, self.positive)
+        slope, shift = fit_platt_scaling(positive_odds, labels == self.positive, self.base_rate)
+        return threshold.replace(slope=slope, shift=shift)
 
     def calibrated(self, scores: Scores, threshold: Threshold) -> FloatArray:
-        """The logits whose softmax is each class's calibrated probability."""
+        """Return the logits whose softmax is each class's calibrated probability."""
         logits = scores.logits.astype(float) / threshold.temperature
         if self.positive is not None:
-            logits[:, self.positive] += (threshold.slope - 1) * log_odds(logits, self.positive) + threshold.shift
+            positive_odds = log_odds(logits, self.positive)
+            logits[:, self.positive] += (threshold.slope - 1) * positive_odds + threshold.shift
         return logits
 
     def decide(self, scores: Scores, threshold: Threshold) -> Decisions:
-        """By default, answer where `score`, or else the selection output, reaches the cut."""
+        """Return the decisions. This default answers where the score reaches the cut."""
         logits = self.calibrated(scores, threshold)
         best_guess = logits.argmax(axis=1)
-        score = odds = log_odds(logits, best_guess)
+        best_odds = log_odds(logits, best_guess)
         if threshold.score == "selection":
             assert scores.selection is not None, "this threshold belongs to a model with a selection output"
             score = scores.selection.astype(float)
         elif self.score:
-            score = sureness(self.score, logits)
-        return Decisions(best_guess, scipy.special.expit(odds), score, score >= threshold.cut, probabilities(logits))
+            score = confidence_score(self.score, logits)
+        else:
+            score = best_odds
+        return Decisions(best_guess, scipy.special.expit(best_odds), score, score >= threshold.cut, softmax(logits))
 
-    def prices(self, decisions: Decisions, labels: IntArray) -> FloatArray | None:
-        """What each decision cost, if the rule has a cost."""
-        return None if self.cost is None else np.where(decisions.accepted, decisions.best_guess != labels, self.cost)
+    def ranking(self, scores: Scores, threshold: Threshold) -> FloatArray:
+        """Return the number, for each node, that is held against the threshold's cuts."""
+        return self.decide(scores, threshold).score
+
+    def costs(self, decisions: Decisions, labels: IntArray) -> FloatArray | None:
+        """Return what each decision cost, if the rule has a cost."""
+        if self.cost is None:
+            return None
+        return np.where(decisions.accepted, decisions.best_guess != labels, self.cost)
 
     def describe(self, threshold: Threshold) -> str:
-        """What `decide` does, to follow "It"."""
-        if threshold.cut == ANSWER_ALL:
+        """Return what `decide` does, in words that follow "It"."""
+        if threshold.cut == LOWEST_CUT:
             return "answers every node"
-        if threshold.cut == ANSWER_NONE:
+        if threshold.cut == HIGHEST_CUT:
             return "answers no node"
-        if threshold.score == "selection" or not self.ranks_by_confidence:
-            name = "selection" if threshold.score == "selection" else self.score
-            return f"answers when its {name} score is at least {threshold.cut:.3g}"
+        if threshold.score == "selection":
+            return f"answers when its selection score is at least {threshold.cut:.3g}"
+        if not self.ranks_by_confidence:
+            return f"answers when its {self.score} score is at least {threshold.cut:.3g}"
         return f"answers when it is at least {scipy.special.expit(threshold.cut):.1%} confident"
 
 
-def probabilities(logits: FloatArray) -> FloatArray:
-    weights = np.array(logits.T, order="C")  # classes first: reductions run along whole rows
-    weights = np.exp(weights - weights.max(axis=0))
-    return np.array((weights / weights.sum(axis=0)).T, np.float32, order="C")
+def softmax(logits: FloatArray) -> FloatArray:
+    """Return float32 probabilities from logits of shape (nodes, classes)."""
+    # With classes first, the reductions run along whole rows, which is quicker than SciPy's for a few classes.
+    by_class = np.array(logits.T, order="C")
+    weights = np.exp(by_class - by_class.max(axis=0))
+    probabilities = weights / weights.sum(axis=0)
+    return np.array(probabilities.T, np.float32, order="C")

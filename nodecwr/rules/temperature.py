@@ -65,7 +65,7 @@ def _softmax_moments(z: FloatArray, inverse_temperature: float) -> tuple[float, 
     return means.mean(), variances.mean()
 
 
-def fit_odds(log_odds: FloatArray, is_positive: BoolArray, base_rate: float | None) -> tuple[float, float]:
+def fit_platt_scaling(log_odds: FloatArray, is_positive: BoolArray, base_rate: float | None) -> tuple[float, float]:
     """Return the slope and shift for which slope · log_odds + shift are one class's calibrated log-odds.
 
     This is Platt scaling, with a unit normal prior on changing nothing. A `base_rate` then replaces the class's share

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nodecwr.child import Child
-from nodecwr.classifier import Classifier, load_model
+from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
@@ -49,7 +49,7 @@ def register_model(
     if not name.strip() or set(name) & set("/:@"):
         template = "{option}: a model's name must not be blank or hold / : or @."
         raise InputError.of("bad_model_name", template, option=Option("name", name))
-    classifier = load_model(model, trust_code)
+    classifier = Classifier.load(model, trust_code)
     store = TrackingStore.choose(Path(out), tracking_uri)
     files = [Path(model, file_name) for file_name in REGISTERED_FILES]
     registration = Registration(

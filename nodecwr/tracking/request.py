@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nodecwr.classifier import Classifier
-from nodecwr.data.load import Graph
-from nodecwr.data.npz import CSR_PARTS, EDGE_ARRAYS, array_parts
+from nodecwr.classifier.classifier import Classifier
+from nodecwr.data.graph import Graph
+from nodecwr.data.npz import CSR_PARTS, EDGE_ARRAYS, arguments_from_arrays
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Finding, Option
 
@@ -39,7 +39,7 @@ def read_graph(request: Any, classifier: Classifier) -> Graph:
         raise unknown("input", min(unknown_inputs), known_inputs)
     if has_tables:
         return _graph_from_tables(request, classifier)
-    return Graph(**array_parts(request))
+    return Graph(**arguments_from_arrays(request))
 
 
 def allows_drift(request: Any) -> bool:

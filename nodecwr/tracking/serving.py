@@ -1,15 +1,13 @@
 """This module makes a saved model an MLflow pyfunc. Registered models name it as their loader, so it must not move."""
 
-import warnings
 from collections.abc import Mapping
-from threading import Lock
 from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INTERNAL_ERROR, INVALID_PARAMETER_VALUE
 
-from nodecwr.classifier import ChangedGraphWarning, Classifier, load_model
+from nodecwr.classifier.classifier import Classifier, warn_about
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.tracking.request import allows_drift, read_graph, worded_for_request
 
@@ -34,7 +32,6 @@ class ServedModel:
 
     def __init__(self, classifier: Classifier) -> None:
         self.classifier = classifier
-        self._lock = Lock()
 
     def predict(self, model_input: Any) -> pd.DataFrame:
         """Return a row for each node, with the columns of `predictions.csv`.
@@ -44,15 +41,10 @@ class ServedModel:
         """
         try:
             graph = read_graph(model_input, self.classifier)
-            with self._lock, warnings.catch_warnings(record=True) as caught:  # the filters are the whole process's
-                warnings.simplefilter("always", ChangedGraphWarning)
-                predictions = self.classifier.predict(graph, allow_drift=allows_drift(model_input))
+            predictions, findings = self.classifier.predict_with_findings(graph, allow_drift=allows_drift(model_input))
         except NodecwrError as error:
             raise ServingError(error) from None
-
-        for warning in caught:
-            warnings.warn(warning.message, stacklevel=2)
-        findings = [w.message.args[0] for w in caught if isinstance(w.message, ChangedGraphWarning)]
+        warn_about(findings)
 
         for name in NULLABLE_COLUMNS:  # JSON has null, and no NaN
             column = predictions[name]
@@ -69,4 +61,4 @@ def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> Se
     Version 0.2.0 stored no `model_config`, but it registered a model with plug-ins only if they were trusted.
     """
     trust_code = model_config is None or model_config.get("trust_code") is True
-    return ServedModel(load_model(path, trust_code))
+    return ServedModel(Classifier.load(path, trust_code))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import nodecwr
-from nodecwr.data.load import Graph
+from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
 from tests.accounts import QUICK
 
@@ -48,8 +48,8 @@ def test_the_likeliest_positives_without_a_label_are_reviewed_first(priced):
     assert queue["p_bad"].is_monotonic_decreasing and list(queue["priority"]) == list(range(1, len(queue) + 1))
 
 
-def test_the_summary_leads_with_outcomes_and_survives_saving(priced, tmp_path):
-    metrics, lines = priced.metrics(), priced.summary()
+def test_the_summary_gives_outcomes_first_and_survives_saving(priced, tmp_path):
+    metrics, lines = priced.metrics(), priced.summary()[1:]
     bad = metrics["classes"][1]
     assert lines[1].split()[0] == "found" and lines[2].split()[:2] == ["bad", str(bad["found"])]
     assert metrics["test_recall"] == pytest.approx(1 - bad["missed"] / bad["nodes"])
@@ -71,12 +71,13 @@ def test_recall_and_precision_are_certified_and_met():
 @pytest.mark.parametrize("aim", [{"risk": 0.1}, {"cost": 0.3}, {"coverage": 0.9}])
 def test_an_aim_that_the_commonest_class_meets_is_said_first(aim):
     first = fitted(x=X[:, 1:], **aim).summary()[0]
-    assert first.startswith('Warning: Always answering "ok"') and "--positive bad with --recall" in first
+    assert first.startswith('Warning: Always answering "ok"') and "positive='bad' with recall=" in first
+    assert "--positive bad with --recall" in first.with_flags()
 
 
 def test_labels_that_were_sought_out_are_noticed_and_void_a_guarantee():
     model = fitted(SOUGHT_OUT, positive="bad", precision=0.6)
-    assert "do not look like the unlabelled" in model.summary()[0] and "--base-rate" in model.summary()[0]
+    assert "do not look like the unlabelled" in model.summary()[0] and "base_rate=" in model.summary()[0]
     metrics = model.metrics()
     assert model.threshold.precision.certified and "nothing is certified for those" in model.promise()
     assert not (metrics["certified"] or metrics["precision_certificate"]["certified"] or metrics["representative"])
@@ -109,11 +110,12 @@ def test_nothing_is_certified_for_later_nodes():
         ({"positive": "bad", "risk": 0.1, "miss_cost": 5}, "--miss-cost needs --cost"),
         ({"positive": "bad", "cost": 0.1, "miss_cost": -5}, "--miss-cost -5"),
         ({"positive": "bad", "cost": 0.1, "base_rate": 4}, "--base-rate 4"),
-        ({"positive": "bad", "precision": 0.9, "base_rate": 0.04}, "--precision cannot be certified"),
-        ({"positive": "bad", "risk": 0.1, "base_rate": 0.04}, "--risk cannot be certified"),
+        ({"positive": "bad", "precision": 0.9, "base_rate": 0.04}, "precision cannot be certified"),
+        ({"positive": "bad", "risk": 0.1, "base_rate": 0.04}, "risk cannot be certified"),
         ({"positive": "evil", "cost": 0.1}, "Classes: ok, bad"),
     ],
 )
 def test_an_aim_that_means_nothing_is_refused(aim, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError) as refusal:
         fitted(**aim)
+    assert message in refusal.value.finding.with_flags() and "--" not in str(refusal.value)

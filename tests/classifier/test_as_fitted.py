@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nodecwr.classifier import ChangedGraphWarning, fit, load_model
-from nodecwr.data.load import Graph, load_graph
-from nodecwr.errors import InputError
+from nodecwr import fit, load_model
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
+from nodecwr.errors import ChangedGraphWarning, InputError
 from tests.accounts import QUICK, accounts
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -51,7 +52,7 @@ def test_the_decimal_mark_is_the_fits(fitted, cells, options):
     assert read(small(amount=["1.250", "3"]), decimal=".").columns["amount"][0] == 1.25
     assert read(small(amount=["2.75", "0.5"])).columns["amount"][0] == 2.75
     for nodes in small(amount=["1.250", "2.75"]), small(amount=["1.250"], other=["2.75"]):
-        with pytest.raises(InputError, match="--decimal"):
+        with pytest.raises(InputError, match="decimal="):
             read(nodes)
     with pytest.raises(InputError, match="decimal comma"):
         model.predict(read(small(amount=["1.250", "3"]), expected=None))
@@ -94,7 +95,7 @@ def test_a_version_1_model_reads_what_a_new_fit_would_refuse(tmp_path):
         file.write("Total,,,,,\n")
     found = model.predict(load_graph(data, expected=model.reads))[:-1]
     pd.testing.assert_frame_equal(found.drop(columns="priority"), wanted.drop(columns="priority"), atol=1e-5)
-    with pytest.raises(InputError, match="--ends"):
+    with pytest.raises(InputError, match="ends="):
         load_graph(data, unlabelled="")
 
 

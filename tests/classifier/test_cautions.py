@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nodecwr.classifier.inspection import cautions
+from nodecwr.classifier.inspection import find_cautions
 from nodecwr.data.encoding import Encoding
-from nodecwr.data.load import Graph
+from nodecwr.data.graph import Graph
 from nodecwr.data.splits import SplitConfig, make_split
 from tests.accounts import accounts
 
@@ -15,7 +15,7 @@ CLOSED = (NODES["label"] == "reject") & (ROWS % 2 == 0)
 
 def named_in_cautions(nodes, **options):
     graph = Graph.from_pandas(nodes, **options)
-    warnings = cautions(graph, Encoding.fit(graph), make_split(graph, SplitConfig(), 0, as_fit=True))
+    warnings = find_cautions(graph, Encoding.fit(graph), make_split(graph, SplitConfig(), 0, as_fit=True))
     return {caution.split('"')[1] for caution in warnings}
 
 

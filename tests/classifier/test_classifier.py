@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from nodecwr.classifier import ChangedGraphWarning, fit, load_model
-from nodecwr.data.load import Graph
+from nodecwr import fit, load_model
+from nodecwr.data.graph import Graph
 from nodecwr.data.splits import SplitConfig, make_split
-from nodecwr.errors import InputError, NodecwrError
+from nodecwr.errors import ChangedGraphWarning, InputError, NodecwrError
 from tests.accounts import CLASSES, QUICK, accounts
 from tests.core.graphs import learnable_graph
 

@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodecwr.classifier import ChangedGraphWarning, fit, load_model
+from nodecwr import fit, load_model
+from nodecwr.classifier.migrations import guess_profile
 from nodecwr.data.demo import demo_tables
-from nodecwr.data.load import Graph, load_graph
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
 from nodecwr.diagnostics.column_profile import ColumnProfile
 from nodecwr.diagnostics.observations import observe_column
-from nodecwr.errors import InputError
+from nodecwr.errors import ChangedGraphWarning, InputError
 from tests.accounts import QUICK
 from tests.classifier.test_storage import FIXTURES
 
@@ -42,6 +44,11 @@ def changes(model, nodes=NODES, edges=EDGES, **options):
     return [str(warning.message) for warning in caught]
 
 
+def with_a_guessed_profile(model):
+    """Return the model as one of format 1 is loaded."""
+    return replace(model, profile=guess_profile(model.encoding, model.evaluation.data_summary))
+
+
 BROKEN = {
     '"balance" seems to be in other units': (NODES.assign(balance=NODES["balance"] * 100), EDGES),
     '"age_days" seems to be in other units': (NODES.assign(age_days=NODES["age_days"] / 365), EDGES),
@@ -55,7 +62,7 @@ BROKEN = {
 
 @pytest.mark.parametrize("cause", BROKEN)
 def test_broken_input_is_refused_by_name_unless_allowed(model, cause):
-    with pytest.raises(InputError, match=f"(?s){cause}.*--allow-drift"):
+    with pytest.raises(InputError, match=f"(?s){cause}.*allow_drift=True"):
         changes(model, *BROKEN[cause])
     assert cause in changes(model, *BROKEN[cause], allow_drift=True)[0]
 
@@ -63,7 +70,7 @@ def test_broken_input_is_refused_by_name_unless_allowed(model, cause):
 @pytest.mark.parametrize("cause", list(BROKEN)[:-1])
 def test_a_model_without_a_profile_refuses_what_its_encoding_shows(model, cause):
     with pytest.raises(InputError, match=cause):
-        changes(replace(model, profile=None), *BROKEN[cause])
+        changes(with_a_guessed_profile(model), *BROKEN[cause])
 
 
 def test_a_version_1_model_is_checked_too():
@@ -94,7 +101,7 @@ def test_milder_change_and_blank_keys_or_text_are_only_reported(model, nodes, ed
 
 @pytest.mark.parametrize("has_profile", [True, False])
 def test_a_grown_reordered_or_tiny_graph_passes(model, has_profile):
-    model = model if has_profile else replace(model, profile=None)
+    model = model if has_profile else with_a_guessed_profile(model)
     nodes, edges = tables(2)
     assert changes(model, nodes.sample(frac=1, random_state=0), edges[::-1]) == []
     changes(model, NODES[:3].assign(balance=np.nan, country="Peru", age_days=1e6), EDGES[:0])

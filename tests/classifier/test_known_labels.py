@@ -7,9 +7,11 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 
-from nodecwr.classifier import ChangedGraphWarning, fit, load_model
+from nodecwr import fit, load_model
+from nodecwr.core.types import Labelled
 from nodecwr.data.graph import Graph
-from nodecwr.data.splits import SplitConfig, in_folds, make_split
+from nodecwr.data.splits import SplitConfig, make_split
+from nodecwr.errors import ChangedGraphWarning
 from tests.accounts import QUICK
 
 READERS = {
@@ -57,7 +59,7 @@ def test_labels_help_where_neighbours_agree_and_pure_noise_is_not_learnt(keys):
     low, high = model.metrics()["test_accuracy_answering_all_interval"]
     assert low < 0.5 < high
     # An echo while training would show as confidence, whichever way it pointed.
-    known = model.inputs(graph).known
+    known = Labelled(np.flatnonzero(graph.y >= 0), graph.y[graph.y >= 0])
     logits = model.model.members[0][-1].scores(model.encoding.apply(graph), np.flatnonzero(graph.y < 0), known=known)
     assert keys["backbone"] == "propagation" or softmax(logits.logits, 1).max(1).mean() < 0.65
 
@@ -106,24 +108,26 @@ def test_intervals_from_folds_are_wider_than_those_of_independent_nodes(default)
 
 
 def folds_of(graph, **keys):
-    config = SplitConfig(**keys)
-    return in_folds(graph, config, make_split(graph, config, 0, calibrated=True, as_fit=True))
+    return make_split(graph, SplitConfig(folds="auto", **keys), 0, calibrated=True, as_fit=True)
 
 
-def test_every_label_but_calibration_trains_and_pilots_are_no_tests():
+def test_every_label_but_calibration_trains_and_stopping_folds_are_no_tests():
     split = folds_of(GRAPH)
     usable = np.setdiff1d(np.flatnonzero(~HIDDEN), split.held_out["calibration"].nodes)
-    assert len(split.folds) == 5 and len({len(task.val.nodes) for task in split.folds}) == 1
-    for number, task in enumerate(split.folds):
+    tasks = split.folds.tasks(split.task)
+    assert len(tasks) == 5 and len({len(task.val.nodes) for task in tasks}) == 1
+    for number, task in enumerate(tasks):
         np.testing.assert_array_equal(np.sort(np.concatenate([task.train.nodes, task.val.nodes])), usable)
-        assert np.isin(task.val.nodes, split.test.nodes).mean() == (number >= split.pilots)
+        assert np.isin(task.val.nodes, split.test.nodes).mean() == (number >= split.folds.num_stopping)
     assert len(set(split.held_out["val"].nodes)) > len(usable) - 5
-    assert not any(folds_of(GRAPH, **keys).folds for keys in ({"split": "fit"}, {"val_size": 50}, {"noise": 0.1}))
+    assert not any(folds_of(GRAPH, **keys).folds for keys in ({"val_size": 50}, {"noise": 0.1}))
+    assert fit(GRAPH, cost=0.3, backbone="propagation", split="fit").model.folds == 1
 
 
 def test_folds_run_forwards_in_time():
     graph, _ = cliques(time=np.random.default_rng(1).random(1_200))
-    *tested, last = folds_of(graph).folds
+    split = folds_of(graph)
+    *tested, last = split.folds.tasks(split.task)
     assert all(graph.time[task.train.nodes].max() < graph.time[task.val.nodes].min() for task in tested)
     assert not len(last.val.nodes) and np.isin(tested[-1].val.nodes, last.train.nodes).all()
     model = fit(graph, cost=0.3, max_epochs=30)
@@ -135,7 +139,7 @@ def test_a_test_folds_labels_choose_neither_its_stopping_point_nor_its_calibrati
     split = folds_of(graph := relabelled(GRAPH, GRAPH.y))
     model = fit(graph, risk=0.3, **QUICK)
     lengths = [part.learner.max_epochs for part in model.model.parts()]
-    assert len(set(lengths[split.pilots :])) == 1
+    assert len(set(lengths[split.folds.num_stopping :])) == 1
     # The final model's calibration heard of every label, so it is not the one that was graded.
     final = model.predictions["confidence"].to_numpy()[split.test.nodes]
     assert 0 < np.abs(model.evaluation.decisions.confidence - final).max() < 0.15

@@ -10,8 +10,8 @@ import torch
 from torch_geometric.data import Data
 
 from nodecwr import Graph, InputError, fit, load_model
-from nodecwr.classifier import ChangedGraphWarning
 from nodecwr.cli import main
+from nodecwr.errors import ChangedGraphWarning
 from nodecwr.tracking.serving import ServedModel
 from tests import planted
 from tests.accounts import QUICK, QUICK_KEYS

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from nodecwr.classifier import ChangedGraphWarning, fit, load_model
-from nodecwr.data.load import Graph
-from nodecwr.data.splits import SplitConfig, in_folds, make_split
-from nodecwr.errors import InputError
+from nodecwr import fit, load_model
+from nodecwr.data.graph import Graph
+from nodecwr.data.splits import SplitConfig, make_split
+from nodecwr.errors import ChangedGraphWarning, InputError
 from tests.classifier.test_storage import FIXTURES
 
 ROWS = np.arange(1200)
@@ -28,12 +28,12 @@ def model():
 @pytest.mark.parametrize("more", [{}, {"time": ROWS}, {"train_mask": ROWS % 2 == 0}], ids=["drawn", "time", "masks"])
 def test_extra_labels_only_train_and_leave_the_split_of_the_others_alone(more):
     with_extra, without = (
-        in_folds(own, SplitConfig(), make_split(own, SplitConfig(), 0, calibrated=True, as_fit=True))
+        make_split(own, SplitConfig(folds="auto"), 0, calibrated=True, as_fit=True)
         for own in (graph(OLD | EXTRA, extra=EXTRA, **more), graph(OLD, **more))
     )
     for part, own in without.held_out.items():
         np.testing.assert_array_equal(with_extra.held_out[part].nodes, own.nodes)
-    tasks = with_extra.folds or [with_extra.task]
+    tasks = with_extra.folds.tasks(with_extra.task) if with_extra.folds else [with_extra.task]
     assert set(ROWS[EXTRA]) < set(tasks[-1].train.nodes)
     if "time" in more:
         assert tasks[0].train.nodes.max() < tasks[0].val.nodes.min()

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
-from nodecwr.classifier import fit
+from nodecwr import fit
 from nodecwr.data.encoding import Encoding
-from nodecwr.data.load import Graph
+from nodecwr.data.graph import Graph
 from nodecwr.diagnostics.feature_sources import sources_of
 
 COUNT = 1500

@@ -39,11 +39,49 @@ def test_calibration_nodes_are_uniform_and_blind_to_the_labels():
     assert (split(Graph(y=ROWS[:40] % 2), 0, True).held_out["calibration"].nodes == drawn[:10]).all()
 
 
-def test_masks_are_followed_and_calibration_takes_half_of_validation():
-    graph = Graph(y=ROWS % 2, train_mask=ROWS < 40, val_mask=(ROWS >= 40) & (ROWS < 140), test_mask=ROWS >= 300)
-    made = split(graph, calibrated=True)
+MASKED = Graph(y=ROWS % 2, train_mask=ROWS < 40, val_mask=(ROWS >= 40) & (ROWS < 140), test_mask=ROWS >= 300)
+
+
+@pytest.mark.parametrize("keys", [{}, {"train_size": 100, "val_size": 200}, {"labels_per_class": 60}])
+def test_fit_draws_calibration_nodes_uniformly_whatever_the_masks_or_sizes(keys):
+    drawn = np.concatenate([split(MASKED, seed, True, **keys).held_out["calibration"].nodes for seed in range(200)])
+    assert stats.chisquare(np.bincount(drawn, minlength=400)).pvalue > 0.01
+
+
+def test_the_masks_are_followed_by_the_labels_that_do_not_calibrate():
+    made = split(MASKED, calibrated=True)
+    calibration = made.held_out["calibration"].nodes
+    assert len(calibration) == 100
+    for part, mask in (made.task.train, MASKED.train_mask), (made.task.val, MASKED.val_mask), (made.test, ROWS >= 300):
+        np.testing.assert_array_equal(part.nodes, np.setdiff1d(ROWS[mask], calibration))
+
+
+def test_sizes_are_kept_beside_calibration_nodes():
+    made = split(MASKED, calibrated=True, train_size=200, val_size=100, test_size=100)
+    assert made.sizes == {"training": 200, "validation": 50, "calibration": 50, "test": 100}
+
+
+def test_a_sweep_calibrates_on_half_of_its_validation_nodes():
+    made = make_split(MASKED, SplitConfig(), 0, calibrated=True)
     assert made.sizes == {"training": 40, "validation": 50, "calibration": 50, "test": 100}
     assert sorted([*made.task.val.nodes, *made.held_out["calibration"].nodes]) == list(range(40, 140))
+
+
+@given(st.integers(3, 8), st.booleans(), st.booleans())
+def test_a_number_of_folds_never_takes_the_nodes_of_a_test_mask_or_of_a_search(count, masked, set_aside):
+    graph = MASKED if masked else Graph(y=ROWS % 2)
+    made = make_split(graph, SplitConfig(split="fit", folds=count), 1, calibrated=True, set_aside=set_aside)
+    assert made.folds.count == count and not np.isin(made.held_out["calibration"].nodes, made.task.train.nodes).any()
+    assert np.isin(made.test.nodes, made.task.train.nodes).any() == (not (masked or set_aside))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"folds": 2}, "auto, 1, or"), ({"folds": "many"}, "auto, 1, or"), ({"folds": 5, "noise": 0.1}, "cannot go with")],
+)
+def test_folds_that_cannot_be_made_are_refused(keys, message):
+    with pytest.raises(InputError, match=message):
+        split(MASKED, **keys)
 
 
 def test_masks_without_test_nodes_give_up_a_few_from_the_larger_part():

@@ -12,14 +12,14 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
-from nodecwr.classifier import fit, load_model
+from nodecwr import fit, load_model
 from nodecwr.data.graph import Graph
 from nodecwr.data.load import load_graph
 from nodecwr.errors import InputError
 from tests.accounts import QUICK
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-VERSIONS = {1: "model", 2: "model_v2"}
+VERSIONS = {1: "model", 2: "model_v2", 3: "model_v3"}
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
 
@@ -59,8 +59,9 @@ def test_a_committed_model_gives_its_predictions_and_again_once_saved(version, t
     assert load_model(tmp_path / "again").device == metrics["device"] == "cuda"
 
 
-def test_any_changed_value_is_refused_but_another_layout_is_not(tmp_path):
-    folder = copied(2, tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_any_changed_value_is_refused_but_another_layout_is_not(version, tmp_path):
+    folder = copied(version, tmp_path)
     original = (folder / "model.json").read_text()
     for path, value in entries(json.loads(original)):
         edit(
@@ -72,7 +73,7 @@ def test_any_changed_value_is_refused_but_another_layout_is_not(tmp_path):
         with pytest.raises(InputError):
             load_model(folder)
     (folder / "model.json").write_text("\ufeff" + json.dumps(json.loads(original), sort_keys=True), encoding="utf-8")
-    pd.testing.assert_frame_equal(answers(folder), answers(FIXTURES / VERSIONS[2]))
+    pd.testing.assert_frame_equal(answers(folder), answers(FIXTURES / VERSIONS[version]))
 
 
 def test_no_value_of_a_version_1_model_raises_a_raw_error(tmp_path):

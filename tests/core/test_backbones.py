@@ -60,7 +60,7 @@ def our_logits(backbone, graph, weights, targets=None, training=False):
     dropouts = Dropouts(torch.tensor([7, -(2**31) + 5], dtype=torch.int32) if training else None)
     known = Labelled(np.arange(graph.num_nodes), labels_of(graph) - 1)[labels_of(graph) > 0]
     cut = backbone.training_subgraph if training and targets is not None else backbone.subgraph
-    subgraph = cut(graph, targets, CPU).showing([known] * REPLICAS if backbone.shown_labels else [])
+    subgraph = cut(graph, targets, CPU).with_known_labels([known] * REPLICAS if backbone.shown_labels else [])
     return backbone.logits(weights, subgraph, dropouts)
 
 

@@ -109,7 +109,7 @@ def test_the_monitor_used_has_its_default_resolved(keys, monitor):
 
 def test_a_bad_option_is_worded_for_python_and_for_the_shell():
     with pytest.raises(InputError) as raised:
-        ChowRule._validated({"cost": -1}, "rule.", flags=["cost"])
+        ChowRule.from_fields({"cost": -1}, "rule.", flags=["cost"])
     assert raised.value.kind == "invalid_option"
     assert str(raised.value).startswith("cost=-1: it should be")
     assert raised.value.finding.with_flags().startswith("--cost -1: it should be")

@@ -12,7 +12,7 @@ from scipy import stats
 from nodecwr.core import ops
 from nodecwr.core.backbones import Gat
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropout, Dropouts
-from nodecwr.core.ops.spans import SPAN_ROWS
+from nodecwr.core.ops.row_chunks import KERNEL_CHUNK_ROWS
 from tests.core.forms import plain_torch
 from tests.core.graphs import CPU, awkward_graph
 
@@ -65,7 +65,7 @@ def test_a_ragged_row_takes_nothing_from_the_next():
     assert [tensor[0].unique().tolist() for tensor in (out, x_grad, weight_grad)] == [[7], [3], [5]]
 
 
-@pytest.mark.parametrize("rows", [(70, 33), (70, 0), (SPAN_ROWS + 40, 5)])
+@pytest.mark.parametrize("rows", [(70, 33), (70, 0), (KERNEL_CHUNK_ROWS + 40, 5)])
 def test_one_pass_over_two_weights_equals_two(rows):
     generator = torch.Generator().manual_seed(0)
     x, *weights = (torch.randn(2, size, 7, generator=generator).requires_grad_() for size in (rows[0], 7, 7))

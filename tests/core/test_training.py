@@ -13,7 +13,7 @@ from torch_geometric.nn import GCNConv
 from nodecwr.core import memory, passes
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
-from nodecwr.core.ops import spans
+from nodecwr.core.ops import row_chunks
 from nodecwr.core.training import Batch, Replica
 from nodecwr.core.types import NO_LABELS, Labelled, Task
 from nodecwr.core.views import Subgraphs
@@ -272,7 +272,7 @@ def test_a_network_shared_among_threads_equals_one_in_a_single_span(backbone, sp
     graph, tasks = learnable_graph(sparse=sparse)[0], [task_for(Y)]
     config = learner_from_keys({"backbone": backbone, "max_epochs": 10})
     (whole,) = fit_seeds(graph, config, tasks)
-    monkeypatch.setattr(spans, "SPAN_ROWS", 7)
+    monkeypatch.setattr(row_chunks, "KERNEL_CHUNK_ROWS", 7)
     (in_turn,), (threaded,) = (fit_seeds(graph, config, tasks, threads=threads) for threads in (1, 3))
     np.testing.assert_array_equal(threaded.curve, in_turn.curve)
     np.testing.assert_allclose(threaded.curve, whole.curve, rtol=1e-4)

@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 
 from nodecwr.data import download
 from nodecwr.data.benchmarks import BENCHMARKS
-from nodecwr.data.graph import MASKS
 from nodecwr.data.load import load_graph
+from nodecwr.data.schema import MASKS
 from nodecwr.errors import InputError
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.sparse import csr_array, issparse
 
 from nodecwr.data.encoding import Encoding
-from nodecwr.data.load import Graph
+from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
 from tests.accounts import accounts
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from torch_geometric.data import Data
 from torch_geometric.transforms import ToDense, ToSparseTensor
 
-from nodecwr.data.load import Graph
+from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
 
 GOOD = {"x": np.ones((3, 2)), "edge_index": [[0, 1], [1, 2]], "y": [0, 1, -1]}

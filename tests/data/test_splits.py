@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from nodecwr.data.graph import Graph
-from nodecwr.data.noise import corrupt, transition_matrix
+from nodecwr.data.noise import flip_labels, transition_matrix
 from nodecwr.data.split_strategies import by_size
 from nodecwr.data.splits import SplitConfig, make_split
 from nodecwr.errors import InputError
@@ -100,7 +100,7 @@ def test_test_labels_do_not_move_a_given_split():
 )
 def test_flips_follow_the_transition_matrix(kind, expected):
     labels, draws = np.repeat([0, 1, 2], 1000), np.tile((np.arange(1000) + 0.5) / 1000, 3)
-    noisy = corrupt(labels, transition_matrix(3, 0.3, kind), draws)
+    noisy = flip_labels(labels, transition_matrix(3, 0.3, kind), draws)
     np.testing.assert_allclose(np.bincount(3 * labels + noisy, minlength=9).reshape(3, 3) / 1000, expected)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from nodecwr.experiment.executors.cluster import PRIVATE, QUIET
+from nodecwr.experiment.executors.ray_settings import PRIVATE, QUIET
 from nodecwr.experiment.executors.scratch import marks, scratch_folder
 from nodecwr.experiment.results import load_sweep
 from tests.experiment.support import Command, wait_until, waiting_workers

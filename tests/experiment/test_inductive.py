@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import nodecwr
-from nodecwr.data.inductive import Induced
+from nodecwr.data.inductive import InductiveView
 from nodecwr.data.splits import SplitConfig, make_split
 from nodecwr.errors import InputError
 from nodecwr.experiment.retrain import retrain
@@ -64,7 +64,7 @@ def test_tables_are_encoded_as_if_the_held_out_rows_were_not_there():
     kept = nodes.drop(np.concatenate([own.nodes for own in split.held_out.values()]))
     among = edges[edges[["source", "target"]].isin(set(kept.iloc[:, 0])).all(axis=1)]
     without = nodecwr.Graph.from_pandas(kept.reset_index(drop=True), among, link=["card"])
-    induced = Induced.of(graph, split)
+    induced = InductiveView.of(graph, split)
     seen, expected = induced.arrays.seen, induced.encoding.apply(without)
     np.testing.assert_allclose(*(pd.DataFrame(one.x @ np.eye(one.x.shape[1])) for one in (seen, expected)), atol=1e-6)
     assert (seen.neighbours != expected.neighbours).nnz == 0

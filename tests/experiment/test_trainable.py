@@ -10,7 +10,7 @@ import pytest
 import nodecwr
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.datasets import Dataset
-from nodecwr.experiment.executors.cluster import private_ray
+from nodecwr.experiment.executors.ray_settings import private_ray
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.executors.scratch import scratch_folder
 from nodecwr.experiment.trainable import train_one

@@ -3,7 +3,7 @@ import pytest
 from rich.console import Console
 
 from benchmarks.generated_sweeps import generate_sweep
-from nodecwr.classifier import fit
+from nodecwr import fit
 from nodecwr.data.graph import Graph
 from nodecwr.reporting.terminal_table import summary_table
 

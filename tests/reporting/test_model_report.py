@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
-from nodecwr.classifier.ledger import Ledger
-from nodecwr.classifier.predictions import decision_table
+from nodecwr.classifier.predictions import Workload, decision_table
+from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.graph import Graph
 from nodecwr.findings import Finding, Option
 from nodecwr.reporting.model_report import render_model_report
@@ -23,8 +23,8 @@ def deciding(classifier, confidence, accepted, **parts):
     probabilities = np.column_stack([confidence, 1 - confidence])
     decisions = Decisions(np.zeros(len(accepted), int), confidence, confidence, accepted, probabilities)
     graph = Graph(class_names=classifier.class_names, **parts)
-    table = decision_table(graph, graph.class_names, decisions, None, Ledger({}).parts(graph))
-    return replace(classifier, predictions=table)
+    table = decision_table(graph, graph.class_names, decisions, None, SplitRecord({}).find_parts(graph, False))
+    return replace(classifier, predictions=table, workload=Workload.of(table, None))
 
 
 def evaluated_on(classifier, labels, guesses, accepted):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from nodecwr.rules import ChowRule, RiskRule
-from nodecwr.rules.guarantee import certify
+from nodecwr.rules.guarantee import certify_risk
 from nodecwr.rules.rule import Evidence
 from tests.rules.simulated import simulated
 
@@ -33,20 +33,20 @@ def test_the_promise_holds_over_redraws_even_where_confidence_misleads(sure_but_
 
 @pytest.mark.parametrize(("count", "certified"), [(44, False), (45, True)])
 def test_five_percent_takes_45_right_answers(count, certified):
-    _, certificate = certify(np.array([0.0]), np.ones(count), np.zeros(count, bool), risk=0.05, delta=0.1)
+    _, certificate = certify_risk(np.array([0.0]), np.ones(count), np.zeros(count, bool), risk=0.05, delta=0.1)
     assert certificate.certified == certified
 
 
 @given(st.integers(0, 300), st.floats(0, 0.3), st.floats(0.01, 0.5), st.floats(0.01, 0.4))
 def test_a_threshold_passes_by_the_binomial_tail(answered, rate, risk, delta):
     errors, rows = int(rate * answered), np.arange(400)
-    _, certificate = certify(np.array([0.5]), 1.0 * (rows < answered), rows < errors, risk, delta)
+    _, certificate = certify_risk(np.array([0.5]), 1.0 * (rows < answered), rows < errors, risk, delta)
     assert certificate.certified == (stats.binom.cdf(errors, answered, risk) <= delta)
 
 
 def test_testing_stops_at_the_first_failure():
     score = np.repeat([3.0, 2, 1], [100, 20, 2000])
-    cut, certificate = certify(np.array([3.0, 2, 1]), score, score == 2, risk=0.1, delta=0.1)
+    cut, certificate = certify_risk(np.array([3.0, 2, 1]), score, score == 2, risk=0.1, delta=0.1)
     assert (cut, certificate.accepted, certificate.errors) == (3, 100, 0)
     assert "With 90% confidence, at most 10% of the answers are wrong" in certificate.describe()
 

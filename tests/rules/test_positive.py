@@ -9,7 +9,7 @@ from scipy.special import expit, logit, softmax
 
 from nodecwr.core.types import Scores
 from nodecwr.rules import CertifiedRule, ChowRule, CostsRule
-from nodecwr.rules.guarantee import certify_recall
+from nodecwr.rules.recall import certify_recall
 from nodecwr.rules.rule import Evidence, Threshold
 from tests.rules.simulated import simulated
 

@@ -17,8 +17,8 @@ from mlflow.exceptions import MlflowException
 from packaging.requirements import Requirement
 
 from nodecwr import Graph, InputError, fit
-from nodecwr.classifier import ChangedGraphWarning
 from nodecwr.cli import main
+from nodecwr.errors import ChangedGraphWarning
 from nodecwr.findings import Finding, Option
 from nodecwr.tracking.registry import register_model
 from nodecwr.tracking.request import worded_for_request

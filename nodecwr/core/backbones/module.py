@@ -29,7 +29,7 @@ from nodecwr.core.devices import CPU
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.plugin_part import Plugin
-from nodecwr.core.plugins import describe_result, load_plugin, set_apart, tensors_agree
+from nodecwr.core.plugins import describe_result, isolated_globals, load_plugin, tensors_agree
 from nodecwr.core.subgraph import Subgraph, feature_rows
 from nodecwr.core.types import IntArray
 from nodecwr.core.weights import Weights
@@ -87,7 +87,7 @@ class ModuleBackbone(Plugin, Backbone):
 
     def check_extra_keywords(self) -> None:
         """Build the module once if any key goes into its **kwargs, since only that tells whether it takes them."""
-        if self.own_keys().keys() - self.parameters().keys():
+        if self.to_part_keys().keys() - self.parameters().keys():
             self._construct(TRIAL_CHANNELS, TRIAL_CHANNELS, seed=0)
 
     @torch.inference_mode(False)
@@ -109,7 +109,7 @@ class ModuleBackbone(Plugin, Backbone):
         """Call the module, and return every node's logits as (nodes, outputs)."""
         x, edge_index = subgraph.as_pyg
         # Inference mode is off, since a training step may use a tensor that the module made during validation.
-        with torch.inference_mode(False), torch.set_grad_enabled(training), set_apart(seed):
+        with torch.inference_mode(False), torch.set_grad_enabled(training), isolated_globals(seed):
             module.train(training)
             logits = module(x, edge_index)
         shape = (len(x), num_outputs)
@@ -201,7 +201,7 @@ class ModuleBackbone(Plugin, Backbone):
         if self._module_class is None:
             self._module_class = load_plugin(self.kind)
         try:
-            with set_apart(seed):
+            with isolated_globals(seed):
                 return self.with_keys(self._module_class)(num_features, num_outputs)
         except (TypeError, ValueError) as error:
             keywords = [f"{name}={value!r}" for name, value in self.arguments]

@@ -16,7 +16,7 @@ from nodecwr.core.backbones.module import ANCHOR, OUTPUTS, SEED, ModuleBackbone,
 from nodecwr.core.backbones.module_snapshot import Snapshot, has_value, holds_arrays, registered_tensors, take_snapshot
 from nodecwr.core.ops import NativeArray
 from nodecwr.core.ops.dropout import Dropouts
-from nodecwr.core.plugins import set_apart, tensors_agree
+from nodecwr.core.plugins import isolated_globals, tensors_agree
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.untrained_parameters import ParameterGuard
 from nodecwr.core.weights import Weights
@@ -106,7 +106,7 @@ class ModuleBackboneState(BackboneState):
             return
         logits, gradient = self._pending_step
         self._pending_step = None
-        with set_apart(self._next_seed()):
+        with isolated_globals(self._next_seed()):
             if logits.requires_grad:
                 logits.backward(gradient)
             self._optimiser.step()

@@ -111,7 +111,7 @@ class PluginBackbone(Plugin, Backbone):
             return ModuleBackbone(kind=self.kind, arguments=self.arguments)
         # A subclass of a built-in backbone inherits a `kind` that can have one value only.
         kind = self.kind if subclass.is_plugin() else subclass.model_fields["kind"].default
-        return subclass.from_own_keys(self.role, kind, self.own_keys())
+        return subclass.from_part_keys(self.role, kind, self.to_part_keys())
 
     def _signature(self) -> Signature:
         """Return a module's signature, or one that lists the fields of a `Backbone` as keyword arguments."""

@@ -22,7 +22,7 @@ from numpy import ndarray
 from numpy import uint64 as uint
 
 from nodecwr.core.ops.activations import leaky_relu
-from nodecwr.core.ops.compile import Csr, DropoutArgs, Kernel, Span, kernel
+from nodecwr.core.ops.compile import Csr, DropoutArgs, Kernel, RowChunk, kernel
 from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, prefetch, store, tile, zeros
 
 SavedScores = tuple[ndarray, ndarray]  # `source_scores` and `target_stats`
@@ -37,8 +37,8 @@ def forward(width: int, heads: int) -> Kernel:
 
     @kernel
     def attention_forward(
-        target_chunk: Span,
-        source_chunk: Span,
+        target_chunk: RowChunk,
+        source_chunk: RowChunk,
         csr: Csr,
         slope: float,
         has_dropout: bool,

@@ -20,7 +20,7 @@ from nodecwr.child import home
 
 # Kernels take plain tuples, which cost Numba least to dispatch on.
 Kernel = Callable[..., Any]
-Span = tuple[int, int]  # a chunk of rows: the first one to work on, and the one after the last
+RowChunk = tuple[int, int]  # a chunk of rows: the first one to work on, and the one after the last
 Csr = tuple[ndarray, ndarray, ndarray, ndarray]  # see `SparseRows.csr`
 DropoutArgs = tuple[ndarray, int, float]  # a `Dropout`'s keys plus its offset, its threshold, and its scale
 

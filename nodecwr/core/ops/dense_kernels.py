@@ -14,7 +14,7 @@ import numpy as np
 from numpy import ndarray
 
 from nodecwr.core.ops.activations import NO_ACTIVATION, activate, activation_backward
-from nodecwr.core.ops.compile import REGISTER_FLOATS, DropoutArgs, Kernel, Span, inlined, kernel
+from nodecwr.core.ops.compile import REGISTER_FLOATS, DropoutArgs, Kernel, RowChunk, inlined, kernel
 from nodecwr.core.ops.vector_type import next_power_of_two
 from nodecwr.core.ops.vectors import drop, load_part, prefetch, store, store_part, zeros
 
@@ -34,7 +34,7 @@ def forward(out_channels: int, num_weights: int) -> Kernel:
 
     @kernel
     def dense_forward(
-        chunk: Span,
+        chunk: RowChunk,
         x: ndarray,
         weights: PerWeight,
         nodes: ndarray,
@@ -78,7 +78,7 @@ def backward(out_channels: int, num_weights: int, x_grad_channels: int) -> Kerne
 
     @kernel
     def dense_backward(
-        chunk: Span,
+        chunk: RowChunk,
         x: ndarray,
         weights: PerWeight,
         nodes: ndarray,

@@ -18,7 +18,7 @@ from nodecwr.core.ops.activations import ACTIVATION_CODES
 from nodecwr.core.ops.adam import Adam, adam_update
 from nodecwr.core.ops.compile import DropoutArgs
 from nodecwr.core.ops.dropout import Dropout
-from nodecwr.core.ops.spans import is_one_span, over_rows, sum_over_chunks
+from nodecwr.core.ops.row_chunks import for_each_chunk, is_one_chunk, sum_over_chunks
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.ops.tape import taped
 
@@ -50,7 +50,7 @@ class DenseProducts(Function):
         num_replicas, _, out_channels = weights[0].shape
         outs = tuple(_empty(num_replicas, num_rows, out_channels) for num_rows in rows)
         kernel = dense_kernels.forward(out_channels, len(weights))
-        taped(over_rows, kernel, x.shape[1], _array(x), _arrays(weights), *ctx.options, _arrays(outs))
+        taped(for_each_chunk, kernel, x.shape[1], _array(x), _arrays(weights), *ctx.options, _arrays(outs))
         return outs
 
     @staticmethod
@@ -86,7 +86,7 @@ def _multiply_sparse(sparse: SparseRows, dense: Tensor, onto: Tensor | None) -> 
     num_rows = sparse.shape[0]
     out = _empty(num_replicas, num_rows, width)
     addend = NO_ADDEND if onto is None else _array(onto)
-    taped(over_rows, sparse_kernels.product(width), num_rows, sparse.csr, _array(dense), out.numpy(), addend)
+    taped(for_each_chunk, sparse_kernels.product(width), num_rows, sparse.csr, _array(dense), out.numpy(), addend)
     return out
 
 
@@ -101,7 +101,7 @@ class DroppedSparseProduct(Function):
         num_rows = sparse.shape[0]
         out = _empty(num_replicas, num_rows, width)
         kernel = sparse_kernels.dropped_product(width)
-        taped(over_rows, kernel, num_rows, sparse.csr, _array(dense), out.numpy(), ctx.dropout_args)
+        taped(for_each_chunk, kernel, num_rows, sparse.csr, _array(dense), out.numpy(), ctx.dropout_args)
         return out
 
     @staticmethod
@@ -132,11 +132,11 @@ class Attend(Function):
 
         kernel = attention_kernels.forward(width, heads)
         arguments = (*ctx.options, *_arrays((h, attention, out)))
-        if is_one_span(num_targets):  # in one call, scoring a replica's rows brings them into the cache for its sums
+        if is_one_chunk(num_targets):  # in one call, scoring a replica's rows brings them into the cache for its sums
             taped(kernel, (0, num_targets), (0, num_sources), *arguments)
         else:  # every source must be scored before any thread starts on the targets
-            taped(over_rows, partial(kernel, EMPTY_CHUNK), num_sources, *arguments)
-            taped(over_rows, kernel, num_targets, EMPTY_CHUNK, *arguments)
+            taped(for_each_chunk, partial(kernel, EMPTY_CHUNK), num_sources, *arguments)
+            taped(for_each_chunk, kernel, num_targets, EMPTY_CHUNK, *arguments)
         return out
 
     @staticmethod

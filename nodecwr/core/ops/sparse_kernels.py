@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import REGISTER_FLOATS, Csr, DropoutArgs, Kernel, Span, inlined, kernel
+from nodecwr.core.ops.compile import REGISTER_FLOATS, Csr, DropoutArgs, Kernel, RowChunk, inlined, kernel
 from nodecwr.core.ops.vectors import add_to, kept_bits, load, lowest_bit, store, zeros
 
 MASK_BITS = 64  # one integer holds the dropout mask of this many entries of a row
@@ -28,7 +28,7 @@ def product(width: int) -> Kernel:
     sums_in_pairs = 4 * width <= REGISTER_FLOATS
 
     @kernel
-    def sparse_product(chunk: Span, csr: Csr, dense: ndarray, out: ndarray, onto: ndarray) -> None:
+    def sparse_product(chunk: RowChunk, csr: Csr, dense: ndarray, out: ndarray, onto: ndarray) -> None:
         indptr, columns, values, _ = csr
         onto_row_stride = width if onto.shape[1] > 1 else 0
         for replica in range(len(dense)):
@@ -61,7 +61,7 @@ def dropped_product(width: int) -> Kernel:
     """
 
     @kernel
-    def sparse_dropped_product(chunk: Span, csr: Csr, dense: ndarray, out: ndarray, dropout: DropoutArgs) -> None:
+    def sparse_dropped_product(chunk: RowChunk, csr: Csr, dense: ndarray, out: ndarray, dropout: DropoutArgs) -> None:
         indptr, columns, values, _ = csr
         keys, threshold, scale = dropout
         for replica in range(len(dense)):
@@ -116,7 +116,7 @@ def dropped_product_backward(width: int) -> Kernel:
 
 
 @inlined
-def _dropout_masks(chunk: Span, csr: Csr, key: int, threshold: int) -> ndarray:
+def _dropout_masks(chunk: RowChunk, csr: Csr, key: int, threshold: int) -> ndarray:
     """Return an integer for each `MASK_BITS` entries of each row, whose bits say which of them are kept.
 
     Hashing them all beforehand spares the sums a wait at the start of every row.

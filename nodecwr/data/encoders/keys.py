@@ -16,7 +16,7 @@ from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import Curve
 from nodecwr.data.encoders.vocabularies import MAX_VOCABULARY, NamedFeatures, most_common
 from nodecwr.data.graph import Graph
-from nodecwr.data.relations import Keys
+from nodecwr.data.relations import KeyMembership
 from nodecwr.errors import InputError
 
 
@@ -37,7 +37,7 @@ class KeyFeatures(Encoder):
     """These are 16 bytes in hexadecimal. A model that was saved without any has none."""
 
     @classmethod
-    def fit(cls, column: str, keys: Keys) -> Self:
+    def fit(cls, column: str, keys: KeyMembership) -> Self:
         """Fit the encoder to one column's keys."""
         curves = {name: Curve.fit(values) for name, values in _key_statistics(keys).items() if np.ptp(values)}
         shared = keys.names[most_common(keys.sizes, MAX_VOCABULARY)].tolist()
@@ -72,7 +72,7 @@ class KeyFeatures(Encoder):
         return np.array([key_hash in known_hashes for key_hash in _hashes(keys, self.salt)], bool)
 
 
-def required_keys(graph: Graph, column: str) -> Keys:
+def required_keys(graph: Graph, column: str) -> KeyMembership:
     """Return the graph's keys of this column, or raise `InputError` if it has none."""
     if column not in graph.keys:
         template = (
@@ -83,7 +83,7 @@ def required_keys(graph: Graph, column: str) -> Keys:
     return graph.keys[column]
 
 
-def with_hubs(arrays: GraphArrays, key_columns: Sequence[Keys]) -> GraphArrays:
+def with_hubs(arrays: GraphArrays, key_columns: Sequence[KeyMembership]) -> GraphArrays:
     """Return the graph with a hub for each shared key: a row after the nodes', joined both ways to those with the key.
 
     So n nodes with one key cost n edges, not n². Each column of keys adds one feature, which flags its hubs.
@@ -109,7 +109,7 @@ def _hashes(keys: Iterable[str], salt: str) -> list[str]:
     return ["#" + blake2b(key.encode(), digest_size=8, salt=salt_bytes).hexdigest() for key in keys]
 
 
-def _key_statistics(keys: Keys) -> dict[str, FloatArray]:
+def _key_statistics(keys: KeyMembership) -> dict[str, FloatArray]:
     """Return for each node the logarithm of its number of keys, and the mean logarithm of their numbers of nodes."""
     keys_per_node = np.diff(keys.members.indptr)
     return {

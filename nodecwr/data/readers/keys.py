@@ -16,12 +16,12 @@ from nodecwr.data.readers.numbers import MISSING
 from nodecwr.data.readers.roles import ID_NAMES
 from nodecwr.data.readers.table import Table, is_among
 from nodecwr.data.readers.vectors import is_list
-from nodecwr.data.relations import Keys
+from nodecwr.data.relations import KeyMembership
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
 
-def column_keys(nodes: Nodes) -> dict[str, Keys]:
+def column_keys(nodes: Nodes) -> dict[str, KeyMembership]:
     """Return the keys in the node table, by the names of their columns."""
     rows = np.arange(len(nodes))
     keys = {}
@@ -30,7 +30,7 @@ def column_keys(nodes: Nodes) -> dict[str, Keys]:
     return keys
 
 
-def table_keys(table: Table, nodes: Nodes) -> dict[str, Keys]:
+def table_keys(table: Table, nodes: Nodes) -> dict[str, KeyMembership]:
     """Return a link table's keys under the name of their column, or nothing if they are not to be used."""
     fitted = nodes.context.fitted
     fitted_name = fitted.link_table if fitted else None
@@ -65,7 +65,9 @@ def table_keys(table: Table, nodes: Nodes) -> dict[str, Keys]:
     return {name: _read_keys(table, key_column, cells[key_column], rows, nodes)}
 
 
-def _read_keys(table: Table, column: int, cells: pa.ChunkedArray, node_of_cell: IntArray, nodes: Nodes) -> Keys:
+def _read_keys(
+    table: Table, column: int, cells: pa.ChunkedArray, node_of_cell: IntArray, nodes: Nodes
+) -> KeyMembership:
     if is_list(cells):  # several keys for each node
         node_of_cell = node_of_cell[pc.list_parent_indices(cells).to_numpy()]
         cells = table.as_names(pc.list_flatten(cells), column)
@@ -75,4 +77,4 @@ def _read_keys(table: Table, column: int, cells: pa.ChunkedArray, node_of_cell: 
     codes = encoded.indices.to_numpy()
     words = without_point_zero(pc.utf8_trim_whitespace(encoded.dictionary))
     words = pc.if_else(is_among(pc.utf8_lower(words), MISSING), "", words)
-    return Keys.of(node_of_cell, categorical(words, codes), len(nodes))
+    return KeyMembership.of(node_of_cell, categorical(words, codes), len(nodes))

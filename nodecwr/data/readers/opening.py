@@ -14,10 +14,10 @@ from nodecwr.data.readers.assemble import assemble
 from nodecwr.data.readers.context import ReadingContext
 from nodecwr.data.readers.delimited import DelimitedTable, RaggedRows
 from nodecwr.data.readers.features import FeatureListTable
-from nodecwr.data.readers.finding import UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
 from nodecwr.data.readers.label_table import join_labels
+from nodecwr.data.readers.locating import UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.roles import names_labels

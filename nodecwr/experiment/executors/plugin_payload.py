@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from nodecwr.core.plugins import RECEIVED, load_plugin
+from nodecwr.core.plugins import RECEIVED_PLUGINS, load_plugin
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
@@ -51,5 +51,5 @@ def _pickle_by_value(path: str) -> bytes:
 
 
 def _receive(pickled: dict[str, bytes]) -> PluginPayload:
-    RECEIVED.update(pickled)
+    RECEIVED_PLUGINS.update(pickled)
     return PluginPayload(())

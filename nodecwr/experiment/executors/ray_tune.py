@@ -10,8 +10,8 @@ from typing import Self
 
 from nodecwr.child import Child
 from nodecwr.errors import NodecwrError
-from nodecwr.experiment.executors.cluster import launch_settings
 from nodecwr.experiment.executors.executor import Executor
+from nodecwr.experiment.executors.ray_settings import launch_settings
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.executors.scratch import marks, scratch_folder
 from nodecwr.experiment.executors.tune_messages import (

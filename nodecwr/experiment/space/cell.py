@@ -6,7 +6,7 @@ from typing import Any
 
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.data.splits import SplitConfig
-from nodecwr.experiment.space.keys import SPLIT_KEYS, among, is_integer, is_training_key, training_keys
+from nodecwr.experiment.space.keys import SPLIT_KEYS, is_integer, is_training_key, select_keys, training_keys
 from nodecwr.experiment.space.pruning import Rung, rungs_for
 from nodecwr.experiment.space.sections import Keys, Range, Tuning
 from nodecwr.learners import Learner, learner_from_keys, learner_keys
@@ -35,8 +35,8 @@ class Cell:
         applicable = learner_keys(keys)
         written = {key: value for key, value in keys.items() if key in applicable or not is_training_key(key)}
         config = _learner_with_plugin_defaults(training_keys(written))
-        rules = expand_rules(rule_names, among(written, RULE_KEYS), config.objective.aim())
-        split = SplitConfig.from_keys(among(written, SPLIT_KEYS))
+        rules = expand_rules(rule_names, select_keys(written, RULE_KEYS), config.objective.aim())
+        split = SplitConfig.from_keys(select_keys(written, SPLIT_KEYS))
         if split.inductive:
             config.require_inductive()
         return cls(written, config, split, rules)
@@ -78,7 +78,7 @@ class Cell:
         """Return the parameters of the search that mean something for this cell."""
         # A plug-in that has **kwargs takes the keys that it is offered, so the searched ones are offered too.
         offered = {key: None for key in tuning.params if "." in key}
-        return among(tuning.params, learner_keys(self.written | offered))
+        return select_keys(tuning.params, learner_keys(self.written | offered))
 
     def takes_integers(self, key: str, values: Range) -> bool:
         """Return whether a search of this range takes whole numbers. Where a plug-in does not say, the ends decide."""
@@ -86,7 +86,7 @@ class Cell:
         part = getattr(self.config, role, None)
         if not (name and isinstance(part, Plugin)):
             return is_integer(key)
-        declared = part.counts(name)
+        declared = part.takes_whole_numbers(name)
         if declared is None:
             return values.low.is_integer() and values.high.is_integer()
         return declared

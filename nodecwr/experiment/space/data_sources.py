@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from nodecwr.core.plugins import load_plugin, set_apart
+from nodecwr.core.plugins import isolated_globals, load_plugin
 from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.graph import Graph
 from nodecwr.data.load import Graph as ReadGraph
@@ -94,7 +94,7 @@ def _refuse_table_options(source: Mapping[str, Any]) -> None:
 def _call_function(path: str) -> Any:
     function = load_plugin(path)
     try:
-        with set_apart(seed=0):
+        with isolated_globals(seed=0):
             return function()
     except Exception as error:  # the user's code may raise anything
         raise InputError.of(

@@ -61,7 +61,7 @@ class Space(Layer):
         fields["cases"] = [read_case(case) for case in cases]
         if "tune" in fields:
             fields["tune"] = read_tuning(fields["tune"])
-        return cls._validated(fields)
+        return cls.from_fields(fields)
 
     def to_document(self) -> dict[str, Any]:
         """Return what `from_document` would read as this space, in the order in which people write it."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from nodecwr.core.settings import OPEN_PARTS
+from nodecwr.core.settings import PLUGIN_ROLES
 from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
@@ -20,7 +20,7 @@ AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
 KEYS_SHOWN_BY_VALUE = ("data", "method", "backbone", "loss", "objective")  # in a label, `gat` needs no `backbone=`
 
 
-def among(keys: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
+def select_keys(keys: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
     """Return those of the keys that are wanted, with their values."""
     return {key: value for key, value in keys.items() if key in wanted}
 
@@ -28,7 +28,7 @@ def among(keys: Mapping[str, Any], wanted: Collection[str]) -> dict[str, Any]:
 def is_training_key(key: object) -> bool:
     """Return whether a learner has this key, or a plug-in might take it."""
     part, _, name = str(key).partition(".")
-    return key in TRAIN_KEYS or (part in OPEN_PARTS and name.isidentifier())
+    return key in TRAIN_KEYS or (part in PLUGIN_ROLES and name.isidentifier())
 
 
 def training_keys(keys: Mapping[str, Any]) -> dict[str, Any]:

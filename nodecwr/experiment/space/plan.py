@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from nodecwr.core.plugin_part import Plugin
-from nodecwr.core.settings import OPEN_PARTS
+from nodecwr.core.settings import PLUGIN_ROLES
 from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.definition import Point, Space
@@ -80,7 +80,7 @@ def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
     points = list(space.points())
 
     # Building a cell imports its plug-ins, and the code hash must know what their files held before that.
-    note_before_import(_plugin_modules(space, [*OPEN_PARTS, "rule.score"]))
+    note_before_import(_plugin_modules(space, [*PLUGIN_ROLES, "rule.score"]))
     cells = [Cell.build(point.keys, point.rules) for point in points]
 
     unused_keys = _unused_keys(space, points, cells)
@@ -140,7 +140,7 @@ def _check_plugins(cell: Cell, tuning: Tuning | None) -> None:
     """Check a cell's keys against its plug-ins' signatures, and so too the values that its search may choose."""
     if tuning:
         for part in cell.config.plugin_parts():
-            for name in part.lacking():
+            for name in part.missing_arguments():
                 key = f"{part.role}.{name}"
                 if key in tuning.params:
                     raise InputError.of(

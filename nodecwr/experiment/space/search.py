@@ -19,12 +19,13 @@ from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from nodecwr.core.config import EpochConfig
-from nodecwr.experiment.figures import val_figures
+from nodecwr.experiment.measurement import val_metrics
 from nodecwr.experiment.schedule import Schedule, SeedResult
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.sections import Keys, Range, Tuning, tidy
 from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.experiment.trial import FitFailure
+from nodecwr.rules import Rule
 
 RANDOM_TRIALS = 10  # before TPE takes over; this is Optuna's own default
 
@@ -83,7 +84,7 @@ class Trial:
             **self.metrics,
         }
 
-    def record_stage(self, results: list[SeedResult]) -> None:
+    def record_stage(self, results: list[SeedResult], rule: Rule) -> None:
         """Take in the fits of a stage. Unless every seed trained well, the trial has no metrics."""
         fits = []
         for seed, fit_hash, outcome in results:
@@ -97,7 +98,7 @@ class Trial:
         self.fit_of_seed = {result.seed: result.fit_hash for result in results}
         self.epochs = max((fit.epochs for fit in fits), default=0)
         all_trained = not self.failures and all(fit.status == "ok" for fit in fits)
-        self.metrics = _mean_val_metrics(self.cell, fits) if all_trained else {}
+        self.metrics = _mean_val_metrics(self.cell, rule, fits) if all_trained else {}
 
 
 class Search:
@@ -214,7 +215,7 @@ class Search:
         self._schedule.request(cell, seeds, partial(self._end_stage, trial))
 
     def _end_stage(self, trial: Trial, results: list[SeedResult]) -> None:
-        trial.record_stage(results)
+        trial.record_stage(results, self._schedule.datasets[self.cell.data].resolve(trial.cell.rules[0]))
         if self.tuning.is_frontier:
             has_failed = not trial.metrics
         else:
@@ -251,9 +252,9 @@ class Search:
             self._schedule.correct_total(-skipped_fits)
 
 
-def _mean_val_metrics(cell: Cell, fits: list[StoredFit]) -> dict[str, float]:
-    """Return each validation metric under the cell's first rule, as a mean over the seeds for which it is defined."""
-    by_seed = [val_figures(fit.scores, fit.held_out, cell.rules[0], cell.config.objective.kind) for fit in fits]
+def _mean_val_metrics(cell: Cell, rule: Rule, fits: list[StoredFit]) -> dict[str, float]:
+    """Return each validation metric under the rule, as a mean over the seeds for which it is defined."""
+    by_seed = [val_metrics(fit.scores, fit.held_out, rule, cell.config.objective.kind) for fit in fits]
     means = {}
     for name in by_seed[0]:
         defined = [metrics[name] for metrics in by_seed if not isnan(metrics[name])]

@@ -169,7 +169,7 @@ def read_case(section: Any) -> Case:
     fields["when"] = _read_axes(fields.get("when"), "when")
     if not fields["when"]:
         raise InputError.of("case_without_condition", "Each case needs a condition, such as when: {{data: cora}}.")
-    return Case._validated(fields, prefix="cases.")
+    return Case.from_fields(fields, prefix="cases.")
 
 
 def read_tuning(section: Any) -> Tuning:
@@ -184,7 +184,7 @@ def read_tuning(section: Any) -> Tuning:
         raise InputError.of(
             "nothing_to_search", "tune.params has nothing to search. A key given on the command line is fixed."
         )
-    tuning = Tuning._validated(fields | {"params": params}, prefix="tune.")
+    tuning = Tuning.from_fields(fields | {"params": params}, prefix="tune.")
     for key in params:
         _require_tunable(key, tuning)
     return tuning
@@ -236,7 +236,7 @@ def _read_axes(section: Any, title: str) -> dict[str, list[Any]]:
 
 
 def _read_range(key: str, section: Any) -> Range:
-    return Range._validated(read_fields(Range, section, key), prefix=f"{key}.")
+    return Range.from_fields(read_fields(Range, section, key), prefix=f"{key}.")
 
 
 def _read_values(key: str, written: Any) -> list[Any]:

@@ -28,7 +28,7 @@ from nodecwr.learners.learner import Learner
 
 PACKAGE = Path(__file__).parents[2]
 # The files of this package that decide a fit's result, as glob patterns.
-TRAINING_CODE = ("core/**/*.py", "learners/**/*.py")
+TRAINING_CODE = ("core/**/*.py", "learners/**/*.py", "classifier/pipeline.py", "data/folds.py")
 
 # They are read now, as they are imported, because they may have been edited by the time of the first sweep.
 _training_sources = [file.read_bytes() for pattern in TRAINING_CODE for file in sorted(PACKAGE.glob(pattern))]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from nodecwr.core.plugins import users_home
+from nodecwr.core.plugins import user_module_location
 
 LINUX_TICK_SECONDS = 0.01  # Linux rounds the start of a process down to this
 
@@ -99,7 +99,7 @@ def holds_the_running_code(module: str, file: Path) -> bool:
 
 
 def _users_file(module: str) -> Path | None:
-    home = users_home(module)
+    home = user_module_location(module)
     if not home:
         return None
     stem = home.parent.joinpath(*module.split("."))

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodecwr.data.load import Graph, load_graph
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
 from nodecwr.errors import InputError
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodecwr.data.encoding import Encoding
-from nodecwr.data.load import Graph, load_graph
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
 from tests.accounts import accounts
 
 NODES, EDGES = accounts(60)

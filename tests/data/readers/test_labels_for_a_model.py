@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nodecwr.data.load import Graph, load_graph
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
 from nodecwr.errors import InputError
 
 NODES = pd.DataFrame({"id": list("abcd"), "age": [3, 1, 4, 1], "status": ["ok", "bad", None, "ok"]})

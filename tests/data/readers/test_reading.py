@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nodecwr.data.load import Graph, load_graph
+from nodecwr.data.graph import Graph
+from nodecwr.data.load import load_graph
 from nodecwr.data.readers import table
 from nodecwr.errors import InputError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nodecwr.child import home, users_environment
-from nodecwr.core.plugins import users_home
+from nodecwr.core.plugins import user_module_location
 from nodecwr.experiment.executors.resources import Resources, callers_ray, this_machine
 from nodecwr.experiment.store.code_hash import PACKAGE, plugin_modules
 from nodecwr.experiment.store.source_files import imported_names, loaded_file, users_files
@@ -128,5 +128,5 @@ def _modules_of_main() -> set[str]:
 
 
 def _users_homes(modules: Collection[str]) -> list[Path]:
-    homes = [users_home(module) for module in sorted(modules)]
+    homes = [user_module_location(module) for module in sorted(modules)]
     return [path for path in homes if path]

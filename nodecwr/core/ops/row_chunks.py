@@ -12,19 +12,19 @@ from numpy import ndarray
 
 # The size is fixed, so that the number of threads changes no sum. Smaller chunks would share the work more evenly, at
 # the price of more calls from Python. It was set by judgement, and changing it changes the rounding of large fits.
-SPAN_ROWS = 16_384
+KERNEL_CHUNK_ROWS = 16_384
 
 
-def is_one_span(num_rows: int) -> bool:
+def is_one_chunk(num_rows: int) -> bool:
     """Return whether so few rows make a single chunk, which one thread works on alone."""
-    return num_rows <= SPAN_ROWS
+    return num_rows <= KERNEL_CHUNK_ROWS
 
 
-def over_rows(kernel: Callable[..., Any], num_rows: int, *arguments: Any) -> list[Any]:
+def for_each_chunk(kernel: Callable[..., Any], num_rows: int, *arguments: Any) -> list[Any]:
     """Call `kernel((start, end), *arguments)` for each chunk of rows, and return the results in the rows' order."""
-    if is_one_span(num_rows):
+    if is_one_chunk(num_rows):
         return [kernel((0, num_rows), *arguments)]
-    chunks = [(start, min(start + SPAN_ROWS, num_rows)) for start in range(0, num_rows, SPAN_ROWS)]
+    chunks = [(start, min(start + KERNEL_CHUNK_ROWS, num_rows)) for start in range(0, num_rows, KERNEL_CHUNK_ROWS)]
     unclaimed_chunks = iter(chunks)  # all the threads draw from this one iterator
     results = {}
 
@@ -43,7 +43,7 @@ def over_rows(kernel: Callable[..., Any], num_rows: int, *arguments: Any) -> lis
 
 def sum_over_chunks(kernel: Callable[..., ndarray], num_rows: int, *arguments: Any) -> ndarray:
     """Return the sum of what `kernel` returns for each chunk of rows, added in the rows' order."""
-    return reduce(operator.add, over_rows(kernel, num_rows, *arguments))
+    return reduce(operator.add, for_each_chunk(kernel, num_rows, *arguments))
 
 
 @cache

@@ -70,7 +70,7 @@ def _check_score_name(name: str) -> str:
 ScoreName = Annotated[str, AfterValidator(_check_score_name)]
 
 
-def sureness(name: str, logits: FloatArray) -> FloatArray:
+def confidence_score(name: str, logits: FloatArray) -> FloatArray:
     """Return each node's confidence score, from the built-in score of this name or a user's `module:function`."""
     if name in BUILT_IN_SCORES:
         return BUILT_IN_SCORES[name](logits)
@@ -90,11 +90,11 @@ def _run_plugin(path: str, logits: FloatArray) -> FloatArray:
     """Call a user's function on the logits as a torch tensor, with a random state of its own."""
     import torch  # slow to import, and only a user's function needs it
 
-    from nodecwr.core.plugins import load_plugin, set_apart
+    from nodecwr.core.plugins import isolated_globals, load_plugin
 
     function = load_plugin(path)
     try:
-        with set_apart(seed=0), torch.no_grad():
+        with isolated_globals(seed=0), torch.no_grad():
             scores = function(torch.tensor(logits))
             return torch.as_tensor(scores, dtype=torch.float64).numpy()
     except Exception as error:  # the user's code may raise anything

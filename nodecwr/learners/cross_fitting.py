@@ -1,0 +1,184 @@
+"""Cross-fitting trains a learner once for each fold, and lets the labels that each model left out choose the blend.
+
+The early-stopping folds train first. Their labels choose how long each member of the blend trains, and which members
+go on. The other folds follow those choices without looking at their own labels, so their scores can be tested.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from math import ceil
+
+import numpy as np
+
+from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.config import EpochConfig
+from nodecwr.core.devices import Hardware, any_gpu
+from nodecwr.core.passes import progress_of_part
+from nodecwr.core.types import NO_LABELS, IntArray, Progress, Scores, Task
+from nodecwr.data.folds import Folds
+from nodecwr.learners.blend import Blend, fit_members
+from nodecwr.learners.learner import Fit, Learner, Scorer
+from nodecwr.learners.mix import Mix
+from nodecwr.learners.network import Network
+from nodecwr.learners.scoring import KnownLabels
+
+# These constants trade the time of a fit against its risk. They were set by hand, on twelve graphs.
+# A member goes on past the early-stopping folds if it has this share of their blend.
+MIN_SHARE = 0.08
+# A network whose epochs read the graph is slow, so it needs more.
+MIN_SHARE_IF_SLOW = 0.2
+# Fewer labels than this may misjudge a member, and are quick to train on, so all but the slow members go on.
+LABELS_TO_JUDGE_BY = 600
+# The other folds train this much longer than the best epoch, since a mean of several models overfits later than one.
+EPOCH_FACTOR = 1.25
+# A network whose targets change in each epoch stops too early from that noise. If it leads the blend, it gets more.
+NOISY_LEADER_EPOCH_FACTOR = 2
+LEADING_SHARE = 0.6
+MIN_EPOCHS = 10
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """These are the scores of the folds' nodes, each from the model that did not train on it, in the folds' order."""
+
+    member_scores: Sequence[Scores]
+    labels: IntArray
+    fold_of_row: IntArray
+
+    def blended(self, without_fold: int | None = None) -> Scores:
+        """Return the scores of all the rows, in the blend that their labels choose, less those of one fold."""
+        chooses = self.fold_of_row != without_fold
+        logits = [scores.logits for scores in self.member_scores]
+        mix = Mix.fit([member_logits[chooses] for member_logits in logits], self.labels[chooses])
+        selections = [scores.selection for scores in self.member_scores if scores.selection is not None]
+        return Scores(mix.of(logits), np.mean(selections, axis=0) if selections else None)
+
+
+@dataclass(frozen=True)
+class _Member:
+    """One member of the blend, with its fit for each fold so far."""
+
+    learner: Learner
+    fits: list[Fit]
+
+    @property
+    def models(self) -> list[Scorer]:
+        return [fit.model for fit in self.fits if fit.model]
+
+    @property
+    def diverged(self) -> bool:
+        return len(self.models) < len(self.fits)
+
+
+@dataclass(frozen=True)
+class CrossFitted:
+    """This trains `learner` once without each of `folds`, whose `fold_of_node` gives each node its fold."""
+
+    learner: Learner
+    folds: Folds
+
+    def fit(
+        self, graph: GraphArrays, task: Task, known: KnownLabels, hardware: Hardware, progress: Progress | None
+    ) -> tuple[Fit, OutOfFold | None]:
+        """Return the mean of the folds' models, and the out-of-fold scores, which are None if every member diverged.
+
+        `task.train` holds all the labels, and `known` says how to hide them from their own nodes.
+        """
+        tasks = self.folds.tasks(task)
+        stopping_tasks = tasks[: self.folds.num_stopping]
+        learners = self._one_folds_share().members(graph, tasks[0])
+        fits = fit_members(learners, graph, stopping_tasks, hardware, progress_of_part(progress, 0, 2))
+        diverged = replace(fits[0][0], model=None)
+        members = _converged([_Member(*pair) for pair in zip(learners, fits, strict=True)])
+        if not members:
+            return diverged, None
+
+        first_blend, first_scores = self._blend(graph, members, stopping_tasks, known)
+        members = _survivors(members, first_blend, len(first_scores.labels))
+        members = _train_blindly(
+            graph, members, tasks[len(stopping_tasks) :], hardware, progress_of_part(progress, 1, 2)
+        )
+        if not members:
+            return diverged, None
+
+        blend, out_of_fold = self._blend(graph, members, tasks, known)
+        leader = members[np.argmax(blend.mix.shares)]
+        return replace(leader.fits[0], model=blend.trimmed(), device=_device_of(members)), out_of_fold
+
+    def _one_folds_share(self) -> Learner:
+        """Return the learner for one fold. The folds are its ensemble, or a part of it."""
+        if not isinstance(self.learner, EpochConfig):
+            return self.learner
+        return self.learner.model_copy(update={"ensemble": ceil(self.learner.ensemble / self.folds.count)})
+
+    def _blend(
+        self, graph: GraphArrays, members: Sequence[_Member], tasks: Sequence[Task], known: KnownLabels
+    ) -> tuple[Blend, OutOfFold]:
+        """Score each fold with the models that left it out, and weigh the members by those scores."""
+        device = _device_of(members)
+        member_scores = []
+        for member in members:
+            fold_scores = []
+            for model, task in zip(member.models, tasks, strict=True):
+                if len(task.val.nodes):
+                    fold_scores.append(self._score_fold(model, graph, task, known, device))
+            member_scores.append(Scores.joined(fold_scores))
+
+        labels = np.concatenate([task.val.labels for task in tasks])
+        fold_of_row = np.repeat(np.arange(len(tasks)), [len(task.val.nodes) for task in tasks])
+        num_labels = len(tasks[-1].train.nodes) + len(tasks[-1].val.nodes)
+        logits = [scores.logits for scores in member_scores]
+        blend = Blend.fit([member.models for member in members], logits, labels, graph, num_labels)
+        return blend, OutOfFold(member_scores, labels, fold_of_row)
+
+    def _score_fold(self, model: Scorer, graph: GraphArrays, task: Task, known: KnownLabels, device: str) -> Scores:
+        if self.folds.time is not None:
+            # As for a new node, only the earlier labels are known.
+            return model.scores(graph, task.val.nodes, device, task.train)
+        return known.scores(model, graph, device, task.val.nodes)
+
+
+def _survivors(members: Sequence[_Member], blend: Blend, num_labels: int) -> list[_Member]:
+    """Drop the members that are losing, and fix how many epochs the others train for."""
+    survivors = []
+    for member, share in zip(members, blend.member_shares(), strict=True):
+        learner = member.learner
+        if share < _share_needed(learner, num_labels):
+            continue
+        if isinstance(learner, EpochConfig):
+            is_noisy = isinstance(learner, Network) and learner.backbone.shown_labels > 0
+            factor = NOISY_LEADER_EPOCH_FACTOR if is_noisy and share >= LEADING_SHARE else EPOCH_FACTOR
+            best_epoch = np.mean([fit.best_epoch for fit in member.fits])
+            epochs = min(max(ceil(factor * best_epoch), MIN_EPOCHS), learner.max_epochs)
+            learner = learner.model_copy(update={"max_epochs": epochs})
+        survivors.append(_Member(learner, member.fits))
+    return survivors
+
+
+def _share_needed(learner: Learner, num_labels: int) -> float:
+    if isinstance(learner, Network) and learner.backbone.depth > 0:
+        return MIN_SHARE_IF_SLOW
+    return MIN_SHARE if num_labels >= LABELS_TO_JUDGE_BY else 0
+
+
+def _train_blindly(
+    graph: GraphArrays, members: list[_Member], tasks: Sequence[Task], hardware: Hardware, progress: Progress
+) -> list[_Member]:
+    """Add each member's fits for `tasks`, without showing it their validation labels."""
+    blind_tasks = [replace(task, val=NO_LABELS) for task in tasks]
+    # Only tasks of one size can train together.
+    batches = [list(batch) for _, batch in groupby(blind_tasks, lambda task: len(task.train.nodes))]
+    learners = [member.learner for member in members]
+    for number, batch in enumerate(batches):
+        new_fits = fit_members(learners, graph, batch, hardware, progress_of_part(progress, number, len(batches)))
+        members = [replace(member, fits=member.fits + fits) for member, fits in zip(members, new_fits, strict=True)]
+    return _converged(members)
+
+
+def _converged(members: Sequence[_Member]) -> list[_Member]:
+    return [member for member in members if not member.diverged]
+
+
+def _device_of(members: Sequence[_Member]) -> str:
+    return any_gpu(fit.device for member in members for fit in member.fits)
