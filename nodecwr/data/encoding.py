@@ -13,7 +13,7 @@ from nodecwr.data.encoders import hstack_features, unit_rows
 from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import Degree, Number
 from nodecwr.data.encoders.keys import KeyFeatures, required_keys, with_hubs
-from nodecwr.data.encoders.left_out import LEFT_OUT_WORDING
+from nodecwr.data.encoders.left_out import LEFT_OUT_WORDING, LeftOut
 from nodecwr.data.encoders.matrices import Counts, Vectors
 from nodecwr.data.encoders.means import KeyMeans, KindMeans, features_to_average
 from nodecwr.data.encoders.relation_selection import edge_encoders, key_encoders, key_means, kind_means
@@ -39,8 +39,8 @@ class Encoding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     encoders: list[Annotated[NodeEncoder | EdgeSummaries | KeyFeatures, Field(discriminator="kind")]]
-    left_out: dict[str, str]
-    """These columns are not used, each for a reason that is a value of `LeftOut`."""
+    left_out: dict[str, LeftOut]
+    """These columns are not used, each for its reason."""
     joins_neighbours: bool
     """The fit had neither edges nor keys, so each node is joined to those with the nearest features."""
     keys_only: bool = False
@@ -202,7 +202,7 @@ class Encoding(BaseModel):
             names_by_reason[reason].append(name or "(unnamed)")
         lines = []
         for reason, names in names_by_reason.items():
-            why = LEFT_OUT_WORDING.get(reason, reason)
+            why = LEFT_OUT_WORDING[reason]
             lines.append(Finding("left_out", "Left out ({why}): {names}", reason=reason, why=why, names=listing(names)))
         return lines
 

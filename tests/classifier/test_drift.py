@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nodecwr.classifier.migrations import guess_profile
 
 from nodecwr import fit, load_model
 from nodecwr.classifier.migrations import guess_profile

@@ -25,7 +25,7 @@ class LeftOut(StrEnum):
     NO_SHARED_KEY = "no_shared_key"
 
 
-LEFT_OUT_WORDING: dict[str, str] = {
+LEFT_OUT_WORDING = {
     LeftOut.CONSTANT: "one value",
     LeftOut.ID: "an id",
     LeftOut.RARELY_REPEATS: "ids, or words that hardly repeat",
