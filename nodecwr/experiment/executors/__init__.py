@@ -4,7 +4,7 @@
 
 | Process | Modules |
 |---|---|
-| The caller's, which alone writes | `ray_tune`, with `cluster` for Ray's settings and `scratch` for clearing up |
+| The caller's, which alone writes | `ray_tune`, with `ray_settings` for Ray's settings and `scratch` for clearing up |
 | A child, which runs Ray and Tune | `tune_process`, then `ray_nodes` and `tune_experiment` |
 | Ray's workers | `tune_worker` |
 """
