@@ -45,7 +45,7 @@ def generate_sweep(
             fits[fit_hash] = DIVERGED_FIT if np.isnan(fit_skill) else _made_up_fit(cell, seed, fit_skill, test_nodes)
             store.save(fit_hash, fits[fit_hash])
         rows = [
-            result_row(rule, cell.config.objective.kind, seed, fit_hash, fit)
+            result_row(rule, cell.config.objective.kind, seed, fit_hash, fit, cell.metrics)
             for rule in cell.rules
             for seed, (fit_hash, fit) in enumerate(fits.items())
         ]

@@ -95,7 +95,7 @@ def sweep(
     Args:
         space: A shipped space's name, the path of a YAML file, or a dict with the same fields.
         data: The graph, or a list of them, in place of the space's own. Each is a benchmark's name, a path,
-            `module:function`, a `Graph` or a PyG `Data`.
+            `module:function`, `torch_geometric.datasets:CLASS`, a `Graph` or a PyG `Data`.
         out: The folder of the fit store, the MLflow store and each sweep's report.
         name: The sweep's name. By default it is the space's, or "sweep" for a dict.
         inline: Whether to train in this process, one cell at a time, without Ray.
@@ -106,7 +106,8 @@ def sweep(
         tracking_uri: An MLflow server. By default it is MLFLOW_TRACKING_URI, or else OUT/mlflow.db.
         tables: The table options of `load_graph`, for the graphs that are read from tables.
         progress: A function that gets the number of fits trained and the number to train.
-        **keys: Each is a value, a list or a range, which replaces that key everywhere in the space.
+        **keys: Each is a value, a list or a range, which replaces that key everywhere in the space. `seeds`,
+            `rules` and `metrics` replace the fields of those names.
 
     Raises:
         InputError: The space, a key, a graph or an option is wrong. Nothing has been trained.

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
 
 METRICS = ("accuracy", "coverage", "risk", "aurc", "augrc")
-PROBABILITY_METRICS = ("ece", "brier", "macro_f1", "ap")
+PROBABILITY_METRICS = ("ece", "brier", "macro_f1", "ap", "roc_auc")
 CALIBRATION_BINS = 15  # as in Guo et al. (2017), so that results compare with published ones
 INTERVAL_LEVEL = 0.95  # the confidence level of every interval
 
@@ -93,7 +93,7 @@ def augrc(curve: Curve) -> float:
 def probability_metrics(probabilities: FloatArray, labels: IntArray, positive: int | None = None) -> dict[str, float]:
     """Return each of `PROBABILITY_METRICS` for probabilities (nodes, classes), as if every node were answered.
 
-    `ap` is defined for two classes only. It is that of the class `positive`, which is 1 by default.
+    `ap` and `roc_auc` are defined for two classes only. They rank by the class `positive`, which is 1 by default.
     """
     if not len(labels):
         return dict.fromkeys(PROBABILITY_METRICS, nan)
@@ -101,13 +101,17 @@ def probability_metrics(probabilities: FloatArray, labels: IntArray, positive: i
         positive = 1
     predictions = probabilities.argmax(1)
     probabilities = probabilities.astype(float)
-    is_binary = probabilities.shape[1] == 2
-    return {
+    metrics = {
         "ece": calibration_error(probabilities.max(1), predictions == labels),
         "brier": brier_score(probabilities, labels),
         "macro_f1": macro_f1(predictions, labels),
-        "ap": average_precision(probabilities[:, positive], labels == positive) if is_binary else nan,
+        "ap": nan,
+        "roc_auc": nan,
     }
+    if probabilities.shape[1] == 2:
+        metrics["ap"] = average_precision(probabilities[:, positive], labels == positive)
+        metrics["roc_auc"] = roc_auc(probabilities[:, positive], labels == positive)
+    return metrics
 
 
 def calibration_error(confidence: FloatArray, correct: BoolArray) -> float:
@@ -127,7 +131,7 @@ def brier_score(probabilities: FloatArray, labels: IntArray) -> float:
     return float((1 - 2 * label_probabilities + squared_norms).mean())
 
 
-# The next two equal scikit-learn's, as a test checks, but a sweep calls them twice for each of its thousands of rows.
+# The next three equal scikit-learn's, as a test checks, but a sweep calls them twice for each of its thousands of rows.
 # On 1,000 nodes, `f1_score` took 1.1 ms against 0.01 ms, and `average_precision_score` 0.6 ms against 0.04 ms.
 # Importing `sklearn.metrics` took another 0.4 s.
 
@@ -148,6 +152,16 @@ def average_precision(score: FloatArray, is_positive: BoolArray) -> float:
     precision = 1 - curve.error
     true_positive_share = precision * curve.coverage  # of all nodes
     return float(np.diff(true_positive_share, prepend=0) @ precision / is_positive.mean())
+
+
+def roc_auc(score: FloatArray, is_positive: BoolArray) -> float:
+    """Return the area under the ROC curve: how likely a positive is to outscore a negative, with a tie as half."""
+    if is_positive.all() or not is_positive.any():
+        return nan
+    curve = risk_coverage_curve(is_positive, score)
+    false_positive_rate = curve.error * curve.coverage / (~is_positive).mean()
+    true_positive_rate = (1 - curve.error) * curve.coverage / is_positive.mean()
+    return float(np.trapezoid(np.append(0, true_positive_rate), np.append(0, false_positive_rate)))
 
 
 def proportion_interval(count: int, total: int) -> Interval:

@@ -83,12 +83,14 @@ def test_the_metrics_of_probabilities_agree_with_scikit_learn_and_the_formula(se
     top, right = p.max(1), p.argmax(1) == labels
     bins = [(low / 15 < top) & (top <= (low + 1) / 15) for low in range(15)]
     has_ap = classes == 2 and positive in labels
+    has_roc = classes == 2 and len(set(labels)) == 2
     assert probability_metrics(p, labels, positive) == pytest.approx(
         {
             "ece": sum(rows.mean() * abs(top[rows].mean() - right[rows].mean()) for rows in bins if rows.any()),
             "brier": brier_score_loss(labels, p, labels=range(classes), scale_by_half=False),
             "macro_f1": f1_score(labels, p.argmax(1), average="macro"),
             "ap": average_precision_score(labels == positive, p[:, positive]) if has_ap else np.nan,
+            "roc_auc": roc_auc_score(labels == positive, p[:, positive]) if has_roc else np.nan,
         },
         nan_ok=True,
     )

@@ -77,7 +77,8 @@ def sweep(
     name = name or Path(space).stem
     if dry_run:
         _list_cells(plan)
-    say(f"{name}: {_describe_size(plan)}, on {', '.join(plan.data)}.")
+    graph_names = dict.fromkeys(cell.data for cell in plan.cells)
+    say(f"{name}: {_describe_size(plan)}, on {', '.join(graph_names)}.")
     if dry_run:
         return
 

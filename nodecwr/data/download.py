@@ -27,9 +27,8 @@ def raw_files(folder: str, urls: Sequence[str]) -> dict[Path, bytes]:
 
     `folder` is the graph's folder in PyG's layout. NODECWR_DATA is looked in first, and never written to.
     """
-    cache = _cache_root() / "data" / folder / "raw"
-    data_root = os.environ.get("NODECWR_DATA")
-    preferred = Path(data_root).expanduser() / folder / "raw" if data_root else cache
+    cache = cache_root() / "data" / folder / "raw"
+    preferred = data_folder() / folder / "raw"
     contents = {}
     for url in urls:
         name = url.rpartition("/")[2]
@@ -50,7 +49,13 @@ def raw_files(folder: str, urls: Sequence[str]) -> dict[Path, bytes]:
     return contents
 
 
-def _cache_root() -> Path:
+def data_folder() -> Path:
+    """Return the folder in which raw files are looked for first: NODECWR_DATA, or else one in the cache."""
+    return Path(os.environ.get("NODECWR_DATA") or cache_root() / "data").expanduser()
+
+
+def cache_root() -> Path:
+    """Return the folder under which downloads are kept."""
     if home() or os.environ.get("XDG_CACHE_HOME"):
         return user_cache_path("nodecwr")
     return Path("nodecwr_cache")  # for a container's user who has no home

@@ -1,6 +1,7 @@
 """A dataset turns one graph of a sweep into problems: one for each split and seed, built and hashed once."""
 
 from collections.abc import Collection
+from copy import copy
 
 from nodecwr.classifier.aims import look_up_positive
 from nodecwr.classifier.pipeline import Problem
@@ -8,7 +9,10 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.inductive import InductiveView
+from nodecwr.data.schema import MASKS
+from nodecwr.data.split_config import published_splits
 from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
+from nodecwr.errors import InputError
 from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.store.fits import digest
 from nodecwr.experiment.trial import WorkerInputs
@@ -35,14 +39,15 @@ class Dataset:
         self.arrays = Encoding.fit(graph).apply(graph)
         self.inputs = WorkerInputs(problems={}, plugins=PluginPayload(plugins))
         self.splits: dict[str, Split] = {}
-        self._problem_hashes: dict[tuple[SplitConfig, int, bool], str] = {}
+        self._problem_hashes: dict[tuple[SplitConfig, int, bool, int | None], str] = {}
         self._induced_graphs: dict[str, tuple[InductiveView, GraphArrays]] = {}
 
-    def problem(self, config: SplitConfig, seed: int, calibration: bool) -> str:
+    def problem(self, config: SplitConfig, seed: int, calibration: bool, published_split: int | None = None) -> str:
         """Return the hash of one seed's problem, which is built and added to `inputs` on the first request."""
-        request = (config, seed, calibration)
+        request = (config, seed, calibration, published_split)
         if request not in self._problem_hashes:
-            split = make_split(self.graph, config, seed, calibrated=calibration, set_aside=self.set_aside)
+            graph = self.graph if published_split is None else _with_one_split(self.graph, config, published_split)
+            split = make_split(graph, config, seed, calibrated=calibration, set_aside=self.set_aside)
             problem = self._build_problem(config, split)
             problem_hash = _hash_problem(problem, split, seed)
             self.splits[problem_hash] = split
@@ -70,6 +75,24 @@ class Dataset:
             induced = InductiveView.of(self.graph, split)
             self._induced_graphs[held_out_hash] = (induced, induced.encoding.apply(self.graph))
         return self._induced_graphs[held_out_hash]
+
+
+def _with_one_split(graph: Graph, config: SplitConfig, number: int) -> Graph:
+    """Return the graph as if the published split of this number were its only one."""
+    count = published_splits(graph)
+    fields = {"number": number, "graph": graph.name or "the graph"}
+    if number >= count:
+        template = "published_split={number}: {graph} has {count} splits of its own, and they are numbered from 0."
+        raise InputError.of("no_such_split", template, count=count, **fields)
+    if not config.follows_masks(graph):
+        template = "published_split={number} needs split=given: the other keys would split {graph} anew."
+        raise InputError.of("contradictory_keys", template, **fields)
+    graph = copy(graph)
+    for name in MASKS:
+        mask = getattr(graph, name)
+        if mask is not None and mask.ndim == 2:
+            setattr(graph, name, mask[:, number % mask.shape[1]])
+    return graph
 
 
 def _hash_problem(problem: Problem, split: Split, seed: int) -> str:

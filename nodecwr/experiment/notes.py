@@ -25,11 +25,16 @@ def graph_notes(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Finding]:
 def _several_splits(data: str, dataset: Dataset, plan: Plan) -> list[Finding]:
     if not plan.sets_aside:
         return []
-    follows_masks = any(cell.data == data and cell.split.follows_masks(dataset.graph) for cell in plan.cells)
-    if not follows_masks or published_splits(dataset.graph) <= 1:
+    cells = [cell for cell in plan.cells if cell.data == data and cell.published_split is None]
+    count = published_splits(dataset.graph)
+    if count <= 1 or not any(cell.split.follows_masks(dataset.graph) for cell in cells):
         return []
-    template = "{data} has {count} splits of its own. Every seed uses the first, so that no test node judges a search."
-    return [Finding("first_published_split", template, data=data, count=published_splits(dataset.graph))]
+    template = (
+        "{data} has {count} splits of its own. Every seed uses the first, so that no test node judges a search. "
+        "To search each of them apart, add published_split={numbers}."
+    )
+    numbers = ",".join(map(str, range(count)))
+    return [Finding("first_published_split", template, data=data, count=count, numbers=numbers)]
 
 
 def _one_way_edges(data: str, dataset: Dataset) -> list[Finding]:

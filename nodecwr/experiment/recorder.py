@@ -85,7 +85,7 @@ class Recorder:
         for rule in map(self._schedule.datasets[cell.data].resolve, cell.rules):
             for seed, fit_hash, outcome in results:
                 if isinstance(outcome, StoredFit):
-                    rows.append(result_row(rule, cell.config.objective.kind, seed, fit_hash, outcome))
+                    rows.append(result_row(rule, cell.config.objective.kind, seed, fit_hash, outcome, cell.metrics))
         missing = []
         for seed, _, outcome in results:
             if isinstance(outcome, FitFailure):
@@ -151,9 +151,9 @@ class Recorder:
 
     def _cell_id(self, cell: Cell, variant: str) -> str:
         fit_hashes = list(self._schedule.job_for(cell, self._seeds).fits)
-        # A user's score trains nothing, so its code is in no fit's hash. It does change the cell's metrics.
-        score_hashes = [self._schedule.code.hash([path]).digest for path in cell.rule_plugins]
-        return short_id(cell.keys, variant, fit_hashes, *score_hashes)
+        # A user's score or metric trains nothing, so its code is in no fit's hash. It does change the cell's rows.
+        code_hashes = [self._schedule.code.hash([path]).digest for path in (*cell.rule_plugins, *cell.metrics)]
+        return short_id(cell.keys, variant, fit_hashes, *code_hashes, *cell.metrics)
 
     def _resolved_keys(self, cell: Cell) -> Keys:
         """Return the cell's keys with the kind of split that its graph really got."""
@@ -171,7 +171,7 @@ class Recorder:
         dataset = self._schedule.datasets[cell.data]
         names = []
         for seed in seeds:
-            problem = dataset.problem(cell.split, seed, cell.needs_calibration)
+            problem = dataset.problem(cell.split, seed, cell.needs_calibration, cell.published_split)
             if problem not in self._split_of_problem:
                 split = dataset.splits[problem]
                 parts = {"train": split.task.train, **split.held_out}

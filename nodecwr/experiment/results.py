@@ -3,7 +3,8 @@
 This module imports neither torch nor Ray.
 """
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,7 +14,7 @@ import pandas as pd
 
 from nodecwr.core.types import FloatArray
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment.measurement import METRIC_NAMES, measure
+from nodecwr.experiment.measurement import METRIC_NAMES, jackknife, measure
 from nodecwr.experiment.store.fits import FitStore, StoredFit
 from nodecwr.experiment.store.manifest import (
     CellRecord,
@@ -36,7 +37,7 @@ RULE_VALUES = list(RULE_KEYS)
 RULE_COLUMNS = ["rule", *RULE_VALUES]
 FIT_COLUMNS = ["seed", "status", "epochs", "seconds", "device"]
 METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in METRIC_NAMES]
-ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold", "positive_number"]
+ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold", "positive_number", "jackknife"]
 
 CACHED_FITS = 64  # a report reads the seeds of a few cells again and again; set by judgement, against memory
 
@@ -60,6 +61,11 @@ class CellResult:
     label: str
     results: pd.DataFrame
     curves: dict[int, FloatArray]
+
+    @property
+    def metric_columns(self) -> list[str]:
+        """The columns of `results` that hold metrics, the user's own included."""
+        return _metric_columns(column for column in self.results if column not in self.keys)
 
     @classmethod
     def from_record(cls, record: CellRecord, store: FitStore) -> Self:
@@ -170,6 +176,12 @@ class Sweep:
         """This table has a row for each cell, rule and seed: the keys, facts about the fit, and its metrics."""
         return _results_table(self._cells, self.key_columns)
 
+    @property
+    def metrics(self) -> list[str]:
+        """These are the names of its metrics, the user's own included, without `val_` or `test_`."""
+        columns = _metric_columns(column for column in self.results if column not in self.key_columns)
+        return [column.removeprefix("test_") for column in columns if column.startswith("test_")]
+
     @cached_property
     def summary(self) -> pd.DataFrame:
         """This table has a row for each cell and rule, with each metric's `_mean`, sample `_std` and `_n` of seeds."""
@@ -274,7 +286,7 @@ class Sweep:
 
     def write_tables(self) -> None:
         """Write the tables as CSV files into `folder`, and remove those that only an earlier invocation had."""
-        write_csv(self.results.drop(columns=["threshold", "positive_number"]), self.folder / "results.csv")
+        write_csv(self.results.drop(columns=["threshold", "positive_number", "jackknife"]), self.folder / "results.csv")
         write_csv(self.summary, self.folder / "summary.csv")
         if self._searches:
             write_csv(self.trials, self.folder / "trials.csv")
@@ -316,7 +328,9 @@ def load_sweep(out: Path | str, name: str) -> Sweep:
     return Sweep(Manifest.find(Path(out), name))
 
 
-def result_row(rule: Rule, objective: str, seed: int, fit_hash: str, fit: StoredFit) -> dict[str, Any]:
+def result_row(
+    rule: Rule, objective: str, seed: int, fit_hash: str, fit: StoredFit, plugin_metrics: Sequence[str] = ()
+) -> dict[str, Any]:
     """Calibrate a rule on one fit's scores, and return its row of `Sweep.results` without the cell's keys."""
     row = rule.to_keys() | {
         "seed": seed,
@@ -328,9 +342,12 @@ def result_row(rule: Rule, objective: str, seed: int, fit_hash: str, fit: Stored
         "positive_number": rule.positive,
     }
     if fit.status == "ok":
-        threshold, metrics = measure(fit.scores, fit.held_out, rule, objective)
-        row |= metrics
-        row["threshold"] = threshold.model_dump_json()
+        measurement = measure(fit.scores, fit.held_out, rule, objective, plugin_metrics)
+        row |= measurement.metrics
+        row["threshold"] = measurement.threshold.model_dump_json()
+        left_out = jackknife(measurement, fit.test.nodes, plugin_metrics)
+        if left_out:
+            row["jackknife"] = json.dumps(left_out)
     return row
 
 
@@ -351,18 +368,26 @@ def decide_again(row: Row, fit: StoredFit) -> Decisions:
     return rule_of(row).decide(fit.scores["test"], threshold)
 
 
+def _metric_columns(columns: Iterable[str]) -> list[str]:
+    """Return the built-in metrics, and then any others among these columns. No key, such as `val_size`, may be one."""
+    others = [column for column in dict.fromkeys(columns) if column.startswith(("val_", "test_"))]
+    return list(dict.fromkeys([*METRICS, *others]))
+
+
 def _results_table(records: list[CellRecord], key_columns: list[str]) -> pd.DataFrame:
     rows = []
     for record in records:
         shared = record.keys | {"variant": record.variant, "cell": record.cell, "grid_cell": record.grid_cell}
         rows += [shared | row for row in record.rows]
-    columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *METRICS, *ID_COLUMNS]
+    metrics = _metric_columns(column for record in records for row in record.rows for column in row)
+    columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *metrics, *ID_COLUMNS]
     # A column that no row fills would otherwise have no useful type.
-    types = dict.fromkeys([*RULE_VALUES, *METRICS], "float") | {"rule.score": "str", "rule.positive": "str"}
+    types = dict.fromkeys([*RULE_VALUES, *metrics], "float") | {"rule.score": "str", "rule.positive": "str"}
     return pd.DataFrame(rows, columns=columns).astype(types)
 
 
 def _summary_table(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFrame:
+    metrics = _metric_columns(column for column in results if column not in key_columns)
     cell_and_rule = ["cell", *RULE_COLUMNS]
     names = results.drop_duplicates(cell_and_rule)[[*key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
     groups = results.assign(diverged=results["status"] == "diverged").groupby(cell_and_rule, dropna=False, sort=False)
@@ -371,10 +396,10 @@ def _summary_table(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFram
         names,
         groups.size().rename("seeds"),
         groups["diverged"].sum(),
-        groups[METRICS].mean().add_suffix("_mean"),
-        groups[METRICS].std().add_suffix("_std"),
-        groups[METRICS].count().add_suffix("_n"),
+        groups[metrics].mean().add_suffix("_mean"),
+        groups[metrics].std().add_suffix("_std"),
+        groups[metrics].count().add_suffix("_n"),
     ]
     table = pd.concat([block.reset_index(drop=True) for block in blocks], axis="columns")
-    statistics = [f"{metric}_{statistic}" for metric in METRICS for statistic in ("mean", "std", "n")]
+    statistics = [f"{metric}_{statistic}" for metric in metrics for statistic in ("mean", "std", "n")]
     return table[[*names.columns, "seeds", "diverged", *statistics]].copy()

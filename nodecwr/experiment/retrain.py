@@ -17,7 +17,7 @@ from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.results import RULE_COLUMNS, RULE_VALUES, Sweep, rule_of
 from nodecwr.experiment.space.data_sources import IN_MEMORY, is_function, read_source
-from nodecwr.experiment.space.keys import SPLIT_KEYS, canonical_name, select_keys, training_keys
+from nodecwr.experiment.space.keys import PUBLISHED_SPLIT, SPLIT_KEYS, canonical_name, select_keys, training_keys
 from nodecwr.experiment.store.code_hash import training_code_hash
 from nodecwr.experiment.store.fits import fit_hash
 from nodecwr.learners import learner_from_keys
@@ -59,10 +59,10 @@ def retrain(
         seed=int(row["seed"]),
         device=None if row["device"] == "cuda" else "cpu",  # the sweep's card may be on another machine
     )
-    graph = _read_graph(sweep, cell.keys["data"], tables)
+    graph = _read_graph(sweep, cell.keys, tables)
     dataset = Dataset(graph, set_aside=sweep.plan.set_aside)
     calibrated = any(RULES[name].needs_calibration for name in cell.results["rule"])
-    problem_hash = dataset.problem(recipe.split, recipe.seed, calibrated)
+    problem_hash = dataset.problem(recipe.split, recipe.seed, calibrated, cell.keys.get(PUBLISHED_SPLIT))
     unchanged = fit_hash(training_keys(cell.keys), training_code_hash(learner), problem_hash) == row["fit"]
     return recipe.fit(graph, progress, split=dataset.splits[problem_hash]), unchanged
 
@@ -88,13 +88,13 @@ def _rows_with(sweep: Sweep, rows: pd.DataFrame, key: str, value: Any) -> pd.Dat
     return matching
 
 
-def _read_graph(sweep: Sweep, data: str, tables: Mapping[str, Any]) -> Graph:
+def _read_graph(sweep: Sweep, keys: Mapping[str, Any], tables: Mapping[str, Any]) -> Graph:
     """Read the graph as the sweep did, from the folder in which its paths start."""
     directory = Path(sweep.plan.directory)
-    source = sweep.plan.sources[data]
+    source = sweep.plan.sources[keys["data"]]
     with chdir(directory if directory.is_dir() else "."):
         if source.get(IN_MEMORY) or is_function(source["data"]):
-            return read_source({**source, **tables})
+            return read_source({**source, **tables}, keys=keys)
         return load_again(source, tables)
 
 

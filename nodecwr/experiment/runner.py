@@ -15,13 +15,14 @@ from nodecwr.experiment.executors.inline import InlineExecutor
 from nodecwr.experiment.executors.ray_tune import RayTuneExecutor
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.notes import graph_notes
+from nodecwr.experiment.plugin_metrics import try_metric
 from nodecwr.experiment.recorder import Recorder
 from nodecwr.experiment.results import CellResult, Sweep, TrialResult
 from nodecwr.experiment.schedule import Schedule, SeedResult, SweepProgress
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.data_sources import Sources, read_source
 from nodecwr.experiment.space.plan import Plan
-from nodecwr.experiment.space.sections import Keys, Tuning
+from nodecwr.experiment.space.sections import TWO_CLASS_GOALS, Keys, Tuning
 from nodecwr.experiment.space.winners import write_winners
 from nodecwr.experiment.store.fits import FitStore
 from nodecwr.experiment.store.manifest import make_folder
@@ -57,13 +58,19 @@ class Runner:
         self.name = name
         self.store = FitStore(out)
         datasets = {}
-        for data, source in sources.items():
-            datasets[data] = Dataset(read_source(source, graphs.get(data)), plan.plugins, plan.sets_aside)
+        for cell in plan.cells:
+            if cell.data not in datasets:
+                data = cell.keys["data"]
+                graph = read_source(sources[data], graphs.get(data), cell.keys)
+                datasets[cell.data] = Dataset(graph, plan.plugins, plan.sets_aside)
         self.schedule = Schedule(datasets, self.store, plan.fits, progress)
         self._seeds = range(plan.space.seeds)
         self._winners: dict[str, dict[int, Keys]] = {}  # by grid cell: the settings of its best trials, by number
 
         self._try_users_scores()
+        for path in plan.space.metrics:
+            for dataset in datasets.values():
+                try_metric(path, dataset.graph.num_classes)
         self._prepare_fits()
         self.notes = [*graph_notes(plan, datasets), *self.schedule.code.notes]
         self.recorder = Recorder(plan, self.schedule, sources, self.notes, out, name)
@@ -91,10 +98,11 @@ class Runner:
                 continue
             self.schedule.job_for(cell, range(tuning.seeds))
             num_classes = self.schedule.datasets[cell.data].graph.num_classes
-            if "val_ap" in tuning.goals and num_classes != 2:
+            if tuning.goals[0] in TWO_CLASS_GOALS and num_classes != 2:
                 raise InputError.of(
                     "goal_needs_two_classes",
-                    "tune.maximize=val_ap needs two classes, and {data} has {count}.",
+                    "tune.maximize={goal} needs two classes, and {data} has {count}.",
+                    goal=tuning.goals[0],
                     data=cell.data,
                     count=num_classes,
                 )

@@ -12,11 +12,13 @@ from nodecwr.data.splits import Split
 from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.graph_names import is_data_key
 from nodecwr.experiment.measurement import val_metrics
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.data_sources import SweepData, find_sources, name_graphs, read_source
 from nodecwr.experiment.space.keys import canonical_name
 from nodecwr.experiment.space.plan import make_plan
+from nodecwr.experiment.space.sections import TWO_CLASS_GOALS, read_metrics
 from nodecwr.experiment.trial import FitFailure, Job, run_job
 from nodecwr.learners.network import Network
 from nodecwr.rules import Rule
@@ -39,6 +41,7 @@ def trainable(
         every: The number of epochs between reports.
         tables: The table options of `load_graph`.
         **keys: Values for the keys that a config lacks. Name a plug-in of `__main__` here, so that workers get it.
+            Any `data.NAME` belongs here too.
 
     Example:
         >>> from ray import tune
@@ -59,8 +62,10 @@ def trainable(
         raise InputError.of("several_graphs", "A trainable takes one graph, not {count}.", count=len(names))
     name = canonical_name("data", names[0])
     source = find_sources([name], dict(tables or {}), graphs)[name]
-    plugins = [value for value in keys.values() if isinstance(value, str) and value.startswith("__main__:")]
-    dataset = Dataset(read_source(source, graphs.get(name)), plugins, set_aside=True)
+    values = [*keys.values(), *read_metrics(keys.get("metrics"))]
+    plugins = [value for value in values if isinstance(value, str) and value.startswith("__main__:")]
+    dataset = Dataset(read_source(source, graphs.get(name), keys), plugins, set_aside=True)
+    keys = {key: value for key, value in keys.items() if not is_data_key(key)}
     # It goes as bytes, since arrays would come out of Ray's object store read-only.
     return tune.with_parameters(train, pickled_dataset=pickle.dumps(dataset), every=every, keys=keys)
 
@@ -82,7 +87,7 @@ def train_one(
     keys = {key: value.item() if isinstance(value, np.generic) else value for key, value in config.items()}
     seed = _checked_seed(keys.pop("seed", 0))
     cell = _single_cell(keys)
-    problem_hash = dataset.problem(cell.split, seed, calibration=False)
+    problem_hash = dataset.problem(cell.split, seed, calibration=False, published_split=cell.published_split)
     reporter = _Reporter(cell, dataset.resolve(cell.rules[0]), dataset.splits[problem_hash], every, report)
 
     problem = dataset.inputs.problems[problem_hash]
@@ -117,12 +122,13 @@ class _Reporter:
 
     def report(self, epoch: int, scores: Mapping[str, Scores]) -> None:
         rule = self._rule
-        metrics = val_metrics(scores, self._split.held_out, rule, self._cell.config.objective.kind)
+        metrics = val_metrics(scores, self._split.held_out, rule, self._cell.config.objective.kind, self._cell.metrics)
         # Tune refuses a goal that is not reported, which is clearer than a search over NaN.
         if rule.cost is None:
             metrics.pop("val_risk", None)
         if self._split.task.classes != 2:
-            metrics.pop("val_ap", None)
+            for goal in TWO_CLASS_GOALS:
+                metrics.pop(goal, None)
         self._last_reported_epoch = epoch
         self._report({"epoch": epoch, **metrics})
 

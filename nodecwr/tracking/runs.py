@@ -8,14 +8,14 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import isfinite, isnan
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nodecwr.core.types import FloatArray, IntArray
-from nodecwr.experiment.results import FIT_COLUMNS, METRICS, RULE_COLUMNS, CellResult, TrialResult
+from nodecwr.experiment.graph_names import short_graph_name
+from nodecwr.experiment.results import FIT_COLUMNS, RULE_COLUMNS, CellResult, TrialResult
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.tracking.views import CURVE_METRICS, run_colour
 
@@ -59,7 +59,7 @@ def run_identities(sweep_name: str, result: CellResult | TrialResult) -> set[str
 
 def experiment_name(keys: Mapping[str, Any]) -> str:
     """Return the experiment for a cell with these keys. It is named for the graph, whose runs belong on one chart."""
-    return PurePath(str(keys.get("data", ""))).name or "nodecwr"
+    return short_graph_name(keys) or "nodecwr"
 
 
 def describe_cell(sweep_name: str, cell: CellResult) -> Iterator[Run]:
@@ -74,14 +74,14 @@ def describe_cell(sweep_name: str, cell: CellResult) -> Iterator[Run]:
             keys["variant"] = first_row["variant"]
         params = _as_params(keys | {"seeds": len(seed_rows)})
         all_diverged = (seed_rows["status"] == "diverged").all()
-        seeds_csv = seed_rows[[*FIT_COLUMNS, *METRICS, "fit"]].to_csv(index=False)
+        seeds_csv = seed_rows[[*FIT_COLUMNS, *cell.metric_columns, "fit"]].to_csv(index=False)
         yield Run(
             identity=identity,
             name=_cell_run_name(cell.label, keys),
             params=params,
             status="FAILED" if all_diverged else "FINISHED",
             tags={"mlflow.runColor": run_colour(params)},
-            metrics=_axis_metrics(keys) | _mean_metrics(seed_rows),
+            metrics=_axis_metrics(keys) | _mean_metrics(seed_rows, cell.metric_columns),
             seconds=float(seed_rows["seconds"].sum()),
             curves=mean_curves,
             files={"seeds.csv": seeds_csv, "curves.csv": curves_csv},
@@ -177,10 +177,10 @@ def _axis_metrics(keys: Mapping[str, Any]) -> dict[str, float]:
     return {name: float(value) for name, value in axes.items() if value is not None}
 
 
-def _mean_metrics(seed_rows: pd.DataFrame) -> dict[str, float]:
+def _mean_metrics(seed_rows: pd.DataFrame, metric_columns: list[str]) -> dict[str, float]:
     """Return each metric's mean over the seeds for which it is defined, and the deviation of those on test nodes."""
     metrics = {"diverged": float((seed_rows["status"] == "diverged").sum())}
-    for name in [*METRICS, "epochs", "seconds"]:
+    for name in [*metric_columns, "epochs", "seconds"]:
         values = seed_rows[name].to_numpy(float)
         values = values[np.isfinite(values)]
         if len(values) > 0:

@@ -1,12 +1,23 @@
 """A cell is one point of a space, validated into a learner, a split and rules. All its seeds train together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.data.splits import SplitConfig
-from nodecwr.experiment.space.keys import SPLIT_KEYS, is_integer, is_training_key, select_keys, training_keys
+from nodecwr.errors import InputError
+from nodecwr.experiment.graph_names import graph_name, is_data_key
+from nodecwr.experiment.space.data_sources import without_inapplicable_data_keys
+from nodecwr.experiment.space.keys import (
+    PUBLISHED_SPLIT,
+    SPLIT_KEYS,
+    is_integer,
+    is_training_key,
+    select_keys,
+    training_keys,
+)
 from nodecwr.experiment.space.pruning import Rung, rungs_for
 from nodecwr.experiment.space.sections import Keys, Range, Tuning
 from nodecwr.learners import Learner, learner_from_keys, learner_keys
@@ -22,16 +33,19 @@ class Cell:
         config: The learner that it trains.
         split: How each seed's nodes are drawn.
         rules: The rules by which each of its fits is judged.
+        metrics: The import paths of the user's own metrics.
     """
 
     written: Keys
     config: Learner
     split: SplitConfig
     rules: list[Rule]
+    metrics: Sequence[str] = ()
 
     @classmethod
-    def build(cls, keys: Keys, rule_names: list[str]) -> "Cell":
+    def build(cls, keys: Keys, rule_names: list[str], metrics: Sequence[str] = ()) -> "Cell":
         """Validate a point's keys. Those of another learner or part, such as `backbone.heads` for a GCN, drop out."""
+        keys = without_inapplicable_data_keys(keys)
         applicable = learner_keys(keys)
         written = {key: value for key, value in keys.items() if key in applicable or not is_training_key(key)}
         config = _learner_with_plugin_defaults(training_keys(written))
@@ -39,17 +53,31 @@ class Cell:
         split = SplitConfig.from_keys(select_keys(written, SPLIT_KEYS))
         if split.inductive:
             config.require_inductive()
-        return cls(written, config, split, rules)
+        _check_published_split(written.get(PUBLISHED_SPLIT))
+        return cls(written, config, split, rules, metrics)
+
+    @cached_property
+    def data(self) -> str:
+        """The name of its graph, which tells apart the graphs that one `data` gives for different `data.NAME` keys."""
+        return graph_name(self.data_keys)
 
     @property
-    def data(self) -> str:
-        """The name of its graph."""
-        return self.written["data"]
+    def data_keys(self) -> Keys:
+        """The keys that say which graph it is on: `data`, and any `data.NAME`."""
+        arguments = {key: value for key, value in self.written.items() if is_data_key(key)}
+        return {"data": self.written["data"], **arguments}
+
+    @property
+    def published_split(self) -> int | None:
+        """The number of the one split of the graph's own that all its seeds follow, if it names one."""
+        return self.written.get(PUBLISHED_SPLIT)
 
     @cached_property
     def keys(self) -> Keys:
         """Every key with the value that is really used, defaults included."""
-        keys = {"data": self.data}
+        keys = self.data_keys
+        if self.published_split is not None:
+            keys[PUBLISHED_SPLIT] = self.published_split
         if "method" in self.written:
             keys["method"] = self.written["method"]
         return keys | self.split.to_keys() | self.config.to_keys() | {"monitor": self.config.monitor_used}
@@ -72,7 +100,7 @@ class Cell:
     def with_keys(self, keys: Keys) -> "Cell":
         """Return the cell that has these values in place of its own."""
         rule_names = list(dict.fromkeys(rule.name for rule in self.rules))
-        return Cell.build(self.written | keys, rule_names)
+        return Cell.build(self.written | keys, rule_names, self.metrics)
 
     def searched_params(self, tuning: Tuning) -> dict[str, Range | list[Any]]:
         """Return the parameters of the search that mean something for this cell."""
@@ -104,6 +132,12 @@ class Cell:
         if not tuning.prune or tuning.is_frontier:
             return []
         return rungs_for(self.config, tuning.seeds)
+
+
+def _check_published_split(number: object) -> None:
+    if number is not None and (type(number) is not int or number < 0):
+        template = "published_split={number}: it should be a whole number from 0. For several, list them: 0,1,2."
+        raise InputError.of("bad_published_split", template, number=number)
 
 
 def _learner_with_plugin_defaults(keys: Keys) -> Learner:

@@ -1,11 +1,12 @@
-"""A sweep's graphs come from a benchmark's name, from files, from a user's function, or from memory.
+"""A sweep's graphs come from a benchmark's name, from files, from a function or a PyG data set, or from memory.
 
 A source says how to read one again. It holds the arguments of `load_graph`, and is recorded in the manifest.
 """
 
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +17,7 @@ from nodecwr.data.load import Graph as ReadGraph
 from nodecwr.data.load import load_graph
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.errors import InputError
+from nodecwr.experiment.graph_names import data_arguments, graph_name, is_data_key
 from nodecwr.experiment.space.keys import canonical_name
 from nodecwr.findings import Option
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 IN_MEMORY = "in_memory"  # a source has this key if its graph cannot be read again
 IMPORT_PATH = re.compile(r"[\w.]+:\w+")
 
-Sources = dict[str, dict[str, Any]]  # by the name of each graph
+Sources = dict[str, dict[str, Any]]  # by each value of `data`
 SweepData: TypeAlias = "str | Path | Graph | Data"
 
 
@@ -54,14 +56,52 @@ def is_function(data: str) -> bool:
     return bool(IMPORT_PATH.fullmatch(data)) and not Path(data).exists()
 
 
-def read_source(source: Mapping[str, Any], graph_in_memory: Any = None) -> Graph:
-    """Return the graph of a source. For one that was given in memory, pass that graph too."""
+def without_inapplicable_data_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    """Return a cell's keys, less each `data.NAME` that is null or that its `data` does not take."""
+    return {
+        key: value
+        for key, value in keys.items()
+        if not is_data_key(key) or (value is not None and _takes(keys["data"], key.removeprefix("data.")))
+    }
+
+
+def unknown_data_key_error(name: str, data: Sequence[str]) -> InputError:
+    """Return the error for a key `data.NAME` that none of these values of `data` takes."""
+    functions = [path for path in data if is_function(path)]
+    if not functions:
+        template = "data.{name} means nothing for {data}: it is an argument for data=module:name."
+        return InputError.of("inapplicable_key", template, name=name, data=data[0])
+    return InputError.of(
+        "unknown_data_key",
+        "data={path} takes no data.{name}. Its arguments are: {known}.",
+        path=functions[0],
+        name=name,
+        known=", ".join(_parameters(functions[0])) or "none",
+    )
+
+
+def _takes(data: str, name: str) -> bool:
+    if not is_function(data):
+        return False
+    parameters = _parameters(data)
+    return name in parameters or any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
+
+
+def _parameters(path: str) -> Mapping[str, Parameter]:
+    try:
+        return signature(load_plugin(path)).parameters
+    except (TypeError, ValueError):
+        raise InputError.of("not_callable", "data={path} is neither a function nor a class.", path=path) from None
+
+
+def read_source(source: Mapping[str, Any], graph_in_memory: Any = None, keys: Mapping[str, Any] = {}) -> Graph:
+    """Return the graph of a source, for the `data.NAME` among `keys`. If it was given in memory, pass it too."""
     data = source["data"]
     if not source.get(IN_MEMORY) and not is_function(data):
         return load_graph(**source)
 
     _refuse_table_options(source)
-    graph = graph_in_memory if source.get(IN_MEMORY) else _call_function(data)
+    graph = graph_in_memory if source.get(IN_MEMORY) else _call_function(data, data_arguments(keys))
     if source.get(IN_MEMORY) and graph is None:
         raise InputError.of(
             "graph_was_in_memory",
@@ -76,7 +116,7 @@ def read_source(source: Mapping[str, Any], graph_in_memory: Any = None) -> Graph
             data=data,
             type=type(graph).__name__,
         )
-    return graph if isinstance(graph, Graph) else ReadGraph.from_pyg(graph, name=data)
+    return graph if isinstance(graph, Graph) else ReadGraph.from_pyg(graph, name=graph_name({**keys, "data": data}))
 
 
 def _refuse_table_options(source: Mapping[str, Any]) -> None:
@@ -91,11 +131,28 @@ def _refuse_table_options(source: Mapping[str, Any]) -> None:
         )
 
 
-def _call_function(path: str) -> Any:
+def _call_function(path: str, arguments: Mapping[str, Any]) -> Any:
+    """Return what a function or class gives for these arguments. Of a PyG data set, that is its one graph."""
     function = load_plugin(path)
+    parameters = _parameters(path)
+    dataset_class = _pyg_classes("Dataset")
+    has_files = isinstance(function, type) and issubclass(function, dataset_class) and "root" in parameters
+    _require_arguments(path, given=[*arguments, "root"] if has_files else arguments)
     try:
         with isolated_globals(seed=0):
-            return function()
+            # The imports wait until PyG is known to be loaded, since that takes seconds.
+            if has_files:
+                from nodecwr.data.pyg_datasets import read_dataset
+
+                return read_dataset(function, arguments)
+            result = function(**arguments)
+            if isinstance(result, _pyg_classes("Dataset")):
+                from nodecwr.data.pyg_datasets import only_graph
+
+                return only_graph(result)
+            return result
+    except InputError as error:
+        raise InputError.of(error.kind, "data={path} failed: {cause}", path=path, cause=error.finding) from error
     except Exception as error:  # the user's code may raise anything
         raise InputError.of(
             "data_function_failed",
@@ -106,12 +163,22 @@ def _call_function(path: str) -> Any:
         ) from error
 
 
+def _require_arguments(path: str, given: Collection[str]) -> None:
+    for name, parameter in _parameters(path).items():
+        is_variadic = parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        if parameter.default is Parameter.empty and not is_variadic and name not in given:
+            raise InputError.of("missing_data_key", "data={path} needs a value for data.{name}.", path=path, name=name)
+
+
+def _pyg_classes(name: str) -> tuple[type, ...]:
+    """Return the class of this name for `isinstance`, or none if PyG is not loaded and so nothing can be one."""
+    pyg = sys.modules.get("torch_geometric.data")
+    return (getattr(pyg, name),) if pyg else ()
+
+
 def is_graph(value: Any) -> bool:
     """Return whether a value is a `Graph` or a PyG `Data`."""
-    if isinstance(value, Graph):
-        return True
-    pyg = sys.modules.get("torch_geometric.data")  # whoever holds a Data has imported it
-    return pyg is not None and isinstance(value, pyg.Data)
+    return isinstance(value, (Graph, *_pyg_classes("Data")))
 
 
 def name_graphs(data: Any) -> tuple[list[Any], dict[str, Any]]:

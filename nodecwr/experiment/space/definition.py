@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.space.keys import KNOWN_KEYS, is_training_key
+from nodecwr.experiment.space.keys import KNOWN_KEYS, may_be_a_key
 from nodecwr.experiment.space.sections import (
     Case,
     Keys,
@@ -18,6 +18,7 @@ from nodecwr.experiment.space.sections import (
     read_case,
     read_fields,
     read_layer,
+    read_metrics,
     read_tuning,
 )
 from nodecwr.rules import RULE_KEYS
@@ -48,6 +49,7 @@ class Space(Layer):
     tune: Tuning | None = None
     set_aside: Literal["test", "test and calibration"] | None = None
     rules: list[str] = Field(default_factory=lambda: ["native"])
+    metrics: list[str] = Field(default_factory=list)
 
     @classmethod
     def from_document(cls, document: Any) -> "Space":
@@ -59,6 +61,7 @@ class Space(Layer):
         if not isinstance(cases, list):
             raise InputError.of("cases_not_a_list", 'cases should be a list: start each case with "- when:".')
         fields["cases"] = [read_case(case) for case in cases]
+        fields["metrics"] = read_metrics(fields.get("metrics"))
         if "tune" in fields:
             fields["tune"] = read_tuning(fields["tune"])
         return cls.from_fields(fields)
@@ -67,6 +70,8 @@ class Space(Layer):
         """Return what `from_document` would read as this space, in the order in which people write it."""
         document = {"about": self.about, "seeds": self.seeds} | self.model_dump(exclude_none=True)
         document["cases"] = [{"when": case.when} | case.model_dump(exclude_defaults=True) for case in self.cases]
+        if not self.metrics:
+            del document["metrics"]
         return document
 
     @property
@@ -112,11 +117,12 @@ class Space(Layer):
         """Return the space in which each override, a value or a list or a range, replaces its key everywhere."""
         document = self.without(overrides).to_document()
         if self.tune and ("tune.minimize" in overrides or "tune.maximize" in overrides):
-            del document["tune"]["maximize" if self.tune.maximize else "minimize"]
+            document["tune"].pop("minimize", None)
+            document["tune"].pop("maximize", None)
         # An axis that is overridden keeps its place, and with it the order of the cells.
         document["grid"] = dict(self.grid)
         for key, value in overrides.items():
-            if key in ("seeds", "rules"):
+            if key in ("seeds", "rules", "metrics"):
                 document[key] = value
             elif key in TUNE_KEYS:
                 if not self.tune:
@@ -124,10 +130,10 @@ class Space(Layer):
                         "no_search", "{key} means nothing here: this space has no tune section.", key=key
                     )
                 document["tune"][key.removeprefix("tune.")] = value
-            elif key in KNOWN_KEYS or is_training_key(key):
+            elif may_be_a_key(key):
                 document["grid"][key] = value
             else:
-                raise unknown("key", key, [*KNOWN_KEYS, "seeds", "rules", *TUNE_KEYS])
+                raise unknown("key", key, [*KNOWN_KEYS, "seeds", "rules", "metrics", *TUNE_KEYS])
         return Space.from_document(document)
 
     def points(self) -> Iterator[Point]:

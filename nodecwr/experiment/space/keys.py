@@ -8,6 +8,7 @@ from nodecwr.core.settings import PLUGIN_ROLES
 from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
+from nodecwr.experiment.graph_names import is_data_key, short_graph_name
 from nodecwr.flat_keys import SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.learners import LEARNERS, drop_inapplicable_keys, learner_keys
 from nodecwr.rules import RULE_KEYS
@@ -15,7 +16,8 @@ from nodecwr.rules import RULE_KEYS
 SPLIT_KEYS = SplitConfig.known_keys()
 TRAIN_KEYS = learner_keys()
 NAME_KEYS = ("data", "method")  # their values are free text; cases say what a `method` stands for
-KNOWN_KEYS = [*NAME_KEYS, *SPLIT_KEYS, *TRAIN_KEYS, *RULE_KEYS]
+PUBLISHED_SPLIT = "published_split"  # the number of the one split of the graph's own that all seeds follow
+KNOWN_KEYS = [*NAME_KEYS, *SPLIT_KEYS, PUBLISHED_SPLIT, *TRAIN_KEYS, *RULE_KEYS]
 AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
 KEYS_SHOWN_BY_VALUE = ("data", "method", "backbone", "loss", "objective")  # in a label, `gat` needs no `backbone=`
 
@@ -31,6 +33,11 @@ def is_training_key(key: object) -> bool:
     return key in TRAIN_KEYS or (part in PLUGIN_ROLES and name.isidentifier())
 
 
+def may_be_a_key(key: object) -> bool:
+    """Return whether this is one of our keys, or a plug-in or a data set might take it."""
+    return key in KNOWN_KEYS or is_training_key(key) or is_data_key(key)
+
+
 def training_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of a cell's keys from which its learner is built.
 
@@ -41,6 +48,8 @@ def training_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 def is_integer(key: str) -> bool:
     """Return whether one of our own keys takes only whole numbers."""
+    if key == PUBLISHED_SPLIT:
+        return True
     return SplitConfig.takes_integers(key) or any(learner.takes_integers(key) for learner in LEARNERS)
 
 
@@ -59,13 +68,12 @@ def canonical_name(key: str, value: Any) -> str:
 
 def label(keys: Mapping[str, Any], varied_keys: Iterable[str]) -> str:
     """Return a short name for a cell, such as `cora d=0.5 ε=0`, from its data, its aim and the keys that vary."""
-    shown_keys = dict.fromkeys([*NAME_KEYS, *varied_keys, *AIM_KEYS])
-    return " ".join(_label_word(key, keys[key]) for key in shown_keys if keys.get(key) is not None)
+    shown_keys = [key for key in dict.fromkeys([*NAME_KEYS, *varied_keys, *AIM_KEYS]) if not is_data_key(key)]
+    values = {**keys, "data": short_graph_name(keys) or None}
+    return " ".join(_label_word(key, values[key]) for key in shown_keys if values.get(key) is not None)
 
 
 def _label_word(key: str, value: Any) -> str:
-    if key == "data":
-        return Path(value).name
     text = f"{value:g}" if isinstance(value, float) else str(value)
     if key in KEYS_SHOWN_BY_VALUE:
         return text

@@ -8,7 +8,11 @@ from typing import Any
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.core.settings import PLUGIN_ROLES
 from nodecwr.errors import InputError, unknown
+from nodecwr.experiment.graph_names import is_data_key
+from nodecwr.experiment.measurement import METRIC_NAMES
+from nodecwr.experiment.plugin_metrics import check_metric_names, check_metric_signature, metric_name
 from nodecwr.experiment.space.cell import Cell
+from nodecwr.experiment.space.data_sources import unknown_data_key_error
 from nodecwr.experiment.space.definition import Point, Space
 from nodecwr.experiment.space.keys import TRAIN_KEYS, is_training_key, label
 from nodecwr.experiment.space.sections import Tuning
@@ -55,8 +59,8 @@ class Plan:
 
     @property
     def data(self) -> list[str]:
-        """The names of its graphs."""
-        return list(dict.fromkeys(cell.data for cell in self.cells))
+        """The values that its cells give to `data`."""
+        return list(dict.fromkeys(cell.keys["data"] for cell in self.cells))
 
     @cached_property
     def plugins(self) -> set[str]:
@@ -77,11 +81,17 @@ def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
     """Return the plan of a space's parsed YAML, in which each override replaces its key. Raises `InputError`."""
     written_space = Space.from_document(document)
     space = written_space.overridden(overrides)
+    check_metric_names(space.metrics, built_in=METRIC_NAMES)
+    if space.tune:
+        space.tune.check_goal([metric_name(path) for path in space.metrics])
     points = list(space.points())
 
     # Building a cell imports its plug-ins, and the code hash must know what their files held before that.
     note_before_import(_plugin_modules(space, [*PLUGIN_ROLES, "rule.score"]))
-    cells = [Cell.build(point.keys, point.rules) for point in points]
+    note_before_import({path.partition(":")[0] for path in space.metrics})
+    cells = [Cell.build(point.keys, point.rules, space.metrics) for point in points]
+    for path in space.metrics:
+        check_metric_signature(path)
 
     unused_keys = _unused_keys(space, points, cells)
     for key in unused_keys:
@@ -104,19 +114,21 @@ def _plugin_modules(space: Space, keys: list[str]) -> set[str]:
 
 
 def _unused_keys(space: Space, points: list[Point], cells: list[Cell]) -> list[str]:
-    """Return the training keys that the space writes or searches, and that no cell has."""
+    """Return the training keys and `data.NAME` keys that the space writes or searches, and that no cell has."""
     given = {key for point in points for key in point.keys}
-    used = {key for cell in cells for key in learner_keys(cell.written)}
+    used = {key for cell in cells for key in (*learner_keys(cell.written), *cell.data_keys)}
     if space.tune:
         given.update(space.tune.params)
         for cell in cells:
             used.update(cell.searched_params(space.tune))
-    return sorted(key for key in given - used if is_training_key(key))
+    return sorted(key for key in given - used if is_training_key(key) or is_data_key(key))
 
 
 def _lost_its_part(key: str, written_space: Space, overrides: Mapping[str, Any]) -> bool:
     """Return whether an unused key is no mistake, because an override replaced the part or learner that had it."""
     role = key.partition(".")[0]
+    if is_data_key(key):
+        return "data" in overrides and key not in overrides
     if key in overrides or overrides.keys().isdisjoint([role, "backbone", "method"]):
         return False
     return key in TRAIN_KEYS or bool(_plugin_modules(written_space, [role]))
@@ -124,6 +136,8 @@ def _lost_its_part(key: str, written_space: Space, overrides: Mapping[str, Any])
 
 def _unused_key_error(key: str, cells: list[Cell]) -> InputError:
     role, _, name = key.partition(".")
+    if is_data_key(key):
+        return unknown_data_key_error(name, [cell.keys["data"] for cell in cells])
     parts = [getattr(cell.config, role) for cell in cells if hasattr(cell.config, role)]
     for part in parts:
         if isinstance(part, Plugin):

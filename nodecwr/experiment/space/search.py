@@ -254,7 +254,7 @@ class Search:
 
 def _mean_val_metrics(cell: Cell, rule: Rule, fits: list[StoredFit]) -> dict[str, float]:
     """Return each validation metric under the rule, as a mean over the seeds for which it is defined."""
-    by_seed = [val_metrics(fit.scores, fit.held_out, rule, cell.config.objective.kind) for fit in fits]
+    by_seed = [val_metrics(fit.scores, fit.held_out, rule, cell.config.objective.kind, cell.metrics) for fit in fits]
     means = {}
     for name in by_seed[0]:
         defined = [metrics[name] for metrics in by_seed if not isnan(metrics[name])]

@@ -10,12 +10,21 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError, unknown
-from nodecwr.experiment.space.keys import AIM_KEYS, KNOWN_KEYS, NAME_KEYS, canonical_name, is_integer, is_training_key
+from nodecwr.experiment.space.keys import (
+    AIM_KEYS,
+    KNOWN_KEYS,
+    NAME_KEYS,
+    canonical_name,
+    is_integer,
+    is_training_key,
+    may_be_a_key,
+)
 from nodecwr.rules import RULE_KEYS
 
 NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 LOWER_IS_BETTER = ["val_risk", "val_selective_error", "val_error", "val_aurc", "val_augrc", "val_ece", "val_brier"]
-HIGHER_IS_BETTER = ["val_macro_f1", "val_ap"]
+HIGHER_IS_BETTER = ["val_macro_f1", "val_ap", "val_roc_auc"]
+TWO_CLASS_GOALS = ["val_ap", "val_roc_auc"]
 FRONTIER_GOALS = ["val_accuracy", "val_coverage"]
 
 Keys = dict[str, Any]
@@ -82,23 +91,26 @@ class Tuning(Settings):
     prune: bool = True
     sampler_seed: int = Field(0, ge=0, lt=2**32)
 
-    @model_validator(mode="after")
-    def _check_goal(self) -> Self:
-        if self.maximize is None and self.minimize in LOWER_IS_BETTER:
-            return self
+    def check_goal(self, plugin_metrics: Collection[str]) -> None:
+        """Raise `InputError` unless it has one goal. The user's metrics, which are given by name, may go either way."""
+        plugin_goals = [f"val_{name}" for name in plugin_metrics]
+        lower_is_better = [*LOWER_IS_BETTER, *plugin_goals]
+        higher_is_better = [*HIGHER_IS_BETTER, *plugin_goals]
+        if self.maximize is None and self.minimize in lower_is_better:
+            return
         if self.minimize is None and self.maximize:
-            is_one_metric = len(self.maximize) == 1 and self.maximize[0] in HIGHER_IS_BETTER
+            is_one_metric = len(self.maximize) == 1 and self.maximize[0] in higher_is_better
             if is_one_metric or self.is_frontier:
-                return self
+                return
         goals = {"tune.minimize": self.minimize, "tune.maximize": self.maximize}
         given = [f"{key}={goal}" for key, goal in goals.items() if goal]
         raise InputError.of(
             "bad_goal",
             "A search needs one goal, and has {given}. tune.minimize takes {lower}; tune.maximize takes {higher}, "
-            "or for a frontier [{frontier}].",
+            "or for a frontier [{frontier}]. A metric of your own must be listed in metrics.",
             given=" and ".join(given) or "none",
-            lower=", ".join(LOWER_IS_BETTER),
-            higher=", ".join(HIGHER_IS_BETTER),
+            lower=", ".join(lower_is_better),
+            higher=", ".join(higher_is_better),
             frontier=", ".join(FRONTIER_GOALS),
         )
 
@@ -161,6 +173,13 @@ def read_layer(fields: dict[str, Any]) -> dict[str, Any]:
     if "rules" in fields:
         layer["rules"] = _read_values("rules", fields["rules"])
     return layer
+
+
+def read_metrics(written: Any) -> list[str]:
+    """Return the distinct import paths in the field `metrics`, which may also be empty or hold just one."""
+    if written is None or written == []:
+        return []
+    return list(dict.fromkeys(map(str, _read_values("metrics", written))))
 
 
 def read_case(section: Any) -> Case:
@@ -227,7 +246,7 @@ def _read_keys(section: Any, title: str) -> Keys:
     known_keys = list(KNOWN_KEYS)
     if isinstance(section, dict):
         # Whether a plug-in takes a key is known only once the cells are, so for now any such key passes.
-        known_keys += [key for key in section if is_training_key(key)]
+        known_keys += [key for key in section if may_be_a_key(key)]
     return _read_mapping(section, title, known_keys, "key")
 
 

@@ -29,7 +29,7 @@ def write_winners(plan: Plan, name: str, winners: list[tuple[Cell, dict[int, Key
     document["set_aside"] = "test and calibration" if has_calibration_nodes else "test"
     document["about"] = f"The settings that won on validation nodes in the sweep {name}."
     for cell, params_of_trial in winners:
-        condition = {"data": cell.data} | select_keys(cell.written, plan.varied_keys)
+        condition = {"data": cell.keys["data"]} | select_keys(cell.written, plan.varied_keys)
         if tuning.is_frontier:
             document["cases"] += _frontier_cases(cell, condition, params_of_trial)
         else:
