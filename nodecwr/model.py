@@ -58,6 +58,7 @@ def fit(
     recall: float | None = None,
     precision: float | None = None,
     base_rate: float | None = None,
+    sets: float | None = None,
     seed: int = 0,
     device: str | None = None,
     threads: int | None = None,
@@ -76,6 +77,7 @@ def fit(
         recall: the aim of certifying that this share of the positives is not cleared. It may go with `precision`.
         precision: the aim of certifying that this share of the flags is right.
         base_rate: the share of positives among the unlabelled nodes, if the labels were not drawn at random.
+        sets: the aim of giving each node a set of classes that holds its true one with this probability.
         seed: decides the split and the training.
         device: `cpu` or `cuda`. By default a GPU, if there is one that works and has room.
         threads: the most threads to use. By default, as many as `OMP_NUM_THREADS` and any CPU quota allow.
@@ -98,6 +100,7 @@ def fit(
         "recall": recall,
         "precision": precision,
         "base_rate": base_rate,
+        "sets": sets,
     }
     graph = as_graph(graph)
     recipe = Recipe.of(aims, keys, seed, device, threads)

@@ -1,6 +1,7 @@
 """This module turns the options of `fit` that state an aim into the rule that meets it."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from nodecwr.core.types import Aim
@@ -11,9 +12,9 @@ from nodecwr.errors import InputError
 from nodecwr.findings import Option
 from nodecwr.rules import Rule, expand_rules
 
-AIM_OPTIONS = ("cost", "coverage", "risk", "recall", "precision", "positive", "miss_cost", "base_rate")
+AIM_OPTIONS = ("cost", "coverage", "risk", "recall", "precision", "sets", "positive", "miss_cost", "base_rate")
 # The other `rule.*` keys are options of `fit`.
-FIT_RULE_KEYS = ("rule.cost", "rule.delta", "rule.score")
+FIT_RULE_KEYS = ("rule.cost", "rule.delta", "rule.score", "rule.set_score")
 
 
 def rule_for_aim(options: Mapping[str, Any], keys: Mapping[str, Any]) -> Rule:
@@ -21,6 +22,8 @@ def rule_for_aim(options: Mapping[str, Any], keys: Mapping[str, Any]) -> Rule:
     given = {name: value for name, value in options.items() if value is not None}
     _refuse_contradictions(given, keys)
     option_keys = {f"rule.{name}": value for name, value in given.items()}
+    if "sets" in given:
+        option_keys["rule.alpha"] = _alpha_for(option_keys.pop("rule.sets"))
     rules = expand_rules([_rule_name(given)], {**keys, **option_keys}, Aim(), flags=list(given))
     if len(rules) > 1:
         raise InputError.of("several_values", "A fit takes one value for each key; a sweep compares several.")
@@ -42,7 +45,15 @@ def look_up_positive(rule: Rule, graph: Graph) -> Rule:
     return rule.model_copy(update={"positive": int(number)})
 
 
+def _alpha_for(sets: Any) -> float:
+    if not (isinstance(sets, Real) and 0 < float(sets) < 1):
+        raise InputError.of("invalid_value", "{sets}: it should be between 0 and 1.", sets=Option("sets", sets))
+    return round(1 - float(sets), 12)
+
+
 def _rule_name(given: Mapping[str, Any]) -> str:
+    if "sets" in given:
+        return "conformal"
     if "miss_cost" in given:
         return "costs"
     if "cost" in given:
@@ -54,15 +65,17 @@ def _rule_name(given: Mapping[str, Any]) -> str:
 
 def _refuse_contradictions(given: Mapping[str, Any], keys: Mapping[str, Any]) -> None:
     certifies_class = "recall" in given or "precision" in given
-    if len(given.keys() & {"cost", "coverage", "risk"}) + certifies_class != 1:
+    if len(given.keys() & {"cost", "coverage", "risk", "sets"}) + certifies_class != 1:
         raise InputError.of(
             "not_one_aim",
             "Give exactly one aim: {cost} prices a review against a wrong answer, {coverage} answers that share of "
-            "the nodes, and {risk} certifies that error rate. For one class, named with {positive}, give {miss_cost} "
+            "the nodes, {risk} certifies that error rate, and {sets} gives sets of classes. "
+            "For one class, named with {positive}, give {miss_cost} "
             "beside the cost, or certify {recall}, {precision} or both.",
             cost=Option("cost", 0.3),
             coverage=Option("coverage", 0.8),
             risk=Option("risk", 0.05),
+            sets=Option("sets", 0.9),
             positive=Option("positive"),
             miss_cost=Option("miss_cost", 20),
             recall=Option("recall", 0.9),
@@ -81,6 +94,10 @@ def _refuse_contradictions(given: Mapping[str, Any], keys: Mapping[str, Any]) ->
         raise InputError.of("delta_without_guarantee", template, **options)
     if "rule.cost" in keys and "cost" in given:
         raise InputError.of("cost_twice", "rule.cost and {cost} are the same thing; give one.", cost=options["cost"])
+    if "rule.set_score" in keys and "sets" not in given:
+        raise InputError.of("unused_rule_key", "rule.set_score needs the aim {sets}.", sets=options["sets"])
+    if "rule.score" in keys and "sets" in given:
+        raise InputError.of("unused_rule_key", "rule.score means nothing for sets; choose one with rule.set_score.")
     if "rule.score" in keys and (certifies_class or "miss_cost" in given):
         template = "rule.score means nothing for this aim, which ranks by the positive class's probability."
         raise InputError.of("unused_rule_key", template)

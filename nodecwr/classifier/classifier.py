@@ -33,7 +33,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.learners.scoring import KnownLabels
-from nodecwr.rules import RULE_KEYS
+from nodecwr.rules import RULE_KEYS, ConformalRule
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -272,7 +272,10 @@ class Classifier(StoredModel):
         if device is None and self.device == "cpu":
             device = "cpu"
         device = choose_device(device)
-        decisions = self.rule.decide(known.scores(self.model, arrays, device), self.threshold)
+        scores = known.scores(self.model, arrays, device)
+        if self.rule.reads_graph:
+            scores = scores.with_edges(arrays.edge_index)
+        decisions = self.rule.decide(scores, self.threshold)
         return PredictionContext(self, graph, arrays, known, device, decisions)
 
     def _check_classes(self, graph: Graph) -> list[Finding]:
@@ -284,7 +287,8 @@ class Classifier(StoredModel):
         return [Finding("foreign_labels", template, example=example, count=len(foreign_labels))]
 
     def _check_guarantee(self, arrays: GraphArrays, known: KnownLabels) -> list[Finding]:
-        if not self.guaranteed:
+        promises_sets = isinstance(self.rule, ConformalRule) and self.evaluation.sampling.covers == "unlabelled"
+        if not (self.guaranteed or promises_sets):
             return []
         if arrays.digest != self.fingerprint:
             template = "This graph differs from the certified one, so the guarantee does not hold on it."

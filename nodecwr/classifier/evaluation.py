@@ -13,7 +13,7 @@ from nodecwr.findings import Finding, Option
 from nodecwr.metrics import INTERVAL_LEVEL, Interval, mean_interval, proportion_interval
 from nodecwr.rules import ChowRule, CostsRule, CoverageRule, RiskRule
 from nodecwr.rules.positive import CertifiedRule
-from nodecwr.rules.protocol import LabelledDecisions
+from nodecwr.rules.protocol import UNSEEN_CLASS_METRICS, LabelledDecisions
 from nodecwr.rules.rule import Decisions
 
 # Folds train on each other's labels, and only their mean answers, so a test node in a fold counts as half of one.
@@ -131,6 +131,8 @@ class Evaluation(LabelledDecisions):
         if self.rule.positive is not None:
             estimates["recall"] = self._share(self.positives_kept)
             estimates["precision"] = self._share(self.correct[self.flagged])
+        if self.decisions.sets is not None:
+            estimates["set_coverage"] = self._share(self.set_holds_label)
         return estimates
 
     @cached_property
@@ -177,7 +179,7 @@ class Evaluation(LabelledDecisions):
         for name, estimate in ({"risk": Interval(nan, nan, nan)} | self.estimates).items():
             content |= _interval_fields(f"test_{name}", estimate)
         metrics = self.metrics()
-        for name in "aurc", "augrc", "ap":
+        for name in "aurc", "augrc", "ap", "roc_auc", "set_size", *UNSEEN_CLASS_METRICS:
             if name in metrics:
                 content[f"test_{name}"] = _none_if_nan(metrics[name])
 

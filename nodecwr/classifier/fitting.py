@@ -29,6 +29,7 @@ from nodecwr.errors import InputError, NodecwrError, unknown
 from nodecwr.findings import Finding, Option
 from nodecwr.learners import Learner, learner_for_fit, learner_keys
 from nodecwr.rules import Rule
+from nodecwr.rules.plugin_score import PluginScore
 from nodecwr.rules.protocol import evaluate
 
 MAX_SEED = 2**32 - 1
@@ -84,9 +85,18 @@ class Recipe:
     ) -> Classifier:
         require_labels(graph)
         rule = look_up_positive(self.rule, graph)
+        for path in rule.plugins():
+            PluginScore(path).check(graph.num_classes)
         draws_split = split is None
         if split is None:
-            split = make_split(graph, self.split, self.seed, calibrated=rule.needs_calibration, as_fit=True)
+            split = make_split(
+                graph,
+                self.split,
+                self.seed,
+                calibrated=rule.needs_calibration,
+                as_fit=True,
+                with_graph=rule.reads_graph,
+            )
         # A model's certificate is about the unlabelled nodes, even where a sweep's was not.
         split = split.with_pool(graph)
 
@@ -118,7 +128,7 @@ class Recipe:
         decisions = rule.decide(scores, threshold)
         parts = NodeParts.of(graph, split)
         predictions = decision_table(graph, graph.class_names, decisions, rule.positive, parts)
-        sizes = split.sizes
+        sizes = dict(split.sizes)
         if graph.extra.any():
             sizes["extra"] = int(graph.extra.sum())
         evaluation = Evaluation(
@@ -127,7 +137,7 @@ class Recipe:
             sizes=sizes,
             data_summary=data_summary,
             cautions=cautions + find_unanswered_classes(graph, decisions, rule),
-            in_folds=split.folds is not None,
+            in_folds=bool(split.test_folds),
         )
 
         known = problem.known_labels()

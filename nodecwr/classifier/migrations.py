@@ -89,6 +89,7 @@ def _format_2_to_3(stored: Stored) -> Stored:
     stored["keys"] = drop_inapplicable_keys(stored["keys"])
     learners = [drop_inapplicable_keys(keys) for keys in stored["model"]["learners"]]
     stored["model"] = stored["model"] | {"learners": learners}
+    stored["tested_in_folds"] = len(learners) > len(stored["model"]["mix"]["shares"])
 
     # A format 1 model that was saved again has format 2, but is lenient and has no profile.
     stored["reads"] = dict(stored["reads"])

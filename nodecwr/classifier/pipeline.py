@@ -22,6 +22,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.identity import hash_ids
 from nodecwr.data.inductive import InductiveView
 from nodecwr.data.splits import Split
+from nodecwr.learners.absent_classes import Outputs, WidenedScorer
 from nodecwr.learners.cross_fitting import CrossFitted
 from nodecwr.learners.learner import Fit, Learner
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels, masking_groups
@@ -47,6 +48,8 @@ class Problem:
     test_folds: list[int]
     scored: dict[str, IntArray]
     """The nodes to score, by part."""
+    with_graph: bool
+    """Whether a rule reads the graph, so that each part's scores must come with every node's and with the edges."""
 
     @classmethod
     def of(cls, graph: Graph, arrays: GraphArrays, split: Split, induced: InductiveView | None = None) -> Self:
@@ -62,7 +65,15 @@ class Problem:
             folds=split.folds,
             test_folds=split.test_folds,
             scored=split.scored,
+            with_graph=split.with_graph,
         )
+
+    def without_absent_classes(self) -> Self:
+        """Return the problem as a learner sees it, where only the classes that have a training node exist."""
+        outputs = Outputs.of(self.task)
+        if outputs is None:
+            return self
+        return replace(self, task=outputs.narrow_task(self.task), labels=outputs.narrow_labels(self.labels))
 
     def known_labels(self) -> KnownLabels:
         """Return the training labels, with the fold and the masking group of every node."""
@@ -102,19 +113,21 @@ def train_and_score(
 
     for step, problem in enumerate(in_folds):
         hardware = hardware_for(device, threads, gpu_share)
-        trained[problem] = _cross_fit(problem, learner, hardware, progress_of_part(progress, step, num_steps))
+        trained[problem] = _cross_fit(
+            problem.without_absent_classes(), learner, hardware, progress_of_part(progress, step, num_steps)
+        )
     if plain:
         fits = fit_seeds(
             plain[0].training_graph,
             learner,
-            [problem.task for problem in plain],
+            [problem.without_absent_classes().task for problem in plain],
             device=device,
             threads=threads,
             gpu_share=gpu_share,
             progress=progress_of_part(progress, num_steps - 1, num_steps),
         )
         trained |= {problem: ScoredFit(fit, {}) for problem, fit in zip(plain, fits, strict=True)}
-    return [_score(trained[problem], problem, score_every_node) for problem in problems]
+    return [_score(_with_all_classes(trained[problem], problem), problem, score_every_node) for problem in problems]
 
 
 def _cross_fit(problem: Problem, learner: Learner, hardware: Hardware, progress: Progress) -> ScoredFit:
@@ -131,15 +144,29 @@ def _cross_fit(problem: Problem, learner: Learner, hardware: Hardware, progress:
     return ScoredFit(replace(fit, seconds=time.perf_counter() - started), scores)
 
 
+def _with_all_classes(trained: ScoredFit, problem: Problem) -> ScoredFit:
+    """Give the classes that had no training node their columns back."""
+    outputs = Outputs.of(problem.task)
+    if outputs is None or trained.fit.model is None:
+        return trained
+    fit = replace(trained.fit, model=WidenedScorer(trained.fit.model, outputs))
+    return ScoredFit(fit, {part: outputs.widen(scores) for part, scores in trained.scores.items()})
+
+
 def _score(trained: ScoredFit, problem: Problem, score_every_node: bool) -> ScoredFit:
     """Add the finished model's scores for each part of `problem.scored`."""
     fit = trained.fit
     if not fit.model or not (problem.scored or score_every_node):
         return trained
     known = problem.known_labels()
-    if score_every_node:
+    if score_every_node or problem.with_graph:
         every_node = known.scores(fit.model, problem.graph, fit.device)
+        if problem.with_graph:
+            every_node = every_node.with_edges(problem.graph.edge_index)
         by_part = {part: every_node[nodes] for part, nodes in problem.scored.items()}
+        if problem.with_graph and problem.folds:
+            fold_nodes = np.concatenate([problem.folds.nodes(fold) for fold in range(problem.folds.count)])
+            by_part["val"] = replace(trained.scores["val"], graph=every_node.graph, nodes=fold_nodes)
         return ScoredFit(fit, trained.scores | by_part, every_node)
 
     wanted = np.unique(np.concatenate(list(problem.scored.values())))

@@ -1,5 +1,7 @@
 """This module makes the table that `predictions.csv` holds, and counts what became of the unlabelled nodes."""
 
+import csv
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -67,6 +69,8 @@ def decision_table(
         "part": names_of(np.where(graph.y >= 0, parts.part_of_node, NO_PART), parts.names),
         "priority": _queue_ranks(urgency, ~decisions.accepted & (graph.y < 0)),
     }
+    if decisions.sets is not None:
+        columns["prediction_set"] = _set_names(decisions.sets, class_names)
     for label, name in enumerate(class_names):
         if len(class_names) <= MOST_PROBABILITY_COLUMNS or label == positive:
             columns[f"p_{name}"] = probabilities[:, label]
@@ -84,6 +88,18 @@ def listed_nodes(predictions: pd.DataFrame, positive: str | None) -> tuple[pd.Da
     is_flagged = predictions["label"].isna() & (predictions["prediction"] == positive)
     surest_flags = predictions["confidence"][is_flagged].nlargest(MOST_LISTED).index
     return predictions[heads_queue].sort_values("priority"), predictions.loc[surest_flags]
+
+
+def _set_names(sets: BoolArray, class_names: Sequence[str]) -> pd.Series:
+    """Return each set as its classes joined by a bar. As in CSV, a name that holds a bar or a quote is quoted."""
+    distinct_sets, set_of_node = np.unique(np.packbits(sets, axis=1), axis=0, return_inverse=True)
+    texts = []
+    for members in np.unpackbits(distinct_sets, axis=1):
+        text = io.StringIO()
+        names = [class_names[label] for label in np.flatnonzero(members).tolist()]
+        csv.writer(text, delimiter="|", lineterminator="").writerow(names)
+        texts.append(text.getvalue())
+    return names_of(set_of_node, texts)
 
 
 def _queue_ranks(urgency: FloatArray, is_waiting: BoolArray) -> pd.arrays.IntegerArray:

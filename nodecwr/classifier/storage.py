@@ -77,6 +77,8 @@ class Description(_SharedFields):
     data_summary: tuple[Finding, ...]
     cautions: tuple[Finding, ...]
     rare_class: NonNegativeInt | None
+    absent_classes: tuple[NonNegativeInt, ...] = ()
+    tested_in_folds: bool
     sampling: Sampling
     row_sketch: RowSketch | None
     weights_sha256: str
@@ -114,6 +116,8 @@ class StoredModel(_SharedFields):
             data_summary=evaluation.data_summary,
             cautions=evaluation.cautions,
             rare_class=evaluation.rare_class,
+            absent_classes=evaluation.absent_classes,
+            tested_in_folds=evaluation.in_folds,
             sampling=evaluation.sampling,
             row_sketch=self.split_record.sketch,
             weights_sha256=hashlib.sha256(content).hexdigest(),
@@ -163,7 +167,8 @@ class StoredModel(_SharedFields):
             data_summary=description.data_summary,
             cautions=description.cautions,
             sampling=description.sampling,
-            in_folds=model.folds > 1,
+            absent_classes=description.absent_classes,
+            in_folds=description.tested_in_folds,
         )
         split_record = SplitRecord(_with_prefix("labelled/", arrays), description.row_sketch)
         return cls(**description._shared_fields(), model=model, evaluation=evaluation, split_record=split_record)

@@ -9,7 +9,7 @@ from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.predictions import Workload
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.metrics import Interval
-from nodecwr.rules import CostsRule
+from nodecwr.rules import ConformalRule, CostsRule
 from nodecwr.rules.rule import Threshold
 
 MOST_CLASSES = 10  # that a terminal lists; the report has them all
@@ -93,6 +93,8 @@ def workload_line(workload: Workload | None, positive: str | None) -> str | None
 
 def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None:
     """Return the guarantees and whom they cover, or why there is none. Return None unless one was asked for."""
+    if isinstance(evaluation.rule, ConformalRule):
+        return _promise_of_sets(evaluation.rule, evaluation)
     certificates = threshold.certificates
     if not certificates:
         return None
@@ -105,7 +107,7 @@ def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None
     match evaluation.sampling.covers:
         case "none":
             template = (
-                "The labelled nodes do not look like the unlabelled ones, so nothing is certified for those. "
+                "The calibration nodes differ from the unlabelled ones, so nothing is certified for those. "
                 "The threshold stays, without a guarantee."
             )
         case "calibration_period":
@@ -133,10 +135,26 @@ def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None
     )
 
 
+def _promise_of_sets(rule: ConformalRule, evaluation: Evaluation) -> Finding:
+    if evaluation.sampling.covers != "unlabelled":
+        template = "The unlabelled nodes may differ from the calibration nodes, so their sets carry no promise."
+        return Finding("no_promise_for_sets", template)
+    return Finding(
+        "promise_for_sets",
+        "An unlabelled node's prediction_set holds its true class with probability {percent:.4g}%, if the labelled "
+        "nodes were a random sample. That is an average over nodes and draws of the labels. It is about all the sets, "
+        "and the answers, which are the sets of one class, may be right more or less often.",
+        percent=100 * (1 - rule.alpha),
+    )
+
+
 def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
     """Return each metric's text by its title. With a base rate, only the recall holds as it is."""
     estimates = evaluation.estimates
     rows = {}
+    if "set_coverage" in estimates:
+        rows["sets with the true class"] = _with_interval(estimates["set_coverage"])
+        rows["classes in a set"] = f"{evaluation.metrics()['set_size']:.2f} on average"
     if evaluation.positive is not None:
         rows["recall (not cleared)"] = _with_interval(estimates["recall"])
     if evaluation.rule.base_rate:

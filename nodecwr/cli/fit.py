@@ -34,6 +34,8 @@ class AimFlags:
     """Certify that this share of the positives is not cleared. May go with --precision."""
     precision: Share = None
     """Certify that this share of the flags is right. May go with --recall."""
+    sets: Share = None
+    """Give each node a set of classes that holds its true one this often. A set of one is an answer."""
     positive: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
     """The class to find, such as fraud. The likeliest are reviewed first."""
     miss_cost: Annotated[float | None, InClass] = None

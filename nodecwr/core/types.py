@@ -1,7 +1,7 @@
 """This module defines the array aliases, and the plain records that go into training and come out of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +70,22 @@ class Task:
     watch: Callable[[int, Callable[[], "Scores"]], None] | None = field(default=None, kw_only=True)
 
 
+# This is the logit of a class that the model has no output for. It is finite, so that differences stay numbers.
+NO_OUTPUT = -1e30
+
+
+def has_output(logits: FloatArray) -> BoolArray:
+    """Return whether each class has an output, from logits (nodes, classes) at any temperature."""
+    return logits[:1].min(axis=0, initial=0) > NO_OUTPUT * 1e-15
+
+
+class ScoredGraph(NamedTuple):
+    """These are every node's logits and the edges between the nodes, for a rule that reads the graph."""
+
+    logits: FloatArray
+    edge_index: IntArray
+
+
 @dataclass(frozen=True)
 class Scores:
     """Scores are a model's outputs for some nodes.
@@ -79,14 +95,30 @@ class Scores:
         selection: (nodes,), the objective's own score on a logit scale, higher for nodes that it would rather answer.
             For `cost` it is the best class's lead over the reject output, for `coverage` the logit of g, and for
             `plain` None.
+        graph, nodes: For a rule that reads the graph, the whole of it and the rows of these nodes in it.
     """
 
     logits: FloatArray
     selection: FloatArray | None = None
+    graph: ScoredGraph | None = field(default=None, kw_only=True)
+    nodes: IntArray | None = field(default=None, kw_only=True)
 
     def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Scores":
         selection = None if self.selection is None else self.selection[rows]
-        return Scores(self.logits[rows], selection)
+        nodes = None if self.nodes is None else self.nodes[rows]
+        return Scores(self.logits[rows], selection, graph=self.graph, nodes=nodes)
+
+    def with_edges(self, edge_index: IntArray) -> "Scores":
+        """Return these scores, which are every node's, with their graph. Edges to shared keys are left out."""
+        between_nodes = edge_index[:, edge_index.max(axis=0) < len(self.logits)]
+        return replace(self, graph=ScoredGraph(self.logits, between_nodes), nodes=np.arange(len(self.logits)))
+
+    def every_node(self) -> "Scores":
+        """Return the whole graph's logits. These nodes keep their own, which may come from another blend."""
+        assert self.graph and self.nodes is not None, "these scores came without their graph"
+        logits = self.graph.logits.copy()
+        logits[self.nodes] = self.logits
+        return Scores(logits)
 
     @staticmethod
     def joined(parts: Sequence["Scores"]) -> "Scores":

@@ -58,6 +58,8 @@ class SplitConfig(Settings):
     noise_kind: NoiseKind = "symmetric"
     noisy_validation: bool = False
     inductive: bool = False
+    unseen_classes: int = Field(0, ge=0)
+    """The last so many classes have no training or validation node, and so no output."""
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
@@ -68,7 +70,7 @@ class SplitConfig(Settings):
             if self.split == "given" and getattr(self, key):
                 raise InputError.of("contradictory_keys", "{key} means nothing for split=given.", key=key)
         if self.folds not in (1, "auto") and not self.allows_folds:
-            template = "folds={folds} cannot go with noise or inductive, since a fold's nodes both train and validate."
+            template = "folds={folds} cannot go with noise, inductive or unseen_classes, which treat the parts apart."
             raise InputError.of("contradictory_keys", template, folds=self.folds)
         return self
 
@@ -80,7 +82,7 @@ class SplitConfig(Settings):
     @property
     def allows_folds(self) -> bool:
         """Whether training and validation nodes are treated alike, so that they can trade places."""
-        return not (self.noise or self.inductive)
+        return not (self.noise or self.inductive or self.unseen_classes)
 
     def follows_masks(self, graph: Graph) -> bool:
         """Return whether the graph's own split is followed, as it is by default unless a key asks for other sizes."""

@@ -38,6 +38,7 @@ class Split:
         pool: the unlabelled nodes that a guarantee is about.
         in_time: whether the held-out nodes come after the training nodes.
         folds: the folds to cross-fit in. `task.train` then holds their labels too, and `task.val` is empty.
+        with_graph: whether it was drawn for a rule that reads the graph.
     """
 
     task: Task
@@ -46,6 +47,7 @@ class Split:
     pool: IntArray | None = None
     in_time: bool = False
     folds: Folds | None = None
+    with_graph: bool = False
 
     @property
     def test(self) -> Labelled:
@@ -97,6 +99,7 @@ def make_split(
     calibrated: bool = False,
     as_fit: bool = False,
     set_aside: bool = False,
+    with_graph: bool = False,
 ) -> Split:
     """Return one seed's nodes and their labels, after any noise.
 
@@ -104,6 +107,8 @@ def make_split(
         calibrated: keep calibration nodes for a guarantee.
         as_fit: spend the labels as `nodecwr fit` does, and aim at the unlabelled nodes. `split=fit` does the same.
         set_aside: give every seed seed 0's test and calibration nodes, so that a search never sees them.
+        with_graph: a rule will read the neighbours' scores. In folds those have seen a node's label, so the test
+            nodes are kept apart from the folds.
     """
     as_fit = as_fit or config.split == "fit"
     # Extra labels were picked and not drawn, so they only ever train.
@@ -114,8 +119,9 @@ def make_split(
         parts = draw_parts(sample, config, 0 if set_aside else seed, calibrated, as_fit)
         return redraw_training(sample, config, parts, seed) if set_aside and seed else parts
 
+    # Where neither keys nor masks fix the parts, all labels may go into folds, and some folds serve as the test.
     sizes_are_open = as_fit and not (config.has_sizes or config.follows_masks(graph))
-    folds_also_test = sizes_are_open and not set_aside
+    folds_also_test = sizes_are_open and not (set_aside or with_graph)
     num_folds = _count_folds(sample, config, calibrated, sizes_are_open)
     split = None
     if num_folds > 1 and config.follows_time(graph):
@@ -123,7 +129,7 @@ def make_split(
     elif num_folds > 1:
         parts = _all_but_calibration(sample, seed, calibrated) if folds_also_test else draw()
         split = _in_stratified_folds(graph, config, seed, parts, num_folds)
-    split = split or _without_folds(graph, config, seed, draw())
+    split = replace(split or _without_folds(graph, config, seed, draw()), with_graph=with_graph)
 
     if as_fit:
         return replace(split, covered=_nodes_to_cover(graph, split)).with_pool(graph)
@@ -222,13 +228,37 @@ def _without_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByP
     parts = parts | {"train": np.union1d(parts["train"], np.flatnonzero(extra))}
 
     labelled = {part: Labelled(nodes, graph.y[nodes]) for part, nodes in parts.items()}
+    if config.unseen_classes:
+        labelled["train"] = _without_last_classes(graph, config.unseen_classes, labelled["train"])
     if config.noise:
         labelled |= _add_noise(graph, config, seed, labelled)
+    labelled["val"] = _of_trained_classes(graph, labelled["val"], labelled["train"])
     return Split(
         task=Task(seed, graph.num_classes, labelled["train"], labelled["val"], pooled=config.varies_on(graph)),
         held_out={part: labelled[part] for part in ("test", "calibration", "val") if part in labelled},
         in_time=config.follows_time(graph),
     )
+
+
+def _without_last_classes(graph: Graph, count: int, train: Labelled) -> Labelled:
+    kept = train[train.labels < graph.num_classes - count]
+    if len(np.unique(kept.labels)) < 2:
+        template = "unseen_classes={count} leaves fewer than two of the {classes} classes of {graph} to train on."
+        fields = {"count": count, "classes": graph.num_classes, "graph": graph_title(graph)}
+        raise InputError.of("too_many_unseen_classes", template, **fields)
+    return kept
+
+
+def _of_trained_classes(graph: Graph, val: Labelled, train: Labelled) -> Labelled:
+    """Return the validation nodes whose classes have an output, as all do where only one class trains."""
+    trained_classes = np.unique(train.labels)
+    if len(trained_classes) < 2:
+        return val
+    kept = val[np.isin(val.labels, trained_classes)]
+    if not len(kept.nodes):
+        template = "No validation node of {graph} has a class that a training node has."
+        raise InputError.of("empty_part", template, graph=graph_title(graph))
+    return kept
 
 
 def _add_noise(graph: Graph, config: SplitConfig, seed: int, parts: dict[str, Labelled]) -> dict[str, Labelled]:
@@ -243,7 +273,9 @@ def _add_noise(graph: Graph, config: SplitConfig, seed: int, parts: dict[str, La
     noisy = {}
     for part in noisy_parts:
         nodes = parts[part].nodes
-        noisy[part] = Labelled(nodes, flip_labels(parts[part].labels, transition, draws[nodes]))
+        labels = parts[part].labels
+        is_unseen = labels >= graph.num_classes - config.unseen_classes
+        noisy[part] = Labelled(nodes, np.where(is_unseen, labels, flip_labels(labels, transition, draws[nodes])))
     return noisy
 
 

@@ -12,11 +12,11 @@ from nodecwr.core.types import FloatArray, IntArray
 # With random labels, this share of the fits loses its certificate for nothing. A higher level would notice smaller
 # differences. It leaves room under 2% for the false alarms of the comparison of means.
 LEVEL = 0.01
-PERMUTATIONS = 1999
+PERMUTATIONS = 999
 
 # The scores are binned at these quantiles, which crowd towards both ends, where rare positives and errors are.
-_TAIL = 2.0 ** -np.arange(4, 11)
-QUANTILES = np.concatenate([_TAIL, np.arange(1, 8) / 8, 1 - _TAIL])
+_TAIL = 2.0 ** -np.array([3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 9, 10])
+QUANTILES = np.concatenate([_TAIL, np.arange(2, 15) / 16, 1 - _TAIL])
 
 
 def scores_differ(calibration_scores: FloatArray, unlabelled_scores: FloatArray) -> bool:

@@ -39,15 +39,21 @@ class Dataset:
         self.arrays = Encoding.fit(graph).apply(graph)
         self.inputs = WorkerInputs(problems={}, plugins=PluginPayload(plugins))
         self.splits: dict[str, Split] = {}
-        self._problem_hashes: dict[tuple[SplitConfig, int, bool, int | None], str] = {}
+        self._problem_hashes: dict[tuple[SplitConfig, int, bool, bool, int | None], str] = {}
         self._induced_graphs: dict[str, tuple[InductiveView, GraphArrays]] = {}
 
-    def problem(self, config: SplitConfig, seed: int, calibration: bool, published_split: int | None = None) -> str:
-        """Return the hash of one seed's problem, which is built and added to `inputs` on the first request."""
-        request = (config, seed, calibration, published_split)
+    def problem(
+        self, config: SplitConfig, seed: int, rules: Collection[Rule], published_split: int | None = None
+    ) -> str:
+        """Return the hash of one seed's problem for these rules, which is built and added to `inputs` once."""
+        calibrated = any(rule.needs_calibration for rule in rules)
+        with_graph = any(rule.reads_graph for rule in rules)
+        request = (config, seed, calibrated, with_graph, published_split)
         if request not in self._problem_hashes:
             graph = self.graph if published_split is None else _with_one_split(self.graph, config, published_split)
-            split = make_split(graph, config, seed, calibrated=calibration, set_aside=self.set_aside)
+            split = make_split(
+                graph, config, seed, calibrated=calibrated, with_graph=with_graph, set_aside=self.set_aside
+            )
             problem = self._build_problem(config, split)
             problem_hash = _hash_problem(problem, split, seed)
             self.splits[problem_hash] = split
@@ -112,4 +118,5 @@ def _hash_problem(problem: Problem, split: Split, seed: int) -> str:
         split.task.train.labels,
         *(part.labels for part in split.held_out.values()),
         *of_folds,
+        split.with_graph,
     )

@@ -11,10 +11,18 @@ import scipy  # loads scipy.special on first use
 from nodecwr.core.types import IntArray, Labelled, Scores
 from nodecwr.experiment.plugin_metrics import call_metric, metric_name
 from nodecwr.metrics import METRICS, PROBABILITY_METRICS
-from nodecwr.rules.protocol import ONE_CLASS_METRICS, LabelledDecisions, evaluate
+from nodecwr.rules.protocol import ONE_CLASS_METRICS, SET_METRICS, UNSEEN_CLASS_METRICS, LabelledDecisions, evaluate
 from nodecwr.rules.rule import Rule, Threshold
 
-METRIC_NAMES = (*METRICS, "error", *PROBABILITY_METRICS, *ONE_CLASS_METRICS, "soft_coverage")
+METRIC_NAMES = (
+    *METRICS,
+    "error",
+    *PROBABILITY_METRICS,
+    *ONE_CLASS_METRICS,
+    *SET_METRICS,
+    *UNSEEN_CLASS_METRICS,
+    "soft_coverage",
+)
 # Any other metric is an extra one, which only some graphs, rules or sweeps have. A report shows those that it finds.
 GENERAL_METRICS = (*METRICS, "error", "ece", "brier", "macro_f1", "soft_coverage")
 # More groups would narrow an interval by up to 13%, and each costs one more pass over the metrics. Set by judgement.
@@ -56,8 +64,12 @@ def val_metrics(
     objective: str,
     plugin_metrics: Sequence[str] = (),
 ) -> dict[str, float]:
-    """Return the metrics that a tuner may see, which no test node enters."""
+    """Return the metrics that a tuner may see, which no test or calibration node enters."""
     without_test = {part: labelled for part, labelled in held_out.items() if part != "test"}
+    if "calibration" in held_out:
+        # Calibration nodes may choose nothing else, so the validation nodes stand in for them.
+        without_test["calibration"] = held_out["val"]
+        scores = {**scores, "calibration": scores["val"]}
     metrics = measure(scores, without_test, rule, objective, plugin_metrics).metrics
     return metrics | {"val_selective_error": 1 - metrics["val_accuracy"]}
 

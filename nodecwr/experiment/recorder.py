@@ -171,7 +171,7 @@ class Recorder:
         dataset = self._schedule.datasets[cell.data]
         names = []
         for seed in seeds:
-            problem = dataset.problem(cell.split, seed, cell.needs_calibration, cell.published_split)
+            problem = dataset.problem(cell.split, seed, cell.rules, cell.published_split)
             if problem not in self._split_of_problem:
                 split = dataset.splits[problem]
                 parts = {"train": split.task.train, **split.held_out}

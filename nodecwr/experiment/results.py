@@ -34,11 +34,14 @@ from nodecwr.rules.rule import Decisions, Rule, Threshold
 
 # The columns of `Sweep.results`, after the keys.
 RULE_VALUES = list(RULE_KEYS)
+TEXT_RULE_VALUES = ["rule.score", "rule.positive", "rule.set_score"]
 RULE_COLUMNS = ["rule", *RULE_VALUES]
 FIT_COLUMNS = ["seed", "status", "epochs", "seconds", "device"]
 METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in METRIC_NAMES]
 ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold", "positive_number", "jackknife"]
 
+# What a user's score was fitted on is in the fit, and too large to repeat in every row.
+REFITTED_FIELDS = {"fitted_score"}
 CACHED_FITS = 64  # a report reads the seeds of a few cells again and again; set by judgement, against memory
 
 Row: TypeAlias = Mapping[str, Any] | pd.Series
@@ -344,7 +347,7 @@ def result_row(
     if fit.status == "ok":
         measurement = measure(fit.scores, fit.held_out, rule, objective, plugin_metrics)
         row |= measurement.metrics
-        row["threshold"] = measurement.threshold.model_dump_json()
+        row["threshold"] = measurement.threshold.model_dump_json(exclude=REFITTED_FIELDS)
         left_out = jackknife(measurement, fit.test.nodes, plugin_metrics)
         if left_out:
             row["jackknife"] = json.dumps(left_out)
@@ -361,7 +364,8 @@ def rule_of(row: Row) -> Rule:
 
 def decide_again(row: Row, fit: StoredFit) -> Decisions:
     """Apply a row's rule, with its stored threshold, to the test scores of a fit."""
-    if "test" not in fit.scores:  # each test fold had a threshold of its own
+    # Each test fold had a threshold of its own, and a user's score may have to be fitted again.
+    if "test" not in fit.scores or rule_of(row).plugins():
         _, evaluated = evaluate(fit.scores, fit.held_out, rule_of(row))
         return evaluated["test"].decisions
     threshold = Threshold.model_validate_json(row["threshold"])
@@ -382,7 +386,7 @@ def _results_table(records: list[CellRecord], key_columns: list[str]) -> pd.Data
     metrics = _metric_columns(column for record in records for row in record.rows for column in row)
     columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *metrics, *ID_COLUMNS]
     # A column that no row fills would otherwise have no useful type.
-    types = dict.fromkeys([*RULE_VALUES, *metrics], "float") | {"rule.score": "str", "rule.positive": "str"}
+    types = dict.fromkeys([*RULE_VALUES, *metrics], "float") | dict.fromkeys(TEXT_RULE_VALUES, "str")
     return pd.DataFrame(rows, columns=columns).astype(types)
 
 

@@ -21,7 +21,6 @@ from nodecwr.experiment.space.keys import PUBLISHED_SPLIT, SPLIT_KEYS, canonical
 from nodecwr.experiment.store.code_hash import training_code_hash
 from nodecwr.experiment.store.fits import fit_hash
 from nodecwr.learners import learner_from_keys
-from nodecwr.rules import RULES
 
 
 def select_row(sweep: Sweep, keys: Mapping[str, Any]) -> pd.Series:
@@ -61,8 +60,8 @@ def retrain(
     )
     graph = _read_graph(sweep, cell.keys, tables)
     dataset = Dataset(graph, set_aside=sweep.plan.set_aside)
-    calibrated = any(RULES[name].needs_calibration for name in cell.results["rule"])
-    problem_hash = dataset.problem(recipe.split, recipe.seed, calibrated, cell.keys.get(PUBLISHED_SPLIT))
+    cells_rules = [rule_of(cell_row) for _, cell_row in cell.results.iterrows()]
+    problem_hash = dataset.problem(recipe.split, recipe.seed, cells_rules, cell.keys.get(PUBLISHED_SPLIT))
     unchanged = fit_hash(training_keys(cell.keys), training_code_hash(learner), problem_hash) == row["fit"]
     return recipe.fit(graph, progress, split=dataset.splits[problem_hash]), unchanged
 

@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nodecwr.errors import InputError
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.executors.executor import Executor
@@ -27,7 +25,7 @@ from nodecwr.experiment.space.winners import write_winners
 from nodecwr.experiment.store.fits import FitStore
 from nodecwr.experiment.store.manifest import make_folder
 from nodecwr.experiment.trial import FitFailure
-from nodecwr.rules.confidence_scores import confidence_score
+from nodecwr.rules.plugin_score import PluginScore
 
 if TYPE_CHECKING:
     from nodecwr.experiment.space.search import Search, Trial
@@ -83,7 +81,7 @@ class Runner:
             num_classes = self.schedule.datasets[cell.data].graph.num_classes
             uses.update((path, num_classes) for path in cell.rule_plugins)
         for path, num_classes in sorted(uses):
-            confidence_score(path, np.random.default_rng(0).normal(size=(num_classes + 1, num_classes)))
+            PluginScore(path).check(num_classes)
 
     def _prepare_fits(self) -> None:
         """Hash every plug-in, find every positive class, and build every problem. Workers get those up front."""

@@ -59,7 +59,7 @@ class Schedule:
         train_keys = cell.train_keys
         fits = {}
         for seed in seeds:
-            problem = self.datasets[cell.data].problem(cell.split, seed, cell.needs_calibration, cell.published_split)
+            problem = self.datasets[cell.data].problem(cell.split, seed, cell.rules, cell.published_split)
             fits[fit_hash(train_keys, code.digest, problem)] = problem
         return Job(cell.data, train_keys, code, fits)
 

@@ -87,13 +87,14 @@ def train_one(
     keys = {key: value.item() if isinstance(value, np.generic) else value for key, value in config.items()}
     seed = _checked_seed(keys.pop("seed", 0))
     cell = _single_cell(keys)
-    problem_hash = dataset.problem(cell.split, seed, calibration=False, published_split=cell.published_split)
+    problem_hash = dataset.problem(cell.split, seed, cell.rules, cell.published_split)
     reporter = _Reporter(cell, dataset.resolve(cell.rules[0]), dataset.splits[problem_hash], every, report)
 
     problem = dataset.inputs.problems[problem_hash]
     without_test = {part: nodes for part, nodes in problem.scored.items() if part != "test"}
     problem = replace(problem, scored=without_test)
-    if isinstance(cell.config, Network) and cell.config.ensemble == 1 and not problem.folds:
+    is_one_network = isinstance(cell.config, Network) and cell.config.ensemble == 1 and not problem.folds
+    if is_one_network and not problem.with_graph:
         problem = replace(problem, task=replace(problem.task, watch=reporter.after_epoch))
 
     job = Job(cell.data, cell.train_keys, code=None, fits={"not stored": problem_hash})

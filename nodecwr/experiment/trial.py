@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Self
 
+import numpy as np
+
 from nodecwr.classifier.pipeline import Problem, ScoredFit, train_and_score
 from nodecwr.core.passes import progress_of_part
 from nodecwr.core.probe import gpu_works
@@ -107,11 +109,14 @@ def train_problems(
 
 def _to_stored_fit(scored: ScoredFit) -> StoredFit:
     fit = scored.fit
-    arrays = {"curve": fit.curve}
+    arrays: dict[str, np.ndarray] = {"curve": fit.curve}
     for part, scores in scored.scores.items():
         arrays[f"{part}.logits"] = scores.logits
         if scores.selection is not None:
             arrays[f"{part}.selection"] = scores.selection
+        if scores.graph and scores.nodes is not None:
+            arrays[f"{part}.rows"] = scores.nodes
+            arrays |= {"all_logits": scores.graph.logits, "edge_index": scores.graph.edge_index}
     return StoredFit(
         status=fit.status,
         epochs=int(fit.epochs),

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError
 from nodecwr.learners import learner_from_keys
+from nodecwr.learners.absent_classes import Outputs, WidenedScorer
 from nodecwr.learners.blend import Blend
 from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.mix import Mix
@@ -20,6 +21,7 @@ class StoredScorer(Settings):
         learners: The flat keys of each model, by member and then by fold. The arrays of `learners[3]` are `3/NAME`.
         mix, fallback, density: As in `Blend`.
         aliases: An array that several models share is stored once. This leads from its other names to that one.
+        output_classes: The classes that have an output, if not all do.
     """
 
     learners: list[dict[str, Any]] = Field(min_length=1)
@@ -27,10 +29,14 @@ class StoredScorer(Settings):
     fallback: Mix | None = None
     density: float = Field(0, ge=0)
     aliases: dict[str, str] = Field(default_factory=dict)
+    output_classes: tuple[NonNegativeInt, ...] | None = None
 
     @classmethod
     def of(cls, scorer: Scorer) -> tuple[Self, Arrays]:
         """Return a scorer's description, and the arrays to store with it."""
+        if isinstance(scorer, WidenedScorer):
+            inner, inner_arrays = cls.of(scorer.inner)
+            return inner.model_copy(update={"output_classes": scorer.outputs.classes}), inner_arrays
         blend = scorer if isinstance(scorer, Blend) else Blend([[scorer]], Mix(shares=(1,)))
         parts = blend.parts()
         arrays = {}
@@ -50,6 +56,9 @@ class StoredScorer(Settings):
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> Scorer:
         """Rebuild the scorer. Raise `ValueError` unless the arrays suit the learners and these sizes."""
+        if self.output_classes:
+            inner = self.model_copy(update={"output_classes": None}).restore(arrays, features, len(self.output_classes))
+            return WidenedScorer(inner, Outputs(self.output_classes, classes))
         arrays_by_model = self._arrays_by_model(arrays)
         scorers = []
         for keys, model_arrays in zip(self.learners, arrays_by_model, strict=True):

@@ -238,7 +238,8 @@ def _promise_paragraphs(classifier: Classifier) -> list[Paragraph]:
     if classifier.guaranteed:
         return [Paragraph("The promise.", classifier.promise() or ""), *LIMITS_OF_A_GUARANTEE]
     if classifier.certified is None:
-        return [NO_GUARANTEE]
+        promise_of_sets = classifier.promise()
+        return [Paragraph("Prediction sets.", promise_of_sets) if promise_of_sets else NO_GUARANTEE]
     return []  # A guarantee was refused, which the warnings have said.
 
 

@@ -29,6 +29,8 @@ COMMON_SETTINGS = {
     "test_size": None,
     "noisy_validation": False,
     "inductive": False,
+    "folds": 1,
+    "unseen_classes": 0,
     "patience": 100,
     "ensemble": 1,
     "consistency": 0,

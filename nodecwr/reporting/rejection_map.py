@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.core.types import FloatArray, IntArray, has_output
+from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.reporting.arms import Arm, best_on_validation, split_by
 from nodecwr.reporting.charts import COLOURS, Axis, Chart, Line, Style
 from nodecwr.reporting.grouping import GroupedResults
@@ -41,7 +42,7 @@ def rejection_map(results: GroupedResults) -> Chart:
     if len(fit.test.nodes) < MIN_NODES:
         return empty_chart
     sample = np.random.default_rng(0).permutation(len(fit.test.nodes))[:MAX_NODES]
-    positions = _tsne(fit.scores["test"].logits[sample])
+    positions = _tsne(_test_logits(fit)[sample])
 
     panels = {}
     for arm in _example_arms(results, arms):
@@ -87,6 +88,13 @@ def _class_style(label: int) -> Style:
     # Each time that the colours start again, the markers shift by one, so that more classes can be told apart.
     marker = Style.nth(label + label // len(COLOURS)).marker
     return Style.scatter(Style.nth(label).colour, marker, size=3)
+
+
+def _test_logits(fit: StoredFit) -> np.ndarray:
+    """Return the test nodes' logits of the classes that have an output. In folds, they are the last of `val`."""
+    scores = fit.scores.get("test") or fit.scores["val"]
+    logits = scores.logits[-len(fit.test.nodes) :]
+    return logits[:, has_output(logits)]
 
 
 def _tsne(logits: FloatArray) -> FloatArray:

@@ -8,11 +8,12 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from nodecwr.core.types import Aim
 from nodecwr.errors import InputError, unknown
+from nodecwr.rules.conformal import ConformalRule
 from nodecwr.rules.positive import CertifiedRule, CostsRule
 from nodecwr.rules.rule import Rule
 from nodecwr.rules.selective import ChowRule, CoverageRule, NativeRule, RiskRule
 
-ALL_RULES: list[type[Rule]] = [NativeRule, ChowRule, CoverageRule, RiskRule, CostsRule, CertifiedRule]
+ALL_RULES: list[type[Rule]] = [NativeRule, ChowRule, CoverageRule, RiskRule, CostsRule, CertifiedRule, ConformalRule]
 
 RULES = {rule.model_fields["name"].default: rule for rule in ALL_RULES}
 RULE_KEYS = {key: field for rule in ALL_RULES for field, key in rule.keys_by_field().items()}

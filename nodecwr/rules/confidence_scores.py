@@ -1,4 +1,4 @@
-"""This module holds the confidence scores that `rule.score` can name.
+"""This module holds the built-in confidence scores that `rule.score` can name.
 
 Each maps calibrated logits (nodes, classes) to a number for each node, which is higher for nodes to answer first.
 """
@@ -68,40 +68,3 @@ def _check_score_name(name: str) -> str:
 
 
 ScoreName = Annotated[str, AfterValidator(_check_score_name)]
-
-
-def confidence_score(name: str, logits: FloatArray) -> FloatArray:
-    """Return each node's confidence score, from the built-in score of this name or a user's `module:function`."""
-    if name in BUILT_IN_SCORES:
-        return BUILT_IN_SCORES[name](logits)
-    if not len(logits):
-        return np.zeros(0)  # a user's function need not handle an empty set of nodes
-    scores = _run_plugin(name, logits)
-    if scores.shape != (len(logits),):
-        template = "rule.score={name} should give a number for each of {nodes:,} nodes, not shape {shape}."
-        raise InputError.of("score_has_wrong_shape", template, name=name, nodes=len(logits), shape=scores.shape)
-    if not np.isfinite(scores).all():
-        template = "rule.score={name} should give a number for each of {nodes:,} nodes, not a value that is not finite."
-        raise InputError.of("score_not_finite", template, name=name, nodes=len(logits))
-    return scores
-
-
-def _run_plugin(path: str, logits: FloatArray) -> FloatArray:
-    """Call a user's function on the logits as a torch tensor, with a random state of its own."""
-    import torch  # slow to import, and only a user's function needs it
-
-    from nodecwr.core.plugins import isolated_globals, load_plugin
-
-    function = load_plugin(path)
-    try:
-        with isolated_globals(seed=0), torch.no_grad():
-            scores = function(torch.tensor(logits))
-            return torch.as_tensor(scores, dtype=torch.float64).numpy()
-    except Exception as error:  # the user's code may raise anything
-        raise InputError.of(
-            "score_failed",
-            "rule.score={name} failed: {error_type}: {cause}",
-            name=path,
-            error_type=type(error).__name__,
-            cause=str(error),
-        ) from error

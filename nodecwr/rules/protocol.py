@@ -6,13 +6,15 @@ from math import nan
 
 import numpy as np
 
-from nodecwr.core.types import BoolArray, IntArray, Labelled, Scores
+from nodecwr.core.types import BoolArray, FloatArray, IntArray, Labelled, Scores, has_output
 from nodecwr.metrics import probability_metrics, selective_metrics
 from nodecwr.rules.rule import Decisions, Evidence, Rule, Threshold
 
 # Any other part of a split's held-out nodes is a fold that serves as a test.
 ORDINARY_PARTS = ("val", "calibration", "test")
 ONE_CLASS_METRICS = ("recall", "precision")
+SET_METRICS = ("set_coverage", "set_size")
+UNSEEN_CLASS_METRICS = ("ood_auroc", "ood_fpr95")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,8 @@ class LabelledDecisions:
     rule: Rule
     rare_class: int | None = None
     """The class whose average precision counts."""
+    absent_classes: tuple[int, ...] = ()
+    """The classes that the model has no output for."""
 
     @property
     def cost(self) -> float | None:
@@ -46,6 +50,12 @@ class LabelledDecisions:
         kept = self.correct | ~self.decisions.accepted
         return kept[self.labels == self.rule.positive]
 
+    @property
+    def set_holds_label(self) -> BoolArray:
+        """Whether each node's prediction set holds its true class."""
+        assert self.decisions.sets is not None
+        return self.decisions.sets[np.arange(len(self.labels)), self.labels]
+
     def metrics(self) -> dict[str, float]:
         """Return the metrics by name, each NaN if it has no node. `error` is that of answering every node."""
         decisions = self.decisions
@@ -58,6 +68,11 @@ class LabelledDecisions:
             metrics["precision"] = _mean(self.correct[self.flagged])
             costs = self.rule.costs(decisions, self.labels)
             metrics["risk"] = nan if costs is None else _mean(costs)
+        if decisions.sets is not None:
+            metrics["set_coverage"] = _mean(self.set_holds_label)
+            metrics["set_size"] = _mean(decisions.sets.sum(axis=1))
+        if self.absent_classes:
+            metrics |= _unseen_class_metrics(decisions.score, np.isin(self.labels, self.absent_classes))
         return metrics
 
 
@@ -78,16 +93,23 @@ def evaluate(
     decisions = {"val": rule.decide(scores["val"], threshold)}
     if "test" in held_out and "test" in scores:
         decisions["test"] = rule.decide(scores["test"], threshold)
-    elif "test" in held_out:
+    elif "test" in held_out:  # the test nodes are in folds, and were scored under the folds' names
         decisions["test"] = _decide_test_folds(scores, held_out, rule, evidence)
 
     rare_class = rule.positive
     if rare_class is None:
         rare_class = _rarest_class(val.labels, scores["val"].logits.shape[1])
-    return threshold, {
-        part: LabelledDecisions(labels=held_out[part].labels, decisions=decided, rule=rule, rare_class=rare_class)
-        for part, decided in decisions.items()
-    }
+    absent_classes = tuple(np.flatnonzero(~has_output(scores["val"].logits)).tolist())
+    evaluated = {}
+    for part, decided in decisions.items():
+        evaluated[part] = LabelledDecisions(
+            labels=held_out[part].labels,
+            decisions=decided,
+            rule=rule,
+            rare_class=rare_class,
+            absent_classes=absent_classes,
+        )
+    return threshold, evaluated
 
 
 def _decide_test_folds(
@@ -111,6 +133,22 @@ def _decide_test_folds(
     by_node = nodes.argsort()
     rows = by_node[np.searchsorted(nodes, held_out["test"].nodes, sorter=by_node)]
     return Decisions.concatenate(fold_decisions)[rows]
+
+
+def _unseen_class_metrics(score: FloatArray, is_unseen: BoolArray) -> dict[str, float]:
+    """Return how well low scores find the nodes of unseen classes.
+
+    `ood_auroc` is the probability that a node of a seen class scores above one of an unseen class. `ood_fpr95` is the
+    share of the unseen ones that are still answered at the highest cut which answers 95% of the seen ones.
+    """
+    seen = np.sort(score[~is_unseen])
+    unseen = score[is_unseen]
+    if not (len(seen) and len(unseen)):
+        return dict.fromkeys(UNSEEN_CLASS_METRICS, nan)
+    # A tie counts as half.
+    seen_below = (np.searchsorted(seen, unseen, "left") + np.searchsorted(seen, unseen, "right")) / 2
+    cut = seen[len(seen) // 20]
+    return {"ood_auroc": float(1 - seen_below.mean() / len(seen)), "ood_fpr95": _mean(unseen >= cut)}
 
 
 def _rarest_class(labels: IntArray, num_classes: int) -> int:

@@ -21,6 +21,8 @@ ROUNDING_MARGIN = 1e-4
 # This share of δ pays for the range of the pool's positives. More would narrow the range, which gains little, and
 # would leave less for the test itself. It was set by judgement.
 RANGE_SHARE_OF_DELTA = 0.01
+# A user's base rate is a guess, so the pool is allowed as little as this share of it. It was set by judgement.
+BASE_RATE_MARGIN = 0.5
 # The p-value falls as the pool's positives grow, but for a ripple that one miss makes. So the worst case is among
 # the first few teeth of the saw that `_worst_counts` describes.
 TEETH_TRIED = 20
@@ -102,7 +104,7 @@ def _fewest_in_pool(is_positive: BoolArray, pool_size: int, base_rate: float | N
     num_positives = int(is_positive.sum())
     num_others = len(is_positive) - num_positives
     if base_rate is not None:
-        lowest_rate = base_rate
+        lowest_rate = BASE_RATE_MARGIN * base_rate
     elif num_positives:
         lowest_rate = scipy.special.betaincinv(num_positives, num_others + 1, error_probability / 2)
     else:

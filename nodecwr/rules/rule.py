@@ -10,10 +10,11 @@ import scipy  # loads scipy.special on first use
 from pydantic import Field, model_validator
 
 from nodecwr.core.settings import Settings
-from nodecwr.core.types import Aim, BoolArray, FloatArray, IntArray, Scores
+from nodecwr.core.types import Aim, BoolArray, FloatArray, IntArray, Scores, has_output
 from nodecwr.errors import InputError
 from nodecwr.rules.certificates import Certificate, PrecisionCertificate, RecallCertificate, RiskCertificate
-from nodecwr.rules.confidence_scores import ScoreName, confidence_score, log_odds
+from nodecwr.rules.confidence_scores import BUILT_IN_SCORES, ScoreName, log_odds
+from nodecwr.rules.plugin_score import FittedScore, PluginScore
 from nodecwr.rules.temperature import fit_platt_scaling, fit_temperature
 
 # The extreme cuts are finite, because JSON has no infinity.
@@ -42,7 +43,9 @@ class Threshold(Settings):
     """A threshold is what calibration found, as models and sweeps store it.
 
     A node is answered if its `score` reaches `cut`. After the temperature, the log-odds z of a positive class become
-    `slope` z + `shift`, and `clear_below` and `flag_from` are cuts on those.
+    `slope` z + `shift`, and `clear_below` and `flag_from` are cuts on those. `certificate`, `recall` and `precision`
+    hold the outcomes of the guarantees of a risk, a recall and a precision. A prediction set holds the classes whose
+    nonconformity is at most `set_quantile`.
     """
 
     temperature: float = Field(gt=0)
@@ -55,6 +58,9 @@ class Threshold(Settings):
     flag_from: float = HIGHEST_CUT
     recall: RecallCertificate | None = None
     precision: PrecisionCertificate | None = None
+    set_quantile: float | None = None
+    set_seed: int = 0
+    fitted_score: FittedScore | None = None
 
     @property
     def certificates(self) -> list[Certificate]:
@@ -71,7 +77,8 @@ class Decisions:
     """These are a rule's decisions, with a row for each node.
 
     `confidence` is the calibrated probability of `best_guess`, and `score` ranks the nodes, the surest highest.
-    `probabilities` has shape (nodes, classes), and is None where they were not stored.
+    `probabilities` has shape (nodes, classes), and is None where they were not stored. `sets` has the same shape,
+    and marks the classes of each node's prediction set, if the rule makes those.
     """
 
     best_guess: IntArray
@@ -79,6 +86,7 @@ class Decisions:
     score: FloatArray
     accepted: BoolArray
     probabilities: FloatArray | None = None
+    sets: BoolArray | None = None
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -151,6 +159,11 @@ class Rule(Settings):
         return [self.score] if self.score and ":" in self.score else []
 
     @property
+    def reads_graph(self) -> bool:
+        """Whether it needs every node's logits and the edges."""
+        return any(PluginScore(path).reads_edges for path in self.plugins())
+
+    @property
     def has_positive(self) -> bool:
         """Whether it singles out a class, by name or by number."""
         return self.positive_name is not None or self.positive is not None
@@ -168,12 +181,23 @@ class Rule(Settings):
     def calibrate(self, evidence: Evidence) -> Threshold:
         """Return the threshold. This default calibrates the probabilities, and answers every node."""
         scores, labels = evidence.val
-        threshold = Threshold(temperature=fit_temperature(scores.logits, labels))
-        if self.positive is None:
-            return threshold
-        positive_odds = log_odds(scores.logits / threshold.temperature, self.positive)
-        slope, shift = fit_platt_scaling(positive_odds, labels == self.positive, self.base_rate)
-        return threshold.replace(slope=slope, shift=shift)
+        # Validation nodes all have classes with an output, which are numbered here among themselves.
+        is_output = has_output(scores.logits)
+        output_labels = labels if is_output.all() else np.cumsum(is_output)[labels] - 1
+        threshold = Threshold(temperature=fit_temperature(_outputs_only(scores.logits), output_labels))
+
+        if self.positive is not None:
+            if not is_output[self.positive]:
+                raise InputError.of("untrained_positive", "The positive class has no training node.")
+            positive_odds = log_odds(scores.logits / threshold.temperature, self.positive)
+            slope, shift = fit_platt_scaling(positive_odds, labels == self.positive, self.base_rate)
+            threshold = threshold.replace(slope=slope, shift=shift)
+        for path in self.plugins():
+            if PluginScore(path).is_fitted:
+                logits = _outputs_only(self.calibrated(scores, threshold))
+                fitted_score = FittedScore(path=path, logits=logits.tolist(), labels=output_labels.tolist())
+                threshold = threshold.replace(fitted_score=fitted_score)
+        return threshold
 
     def calibrated(self, scores: Scores, threshold: Threshold) -> FloatArray:
         """Return the logits whose softmax is each class's calibrated probability."""
@@ -191,11 +215,21 @@ class Rule(Settings):
         if threshold.score == "selection":
             assert scores.selection is not None, "this threshold belongs to a model with a selection output"
             score = scores.selection.astype(float)
+        elif self.score in BUILT_IN_SCORES:
+            score = BUILT_IN_SCORES[self.score](_outputs_only(logits))
         elif self.score:
-            score = confidence_score(self.score, logits)
+            score = self._plugin_score(PluginScore(self.score), scores, threshold)
         else:
             score = best_odds
         return Decisions(best_guess, scipy.special.expit(best_odds), score, score >= threshold.cut, softmax(logits))
+
+    def _plugin_score(self, plugin: PluginScore, scores: Scores, threshold: Threshold) -> FloatArray:
+        built = threshold.fitted_score.instance if threshold.fitted_score else plugin.build()
+        if not plugin.reads_edges:
+            return plugin.run(built, _outputs_only(self.calibrated(scores, threshold)))
+        assert scores.graph, "this rule needs every node's scores"
+        every_logit = _outputs_only(self.calibrated(scores.every_node(), threshold))
+        return plugin.run(built, every_logit, scores.graph.edge_index)[scores.nodes]
 
     def ranking(self, scores: Scores, threshold: Threshold) -> FloatArray:
         """Return the number, for each node, that is held against the threshold's cuts."""
@@ -218,6 +252,11 @@ class Rule(Settings):
         if not self.ranks_by_confidence:
             return f"answers when its {self.score} score is at least {threshold.cut:.3g}"
         return f"answers when it is at least {scipy.special.expit(threshold.cut):.1%} confident"
+
+
+def _outputs_only(logits: FloatArray) -> FloatArray:
+    is_output = has_output(logits)
+    return logits if is_output.all() else logits[:, is_output]
 
 
 def softmax(logits: FloatArray) -> FloatArray:

@@ -11,7 +11,6 @@ from mlflow import MlflowClient
 from mlflow.entities import Param, RunInfo
 from mlflow.exceptions import MlflowException
 
-import nodecwr
 from nodecwr.child import Channel
 from nodecwr.tracking.client import connect, failure_from, get_or_create_experiment
 from nodecwr.tracking.failure import Failure
@@ -88,7 +87,7 @@ def _save_pyfunc(registration: Registration, scratch: Path) -> Path:
 
 def _copy_package(target: Path) -> None:
     """Copy this package without its files' modes, since MLflow cannot tidy its own copy of a read-only install."""
-    package = Path(nodecwr.__file__).parent
+    package = Path(__file__).parents[1]
     for file in package.rglob("*"):
         if file.is_file() and "__pycache__" not in file.parts:
             copy = target / file.relative_to(package)

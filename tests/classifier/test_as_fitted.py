@@ -107,7 +107,7 @@ def test_predict_needs_a_graph_with_the_edges_that_the_model_uses():
     for classifier, graph in (model, Graph(x=x)), (tabular, Graph.from_pandas(NODES)):
         with pytest.raises(InputError, match="fitted with edges"):
             classifier.predict(graph)
-    with pytest.raises(InputError, match="takes a Graph, not DataFrame"):
+    with pytest.raises(InputError, match="takes a Graph or a PyG Data, not DataFrame"):
         tabular.predict(NODES)
     assert len(model.predict(Graph(x=x, edge_index=[]))) == 90
 

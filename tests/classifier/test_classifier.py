@@ -75,7 +75,7 @@ def test_a_risk_that_cannot_be_certified_rejects_every_node():
 
 
 def test_test_labels_choose_nothing_and_may_be_missing(tmp_path):
-    true, wrong, blank = (fit(with_masks(y), risk=0.2, **QUICK) for y in (GRAPH.y, 0, -1))
+    true, wrong, blank = (fit(with_masks(y), cost=0.2, **QUICK) for y in (GRAPH.y, 0, -1))
     decided = [one.predictions.drop(columns=["label", "part", "priority"]) for one in (true, wrong, blank)]
     assert decided[0].equals(decided[1]) and decided[0].equals(decided[2])
     blank.save(tmp_path / "model")
@@ -118,11 +118,11 @@ def test_a_class_that_is_never_found_is_pointed_out():
     [
         ({}, "exactly one aim"),
         ({"cost": 0.2, "risk": 0.1}, "exactly one aim"),
-        ({"cost": 1.5}, "--cost 1.5"),
-        ({"risk": float("nan")}, "--risk nan"),
-        ({"cost": 0.2, "seed": -1}, "--seed"),
+        ({"cost": 1.5}, "cost=1.5"),
+        ({"risk": float("nan")}, "risk=nan"),
+        ({"cost": 0.2, "seed": -1}, "seed=-1"),
         ({"cost": 0.2, "backbon": "gcn"}, 'Did you mean "backbone"'),
-        ({"cost": 0.2, "rule.delta": 0.1}, "needs --risk"),
+        ({"cost": 0.2, "rule.delta": 0.1}, "needs risk="),
         ({"cost": 0.2, "rule.cost": 0.4}, "same thing"),
     ],
 )
@@ -148,7 +148,7 @@ def test_only_a_model_is_replaced_and_only_on_request(certified, tmp_path):
     certified.save(model)
     (model / "notes.txt").write_text("mine")
     (model / "report.html").write_text("stale")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         certified.save(model)
     certified.save(model, overwrite=True)
     assert (model / "notes.txt").read_text() == "mine" and not (model / "report.html").exists()

@@ -22,7 +22,7 @@ def test_a_sweep_measures_exactly_what_fit_does(labelled, masks, rule, aim):
     sweep, _ = run({"seeds": 2, "base": keys, "rules": [rule]})
     row, reported = sweep.results.iloc[1], model.metrics()
 
-    assert row["threshold"] == model.threshold.model_dump_json()
+    assert row["threshold"] == model.threshold.model_dump_json(exclude={"fitted_score"})
     np.testing.assert_equal(vars(sweep.decisions(row)), vars(model.evaluation.decisions))
     for name in "test_coverage", "test_accuracy", "test_risk", "test_aurc", "test_augrc":
         np.testing.assert_equal(row[name], np.float64(reported[name]))
@@ -45,7 +45,7 @@ def test_seed_0_of_the_default_models_space_is_fit(rule, aim):
     sweep = nodecwr.sweep("default_model", inline=True, gpus_per_trial=0, seeds=1, rules=[rule], **keys)
     row, reported = sweep.results.iloc[0], model.metrics()
 
-    assert model.model.folds == 5 and row["threshold"] == model.threshold.model_dump_json()
+    assert model.model.folds == 5 and row["threshold"] == model.threshold.model_dump_json(exclude={"fitted_score"})
     np.testing.assert_equal(vars(sweep.decisions(row)), vars(model.evaluation.decisions))
     for name in reported.keys() & set(row.index) - {"rule", "data"}:
         if reported[name] is not None:

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nodecwr.classifier import pipeline
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment import trial
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.results import load_sweep
 from nodecwr.experiment.retrain import retrain
@@ -98,14 +98,14 @@ def test_a_fit_that_diverges_is_recorded_and_the_others_go_on():
 
 
 def test_a_seed_that_raises_costs_only_itself(monkeypatch):
-    def fit_seeds(graph, config, tasks, real=trial.fit_seeds, **options):
+    def fit_seeds(graph, config, tasks, real=pipeline.fit_seeds, **options):
         if any(task.seed == 1 for task in tasks):
             raise ValueError("not this seed")
         return real(graph, config, tasks, **options)
 
     logged = []
     with monkeypatch.context() as patch:
-        patch.setattr(trial, "fit_seeds", fit_seeds)
+        patch.setattr(pipeline, "fit_seeds", fit_seeds)
         sweep = runner_for(GRID, seeds=3).run(Resources(inline=True), logged.append)
     assert sweep.missing == [(f"tiny.npz d={cost}", 1, "ValueError: not this seed") for cost in (0.3, 0.6)]
     assert set(sweep.results["seed"]) == {0, 2}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from nodecwr.classifier import pipeline
 from nodecwr.errors import InputError
-from nodecwr.experiment import trial
 from nodecwr.experiment.results import load_sweep
 from nodecwr.experiment.retrain import retrain
 from nodecwr.experiment.space.files import read_document
@@ -21,12 +21,12 @@ RISK = {"rules": ["native", "risk"], "rule.risk": 0.5}
 def tasks(monkeypatch):
     """All that training was given."""
 
-    def fit_seeds(graph, config, tasks, real=trial.fit_seeds, **options):
+    def fit_seeds(graph, config, tasks, real=pipeline.fit_seeds, **options):
         seen.extend(tasks)
         return real(graph, config, tasks, **options)
 
     seen = []
-    monkeypatch.setattr(trial, "fit_seeds", fit_seeds)
+    monkeypatch.setattr(pipeline, "fit_seeds", fit_seeds)
     return seen
 
 

@@ -41,7 +41,7 @@ def test_a_cost_takes_the_cheapest_cut_of_a_score_that_is_no_probability(cost):
     decisions = rule.decide(VAL[0], rule.calibrate(Evidence(VAL)))
     wrong = decisions.best_guess != VAL[1]
     risks = [np.where(decisions.score >= cut, wrong, cost).mean() for cut in [*decisions.score, np.inf]]
-    assert rule.prices(decisions, VAL[1]).mean() == pytest.approx(min(risks))
+    assert rule.costs(decisions, VAL[1]).mean() == pytest.approx(min(risks))
 
 
 def test_a_bad_score_is_named():

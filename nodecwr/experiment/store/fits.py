@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from nodecwr.core.types import FloatArray, Labelled, Scores
+from nodecwr.core.types import FloatArray, Labelled, ScoredGraph, Scores
 from nodecwr.experiment.store.migrations import upgrade_fit
 from nodecwr.files import atomic_write
 
@@ -47,7 +47,8 @@ class StoredFit:
         description: A short name for the trained model.
         device: "cpu" or "cuda", or None if that was not recorded.
         arrays: `curve` and, for each part such as val or test, `PART.nodes`, `PART.labels`, `PART.logits` and
-            perhaps `PART.selection`. A part without labels, such as `covered`, has scores alone.
+            perhaps `PART.selection`. A part without labels, such as `covered`, has scores alone. For a rule
+            that reads the graph, there are also `all_logits`, `edge_index` and each part's `PART.rows`.
     """
 
     status: str
@@ -62,7 +63,12 @@ class StoredFit:
     def scores(self) -> dict[str, Scores]:
         """The scores of each part's nodes."""
         selections = self._by_part("selection")
-        return {part: Scores(logits, selections.get(part)) for part, logits in self._by_part("logits").items()}
+        rows = self._by_part("rows")
+        graph = ScoredGraph(self.arrays["all_logits"], self.arrays["edge_index"]) if rows else None
+        return {
+            part: Scores(logits, selections.get(part), graph=graph, nodes=rows.get(part))
+            for part, logits in self._by_part("logits").items()
+        }
 
     @property
     def held_out(self) -> dict[str, Labelled]:

@@ -21,7 +21,7 @@ from nodecwr.findings import Finding
 Line = dict[str, Any]  # one record of a manifest, as JSON
 
 # Keys that came later, with the values that describe what was done before them.
-LATER_KEYS = {"folds": 1, "inductive": False, "rescale": False}
+LATER_KEYS = {"folds": 1, "unseen_classes": 0, "inductive": False, "rescale": False}
 LATER_LAYER_KEYS = {
     "backbone.layers": 2,
     "backbone.residual": False,
