@@ -64,7 +64,7 @@ class PredictionContext:
         if not rule.needs_calibration:
             return means
         ranking = rule.ranking(scores, self.stored.threshold)
-        return check_guarantee(means, graph, split.held_out["calibration"].nodes, ranking, rule)
+        return check_guarantee(means, graph, self.arrays.x, split.held_out["calibration"].nodes, ranking, rule)
 
     def compare_means(self, labelled: IntArray, tested: IntArray) -> Sampling:
         """Compare `labelled` nodes with the unlabelled ones. Those among `tested` were scored without their labels."""

@@ -123,7 +123,7 @@ def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None
         case "unlabelled":
             template = (
                 "{outcomes} That holds for this graph's unlabelled nodes, against labels of the quality given, "
-                "if the labelled {sample} were a random sample."
+                "if the labelled {sample} were a random sample and no column was made from their labels."
             )
     return Finding(
         f"promise_for_{evaluation.sampling.covers}",

@@ -229,10 +229,9 @@ def _without_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByP
 
     labelled = {part: Labelled(nodes, graph.y[nodes]) for part, nodes in parts.items()}
     if config.unseen_classes:
-        labelled["train"] = _without_last_classes(graph, config.unseen_classes, labelled["train"])
+        labelled |= _without_last_classes(graph, config.unseen_classes, labelled["train"], labelled["val"])
     if config.noise:
         labelled |= _add_noise(graph, config, seed, labelled)
-    labelled["val"] = _of_trained_classes(graph, labelled["val"], labelled["train"])
     return Split(
         task=Task(seed, graph.num_classes, labelled["train"], labelled["val"], pooled=config.varies_on(graph)),
         held_out={part: labelled[part] for part in ("test", "calibration", "val") if part in labelled},
@@ -240,25 +239,15 @@ def _without_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByP
     )
 
 
-def _without_last_classes(graph: Graph, count: int, train: Labelled) -> Labelled:
-    kept = train[train.labels < graph.num_classes - count]
-    if len(np.unique(kept.labels)) < 2:
-        template = "unseen_classes={count} leaves fewer than two of the {classes} classes of {graph} to train on."
+def _without_last_classes(graph: Graph, count: int, train: Labelled, val: Labelled) -> dict[str, Labelled]:
+    """Return the training and validation nodes that are not of the last `count` classes."""
+    train = train[train.labels < graph.num_classes - count]
+    val = val[val.labels < graph.num_classes - count]
+    if len(np.unique(train.labels)) < 2 or not len(val.nodes):
+        template = "unseen_classes={count} leaves too few of the {classes} classes of {graph} to train and validate on."
         fields = {"count": count, "classes": graph.num_classes, "graph": graph_title(graph)}
         raise InputError.of("too_many_unseen_classes", template, **fields)
-    return kept
-
-
-def _of_trained_classes(graph: Graph, val: Labelled, train: Labelled) -> Labelled:
-    """Return the validation nodes whose classes have an output, as all do where only one class trains."""
-    trained_classes = np.unique(train.labels)
-    if len(trained_classes) < 2:
-        return val
-    kept = val[np.isin(val.labels, trained_classes)]
-    if not len(kept.nodes):
-        template = "No validation node of {graph} has a class that a training node has."
-        raise InputError.of("empty_part", template, graph=graph_title(graph))
-    return kept
+    return {"train": train, "val": val}
 
 
 def _add_noise(graph: Graph, config: SplitConfig, seed: int, parts: dict[str, Labelled]) -> dict[str, Labelled]:

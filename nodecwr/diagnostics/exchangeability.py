@@ -1,17 +1,20 @@
 """This module tests the one assumption of a guarantee: that calibration nodes are like the unlabelled nodes.
 
-Neither kind takes any part in training. So if the labels were drawn at random, the model cannot tell them apart, and
-their scores have one distribution. The test looks at that outcome, and need not know what spoilt it.
+Neither kind takes any part in training. So if the labels were drawn at random, nothing can tell them apart, and any
+score has one distribution for both. The test looks at that outcome, and need not know what spoilt it. It is run on
+two scores: the model's own, and the distance to the nearest training row, which shows copies that a model may not.
 """
 
 import numpy as np
-import scipy  # loads scipy.special on first use
+import scipy  # loads scipy.special and scipy.spatial on first use
 
-from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.core.types import Features, FloatArray, IntArray
 
-# With random labels, this share of the fits loses its certificate for nothing. A higher level would notice smaller
-# differences. It leaves room under 2% for the false alarms of the comparison of means.
-LEVEL = 0.01
+# With random labels, each of the two tests takes its certificate from this share of the fits for nothing. A higher
+# level would notice smaller differences. Together with the comparison of means, the false alarms stay under 2%.
+LEVEL = 0.006
+# Distances are taken in a random projection to this many dimensions, in which a k-d tree is quick and copies stay near.
+PROJECTED_DIMENSIONS = 8
 PERMUTATIONS = 999
 
 # The scores are binned at these quantiles, which crowd towards both ends, where rare positives and errors are.
@@ -19,18 +22,24 @@ _TAIL = 2.0 ** -np.array([3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 9, 10])
 QUANTILES = np.concatenate([_TAIL, np.arange(2, 15) / 16, 1 - _TAIL])
 
 
-def scores_differ(calibration_scores: FloatArray, unlabelled_scores: FloatArray) -> bool:
+def scores_differ(
+    calibration_scores: FloatArray, unlabelled_scores: FloatArray, reviewed_scores: FloatArray | None = None
+) -> bool:
     """Return whether the two samples differ by more than chance explains, at `LEVEL`.
 
     This is an exact permutation test. Its statistic is the largest likelihood ratio of any interval of scores, so it
-    sees a missing tail or band, which the Kolmogorov-Smirnov test would overlook.
+    sees a missing tail or band, which the Kolmogorov-Smirnov test would overlook. With `reviewed_scores`, the
+    question is whether they would still differ had those nodes not been taken from the unlabelled ones.
     """
     if not (len(calibration_scores) and len(unlabelled_scores)):
         return False
     all_scores = np.concatenate([calibration_scores, unlabelled_scores])
     edges = np.unique(np.quantile(all_scores, QUANTILES, method="lower"))
-    totals = np.bincount(np.searchsorted(edges, all_scores), minlength=len(edges) + 1)
-    observed = np.bincount(np.searchsorted(edges, calibration_scores), minlength=len(edges) + 1)
+    observed = _count_in_bins(calibration_scores, edges)
+    unlabelled = _count_in_bins(unlabelled_scores, edges)
+    if reviewed_scores is not None:
+        unlabelled = _put_back(_count_in_bins(reviewed_scores, edges), unlabelled, observed)
+    totals = observed + unlabelled
 
     # To permute the nodes is to draw the calibration nodes from the bins again.
     rng = np.random.default_rng(0)
@@ -38,6 +47,34 @@ def scores_differ(calibration_scores: FloatArray, unlabelled_scores: FloatArray)
     statistics = _scan_statistic(np.vstack([observed, permuted]), totals)
     p_value = np.mean(statistics >= statistics[0])
     return bool(p_value <= LEVEL)
+
+
+def distances_to_nearest(x: Features, nodes: IntArray, training_nodes: IntArray) -> FloatArray:
+    """Return about how far each of `nodes` lies from the nearest of `training_nodes`, by their features."""
+    projection = np.random.default_rng(0).normal(size=(x.shape[1], PROJECTED_DIMENSIONS)).astype(np.float32)
+    # Equal rows would make the tree a list.
+    tree = scipy.spatial.KDTree(np.unique(x[training_nodes] @ projection, axis=0))
+    distances, _ = tree.query(x[nodes] @ projection, eps=1)
+    return distances.round(4)  # equal rows may differ in the last bits of their products
+
+
+def _count_in_bins(scores: FloatArray, edges: FloatArray) -> IntArray:
+    return np.bincount(np.searchsorted(edges, scores), minlength=len(edges) + 1)
+
+
+def _put_back(reviewed: IntArray, unlabelled: IntArray, calibration: IntArray) -> IntArray:
+    """Return the unlabelled nodes' counts by bin, with the reviewed nodes among them again.
+
+    The model trained on those, so their scores tell only over which span of bins they were taken from. Within it,
+    they go to the bins that fall short of the calibration nodes' shares.
+    """
+    first, last = np.flatnonzero(reviewed)[[0, -1]]
+    in_span = (np.arange(len(reviewed)) >= first) & (np.arange(len(reviewed)) <= last)
+    expected = calibration * (unlabelled.sum() + reviewed.sum()) / calibration.sum()
+    shortfall = in_span * np.maximum(expected - unlabelled, 0)
+    if shortfall.sum() < reviewed.sum():  # the rest of them fill no gap, and stay where their own scores are
+        return unlabelled + np.round(shortfall + reviewed * (1 - shortfall.sum() / reviewed.sum())).astype(int)
+    return unlabelled + np.round(shortfall * reviewed.sum() / shortfall.sum()).astype(int)
 
 
 def _scan_statistic(counts: IntArray, totals: IntArray) -> FloatArray:

@@ -15,7 +15,7 @@ from nodecwr.core.settings import Settings
 from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
 from nodecwr.data.encoders import dense, sampled
 from nodecwr.data.graph import Graph
-from nodecwr.diagnostics.exchangeability import scores_differ
+from nodecwr.diagnostics.exchangeability import distances_to_nearest, scores_differ
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.rules.rule import Rule
 
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
 
 def sample_unlabelled(graph: Graph) -> IntArray:
-    """Return the nodes for `compare_means`. Extra nodes count as unlabelled, since they were picked from those."""
+    """Return some of the unlabelled nodes. Extra nodes count among them, since they were picked from those."""
     return np.random.default_rng(0).permutation(np.flatnonzero((graph.y < 0) | graph.extra))[:MAX_UNLABELLED]
 
 
@@ -91,19 +91,31 @@ def compare_means(
     return Sampling(warning=warning, covers="unlabelled" if recall_holds else "none")
 
 
-def check_guarantee(means: Sampling, graph: Graph, calibration: IntArray, ranking: FloatArray, rule: Rule) -> Sampling:
-    """Add the test of the calibration nodes to what `compare_means` found. `ranking` is the rule's, of every node."""
-    is_positive = graph.y[calibration] == rule.positive
+def check_guarantee(
+    means: Sampling, graph: Graph, x: Features, calibration: IntArray, ranking: FloatArray, rule: Rule
+) -> Sampling:
+    """Add the tests of the calibration nodes to what `compare_means` found. `ranking` is the rule's, of every node."""
+    unlabelled = np.flatnonzero(graph.y < 0)
+    reviewed = np.flatnonzero(graph.extra)
+    training = np.setdiff1d(np.flatnonzero((graph.y >= 0) & ~graph.extra), calibration)
+    samples = _at_plausible_rates(calibration, graph.y[calibration] == rule.positive, unlabelled, ranking, rule)
 
-    def differs_from(pool: BoolArray) -> bool:
-        if rule.base_rate is None:
-            return scores_differ(ranking[calibration], ranking[pool])
-        return _differ_at_any_rate(ranking[calibration], is_positive, ranking[pool], rule.base_rate)
+    # Reviewed nodes are no training rows here, so that they can stand among the unlabelled ones that they came from.
+    pool = sample_unlabelled(graph)
+    measured = np.concatenate([calibration, pool])
+    distances = np.full(graph.num_nodes, np.nan)
+    distances[measured] = distances_to_nearest(x, measured, training)
+    has_copies = all(scores_differ(distances[sample], distances[pool]) for sample in samples)
 
-    is_unlabelled = graph.y < 0
-    if differs_from(is_unlabelled):
-        if means.covers != "none" and graph.extra.any() and not differs_from(is_unlabelled | graph.extra):
-            return Sampling(warning=_after_reviews_warning(int(graph.extra.sum())), covers="unlabelled_and_extra")
+    if has_copies:
+        reason = "the calibration nodes do not lie as far from the training rows as the unlabelled nodes do"
+    elif all(scores_differ(ranking[sample], ranking[unlabelled]) for sample in samples):
+        if len(reviewed) and means.covers != "none":
+            still_differ = (
+                scores_differ(ranking[sample], ranking[unlabelled], ranking[reviewed]) for sample in samples
+            )
+            if not all(still_differ):
+                return Sampling(warning=_after_reviews_warning(len(reviewed)), covers="unlabelled_and_extra")
         reason = "the calibration nodes' scores are not distributed as the unlabelled nodes' are"
     elif means.covers == "none":
         reason = "the labelled nodes differ from the unlabelled ones"
@@ -201,21 +213,23 @@ def _likeliest_rate(labelled: FloatArray, is_positive: BoolArray, unlabelled: Fl
     return float(np.clip(rate, 0.001, 0.999))
 
 
-def _differ_at_any_rate(
-    calibration_odds: FloatArray, is_positive: BoolArray, pool_odds: FloatArray, base_rate: float
-) -> bool:
-    """Test calibration nodes among which one class was sought out, by thinning them to the pool's share of positives.
+def _at_plausible_rates(
+    calibration: IntArray, is_positive: BoolArray, unlabelled: IntArray, odds: FloatArray, rule: Rule
+) -> list[IntArray]:
+    """Return the samples of calibration nodes of which one must pass a test. Without a base rate, that is all of them.
 
-    A user's base rate is only a guess, and a recall does not depend on it. So the likeliest rate may pass instead.
+    With one, a class was sought out, so they are thinned to the pool's share of positives. A user's base rate is only
+    a guess, and a recall does not depend on it, so the likeliest rate may pass instead.
     """
-    likeliest_rate = _likeliest_rate(expit(calibration_odds), is_positive, expit(pool_odds))
-    draws = np.random.default_rng(0).random(len(is_positive))
-    for rate in base_rate, likeliest_rate or base_rate:
+    if rule.base_rate is None or not len(unlabelled):
+        return [calibration]
+    likeliest_rate = _likeliest_rate(expit(odds[calibration]), is_positive, expit(odds[unlabelled]))
+    draws = np.random.default_rng(0).random(len(calibration))
+    samples = []
+    for rate in rule.base_rate, likeliest_rate or rule.base_rate:
         weights = class_weights(is_positive, rate)
-        is_kept = draws < weights / weights.max()
-        if not scores_differ(calibration_odds[is_kept], pool_odds):
-            return False
-    return True
+        samples.append(calibration[draws < weights / weights.max()])
+    return samples
 
 
 def _means_warning(difference: Finding, rule: Rule, explaining_rate: float | None) -> Finding:

@@ -7,7 +7,7 @@ from math import nan
 import numpy as np
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray, Labelled, Scores, has_output
-from nodecwr.metrics import probability_metrics, selective_metrics
+from nodecwr.metrics import probability_metrics, roc_auc, selective_metrics
 from nodecwr.rules.rule import Decisions, Evidence, Rule, Threshold
 
 # Any other part of a split's held-out nodes is a fold that serves as a test.
@@ -145,10 +145,8 @@ def _unseen_class_metrics(score: FloatArray, is_unseen: BoolArray) -> dict[str, 
     unseen = score[is_unseen]
     if not (len(seen) and len(unseen)):
         return dict.fromkeys(UNSEEN_CLASS_METRICS, nan)
-    # A tie counts as half.
-    seen_below = (np.searchsorted(seen, unseen, "left") + np.searchsorted(seen, unseen, "right")) / 2
     cut = seen[len(seen) // 20]
-    return {"ood_auroc": float(1 - seen_below.mean() / len(seen)), "ood_fpr95": _mean(unseen >= cut)}
+    return {"ood_auroc": roc_auc(score, ~is_unseen), "ood_fpr95": _mean(unseen >= cut)}
 
 
 def _rarest_class(labels: IntArray, num_classes: int) -> int:

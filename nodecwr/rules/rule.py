@@ -181,9 +181,15 @@ class Rule(Settings):
     def calibrate(self, evidence: Evidence) -> Threshold:
         """Return the threshold. This default calibrates the probabilities, and answers every node."""
         scores, labels = evidence.val
-        # Validation nodes all have classes with an output, which are numbered here among themselves.
         is_output = has_output(scores.logits)
-        output_labels = labels if is_output.all() else np.cumsum(is_output)[labels] - 1
+        output_labels = labels
+        if not is_output.all():
+            # No temperature can give a probability to a class without an output, so its nodes have no say.
+            scores = scores[is_output[labels]]
+            labels = labels[is_output[labels]]
+            output_labels = np.cumsum(is_output)[labels] - 1
+        if not len(labels):
+            raise InputError.of("empty_part", "No validation node has a class that a training node has.")
         threshold = Threshold(temperature=fit_temperature(_outputs_only(scores.logits), output_labels))
 
         if self.positive is not None:

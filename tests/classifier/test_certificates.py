@@ -47,14 +47,15 @@ def test_a_column_from_a_model_of_the_same_labels_gets_no_certificate():
 
 
 @pytest.mark.parametrize("jitter", [0, 0.01], ids=["copies", "near copies"])
-def test_copies_of_labelled_rows_get_no_certificate(jitter):
+@pytest.mark.parametrize("num_copied", [400, 40])
+def test_copies_of_labelled_rows_get_no_certificate(jitter, num_copied):
     rng = np.random.default_rng(2)
     x = rng.normal(size=(1400, 8))
     labels = np.where(rng.random(1400) < expit(x[:, 0]), "a", "b")
-    rows = np.concatenate([np.arange(400).repeat(4), np.arange(400, 1400)])
+    rows = np.concatenate([np.arange(num_copied).repeat(4), np.arange(num_copied, 1400)])
     x = x[rows] + jitter * rng.normal(size=(len(rows), 8))
     graph = graph_of({f"x{column}": x[:, column] for column in range(8)}, labels[rows], rows < 400)
-    assert_refused_first(nodecwr.fit(graph, risk=0.1, backbone="trees"))
+    assert_refused_first(nodecwr.fit(graph, risk=0.1, **TREES))
 
 
 def test_after_reviews_the_promise_says_whom_it_covers(tmp_path):
@@ -83,11 +84,11 @@ def test_random_labels_seldom_raise_the_alarm(levels):
 
 
 @pytest.mark.parametrize("low", [0.98, 0.9], ids=["tail", "band"])
-def test_a_small_missing_part_of_the_scores_is_seen_where_kolmogorov_smirnov_is_blind(low):
+def test_a_small_missing_part_of_the_scores_is_seen(low):
     rng = np.random.default_rng(0)
     calibration, unlabelled = rng.random(800), rng.random(5000)
     unlabelled = unlabelled[(unlabelled < low) | (unlabelled > low + 0.04)]
-    assert scores_differ(calibration, unlabelled) and stats.ks_2samp(calibration, unlabelled).pvalue > 0.01
+    assert scores_differ(calibration, unlabelled)
 
 
 def test_the_reported_coverage_is_that_of_the_unlabelled_nodes(tmp_path):

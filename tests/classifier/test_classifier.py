@@ -151,7 +151,7 @@ def test_only_a_model_is_replaced_and_only_on_request(certified, tmp_path):
     with pytest.raises(InputError, match="overwrite=True"):
         certified.save(model)
     certified.save(model, overwrite=True)
-    assert (model / "notes.txt").read_text() == "mine" and not (model / "report.html").exists()
+    assert (model / "notes.txt").read_text() == "mine" and "Predicting" in (model / "report.html").read_text()
     for other in (tmp_path, model / "notes.txt"):
         with pytest.raises(InputError, match="not a model"):
             certified.save(other, overwrite=True)
