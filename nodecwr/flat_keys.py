@@ -10,5 +10,8 @@ RULE_DELTA = "rule.delta"
 TRAINED_COST = "objective.cost"
 TRAINED_COVERAGE = "objective.coverage"
 
+# This is the number of the one split of the graph's own that all seeds of a cell follow.
+PUBLISHED_SPLIT = "published_split"
+
 # These are the letters that the papers use.
 SYMBOLS = {TRAINED_COST: "d", TRAINED_COVERAGE: "c", "objective.penalty": "λ", "objective.mix": "α", "smoothing": "ε"}

@@ -17,9 +17,10 @@ from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.datasets import Dataset
 from nodecwr.experiment.results import RULE_COLUMNS, RULE_VALUES, Sweep, rule_of
 from nodecwr.experiment.space.data_sources import IN_MEMORY, is_function, read_source
-from nodecwr.experiment.space.keys import PUBLISHED_SPLIT, SPLIT_KEYS, canonical_name, select_keys, training_keys
+from nodecwr.experiment.space.keys import SPLIT_KEYS, canonical_name, select_keys, training_keys
 from nodecwr.experiment.store.code_hash import training_code_hash
 from nodecwr.experiment.store.fits import fit_hash
+from nodecwr.flat_keys import PUBLISHED_SPLIT
 from nodecwr.learners import learner_from_keys
 
 

@@ -6,17 +6,20 @@ This module reads arms from sweeps, groups them, and chooses among them on valid
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf, isnan
+from math import inf, isnan, nan
 from statistics import median_low
 from typing import Any, TypeVar
 
+from nodecwr.experiment.graph_names import graph_name, is_data_key
+from nodecwr.experiment.measurement import GENERAL_METRICS
 from nodecwr.experiment.results import RULE_COLUMNS, Sweep
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, RULE_DELTA, RULE_RISK, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.reporting.wording import format_mean
 
-# An aim is what a rule is asked to meet: a cost of rejection d, a coverage c, a risk, or an aim for one class.
-ONE_CLASS_AIM_KEYS = ["rule.miss_cost", "rule.recall", "rule.precision"]
-AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK, *ONE_CLASS_AIM_KEYS]
+# These ask for something else than right answers: to find one class, or prediction sets. Each value is another task.
+TASK_KEYS = ["rule.miss_cost", "rule.recall", "rule.precision", "rule.alpha"]
+# An aim is what a rule is asked to meet: a cost of rejection d, a coverage c, a risk, or one of those tasks.
+AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK, *TASK_KEYS]
 # These usually follow from an aim, and are shown only where they do not.
 SECONDARY_AIM_KEYS = [RULE_DELTA, TRAINED_COST, TRAINED_COVERAGE]
 
@@ -34,6 +37,8 @@ RUN_COLUMNS = [
     "val_accuracy",
     "test_coverage",
     "test_accuracy",
+    "test_risk",
+    "jackknife",
 ]
 
 Item = TypeVar("Item")
@@ -44,7 +49,7 @@ class Arm:
     """An arm is one cell under one rule, with all its seeds.
 
     Attributes:
-        keys: The keys that have a value, with the sweep's name under "sweep".
+        keys: The keys that have a value, with the sweep's name under "sweep", and the graph's under "data".
         tuned: The keys whose values a search chose. They are not in `keys`, except for d and c, which place a
             frontier's points as they do a grid's.
         summary: The arm's row of `Sweep.summary`.
@@ -61,6 +66,11 @@ class Arm:
     def rejects(self) -> bool:
         """Return whether the arm may reject nodes. Only a plain model under its native rule never does."""
         return self.keys["objective"] != "plain" or self.keys["rule"] != "native"
+
+    @property
+    def is_selective(self) -> bool:
+        """Return whether it only aims at right answers, so that accuracy at a coverage and 0-d-1 risk can judge it."""
+        return not any(key in self.keys for key in TASK_KEYS)
 
     @property
     def cost(self) -> float | None:
@@ -93,17 +103,21 @@ class Arm:
         return tuple(map(self.keys.get, keys))
 
     def mean(self, metric: str, part: str = "test") -> float:
-        """Return a metric's mean over seeds, on the "test" or the "val" nodes."""
-        return self.summary[f"{part}_{metric}_mean"]
+        """Return a metric's mean over seeds, on the "test" or the "val" nodes. It is NaN if the arm lacks it."""
+        return self.summary.get(f"{part}_{metric}_mean", nan)
 
     def deviation(self, metric: str) -> float:
         """Return a metric's standard deviation over seeds, on the test nodes."""
-        return self.summary[f"test_{metric}_std"]
+        return self.summary.get(f"test_{metric}_std", nan)
+
+    def num_defined(self, metric: str) -> int:
+        """Return the number of seeds for which a test metric is defined."""
+        return self.summary.get(f"test_{metric}_n", 0)
 
     def format(self, metric: str, separator: str = " ± ") -> str:
         """Return a test metric as mean ± deviation, with the number of seeds if it is undefined for some."""
         text = format_mean(metric, self.mean(metric), self.deviation(metric), separator)
-        num_seeds = self.summary[f"test_{metric}_n"]
+        num_seeds = self.num_defined(metric)
         if 0 < num_seeds < len(self.finished_runs):
             return f"{text} (n={num_seeds})"
         return text
@@ -112,7 +126,7 @@ class Arm:
 def read_arms(sweeps: Mapping[str, Sweep]) -> list[Arm]:
     """Return the arms of the sweeps, which are keyed by the names to show.
 
-    Sweeps share stored fits, so two may hold the same arm. The copy with the most seeds is kept.
+    Sweeps share stored fits, so two may hold the same arm. The copy with the most seeds, and then metrics, is kept.
     """
 
     def identity(arm: Arm) -> Hashable:
@@ -120,19 +134,28 @@ def read_arms(sweeps: Mapping[str, Sweep]) -> list[Arm]:
         return arm.runs[0]["fit"], keys
 
     arms = [arm for name, sweep in sweeps.items() for arm in _arms_of_sweep(sweep, name)]
-    return [max(copies, key=lambda arm: len(arm.runs)) for copies in group_by(arms, identity)]
+    return [max(copies, key=lambda arm: (len(arm.runs), len(arm.runs[0]))) for copies in group_by(arms, identity)]
+
+
+def extra_metrics(sweep: Sweep) -> list[str]:
+    """Return the metrics that only some sweeps have, such as a user's own, and that this one has for some fit."""
+    candidates = [metric for metric in sweep.metrics if metric not in GENERAL_METRICS]
+    return [metric for metric in candidates if sweep.results[f"test_{metric}"].notna().any()]
 
 
 def _arms_of_sweep(sweep: Sweep, name: str) -> list[Arm]:
+    columns = [*ARM_COLUMNS, *RUN_COLUMNS, *(f"test_{metric}" for metric in extra_metrics(sweep))]
     runs_of_arm = defaultdict(list)
     for table in (sweep.results, sweep.frontier_results):
-        for run in table[[*ARM_COLUMNS, *RUN_COLUMNS]].to_dict("records"):
+        for run in table.reindex(columns=columns).to_dict("records"):
             runs_of_arm[_arm_id(run)].append(run)
 
     searched_keys = [key for key in sweep.key_columns if key in sweep.trials and key not in SECONDARY_AIM_KEYS]
     arms = []
     for summary in [*sweep.summary.to_dict("records"), *sweep.frontier.to_dict("records")]:
         keys = _with_values(summary, [*sweep.key_columns, "variant", *RULE_COLUMNS])
+        keys["data"] = graph_name(keys)
+        keys = {key: value for key, value in keys.items() if not is_data_key(key)}
         keys["sweep"] = name
         tuned = {}
         if summary["variant"] != "untuned":
@@ -191,7 +214,7 @@ def conflicting_keys(arm: Arm, other: Arm, keys: Iterable[str]) -> list[str]:
 def judged_by_risk(arms: Sequence[Arm]) -> list[Arm]:
     """Return the arms that risk is a fair judge of: those that aim at a d or, failing any, those that have one."""
     aiming_at_cost = [arm for arm in arms if arm.aims_at_cost]
-    return aiming_at_cost or [arm for arm in arms if arm.rejects and arm.cost]
+    return aiming_at_cost or [arm for arm in arms if arm.rejects and arm.cost and arm.is_selective]
 
 
 def best_on_validation(arms: Sequence[Arm], metric: str) -> Arm:
@@ -205,13 +228,15 @@ def best_on_validation(arms: Sequence[Arm], metric: str) -> Arm:
 
 
 def best_at_middle_aim(arms: Sequence[Arm]) -> Arm:
-    """Return the arm that is best on validation at the middle d or, without one, at the middle c."""
+    """Return the arm that is best on validation at the middle d or, without one, at the middle of another aim."""
     candidates = judged_by_risk(arms) or arms
     for aim_key in AIM_KEYS:
         aims = {arm.keys[aim_key] for arm in candidates if aim_key in arm.keys}
         if aims:
             middle = median_low(aims)
             candidates = [arm for arm in candidates if arm.keys.get(aim_key) == middle]
+    if "rule.alpha" in candidates[0].keys:
+        return best_on_validation(candidates, "set_size")
     if all(arm.cost for arm in candidates):
         return best_on_validation(candidates, "risk")
     if any(arm.rejects for arm in candidates):

@@ -59,7 +59,7 @@ class Choice:
 def choose_by_cost(results: GroupedResults) -> list[list[Choice]]:
     """Return the choice at each d, for each problem that has at least two rejecting methods to choose between."""
     choices_by_problem = []
-    arms = [arm for arm in results.arms if arm.has_test_metrics]
+    arms = [arm for arm in results.arms if arm.has_test_metrics and arm.is_selective]
     for problem_arms in split_by(arms, results.problem_keys):
         methods = split_by([arm for arm in problem_arms if arm.rejects], results.method_keys)
         if len(methods) >= 2:

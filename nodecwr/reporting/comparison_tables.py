@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from nodecwr.flat_keys import RULE_COST
-from nodecwr.reporting.arms import SECONDARY_AIM_KEYS, group_by
+from nodecwr.flat_keys import PUBLISHED_SPLIT, RULE_COST
+from nodecwr.reporting.arms import SECONDARY_AIM_KEYS, group_by, varies
 from nodecwr.reporting.comparisons import Comparison, Comparisons, Verdict
 from nodecwr.reporting.contests import contest_title, differing_keys
 from nodecwr.reporting.grouping import GroupedResults
@@ -13,11 +13,20 @@ from nodecwr.reporting.method_pairs import AGAINST_PLAIN
 from nodecwr.reporting.page import Block, Paragraph
 from nodecwr.reporting.sweep_tables import key_columns, value_range
 from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table, Tone
-from nodecwr.reporting.wording import ANSWER_ALL, REJECT_ALL, describe_keys, format_interval, format_metric, key_name
+from nodecwr.reporting.wording import (
+    ANSWER_ALL,
+    PERCENT_METRICS,
+    REJECT_ALL,
+    describe_keys,
+    format_interval,
+    format_metric,
+    key_name,
+)
 
 HOW_TO_READ = Paragraph(
     "How to read these.",
-    "Both methods see the same seeds, splits and test nodes. Risk is compared at equal d. For accuracy, the other "
+    "Both methods see the same seeds, splits and test nodes. Risk, and any further metric, is compared at equal aims, "
+    "such as d. For accuracy, the other "
     "method's threshold is moved until it answers exactly as many nodes. A verdict needs the 95% interval over "
     "seeds and test nodes to exclude zero. Intervals are not widened for the number of comparisons, so up to "
     "one in twenty between equal methods will look clear. Any of the settings that differ may be the cause.",
@@ -63,11 +72,12 @@ def _scoreboard(comparisons: Sequence[Comparison]) -> Table:
     rows = []
     for contest in group_by(comparisons, lambda comparison: (contest_title(comparison), comparison.measure)):
         counts = Counter(comparison.verdict for comparison in contest)
-        shown = {"Comparison": contest_title(contest[0]), "Measure": contest[0].measure.value}
+        shown = {"Comparison": contest_title(contest[0]), "Measure": str(contest[0].measure)}
         for verdict in (Verdict.BETTER, Verdict.UNCLEAR, Verdict.WORSE):
             shown[verdict.capitalize()] = str(counts[verdict])
-        # An empty column is left off the page, and this one is seldom needed.
-        shown[Verdict.TOO_FEW_SEEDS.capitalize()] = str(counts[Verdict.TOO_FEW_SEEDS] or "")
+        # An empty column is left off the page, and these are seldom needed.
+        for verdict in (Verdict.HIGHER, Verdict.LOWER, Verdict.TOO_FEW_SEEDS):
+            shown[verdict.capitalize()] = str(counts[verdict] or "")
         shown[SETTINGS_HEADING] = ", ".join(differing_keys(contest)) or NO_SETTINGS
         rows.append(Row(shown))
     return Table("scoreboard", "Scoreboard", "How many rows of the tables below reach each verdict.", rows)
@@ -84,7 +94,7 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
     shown, exact = key_columns(results, comparison.arms)
     shown |= {
         "Against": describe_keys(other.keys, distinguishing_keys),
-        "Measure": f"{comparison.measure} (%)" if metric == "accuracy" else comparison.measure.value,
+        "Measure": f"{comparison.measure} (%)" if metric in PERCENT_METRICS else str(comparison.measure),
         "Verdict": comparison.verdict.value,
         "Difference": format_metric(metric, narrow.estimate, signed=True),
         "95% over seeds and nodes": format_interval(metric, wide.low, wide.high, signed=True),
@@ -96,7 +106,7 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
     exact |= {
         "against": results.method_name(other),
         "against_at": _other_sides_aims(results, comparison),
-        "measure": comparison.measure.value,
+        "measure": str(comparison.measure),
         "verdict": comparison.verdict.value,
         "difference": narrow.estimate,
         "low": wide.low,
@@ -108,6 +118,8 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
         "seeds": comparison.num_seeds,
         "points": len(comparison.arms),
     }
+    if varies(comparison.arms, [PUBLISHED_SPLIT]):
+        shown["Seeds"] += " splits"
     if metric == "risk":
         exact |= _trivial_risks(results, comparison)
         shown[ANSWER_ALL] = format_metric("risk", exact["risk_answer_all"])

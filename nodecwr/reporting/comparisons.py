@@ -3,26 +3,29 @@
 `method_pairs.py` says which methods meet, and `paired.py` holds the statistics.
 """
 
+import json
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import compress
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from nodecwr.core.types import IntArray
+from nodecwr.experiment.measurement import JACKKNIFE_GROUPS
 from nodecwr.experiment.results import decide_again
 from nodecwr.experiment.store.fits import StoredFit
-from nodecwr.flat_keys import TRAINED_COST
+from nodecwr.flat_keys import PUBLISHED_SPLIT, TRAINED_COST
 from nodecwr.metrics import Interval
-from nodecwr.reporting.arms import AIM_KEYS, Arm, conflicting_keys, group_by, shared_keys, split_by
+from nodecwr.reporting.arms import AIM_KEYS, TASK_KEYS, Arm, conflicting_keys, group_by, shared_keys, split_by
 from nodecwr.reporting.differing_settings import DifferingSetting, differing_settings
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.method_pairs import AGAINST_PLAIN, MethodPair, method_pairs
-from nodecwr.reporting.paired import Outcomes, PairedDifference
+from nodecwr.reporting.paired import Jackknife, Outcomes, PairedDifference, have_same_nodes
+from nodecwr.reporting.wording import metric_phrase
 
 # Verdicts on these factors come first, in this order.
 LEADING_FACTORS = ["variant", "method", "objective", AGAINST_PLAIN, "loss", "smoothing"]
@@ -30,6 +33,9 @@ LEADING_FACTORS = ["variant", "method", "objective", AGAINST_PLAIN, "loss", "smo
 HIGH_COST = 0.5
 # The accuracy of fewer answers than this is noise that would drown an average. Set by judgement.
 MIN_ANSWERS = 10
+# Of any other metric, a verdict says only which side is higher, unless a search had it as its goal.
+HIGHER_IS_BETTER = ("accuracy", "ap", "roc_auc", "recall", "precision", "ood_auroc")
+LOWER_IS_BETTER = ("risk", "set_size", "ood_fpr95")
 
 
 class Verdict(StrEnum):
@@ -37,12 +43,14 @@ class Verdict(StrEnum):
 
     BETTER = "better"
     WORSE = "worse"
+    HIGHER = "higher"
+    LOWER = "lower"
     UNCLEAR = "no clear difference"
     TOO_FEW_SEEDS = "needs 2 seeds"
 
 
 class Measure(StrEnum):
-    """A measure is what two sides are compared in."""
+    """A measure is what two sides are compared in. An extra metric goes by its own name."""
 
     RISK = "0-d-1 risk"
     MATCHED_ACCURACY = "accuracy at matched coverage"
@@ -53,7 +61,8 @@ class Measure(StrEnum):
 class Comparison:
     """A comparison sets `arms` against `others`, one to one, and averages the differences.
 
-    Its `metric` is "risk" or "accuracy", and `value` and `other_value` are each side's mean of it.
+    `value` and `other_value` are each side's mean of `metric`. `higher_is_better` is None if that is not known.
+    Over several published splits, each split counts as one seed.
     """
 
     factor: str
@@ -65,12 +74,15 @@ class Comparison:
     num_seeds: int
     over_seeds: Interval
     over_seeds_and_nodes: Interval
+    higher_is_better: bool | None
 
     @property
-    def measure(self) -> Measure:
+    def measure(self) -> str:
         """Return what the two sides are compared in."""
         if self.metric == "risk":
             return Measure.RISK
+        if self.metric != "accuracy":
+            return metric_phrase(self.metric)
         return Measure.MATCHED_ACCURACY if self.arms[0].rejects else Measure.ACCURACY
 
     @property
@@ -81,7 +93,9 @@ class Comparison:
             return Verdict.TOO_FEW_SEEDS
         if low <= 0 <= high:
             return Verdict.UNCLEAR
-        gain = estimate if self.metric == "accuracy" else -estimate
+        if self.higher_is_better is None:
+            return Verdict.HIGHER if estimate > 0 else Verdict.LOWER
+        gain = estimate if self.higher_is_better else -estimate
         return Verdict.BETTER if gain > 0 else Verdict.WORSE
 
     @cached_property
@@ -92,7 +106,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Comparisons:
-    """`pointwise` has a comparison for each arm, and `pooled` averages them along d, c, noise or labels per class."""
+    """`pointwise` has a comparison for each arm, and `pooled` averages them along d, c, noise, splits and so on."""
 
     pointwise: list[Comparison]
     pooled: list[Comparison]
@@ -122,6 +136,17 @@ class OutcomeReader:
         if arm not in self._cache:
             self._cache[arm] = self._read(arm)
         return self._cache[arm]
+
+    def jackknife(self, arm: Arm, metric: str) -> Jackknife:
+        """Return a test metric as the arm's rows recorded it, which is NaN for a seed that has no such record."""
+        values = np.full(self._num_seeds, nan)
+        left_out = np.full((self._num_seeds, JACKKNIFE_GROUPS), nan)
+        for run in arm.finished_runs:
+            recorded = json.loads(run["jackknife"]) if isinstance(run["jackknife"], str) else {}
+            if metric in recorded:
+                values[run["seed"]] = run[f"test_{metric}"]
+                left_out[run["seed"]] = recorded[metric]
+        return Jackknife(values, left_out)
 
     @cached_property
     def _fits(self) -> dict[str, StoredFit]:
@@ -159,9 +184,10 @@ def compare(results: GroupedResults) -> Comparisons:
     pointwise = []
     pooled = []
     for factor, metric, pool in _pools_of_matches(results):
-        points = [_summarise(factor, metric, [match]) for match in pool]
+        higher_is_better = _higher_is_better(results, metric)
+        points = [_summarise(factor, metric, higher_is_better, [match]) for match in pool]
         pointwise += points
-        average = _summarise(factor, metric, pool) if len(pool) > 1 else points[0]
+        average = _summarise(factor, metric, higher_is_better, pool) if len(pool) > 1 else points[0]
         if average.num_seeds > 0:
             pooled.append(average)
     return Comparisons(pointwise, sorted(pooled, key=_position_in_report))
@@ -178,24 +204,59 @@ def _pools_of_matches(results: GroupedResults) -> Iterator[tuple[str, str, list[
     for graph_arms in split_by(finished_arms, ["data"]):
         reader = OutcomeReader(graph_arms)
         for pair in method_pairs(results, split_by(graph_arms, results.method_keys)):
-            for metric, find_matches in (("risk", _risk_matches), ("accuracy", _accuracy_matches)):
-                matches = [match for match in find_matches(results, pair, reader) if match.difference.paired.any()]
-                for pool in _pool(results, pair.factor, matches):
+            for metric, matches in _matches_by_metric(results, pair, reader).items():
+                paired_matches = [match for match in matches if match.difference.paired.any()]
+                for pool in _pool(results, pair.factor, paired_matches):
                     yield pair.factor, metric, pool
+
+
+def _matches_by_metric(results: GroupedResults, pair: MethodPair, reader: OutcomeReader) -> dict[str, Iterator[Match]]:
+    """Return a pair's matches in each metric that can judge it."""
+    if pair.method[0].is_selective and pair.other[0].is_selective:
+        matches = {"risk": _risk_matches(results, pair, reader), "accuracy": _accuracy_matches(results, pair, reader)}
+        recorded_metrics = results.extra_metrics
+    else:
+        # Such a rule has no one threshold to move, and may price its mistakes in its own way.
+        matches = {}
+        recorded_metrics = [*results.extra_metrics, "risk", "coverage"]
+    return matches | {metric: _recorded_matches(results, pair, reader, metric) for metric in recorded_metrics}
+
+
+def _with_same_aims(results: GroupedResults, pair: MethodPair) -> Iterator[tuple[Arm, Arm]]:
+    """Yield each arm with the other method's one arm that has the same problem and aims."""
+    point_keys = shared_keys(pair.method[0], pair.other[0], results.point_keys)
+    for arms, others in _align(pair, [*results.problem_keys, *AIM_KEYS, *point_keys]):
+        if len(others) == 1:
+            yield from ((arm, others[0]) for arm in arms)
 
 
 def _risk_matches(results: GroupedResults, pair: MethodPair, reader: OutcomeReader) -> Iterator[Match]:
     """Match each arm that has a d with the other method's arm that has the same aims."""
     if pair.factor == AGAINST_PLAIN and not pair.other[0].rejects:
         return
-    point_keys = shared_keys(pair.method[0], pair.other[0], results.point_keys)
-    for arms, others in _align(pair, [*results.problem_keys, *AIM_KEYS, *point_keys]):
-        if len(others) != 1:
-            continue
-        for arm in arms:
-            if arm.cost:
-                difference = PairedDifference.in_risk(reader.outcomes(arm), reader.outcomes(others[0]), arm.cost)
-                yield Match(arm, others[0], difference)
+    for arm, other in _with_same_aims(results, pair):
+        if arm.cost:
+            yield Match(arm, other, PairedDifference.in_risk(reader.outcomes(arm), reader.outcomes(other), arm.cost))
+
+
+def _recorded_matches(results: GroupedResults, pair: MethodPair, reader: OutcomeReader, metric: str) -> Iterator[Match]:
+    """Match arms that have the same aims, in a metric whose jackknife their rows hold."""
+    for arm, other in _with_same_aims(results, pair):
+        same_nodes = have_same_nodes(reader.outcomes(arm), reader.outcomes(other))
+        difference = PairedDifference.in_metric(
+            reader.jackknife(arm, metric), reader.jackknife(other, metric), same_nodes
+        )
+        # Two rules on one model need no verdict on a metric that no rule changes, such as ROC-AUC.
+        is_one_model = arm.summary["cell"] == other.summary["cell"]
+        if not (is_one_model and np.array_equal(difference.first, difference.second, equal_nan=True)):
+            yield Match(arm, other, difference)
+
+
+def _higher_is_better(results: GroupedResults, metric: str) -> bool | None:
+    goal = f"val_{metric}"
+    is_maximised = metric in HIGHER_IS_BETTER or any(sweep.plan.maximize == [goal] for sweep in results.sweeps)
+    is_minimised = metric in LOWER_IS_BETTER or any(sweep.plan.minimize == goal for sweep in results.sweeps)
+    return None if is_maximised == is_minimised else is_maximised
 
 
 def _accuracy_matches(results: GroupedResults, pair: MethodPair, reader: OutcomeReader) -> Iterator[Match]:
@@ -238,22 +299,26 @@ def _rank_nodes_alike(arm: Arm, other: Arm) -> bool:
 
 
 def _pool(results: GroupedResults, factor: str, matches: Sequence[Match]) -> list[list[Match]]:
-    """Return the groups of matches that are averaged into one verdict each."""
+    """Return the groups of matches that are averaged into one verdict each. A group spans all published splits."""
+    problem_keys = [key for key in results.problem_keys if key != PUBLISHED_SPLIT]
 
     def pool_of(match: Match) -> Hashable:
         arm = match.arm
         if arm.rejects:  # These are averaged along d or c.
-            return arm.values(results.problem_keys), factor == "smoothing" and has_high_cost(arm)
+            return arm.values([*problem_keys, *TASK_KEYS]), factor == "smoothing" and has_high_cost(arm)
         # These are averaged along labels per class, or else along noise, where clean labels get their own verdict.
         pooled_key = "labels_per_class" if "labels_per_class" in arm.keys else "noise"
-        other_problem_keys = [key for key in results.problem_keys if key != pooled_key]
+        other_problem_keys = [key for key in problem_keys if key != pooled_key]
         return arm.values(other_problem_keys), bool(arm.keys.get(pooled_key))
 
     return group_by(matches, pool_of)
 
 
-def _summarise(factor: str, metric: str, matches: Sequence[Match]) -> Comparison:
-    difference = PairedDifference.average([match.difference for match in matches])
+def _summarise(factor: str, metric: str, higher_is_better: bool | None, matches: Sequence[Match]) -> Comparison:
+    by_split = []
+    for same_split in group_by(matches, lambda match: match.arm.keys.get(PUBLISHED_SPLIT)):
+        by_split.append(PairedDifference.average([match.difference for match in same_split]))
+    difference = PairedDifference.over_splits(by_split)
     num_seeds = int(difference.paired.sum())
     return Comparison(
         factor=factor,
@@ -265,6 +330,7 @@ def _summarise(factor: str, metric: str, matches: Sequence[Match]) -> Comparison
         num_seeds=num_seeds,
         over_seeds=difference.over_seeds(),
         over_seeds_and_nodes=difference.over_seeds_and_nodes(),
+        higher_is_better=higher_is_better,
     )
 
 

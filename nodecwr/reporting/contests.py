@@ -12,6 +12,7 @@ from nodecwr.reporting.comparisons import HIGH_COST, Comparison, Measure, Verdic
 from nodecwr.reporting.method_pairs import AGAINST_PLAIN
 from nodecwr.reporting.page import Paragraph
 from nodecwr.reporting.wording import (
+    PERCENT_METRICS,
     describe_keys,
     format_interval,
     format_metric,
@@ -20,19 +21,9 @@ from nodecwr.reporting.wording import (
     value_name,
 )
 
-OUTCOME_PHRASES = {
-    "risk": {
-        Verdict.BETTER: "lower for the first",
-        Verdict.WORSE: "higher for the first",
-        Verdict.UNCLEAR: "no clear difference",
-    },
-    "accuracy": {
-        Verdict.BETTER: "higher for the first",
-        Verdict.WORSE: "lower for the first",
-        Verdict.UNCLEAR: "no clear difference",
-    },
-}
-MEASURE_PHRASES = {
+WINS = (Verdict.BETTER, Verdict.HIGHER)
+LOSSES = (Verdict.WORSE, Verdict.LOWER)
+MEASURE_PHRASES: dict[str, str] = {
     Measure.RISK: "Risk at the same d",
     Measure.MATCHED_ACCURACY: "Accuracy when both answer as many nodes",
     Measure.ACCURACY: "Accuracy",
@@ -95,10 +86,10 @@ def differing_keys(comparisons: Iterable[Comparison]) -> list[str]:
 
 
 def _contest_paragraph(contest: Sequence[Comparison]) -> Paragraph:
-    sentences = [
-        f"{MEASURE_PHRASES[same_metric[0].measure]}: {_outcome(same_metric)}."
-        for same_metric in group_by(contest, lambda comparison: comparison.metric)
-    ]
+    sentences = []
+    for same_metric in group_by(contest, lambda comparison: comparison.metric):
+        measure = same_metric[0].measure
+        sentences.append(f"{MEASURE_PHRASES.get(measure, measure)}: {_outcome(same_metric)}.")
     sentences.append(_settings_sentence(contest))
     return Paragraph(f"{contest_title(contest[0])}.", " ".join(sentences))
 
@@ -106,47 +97,62 @@ def _contest_paragraph(contest: Sequence[Comparison]) -> Paragraph:
 def _outcome(comparisons: Sequence[Comparison]) -> str:
     """Return the size of the difference for one comparison, or the count of each verdict for several."""
     metric = comparisons[0].metric
-    phrases = OUTCOME_PHRASES[metric]
+    win, loss = ("lower", "higher") if comparisons[0].higher_is_better is False else ("higher", "lower")
+    phrases = dict.fromkeys(WINS, f"{win} for the first") | dict.fromkeys(LOSSES, f"{loss} for the first")
+    phrases[Verdict.UNCLEAR] = Verdict.UNCLEAR.value
     if len(comparisons) == 1:
         difference, low, high = comparisons[0].over_seeds_and_nodes
         size = format_metric(metric, difference, signed=True)
-        if metric == "accuracy":
+        if metric in PERCENT_METRICS:
             size += " points"
         interval = format_interval(metric, low, high, signed=True)
         return f"{phrases[comparisons[0].verdict]}, {size} (95% interval {interval})"
     counts = Counter(comparison.verdict for comparison in comparisons)
-    clear_verdicts = [verdict for verdict in (Verdict.BETTER, Verdict.WORSE) if counts[verdict]]
+    clear_verdicts = [verdict for verdict in (*WINS, *LOSSES) if counts[verdict]]
     tallies = [f"{phrases[verdict]} in {counts[verdict]}" for verdict in clear_verdicts or [Verdict.UNCLEAR]]
     return f"{join_with_and(tallies)} of {len(comparisons)} comparisons"
 
 
 def _league_paragraph(factor: str, comparisons: Sequence[Comparison]) -> Paragraph:
-    wins: Counter[str] = Counter()
-    losses: Counter[str] = Counter()
-    for comparison in comparisons:
-        name = _side_name(comparison.arms[0], factor)
-        other_name = _side_name(comparison.others[0], factor)
-        if comparison.verdict is Verdict.BETTER:
-            wins[name] += 1
-            losses[other_name] += 1
-        elif comparison.verdict is Verdict.WORSE:
-            losses[name] += 1
-            wins[other_name] += 1
-
-    tally = f"{wins.total()} of {len(comparisons)} comparisons"
+    num_clear = sum(comparison.verdict is not Verdict.UNCLEAR for comparison in comparisons)
+    tally = f"{num_clear} of {len(comparisons)} comparisons"
     lead = f"The choice of {key_name(factor)} makes a clear difference in {tally}"
     rejecting_arms = [arm for arm in _first_arms(comparisons) if arm.rejects]
     if rejecting_arms and factor not in FACTORS_THAT_NAME_RULES:
         lead += f" under {_rule_names(rejecting_arms)}"
 
+    def league_of(comparison: Comparison) -> str:
+        """Risk and accuracy make one league, and each other metric one of its own."""
+        return "Of those" if comparison.measure in MEASURE_PHRASES else f"By {comparison.measure}"
+
     sentences = []
-    if wins:
-        names = dict.fromkeys(_side_name(arm, factor) for arm in _first_arms(comparisons))
-        ranking = sorted(names, key=lambda name: losses[name] - wins[name])
-        records = "; ".join(f"{name} is better in {wins[name]} and worse in {losses[name]}" for name in ranking)
-        sentences.append(f"Of those, {records}. Chance alone would make up to 5% look clear.")
+    for league in group_by(comparisons, league_of):
+        if any(comparison.verdict is not Verdict.UNCLEAR for comparison in league):
+            sentences.append(f"{league_of(league[0])}, {_league_records(factor, league)}.")
+    if num_clear:
+        sentences.append("Chance alone would make up to 5% look clear.")
     sentences.append(_settings_sentence(comparisons))
     return Paragraph(f"{lead}.", " ".join(sentences))
+
+
+def _league_records(factor: str, comparisons: Sequence[Comparison]) -> str:
+    """Return how often each value of the factor wins and loses, the best first."""
+    wins: Counter[str] = Counter()
+    losses: Counter[str] = Counter()
+    for comparison in comparisons:
+        name = _side_name(comparison.arms[0], factor)
+        other_name = _side_name(comparison.others[0], factor)
+        if comparison.verdict in WINS:
+            wins[name] += 1
+            losses[other_name] += 1
+        elif comparison.verdict in LOSSES:
+            losses[name] += 1
+            wins[other_name] += 1
+
+    win, loss = ("higher", "lower") if comparisons[0].higher_is_better is None else ("better", "worse")
+    names = dict.fromkeys(_side_name(arm, factor) for arm in _first_arms(comparisons))
+    ranking = sorted(names, key=lambda name: losses[name] - wins[name])
+    return "; ".join(f"{name} is {win} in {wins[name]} and {loss} in {losses[name]}" for name in ranking)
 
 
 def _settings_sentence(comparisons: Sequence[Comparison]) -> str:

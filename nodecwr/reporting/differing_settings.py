@@ -36,7 +36,7 @@ def all_settings(arm: Arm) -> dict[str, Any]:
     """Return all that was set for an arm: its keys, those that a search chose, and how its data was read and split."""
     settings = {key: value for key, value in (arm.keys | arm.tuned).items() if key not in NAME_KEYS}
     settings["set_aside"] = arm.sweep.plan.set_aside
-    source = arm.sweep.plan.sources.get(arm.keys["data"], {})
+    source = arm.sweep.plan.sources.get(arm.summary["data"], {})
     for name, value in source.items():
         # For a table option that was not given, the command line stores one of these, and Python stores nothing.
         is_default = value is None or value is False or value == []

@@ -1,22 +1,23 @@
 """This module works out what role each key plays in a set of sweeps, so that a report needs no template per space.
 
-A *problem* is a graph with its split and label noise. A *method* is a line in a chart: the arms that differ only in
-their problem and in their point along that line.
+A *problem* is a graph with its split, its label noise and any positive class. A *method* is a line in a chart: the
+arms that differ only in their problem and in their point along that line.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from math import isnan
+from math import isnan, nan
 
 from nodecwr.data.splits import SplitConfig
 from nodecwr.experiment.results import RULE_COLUMNS, Sweep
-from nodecwr.flat_keys import TRAINED_COST, TRAINED_COVERAGE
+from nodecwr.flat_keys import PUBLISHED_SPLIT, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.reporting.arms import (
     AIM_KEYS,
     SECONDARY_AIM_KEYS,
     Arm,
     best_on_validation,
     distinct_values,
+    extra_metrics,
     group_by,
     read_arms,
     split_by,
@@ -27,6 +28,7 @@ from nodecwr.reporting.wording import describe_keys
 # These make a problem harder by degrees, so they get a chart whenever they vary.
 DIFFICULTY_KEYS = ["noise", "labels_per_class"]
 OTHER_SPLIT_KEYS = [key for key in SplitConfig.known_keys() if key not in DIFFICULTY_KEYS]
+OTHER_PROBLEM_KEYS = [*OTHER_SPLIT_KEYS, PUBLISHED_SPLIT, "rule.positive"]
 # These choose the parts that a method is made of.
 PART_KEYS = ["objective", "backbone", "loss", "rule"]
 # These only name an arm, and set nothing.
@@ -34,7 +36,7 @@ NAME_KEYS = ["method", "variant", "sweep"]
 KEYS_WITH_A_FIXED_ROLE = {
     "data",
     *DIFFICULTY_KEYS,
-    *OTHER_SPLIT_KEYS,
+    *OTHER_PROBLEM_KEYS,
     *AIM_KEYS,
     *SECONDARY_AIM_KEYS,
     *PART_KEYS,
@@ -50,30 +52,35 @@ class GroupedResults:
     A key that merely follows from the others has no role, like a learning rate that a space sets for each loss.
 
     Attributes:
-        problem_keys: The keys of the graph, its split and its label noise. Only arms of one problem are compared.
+        problem_keys: The keys of the graph, its split, noise and positive class. Only arms of one problem are compared.
         method_keys: The keys that name a method.
         aim_keys: d, c and the like.
         swept_keys: Other numbers that take many values.
         point_keys: The aim keys and the swept keys, which place an arm along its method's line.
         keys: All keys that have a role.
         axis_keys: The keys, other than d and c, that get a chart along them.
+        extra_metrics: The metrics that these sweeps have and others may not, such as `set_size` or a user's own.
     """
 
     def __init__(self, sweeps: Sequence[Sweep]) -> None:
         self.sweeps = list(sweeps)
         self.names = _distinct_names(sweeps)
         self.arms = read_arms(dict(zip(self.names, sweeps, strict=True)))
+        self.extra_metrics = list(dict.fromkeys(metric for sweep in sweeps for metric in extra_metrics(sweep)))
         self.any_rejects = any(arm.rejects for arm in self.arms)
         self.graphs = list(dict.fromkeys(arm.keys["data"] for arm in self.arms))
         self.num_diverged = len({run["fit"] for arm in self.arms for run in arm.runs if run["status"] == "diverged"})
 
         self.problem_keys = ["data", *self._varying(DIFFICULTY_KEYS)]
-        self.problem_keys += self._independent(OTHER_SPLIT_KEYS, given=self.problem_keys)
+        self.problem_keys += self._independent(OTHER_PROBLEM_KEYS, given=self.problem_keys)
         problems = split_by(self.arms, self.problem_keys)
         self.arms = [arm for problem in problems for arm in problem]
-        self._most_accurate = {
-            problem[0].values(self.problem_keys): best_on_validation(problem, "error") for problem in problems
-        }
+        self._most_accurate = {}
+        for problem in problems:
+            selective = [arm for arm in problem if arm.is_selective]  # Other rules may change a node's best guess.
+            self._most_accurate[problem[0].values(self.problem_keys)] = best_on_validation(
+                selective or problem, "error"
+            )
 
         naming_keys = self._naming_keys()
         aim_keys = [key for key in AIM_KEYS if any(key in arm.keys for arm in self.arms)]
@@ -86,6 +93,16 @@ class GroupedResults:
         self.point_keys = self.aim_keys + self.swept_keys
         self.keys = self.problem_keys + self.method_keys + self.point_keys
         self.axis_keys = [key for key in self.keys if self._is_axis(key)]
+
+    @property
+    def main_metrics(self) -> list[str]:
+        """Return the test metrics that a summary shows: accuracy, and those others that mean something here."""
+        metrics = ["accuracy"]
+        if self.any_rejects:
+            metrics.append("coverage")
+        if any(arm.cost for arm in self.arms):
+            metrics.append("risk")
+        return metrics + self.extra_metrics
 
     def method_name(self, arm: Arm) -> str:
         """Return the name of an arm's method, such as "NodeCwR-Cost, chow rule"."""
@@ -108,7 +125,12 @@ class GroupedResults:
         return self._most_accurate[arm.values(self.problem_keys)]
 
     def answer_all_risk(self, arm: Arm, part: str = "test") -> float:
-        """Return the risk of answering every node of this arm's problem with its most accurate model."""
+        """Return the risk of answering every node of this arm's problem with its most accurate model.
+
+        It is NaN where a miss has a price of its own, which a share of errors does not tell.
+        """
+        if "rule.miss_cost" in arm.keys:
+            return nan
         return self.most_accurate(arm).mean("error", part)
 
     def first_problem_of_each_graph(self, arms: Iterable[Arm]) -> list[list[Arm]]:
@@ -124,7 +146,7 @@ class GroupedResults:
         """Return, for each problem and each way of ranking nodes, the arm with the lowest validation AURC."""
         if not self.any_rejects:
             return []
-        arms = [arm for arm in self.arms if not isnan(arm.mean("aurc"))]
+        arms = [arm for arm in self.arms if arm.is_selective and not isnan(arm.mean("aurc"))]
         methods = split_by(arms, [*self.problem_keys, *self.method_keys])
         best_arms = [best_on_validation(method, "aurc") for method in methods]
         # Rules that rank one cell's nodes alike share a curve, which is named after one that rejects.

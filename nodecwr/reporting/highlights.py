@@ -15,12 +15,21 @@ from nodecwr.reporting.contests import contest_paragraphs, objective_and_rule
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.page import Paragraph
 from nodecwr.reporting.published import published_metrics
+from nodecwr.reporting.split_means import means_over_splits
 from nodecwr.reporting.sweep_tables import loses_to_trivial_policy
-from nodecwr.reporting.wording import PERCENT_METRICS, counted, describe_keys, format_metric, join_with_and
+from nodecwr.reporting.wording import (
+    PERCENT_METRICS,
+    counted,
+    describe_keys,
+    format_metric,
+    join_with_and,
+    metric_heading,
+)
 
 # These limits, set by judgement, keep the highlights to about a screen. The tables hold the rest.
 MAX_GRAPHS = 5
 MAX_CONTESTS = 6
+MAX_SPLIT_MEANS = 4
 
 
 def sweep_warnings(results: GroupedResults) -> list[Paragraph]:
@@ -54,7 +63,25 @@ def sweep_highlights(
     if unnamed_keys:
         lead = "The methods differ in more than their names show:"
         highlights.append(Paragraph(lead, f"also in {join_with_and(unnamed_keys)}."))
-    return highlights + _gaps_to_papers(arms)
+    return _split_mean_paragraphs(results) + highlights + _gaps_to_papers(arms)
+
+
+def _split_mean_paragraphs(results: GroupedResults) -> list[Paragraph]:
+    """Return each method's mean over the published splits, if they are few."""
+    arms = means_over_splits(results)
+    if len(arms) > MAX_SPLIT_MEANS:
+        return []
+    paragraphs = []
+    for arm in arms:
+        lead = f"Over {counted(len(arm.runs), 'published split')} of {describe_keys(arm.keys, results.keys)}:"
+        paragraphs.append(Paragraph(lead, _metric_list(arm, results.main_metrics)))
+    return paragraphs
+
+
+def _metric_list(arm: Arm, metrics: Sequence[str]) -> str:
+    """Return a sentence that lists those of the test metrics that an arm has, or an empty string."""
+    phrases = [f"{metric_heading(metric)} {arm.format(metric)}" for metric in metrics if arm.num_defined(metric)]
+    return f"{'; '.join(phrases)}." if phrases else ""
 
 
 def _winner_paragraphs(
@@ -84,11 +111,14 @@ def _best_arm_paragraph(results: GroupedResults, problem_arms: Sequence[Arm]) ->
     else:
         text += f" answers {best.mean('coverage'):.1%} of test nodes and is right on {accuracy:.1%} of those."
 
-    if best.cost:
+    if best.cost and not best.is_selective:
+        text += f" Its risk is {best.format('risk')}."
+    elif best.cost:
         answer_all = format_metric("risk", results.answer_all_risk(best))
         reject_all = format_metric("risk", best.cost)
         text += f" Its risk is {best.format('risk')}, against {answer_all} for answering all"
         text += f" and {reject_all} for rejecting all."
+    text = f"{text} {_metric_list(best, results.extra_metrics)}".rstrip()
     return Paragraph(f"{describe_keys(best.keys, [*results.problem_keys, *results.point_keys])}:", text)
 
 

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
 from nodecwr.experiment.results import RULE_COLUMNS
-from nodecwr.reporting.arms import Arm, conflicting_keys, group_by, split_by
+from nodecwr.reporting.arms import AIM_KEYS, Arm, conflicting_keys, group_by, split_by
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.rules import RULES
 
@@ -59,13 +59,19 @@ def _pairs_against_plain(methods: Sequence[Method]) -> list[MethodPair]:
 
 
 def _most_similar(arm: Arm, plain_methods: Sequence[Method]) -> Method:
-    """Return the plain method that has the arm's backbone, if any does, and differs from it in the fewest keys."""
+    """Return the plain method that has the arm's task and backbone, if any does, and differs in the fewest keys."""
+    # Only its own rule serves a task other than right answers.
+    task_columns = [key for key in RULE_COLUMNS if key not in AIM_KEYS]
 
-    def distance(plain: Method) -> tuple[bool, int, int]:
+    def distance(plain: Method) -> tuple[bool, bool, int, int]:
+        if arm.is_selective:
+            has_other_task = not plain[0].is_selective
+        else:
+            has_other_task = arm.values(task_columns) != plain[0].values(task_columns)
         plain_keys = plain[0].keys
         training_keys = [key for key in plain_keys if key not in ("sweep", *RULE_COLUMNS)]
         differing = [key for key in training_keys if arm.keys.get(key) != plain_keys[key]]
-        return "backbone" in differing, len(differing), BASELINE_RULES.index(plain_keys["rule"])
+        return has_other_task, "backbone" in differing, len(differing), BASELINE_RULES.index(plain_keys["rule"])
 
     return min(plain_methods, key=distance)
 

@@ -57,6 +57,24 @@ class SeedMeans(NamedTuple):
     influence: FloatArray
 
 
+class Jackknife(NamedTuple):
+    """A jackknife holds a metric for each seed, and (seeds, groups) as it is without each group of the test nodes."""
+
+    values: FloatArray
+    left_out: FloatArray
+
+    def seed_means(self) -> SeedMeans:
+        """Return the values with influences whose squares sum to the jackknife's variance.
+
+        For G groups that is (G - 1) / G times the sum of squared deviations of the left-out values. A group without
+        which the metric is undefined is taken to leave it as it is.
+        """
+        left_out = np.nan_to_num(np.where(np.isnan(self.left_out), self.values[:, None], self.left_out))
+        num_groups = left_out.shape[1]
+        deviations = left_out - left_out.mean(axis=1, keepdims=True)
+        return SeedMeans(self.values, -sqrt((num_groups - 1) / num_groups) * deviations)
+
+
 @dataclass(frozen=True)
 class PairedDifference:
     """A paired difference holds two arms' values of a metric for each seed, or NaN where they cannot be paired.
@@ -73,12 +91,12 @@ class PairedDifference:
         """Return the difference in 0-d-1 risk, where a wrong answer costs 1 and a rejection `cost`."""
         first_risk = _seed_means(np.where(first.accepted, ~first.correct, cost), over=first.tested)
         second_risk = _seed_means(np.where(second.accepted, ~second.correct, cost), over=second.tested)
-        return cls._between(first_risk, second_risk, _have_same_nodes(first, second))
+        return cls._between(first_risk, second_risk, have_same_nodes(first, second))
 
     @classmethod
     def in_accuracy(cls, first: Outcomes, second: Outcomes) -> Self:
         """Return the difference in accuracy on answered nodes, once `second` answers as many as `first`."""
-        same_nodes = _have_same_nodes(first, second)
+        same_nodes = have_same_nodes(first, second)
         first_accuracy = _seed_means(first.correct, over=first.accepted)
         if np.array_equal(first.accepted, second.accepted):
             return cls._between(first_accuracy, _seed_means(second.correct, over=second.accepted), same_nodes)
@@ -90,6 +108,11 @@ class PairedDifference:
         threshold_shift = (first.accepted.astype(float) - second_accepted) / num_answers
         marginal_shortfall = difference.second[:, None] - second.accuracy_at_threshold_of(first)
         return replace(difference, influence=difference.influence + threshold_shift * marginal_shortfall)
+
+    @classmethod
+    def in_metric(cls, first: Jackknife, second: Jackknife, same_nodes: BoolArray) -> Self:
+        """Return the difference in any metric. Its influences are those of groups of nodes, and not of single ones."""
+        return cls._between(first.seed_means(), second.seed_means(), same_nodes)
 
     @classmethod
     def _between(cls, first: SeedMeans, second: SeedMeans, same_nodes: BoolArray) -> Self:
@@ -109,6 +132,18 @@ class PairedDifference:
             first=np.mean([difference.first for difference in differences], axis=0),
             second=np.mean([difference.second for difference in differences], axis=0),
             influence=np.mean([difference.influence for difference in differences], axis=0),
+        )
+
+    @classmethod
+    def over_splits(cls, differences: Sequence[Self]) -> Self:
+        """Return a difference with a row for each split in place of each seed. The row is its mean over seeds."""
+        with_seeds = [split for split in differences if split.paired.any()]
+        if len(with_seeds) < 2:
+            return (with_seeds or differences)[0]
+        return cls(
+            first=np.array([split.first[split.paired].mean() for split in with_seeds]),
+            second=np.array([split.second[split.paired].mean() for split in with_seeds]),
+            influence=np.array([split.influence[split.paired].mean(axis=0) for split in with_seeds]),
         )
 
     @property
@@ -151,5 +186,6 @@ def _count_per_seed(mask: BoolArray) -> IntArray:
     return mask.sum(axis=1, keepdims=True)
 
 
-def _have_same_nodes(first: Outcomes, second: Outcomes) -> BoolArray:
+def have_same_nodes(first: Outcomes, second: Outcomes) -> BoolArray:
+    """Return whether each seed tests both arms on the same nodes."""
     return np.all(first.tested == second.tested, axis=1)

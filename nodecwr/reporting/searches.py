@@ -23,6 +23,7 @@ GOAL_NAMES = {
     "augrc": "AUGRC",
     "ece": "ECE",
     "ap": "AP",
+    "roc_auc": "ROC-AUC",
     "macro_f1": "macro F1",
     "brier": "Brier score",
 }
@@ -108,7 +109,7 @@ def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> T
                 shown[key_name(key)] = value_name(key, values.get(key))
                 exact[key] = values.get(key)
             shown |= shown_metrics(results, arm)
-            exact |= exact_metrics(results, arm, METRICS)
+            exact |= exact_metrics(results, arm, [*METRICS, *results.extra_metrics])
             rows.append(Row(shown, exact))
     note = "Test figures, under the rule that the search used. Validation nodes alone chose the tuned values."
     return Table("tuned", "Tuned beside untuned", note, rows)

@@ -16,6 +16,7 @@ from nodecwr.reporting.highlights import sweep_highlights, sweep_warnings
 from nodecwr.reporting.page import Block, Page, Paragraph, Section
 from nodecwr.reporting.rejection_map import rejection_map
 from nodecwr.reporting.searches import search_blocks
+from nodecwr.reporting.split_means import split_means_table
 from nodecwr.reporting.wording import counted, join_with_and
 
 
@@ -69,7 +70,7 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
 
 
 def _result_blocks(results: GroupedResults, unnamed_keys: Sequence[str]) -> list[Block]:
-    blocks: list[Block] = [sweep_charts.frontiers(results)]
+    blocks: list[Block] = [split_means_table(results), sweep_charts.frontiers(results)]
     if results.frontier_search_arms() != results.arms:  # Otherwise the frontiers' chart has shown every arm.
         blocks += sweep_charts.accuracy_against_coverage(results)
         blocks.append(sweep_charts.risk_against_cost(results))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nodecwr.flat_keys import PUBLISHED_SPLIT
 from nodecwr.metrics import METRICS
 from nodecwr.reporting.arms import Arm, group_by, varies
 from nodecwr.reporting.differing_settings import all_settings
@@ -20,11 +21,12 @@ from nodecwr.reporting.wording import (
     format_metric,
     join_with_and,
     key_name,
+    metric_heading,
     value_name,
 )
 
 # Other keys are symbols, or are headed as users type them.
-CAPITALISED_KEYS = ("data", "noise", "split", "labels_per_class")
+CAPITALISED_KEYS = ("data", "noise", "split", "labels_per_class", "unseen_classes", PUBLISHED_SPLIT)
 
 
 def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> Table:
@@ -33,7 +35,7 @@ def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> Table
     for arm in results.arms:
         shown, exact = key_columns(results, [arm])
         shown |= shown_metrics(results, arm)
-        exact |= exact_metrics(results, arm, METRICS)
+        exact |= exact_metrics(results, arm, [*METRICS, *results.extra_metrics])
         settings = all_settings(arm)
         exact |= {key: settings.get(key) for key in unnamed_keys}
         rows.append(Row(shown, exact, tone="bad" if loses_to_trivial_policy(results, arm) else ""))
@@ -42,6 +44,8 @@ def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> Table
         note += " Accuracy counts answered nodes only; (n=…) marks a mean over the seeds that answered any."
     if any(arm.cost for arm in results.arms):
         note += f" Tinted rows have a higher risk than answering all nodes or rejecting them all. {ANSWER_ALL_MEANS}"
+    if "rule.miss_cost" in results.aim_keys:
+        note += " In the risk of the costs rule, a missed positive costs rule.miss_cost."
     if unnamed_keys:
         note += f" The rows also differ in {join_with_and(unnamed_keys)}; the exported CSV has their values."
     return Table("results", "All results", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS)
@@ -117,7 +121,7 @@ def failures_table(results: GroupedResults) -> Table:
 
 def loses_to_trivial_policy(results: GroupedResults, arm: Arm) -> bool:
     """Return whether answering all or rejecting all has a lower risk than the arm, in the digits that tables show."""
-    if not arm.cost:
+    if not (arm.cost and arm.is_selective):
         return False
     trivial_risk = min(results.answer_all_risk(arm), arm.cost)
     return round(arm.mean("risk"), 3) > round(trivial_risk, 3)
@@ -156,15 +160,17 @@ def shown_metrics(results: GroupedResults, arm: Arm) -> dict[str, str]:
     if results.any_rejects:
         shown[METRIC_NAMES["coverage"]] = arm.format("coverage")
     shown[METRIC_NAMES["risk"]] = arm.format("risk") if arm.cost else ""
-    return shown | _shown_trivial_risks(results, arm)
+    shown |= _shown_trivial_risks(results, arm)
+    return shown | {metric_heading(metric): arm.format(metric) for metric in results.extra_metrics}
 
 
 def exact_metrics(results: GroupedResults, arm: Arm, metrics: Sequence[str]) -> dict[str, float]:
     """Return the exact columns of an arm's test metrics. Risk comes with the risks of both trivial policies."""
     exact = {}
     for metric in metrics:
-        for statistic in ("mean", "std", "n"):
-            exact[f"{metric}_{statistic}"] = arm.summary[f"test_{metric}_{statistic}"]
+        exact[f"{metric}_mean"] = arm.mean(metric)
+        exact[f"{metric}_std"] = arm.deviation(metric)
+        exact[f"{metric}_n"] = arm.num_defined(metric)
     if arm.cost and "risk" in metrics:
         exact["error_mean"] = arm.mean("error")
         exact["risk_answer_all"] = results.answer_all_risk(arm)

@@ -4,7 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import isnan
 from typing import Any
 
-from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, RULE_DELTA, RULE_RISK, SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
+from nodecwr.flat_keys import (
+    PUBLISHED_SPLIT,
+    RULE_COST,
+    RULE_COVERAGE,
+    RULE_DELTA,
+    RULE_RISK,
+    SYMBOLS,
+    TRAINED_COST,
+    TRAINED_COVERAGE,
+)
 
 UNDEFINED = "–"
 ANSWER_ALL = "Answer all"
@@ -23,6 +32,8 @@ KEY_NAMES = SYMBOLS | {
     TRAINED_COVERAGE: "trained c",
     "labels_per_class": "labels per class",
     "weight_decay": "weight decay",
+    "unseen_classes": "unseen classes",
+    PUBLISHED_SPLIT: "published split",
 }
 AXIS_NAMES = {
     RULE_COST: "Cost of rejection d",
@@ -36,13 +47,21 @@ METRIC_NAMES = {
     "risk": "0-d-1 risk",
     "aurc": "AURC",
     "augrc": "AUGRC",
+    "ap": "AP",
+    "roc_auc": "ROC-AUC",
+    "recall": "Recall (%)",
+    "precision": "Precision (%)",
+    "set_coverage": "Set coverage (%)",
+    "set_size": "Set size",
+    "ood_auroc": "OOD AUROC",
+    "ood_fpr95": "OOD FPR95",
 }
 VALUE_NAMES = {
     "objective": {"cost": "NodeCwR-Cost", "coverage": "NodeCwR-Cov", "plain": "Plain"},
     "backbone": {name: name.upper() for name in ("gat", "gcn", "sgc", "appnp", "sage", "mlp")},
     "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
 }
-PERCENT_METRICS = ("accuracy", "coverage")
+PERCENT_METRICS = ("accuracy", "coverage", "recall", "precision", "set_coverage")
 # The values of these keys are understood without the key: "GAT", not "backbone = GAT".
 SELF_EXPLAINING_KEYS = {"data", "method", "objective", "backbone", "loss", "variant", "sweep"}
 
@@ -79,6 +98,16 @@ def _describe_key(key: str, value: Any) -> str:
     return f"{key_name(key)} = {value_name(key, value)}"
 
 
+def metric_heading(metric: str) -> str:
+    """Return the heading of a metric's column, with its unit. A user's metric keeps the name of its function."""
+    return METRIC_NAMES.get(metric, metric)
+
+
+def metric_phrase(metric: str) -> str:
+    """Return a metric's name without its unit."""
+    return metric_heading(metric).removesuffix(" (%)")
+
+
 def format_metric(metric: str, value: float, signed: bool = False) -> str:
     """Return a metric's value in the unit that `METRIC_NAMES` gives it.
 
@@ -90,7 +119,7 @@ def format_metric(metric: str, value: float, signed: bool = False) -> str:
         value = 100 * value
         digits = 1
     else:
-        digits = 3 if metric == "risk" else 4
+        digits = 3 if metric in ("risk", "set_size") else 4
     if not signed or abs(value) < ROUNDING_ERROR:
         return f"{value:z.{digits}f}"
     while round(value, digits) == 0:

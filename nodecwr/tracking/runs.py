@@ -25,7 +25,9 @@ CELL_CURVE_POINTS = 50
 TRIAL_CURVE_POINTS = 12
 
 MAX_NAME_LENGTH = 250  # the width of the column in MLflow's database
-AIM_SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"}
+AIM_SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"} | {
+    aim: aim for aim in ("miss_cost", "recall", "precision", "alpha")
+}
 AXIS_KEYS = ("smoothing", "noise", "labels_per_class")
 
 Curve = list[tuple[int, float]]  # (epoch, value)
@@ -158,8 +160,7 @@ def _label_words(label: str, keys: Mapping[str, Any]) -> list[str]:
 def _cell_run_name(label: str, keys: Mapping[str, Any]) -> str:
     """Return a name such as "cost ε=0 d=0.5 · chow". It gives the rule's aim where that is not the objective's."""
     words = [*_label_words(label, keys), "·", keys["rule"]]
-    if "rule.score" in keys:
-        words.append(keys["rule.score"])
+    words += [keys[key] for key in ("rule.score", "rule.set_score", "rule.positive") if key in keys]
     for aim, symbol in AIM_SYMBOLS.items():
         rule_aim = keys.get(f"rule.{aim}")
         if rule_aim is not None and rule_aim != keys.get(f"objective.{aim}"):

@@ -11,7 +11,6 @@ from nodecwr.errors import InputError
 from nodecwr.experiment.graph_names import graph_name, is_data_key
 from nodecwr.experiment.space.data_sources import without_inapplicable_data_keys
 from nodecwr.experiment.space.keys import (
-    PUBLISHED_SPLIT,
     SPLIT_KEYS,
     is_integer,
     is_training_key,
@@ -20,6 +19,7 @@ from nodecwr.experiment.space.keys import (
 )
 from nodecwr.experiment.space.pruning import Rung, rungs_for
 from nodecwr.experiment.space.sections import Keys, Range, Tuning
+from nodecwr.flat_keys import PUBLISHED_SPLIT
 from nodecwr.learners import Learner, learner_from_keys, learner_keys
 from nodecwr.rules import RULE_KEYS, Rule, expand_rules
 

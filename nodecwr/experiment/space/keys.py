@@ -9,14 +9,13 @@ from nodecwr.data.benchmarks import NAMES
 from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
 from nodecwr.experiment.graph_names import is_data_key, short_graph_name
-from nodecwr.flat_keys import SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
+from nodecwr.flat_keys import PUBLISHED_SPLIT, SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
 from nodecwr.learners import LEARNERS, drop_inapplicable_keys, learner_keys
 from nodecwr.rules import RULE_KEYS
 
 SPLIT_KEYS = SplitConfig.known_keys()
 TRAIN_KEYS = learner_keys()
 NAME_KEYS = ("data", "method")  # their values are free text; cases say what a `method` stands for
-PUBLISHED_SPLIT = "published_split"  # the number of the one split of the graph's own that all seeds follow
 KNOWN_KEYS = [*NAME_KEYS, *SPLIT_KEYS, PUBLISHED_SPLIT, *TRAIN_KEYS, *RULE_KEYS]
 AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
 KEYS_SHOWN_BY_VALUE = ("data", "method", "backbone", "loss", "objective")  # in a label, `gat` needs no `backbone=`

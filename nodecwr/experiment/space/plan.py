@@ -116,6 +116,7 @@ def _plugin_modules(space: Space, keys: list[str]) -> set[str]:
 def _unused_keys(space: Space, points: list[Point], cells: list[Cell]) -> list[str]:
     """Return the training keys and `data.NAME` keys that the space writes or searches, and that no cell has."""
     given = {key for point in points for key in point.keys}
+    given -= {key for key in given if is_data_key(key) and space.values_of(key) == [None]}  # these ask for the default
     used = {key for cell in cells for key in (*learner_keys(cell.written), *cell.data_keys)}
     if space.tune:
         given.update(space.tune.params)
