@@ -16,6 +16,7 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones import AnyBackbone, Gat
+from nodecwr.core.backbones.hidden import no_hidden_layer_error
 from nodecwr.core.base_objective import Monitor, Objective
 from nodecwr.core.losses import AnyLoss, CrossEntropy
 from nodecwr.core.objectives import AnyObjective, Cost, Coverage, Plain
@@ -119,7 +120,9 @@ class TrainConfig(GradientConfig):
         self._refuse_input_labels_as_targets()
         if not isinstance(self.objective, PluginObjective):
             return
-        if self.monitor == "objective" and self.objective.default_monitor != "objective":
+        if self.objective.reads_hidden and not self.backbone.has_hidden_layer:
+            raise no_hidden_layer_error(self.backbone.kind)
+        if self.monitor == "objective" and not self.objective.can_be_monitored(self.backbone.width):
             raise InputError.of(
                 "objective_cannot_be_monitored",
                 "monitor=objective: {objective} changes from epoch to epoch or works on the training nodes only, so "

@@ -77,7 +77,8 @@ def machine_bytes() -> int:
 
 def _pass_bytes(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
     backbone = config.backbone
-    reads_only_labelled_rows = backbone.batches_replicas and not backbone.depth and not config.consistency
+    needs_all_logits = config.consistency or config.objective.reads_all_logits
+    reads_only_labelled_rows = backbone.batches_replicas and not backbone.depth and not needs_all_logits
     if reads_only_labelled_rows:
         rows = len(task.train.nodes) + len(task.val.nodes)
         subgraph_bytes = _graph_bytes(graph, config, feature_copies=1) * rows // graph.num_nodes

@@ -46,7 +46,9 @@ class Cost(Objective):
         reject_weights = super().label_weights(reject_labels, classes, smoothing)
         return class_weights + (1 - self.cost) * reject_weights
 
-    def selection(self, logits: Tensor, weights: Weights, training: bool = False) -> Tensor:
+    def selection(
+        self, logits: Tensor, weights: Weights, training: bool = False, hidden: Tensor | None = None
+    ) -> Tensor:
         """Return the best class's lead over the reject output."""
         return logits[:, :-1].amax(1) - logits[:, -1]
 
@@ -92,7 +94,9 @@ class Coverage(Objective):
         selective_loss = selective_risk + self.penalty * shortfall.square()
         return self.mix * selective_loss + (1 - self.mix) * losses.mean(1)
 
-    def selection(self, logits: Tensor, weights: Weights, training: bool = False) -> Tensor:
+    def selection(
+        self, logits: Tensor, weights: Weights, training: bool = False, hidden: Tensor | None = None
+    ) -> Tensor:
         """Return the logit of g. BatchNorm is folded into the first Linear, which saves passes over its wide output."""
         weight = weights["selector.weight1"]
         mean = weights["selector.mean"]
@@ -105,8 +109,8 @@ class Coverage(Objective):
         folded_bias = weights["selector.shift"] - mean * scale
         weight_and_bias = torch.cat([folded_weight, folded_bias], 1)
         logits_and_ones = functional.pad(logits.mT, (0, 1), value=1)
-        hidden = project(logits_and_ones, weight_and_bias)
-        return project(hidden, weights["selector.weight2"], activation="relu")[..., 0] + weights["selector.bias2"]
+        h = project(logits_and_ones, weight_and_bias)
+        return project(h, weights["selector.weight2"], activation="relu")[..., 0] + weights["selector.bias2"]
 
 
 def _batch_statistics(

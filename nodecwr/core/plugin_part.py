@@ -28,12 +28,14 @@ class Plugin(Part):
         role: The key that names the plug-in: backbone, loss or objective.
         supplied_arguments: What training passes to it. They go by these names if its signature has them all, and
             otherwise as its first arguments.
+        offered_arguments: What training passes to it by name, if its signature has that name and no key sets it.
     """
 
     kind: ImportPath
     arguments: tuple[tuple[str, Any], ...] = ()
     role: ClassVar[str]
     supplied_arguments: ClassVar[tuple[str, ...]] = ()
+    offered_arguments: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def from_part_keys(cls, role: str, kind: str, keys: Mapping[str, Any]) -> Self:
@@ -68,19 +70,25 @@ class Plugin(Part):
             parameters = parameters[len(self.supplied_arguments) :]
         return {parameter.name: parameter for parameter in parameters if parameter.kind in KEYWORD_KINDS}
 
+    def accepted_offers(self) -> list[str]:
+        """Return those of `offered_arguments` that training is to pass."""
+        keys = self.to_part_keys()
+        return [name for name in self.parameters() if name in self.offered_arguments and name not in keys]
+
     def defaults(self) -> dict[str, Any]:
-        """Return those of the plug-in's default values that a key could state."""
-        return {
-            name: parameter.default
-            for name, parameter in self.parameters().items()
-            if type(parameter.default) in SCALAR_TYPES.values() and _is_finite_scalar(parameter.default)
-        }
+        """Return those of the plug-in's default values that apply, and that a key could state."""
+        defaults = {}
+        for name, parameter in self.parameters().items():
+            is_scalar = type(parameter.default) in SCALAR_TYPES.values() and _is_finite_scalar(parameter.default)
+            if is_scalar and name not in self.offered_arguments:
+                defaults[name] = parameter.default
+        return defaults
 
     def missing_arguments(self) -> list[str]:
-        """Return the names of the parameters that have neither a default nor a key."""
+        """Return the names of the parameters that have no default and no key, and that training does not pass."""
         required = [name for name, parameter in self.parameters().items() if parameter.default is Parameter.empty]
-        keys = self.to_part_keys()
-        return [name for name in required if name not in keys]
+        given = [*self.to_part_keys(), *self.offered_arguments]
+        return [name for name in required if name not in given]
 
     def takes_whole_numbers(self, name: str) -> bool | None:
         """Return whether a parameter takes only whole numbers, or None if the signature does not tell."""
@@ -117,7 +125,7 @@ class Plugin(Part):
             raise InputError.of("missing_plugin_key", template, plugin=self.kind, keys=" and ".join(missing_keys))
 
         try:
-            self.with_keys(self._signature().bind)(*self.supplied_arguments)
+            self.with_keys(self._signature().bind)(*self.supplied_arguments, **dict.fromkeys(self.accepted_offers()))
         except TypeError as error:
             raise InputError.of(
                 "plugin_signature",

@@ -56,10 +56,15 @@ class Subgraph:
     def as_pyg(self) -> tuple[Tensor, Tensor]:
         """Copies of the features and of the outermost hop, as a dense `x` and an `edge_index`."""
         x = self.x.matrix.toarray() if isinstance(self.x, SparseRows) else self.x[0].numpy(force=True)
-        adjacency = self.hops[0].matrix.tocoo()
-        edge_index = np.stack([adjacency.col, adjacency.row], dtype=np.int64)
+        edge_index = edge_index_of(self.hops[0].matrix)
         device = self.nodes.device
         return torch.tensor(x, device=device), torch.tensor(edge_index, device=device)
+
+
+def edge_index_of(adjacency: csr_array) -> IntArray:
+    """Return PyG's `edge_index` (2, edges) of an adjacency (receivers, senders), in the order of the receivers."""
+    entries = adjacency.tocoo()
+    return np.stack([entries.col, entries.row], dtype=np.int64)
 
 
 def receptive_field(

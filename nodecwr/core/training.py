@@ -6,13 +6,15 @@ same subgraphs, while each has its own weights, dropout and early stopping. Ever
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from nodecwr.core.base_objective import smoothed_one_hot
+from nodecwr.core.backbones.hidden import logits_and_hidden
+from nodecwr.core.base_objective import ObjectiveSetup, Outputs, StepNodes, smoothed_one_hot
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_loss, consistency_targets
 from nodecwr.core.monitors import calibrated_log_loss, error_rate
@@ -118,13 +120,15 @@ class Batch:
         self.num_classes = tasks[0].classes
         self.monitor = config.monitor_used
         self.shown_share = config.backbone.shown_labels
+        self.reads_hidden = config.objective.reads_hidden
         self.is_watched = tasks[0].watch is not None
         self.step = torch.zeros((), device=device)  # counts epochs
         self.stopping = Stopping(config, len(replicas), device)
 
-        weight_seeds, dropout_seeds = _seeds_of(replicas)
+        weight_seeds, dropout_seeds, objective_seeds = _seeds_of(replicas)
         self.random_keys = torch.tensor(dropout_seeds.view(np.int32), device=device)  # they move on in each epoch
-        initial = [initial_weights(config, subgraphs.features, self.num_classes, int(seed)) for seed in weight_seeds]
+        num_features = subgraphs.graph.x.shape[1]
+        initial = [initial_weights(config, num_features, self.num_classes, int(seed)) for seed in weight_seeds]
         self.weights = {name: torch.stack([each[name].data for each in initial]).to(device) for name in initial[0]}
         self.best_weights = {name: weight.clone() for name, weight in self.weights.items()}
         trained_names = [name for name, weight in initial[0].items() if isinstance(weight, Parameter)]
@@ -155,7 +159,16 @@ class Batch:
 
         self.backbone = config.backbone.training_state(self.weights, subgraphs.train, config.lr, config.weight_decay)
         self.loss = config.loss.training_state()
-        self.objective = config.objective.training_state(train_labels, self.val_labels)
+        setup = ObjectiveSetup(
+            num_classes=self.num_classes,
+            seeds=objective_seeds.tolist(),
+            train=StepNodes(subgraphs.graph.seen, subgraphs.train_targets, train_sets),
+            val=StepNodes(subgraphs.graph, subgraphs.val_targets, val_sets),
+            lr=config.lr,
+            weight_decay=config.weight_decay,
+            device=device,
+        )
+        self.objective = config.objective.training_state(setup)
         self._prepare_epochs()
 
     def epoch(self) -> None:
@@ -171,12 +184,16 @@ class Batch:
             else:
                 self._average_weights(torch.as_tensor(improved))
             self.backbone.keep_best(improved)
+            self.objective.keep_best(improved)
 
     @torch.inference_mode()
     def val_scores(self) -> Scores:
         """Return the first replica's validation scores in the latest epoch. Only a watched batch keeps them."""
-        logits = self.val_logits[0, : self.num_classes].T.numpy(force=True)
-        selection = self.config.objective.selection(self.val_logits, self.weights)
+        outputs = self.val_outputs
+        logits = outputs.logits[0, : self.num_classes].T.numpy(force=True)
+        weights = {name: weight[:1] for name, weight in self.weights.items()}
+        weights |= {name: weight[None] for name, weight in self.objective.current_weights(row=0).items()}
+        selection = self.config.objective.selection(outputs.logits[:1], weights, hidden=outputs.hidden)
         if selection is None:
             return Scores(logits)
         return Scores(logits, selection[0].numpy(force=True))
@@ -188,7 +205,7 @@ class Batch:
         weights = None
         if np.isfinite(curve).all():
             best_weights = {name: weight[row].cpu().clone() for name, weight in self.best_weights.items()}
-            weights = self.backbone.finish(best_weights)
+            weights = self.backbone.finish(best_weights) | self.objective.finish(row)
         return Trained(weights, int(self.stopping.best_epoch[row]), curve, self.subgraphs.device.type)
 
     def drop_stopped(self) -> None:
@@ -230,26 +247,33 @@ class Batch:
             monitored = self._validate()
         return objective, monitored
 
-    def _logits(self, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
-        """Return (replicas, outputs, nodes). With nodes innermost, a softmax over a handful of classes vectorises."""
-        return self.backbone.logits(self.weights, subgraph, dropouts).mT.contiguous()
+    def _outputs(self, view: ReplicaView, subgraph: Subgraph, dropouts: Dropouts) -> Outputs:
+        """Run the backbone. Its outputs get the nodes innermost, so that a softmax over a few classes vectorises."""
+        compute_logits = partial(self.backbone.logits, self.weights, subgraph, dropouts)
+        hidden = None
+        if self.reads_hidden:
+            all_logits, all_hidden = logits_and_hidden(compute_logits, self.config.backbone.kind)
+            hidden = view.select_labelled(all_hidden.mT)
+        else:
+            all_logits = compute_logits()
+        all_logits = all_logits.mT.contiguous()
+        return Outputs(view.select_labelled(all_logits), all_logits, hidden)
 
     def _training_step(self) -> Tensor:
         """Update the weights, and return each replica's objective from before the update."""
         self.random_keys.add_(EPOCH_STRIDE)
         dropouts = Dropouts(self.random_keys)
         subgraph, label_weights = self._split_labels_into_inputs_and_targets(dropouts)
-        all_logits = self._logits(subgraph, dropouts)
-        logits = self.train.select_labelled(all_logits)
+        outputs = self._outputs(self.train, subgraph, dropouts)
 
-        losses = (self.loss.prices(logits, self.random_keys) * label_weights).sum(1)
-        objective = self.objective.training_value(losses, logits, self.weights, self.random_keys)
+        losses = (self.loss.prices(outputs.logits, self.random_keys) * label_weights).sum(1)
+        objective = self.objective.training_value(losses, outputs, self.weights, self.random_keys)
         if self.config.consistency:
-            inconsistency = consistency_loss(all_logits.softmax(1), self.consistency_targets, self.step)
+            inconsistency = consistency_loss(outputs.all_logits.softmax(1), self.consistency_targets, self.step)
             objective = objective + self.config.consistency * inconsistency
 
         # The replicas are summed, since a mean would shrink each one's gradient against its weight decay.
-        gradients = torch.autograd.grad(objective.sum(), self.adam.weights, materialize_grads=True)
+        gradients = self.objective.backward(objective.sum(), self.adam.weights)
         adam_step(self.adam, gradients)
         return objective
 
@@ -273,18 +297,18 @@ class Batch:
         """Run the network without dropout, renew the consistency targets, and return the monitored values."""
         if self.val is None:
             return self._ever_improving()
-        logits = self._logits(self.val.subgraph, Dropouts())
+        outputs = self._outputs(self.val, self.val.subgraph, Dropouts())
         if self.config.consistency:
             class_shares = self.train_label_weights.mean(2, keepdim=True)
-            self.consistency_targets.copy_(consistency_targets(logits.softmax(1), class_shares))
-        logits = self.val.select_labelled(logits)
+            self.consistency_targets.copy_(consistency_targets(outputs.all_logits.softmax(1), class_shares))
         if self.is_watched:
-            self.val_logits = logits
+            self.val_outputs = outputs
         if not self.val_labels.shape[1]:
             return self._ever_improving()
-        return self._monitored_value(logits)
+        return self._monitored_value(outputs)
 
-    def _monitored_value(self, logits: Tensor) -> Tensor:
+    def _monitored_value(self, outputs: Outputs) -> Tensor:
+        logits = outputs.logits
         if self.monitor == "error":
             return error_rate(logits[:, : self.num_classes], self.val_labels)
         if self.monitor == "calibrated":
@@ -292,7 +316,7 @@ class Batch:
         losses = (self.loss.prices(logits, self.random_keys) * self.val_label_weights).sum(1)
         if self.monitor == "loss":
             return losses.mean(1)
-        return self.objective.validation_value(losses, logits, self.weights)
+        return self.objective.validation_value(losses, outputs, self.weights)
 
     def _ever_improving(self) -> Tensor:
         """Return a value that falls in each epoch, so that without validation nodes training runs to `max_epochs`."""
@@ -307,8 +331,8 @@ class Batch:
                 self.best_weights[name].lerp_(weight, running.view(broadcast_shape) * rate)
 
 
-def _seeds_of(replicas: Sequence[Replica]) -> tuple[np.ndarray, np.ndarray]:
-    """Return each replica's seed for its weights and for its dropout. Neither depends on the other replicas."""
+def _seeds_of(replicas: Sequence[Replica]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each replica's seeds for its weights, its dropout and its objective. None depends on the others'."""
     sequences = [np.random.SeedSequence([replica.task.seed, replica.member]) for replica in replicas]
-    seeds = np.array([sequence.generate_state(2) for sequence in sequences])
-    return seeds[:, 0], seeds[:, 1]
+    seeds = np.array([sequence.generate_state(3) for sequence in sequences])
+    return seeds[:, 0], seeds[:, 1], seeds[:, 2]

@@ -23,14 +23,14 @@ class Subgraphs:
         val: The receptive field of `val_targets`, or None if there are none.
         train_targets: The nodes for which a training step gives logits, in the order of those logits.
         val_targets: The same for a validation step.
-        features: The number of the graph's features.
+        graph: The whole graph. Training reads `graph.seen`.
     """
 
     train: Subgraph
     val: Subgraph | None
     train_targets: IntArray
     val_targets: IntArray
-    features: int
+    graph: GraphArrays
     device: torch.device
 
     @classmethod
@@ -38,7 +38,6 @@ class Subgraphs:
         """Cut the subgraphs that the backbone of `config` needs for all of `tasks`."""
         training_graph = config.view(graph.seen)
         whole_graph = config.view(graph)
-        num_features = graph.x.shape[1]
         train_nodes = _union([task.train.nodes for task in tasks])
         val_nodes = _union([task.val.nodes for task in tasks])
 
@@ -48,11 +47,15 @@ class Subgraphs:
             first_nodes = train_nodes[:0] if pooled else _union([train_nodes, val_nodes])
             nodes = whole_graph.all_nodes(first_nodes)
             subgraph = config.backbone.subgraph(whole_graph, nodes, device)
-            return cls(subgraph, subgraph, nodes, nodes, num_features, device)
+            return cls(subgraph, subgraph, nodes, nodes, graph, device)
 
+        if config.objective.reads_all_logits:
+            train_nodes = training_graph.all_nodes(train_nodes)
+            if len(val_nodes) and config.monitor_used == "objective":
+                val_nodes = whole_graph.all_nodes(val_nodes)
         train_subgraph = config.backbone.training_subgraph(training_graph, train_nodes, device)
         val_subgraph = config.backbone.subgraph(whole_graph, val_nodes, device) if len(val_nodes) else None
-        return cls(train_subgraph, val_subgraph, train_nodes, val_nodes, num_features, device)
+        return cls(train_subgraph, val_subgraph, train_nodes, val_nodes, graph, device)
 
 
 @dataclass(frozen=True)

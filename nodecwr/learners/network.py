@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -11,8 +12,10 @@ import torch
 from torch import Tensor
 
 from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.backbones.hidden import logits_and_hidden
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, Hardware, any_gpu, is_out_of_gpu_memory, standard_torch_settings
+from nodecwr.core.module_weights import stack_members
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.row_chunks import is_one_chunk
 from nodecwr.core.passes import train_in_passes
@@ -60,7 +63,7 @@ class Network(TrainConfig, Learner):
         weights = [replica.weights for replica in replicas if replica.weights]
         model = None
         if len(weights) == len(replicas):
-            model = NetworkScorer(self, self.backbone.stack(weights))
+            model = NetworkScorer(self, stack_members(weights))
         device = any_gpu(replica.device for replica in replicas)
         return Fit(model, replicas[0].best_epoch, replicas[0].curve, device)
 
@@ -143,19 +146,26 @@ class NetworkScorer(Scorer):
         selections = []
         for replica in range(self.network.ensemble):  # one at a time, so that a large graph needs one replica's memory
             weights = {name: weight[replica : replica + 1].to(device) for name, weight in self.weights.items()}
-            outputs = backbone.logits(weights, subgraph, Dropouts())
+            compute_logits = partial(backbone.logits, weights, subgraph, Dropouts())
+            hidden = None
+            if self.network.objective.reads_hidden:
+                outputs, hidden = logits_and_hidden(compute_logits, backbone.kind)
+            else:
+                outputs = compute_logits()
             num_classes = outputs.shape[2] - self.network.objective.extra_outputs
             logits.append(outputs[..., :num_classes])
-            selection = self._selection(outputs, weights)
+            selection = self._selection(outputs, hidden, weights)
             if selection is not None:
                 selections.append(selection)
         return Scores(_mean_over_replicas(logits), _mean_over_replicas(selections) if selections else None)
 
-    def _selection(self, outputs: Tensor, weights: Weights) -> Tensor | None:
+    def _selection(self, outputs: Tensor, hidden: Tensor | None, weights: Weights) -> Tensor | None:
         """Return the objective's own score (1, nodes) from one replica's outputs (1, nodes, outputs), if it has one."""
         chunks = []
-        for rows in outputs.split(SELECTOR_ROWS, 1):
-            selection = self.network.objective.selection(rows.mT, weights)
+        for first_row in range(0, max(outputs.shape[1], 1), SELECTOR_ROWS):
+            rows = slice(first_row, first_row + SELECTOR_ROWS)
+            hidden_rows = None if hidden is None else hidden[:, rows].mT
+            selection = self.network.objective.selection(outputs[:, rows].mT, weights, hidden=hidden_rows)
             if selection is None:
                 return None
             chunks.append(selection)

@@ -74,11 +74,6 @@ class Unreduced:
         return losses
 
 
-class Learning(torch.nn.Linear, Mean):
-    def __init__(self):
-        super().__init__(1, 1)
-
-
 def gap(logits):
     second, best = logits.softmax(1).sort(1).values[:, -2:].T
     return best - second
@@ -166,7 +161,6 @@ def test_fits_command_line_gives_a_plugin_numbers_and_not_text():
         ({"backbone": "own:Hops", "backbone.steps": "many"}, "backbone.steps=many"),
         ({"objective": "own:Cost", "smoothing": 0.1}, "takes no losses"),
         ({"objective": "gamblers:Gamblers", "monitor": "objective"}, "training nodes only"),
-        ({"objective": "own:Learning"}, "nothing would train"),
         ({"objective": "sweep_plugins:not_a_graph"}, r"needs a method loss\(logits, labels\)"),
     ],
 )

@@ -4,7 +4,6 @@ Activations are (replicas, nodes, channels), and every weight has the replica ax
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
 import torch
@@ -58,6 +57,11 @@ class Backbone(Part):
         return 1
 
     @property
+    def has_hidden_layer(self) -> bool:
+        """This says whether `logits` calls `report_hidden`, so that an objective may ask for `hidden`."""
+        return False
+
+    @property
     def shown_labels(self) -> float:
         """This is the share of the training labels that are inputs in each epoch. The others are its targets."""
         return getattr(self, "labels", 0)
@@ -81,10 +85,6 @@ class Backbone(Part):
     def training_state(self, weights: Weights, subgraph: Subgraph, lr: float, weight_decay: float) -> "BackboneState":
         """Return what the training loop calls during one pass, whose replicas start from `weights`."""
         return BackboneState(self)
-
-    def stack(self, members: Sequence[Weights]) -> Weights:
-        """Join the weights of an ensemble's trained members along the replica axis."""
-        return {name: torch.stack([member[name] for member in members]) for name in members[0]}
 
 
 class BackboneState:

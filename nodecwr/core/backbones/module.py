@@ -1,31 +1,20 @@
 """This module builds, runs, saves and loads a user's torch module. `module_training` trains it.
 
-A saved module is a dict of weights, like any other network. It holds the parameters and buffers by their own names,
-and the two entries named below.
+A saved module is a dict of weights, like any other network. It holds what `module_weights` makes of it, and `OUTPUTS`.
 """
 
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import torch
 from torch import Generator, Tensor
-from torch.nn import Module, Parameter, functional
+from torch.nn import Module, Parameter
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones.base import Backbone
-from nodecwr.core.backbones.module_snapshot import (
-    Snapshot,
-    from_json,
-    has_value,
-    holds_arrays,
-    move_to_device,
-    registered_tensors,
-    set_attributes,
-    take_snapshot,
-    to_json,
-)
 from nodecwr.core.devices import CPU
+from nodecwr.core.module_snapshot import Snapshot, move_to_device, registered_tensors
+from nodecwr.core.module_weights import ATTRIBUTES, fill_module, seed_and_attributes, snapshot_to_weights
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.plugin_part import Plugin
@@ -36,7 +25,6 @@ from nodecwr.core.weights import Weights
 from nodecwr.errors import InputError
 
 OUTPUTS = "nodecwr.outputs"  # an empty tensor, whose shape (out_channels, 0) records the number of outputs
-ATTRIBUTES = "nodecwr.attributes"  # the bytes of a JSON text: the seed that built the module, and its plain attributes
 # These two exist only in training.
 SEED = "nodecwr.seed"
 ANCHOR = "nodecwr.anchor"  # a dummy parameter, which gives the training loop something to differentiate
@@ -66,16 +54,6 @@ class ModuleBackbone(Plugin, Backbone):
             SEED: torch.tensor([generator.initial_seed()]),
             ANCHOR: Parameter(torch.zeros(1)),
         }
-
-    def stack(self, members: Sequence[Weights]) -> Weights:
-        """Join an ensemble's weights, after padding the members' JSON texts to one length with spaces."""
-        longest = max(len(member[ATTRIBUTES]) for member in members)
-        padded_members = []
-        for member in members:
-            text = member[ATTRIBUTES]
-            padded_text = functional.pad(text, (0, longest - len(text)), value=ord(" "))
-            padded_members.append(member | {ATTRIBUTES: padded_text})
-        return super().stack(padded_members)
 
     def logits(self, weights: Weights, subgraph: Subgraph, dropouts: Dropouts) -> Tensor:
         num_replicas, num_outputs, _ = weights[OUTPUTS].shape
@@ -130,41 +108,16 @@ class ModuleBackbone(Plugin, Backbone):
     def save(
         self, snapshot: Snapshot, subgraph: Subgraph, num_outputs: int, seed: int, omit: Collection[str]
     ) -> Weights:
-        """Return one replica's weights, from a snapshot of the module that `seed` built.
-
-        The attributes in `omit` are left out, and so are numbers and text that building sets anyway.
-        """
-        new_module = self.build(subgraph, num_outputs, seed)
-        initial = take_snapshot(new_module)
-        remaining = dict(snapshot)
-
-        # An ensemble's weights are stacked, so each keeps its initial shape. A buffer that grew counts as an attribute.
-        weights = {}
-        for name in registered_tensors(new_module):
-            if name not in initial:  # it is of a type that cannot be saved
-                continue
-            if has_same_shape_and_dtype(snapshot.get(name), initial[name]):
-                weights[name] = remaining.pop(name).cpu()
-            else:
-                weights[name] = initial[name].cpu()
-
-        attributes = {}
-        for name, value in remaining.items():
-            is_set_by_building = not holds_arrays(value) and has_value(initial, name, value)
-            if name not in omit and not is_set_by_building:
-                attributes[name] = value
-
-        text = json.dumps({"seed": seed, "attributes": to_json(attributes)})
-        weights[OUTPUTS] = torch.empty(num_outputs, 0)
-        weights[ATTRIBUTES] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
-        return weights
+        """Return one replica's weights, from a snapshot of the module that `seed` built, less the names in `omit`."""
+        weights = snapshot_to_weights(snapshot, self.build(subgraph, num_outputs, seed), seed, omit)
+        return weights | {OUTPUTS: torch.empty(num_outputs, 0)}
 
     def load(self, weights: Weights, subgraph: Subgraph) -> Module:
         """Return the module of one replica's weights. Its own seed brings back whatever `__init__` drew."""
         if ATTRIBUTES not in weights:
             return self._load_without_seed(weights, subgraph)
-        saved = json.loads(weights[ATTRIBUTES].cpu().numpy().tobytes())
-        return self._build_and_fill(weights, subgraph, saved["seed"], from_json(saved["attributes"]))
+        seed, attributes = seed_and_attributes(weights)
+        return self._build_and_fill(weights, subgraph, seed, attributes)
 
     def _load_without_seed(self, weights: Weights, subgraph: Subgraph) -> Module:
         """Return the module of bare parameters and buffers, provided that the seed makes no difference to it."""
@@ -180,20 +133,7 @@ class ModuleBackbone(Plugin, Backbone):
     @torch.inference_mode(False)
     def _build_and_fill(self, weights: Weights, subgraph: Subgraph, seed: int, attributes: Snapshot) -> Module:
         module = self.build(subgraph, len(weights[OUTPUTS]), seed)
-        try:
-            for name, tensor in registered_tensors(module).items():
-                if name not in attributes:
-                    tensor.detach().copy_(weights[name].view_as(tensor))
-            set_attributes(module, attributes)
-        except (KeyError, RuntimeError, AttributeError, TypeError) as error:
-            raise InputError.of(
-                "weights_do_not_fit_module",
-                "The saved weights do not fit {plugin} ({error_type}: {error}). "
-                "Its code must be that of the fit, and it must make all its layers in __init__.",
-                plugin=self.kind,
-                error_type=type(error).__name__,
-                error=str(error),
-            ) from error
+        fill_module(module, weights, attributes, self.kind)
         move_to_device(module, subgraph.nodes.device)
         return module
 
@@ -212,8 +152,3 @@ class ModuleBackbone(Plugin, Backbone):
                 arguments=", ".join([*self.supplied_arguments, *keywords]),
                 error=str(error),
             ) from error
-
-
-def has_same_shape_and_dtype(value: Any, tensor: Tensor) -> bool:
-    """Return whether `value` is a tensor that can be copied into `tensor` as it is."""
-    return isinstance(value, Tensor) and value.shape == tensor.shape and value.dtype == tensor.dtype

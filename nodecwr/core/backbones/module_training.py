@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import Module
 
 from nodecwr.core.backbones.base import BackboneState
-from nodecwr.core.backbones.module import ANCHOR, OUTPUTS, SEED, ModuleBackbone, has_same_shape_and_dtype
-from nodecwr.core.backbones.module_snapshot import Snapshot, has_value, holds_arrays, registered_tensors, take_snapshot
+from nodecwr.core.backbones.module import ANCHOR, OUTPUTS, SEED, ModuleBackbone
+from nodecwr.core.module_snapshot import Snapshot, has_value, holds_arrays, registered_tensors, take_snapshot
+from nodecwr.core.module_weights import has_same_shape_and_dtype
 from nodecwr.core.ops import NativeArray
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.plugins import isolated_globals, tensors_agree

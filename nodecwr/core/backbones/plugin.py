@@ -3,7 +3,6 @@
 The class is either a subclass of `Backbone`, which trains as the built-in ones do, or else a torch module.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from inspect import Parameter, Signature
 from typing import Any, ClassVar
@@ -69,6 +68,10 @@ class PluginBackbone(Plugin, Backbone):
         return self.implementation.hidden_layers
 
     @property
+    def has_hidden_layer(self) -> bool:
+        return self.implementation.has_hidden_layer
+
+    @property
     def shown_labels(self) -> float:
         return self.implementation.shown_labels
 
@@ -94,9 +97,6 @@ class PluginBackbone(Plugin, Backbone):
         if isinstance(self.implementation, ModuleBackbone):
             return ModuleBackboneState(self.implementation, weights, subgraph, lr, weight_decay)
         return GuardedBackboneState(self)
-
-    def stack(self, members: Sequence[Weights]) -> Weights:
-        return self.implementation.stack(members)
 
     def _backbone_subclass(self) -> type[Backbone] | None:
         """Return the user's class if it is a subclass of `Backbone`."""

@@ -11,6 +11,7 @@ from torch.nn import Parameter, functional
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones.base import Backbone, Rate, add_label_embeddings
+from nodecwr.core.backbones.hidden import report_hidden
 from nodecwr.core.ops import batch_norm, project
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.slicing import first_rows
@@ -58,6 +59,10 @@ class Stacked(Backbone):
         return max(self._num_hidden_outputs, 1) * activations_per_layer
 
     @property
+    def has_hidden_layer(self) -> bool:
+        return self._num_hidden_outputs > 0
+
+    @property
     def _num_hidden_outputs(self) -> int:
         """This is the number of layers that do not give the logits."""
         return self.layers if self.residual else self.layers - 1
@@ -102,6 +107,7 @@ class Stacked(Backbone):
         h = add_label_embeddings(h, weights, subgraph)
         for number in range(1, self.layers):
             h = self._normalise(number, h, weights, dropouts.training)
+            report_hidden(h, self.activation)
             h = self.layer(number + 1, h, self.activation, weights, subgraph, dropouts)
         return h
 
@@ -121,6 +127,7 @@ class Stacked(Backbone):
 
         if subgraph.targets is not None:
             h = first_rows(h, len(subgraph.targets))
+        report_hidden(h)
         logits = project(h, weights["weight_out"], subgraph.nodes, dropouts.next(self.dropout))
         return logits.add_(weights["bias_out"])
 

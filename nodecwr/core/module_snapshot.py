@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch.nn.parameter import is_lazy
 
 from nodecwr.core.plugins import tensors_agree
 
@@ -164,7 +165,7 @@ def _move_leaf(leaf: Any, device: torch.device) -> Any:
 
 def _can_be_saved(leaf: Any) -> bool:
     if isinstance(leaf, Tensor):
-        return leaf.layout == torch.strided and leaf.dtype not in DTYPES_NOT_IN_NUMPY
+        return not is_lazy(leaf) and leaf.layout == torch.strided and leaf.dtype not in DTYPES_NOT_IN_NUMPY
     if isinstance(leaf, np.ndarray | np.generic):
         return not leaf.dtype.hasobject
     return leaf is None or type(leaf) in (bool, int, float, str)
