@@ -44,8 +44,9 @@ def check_metric_signature(path: str) -> None:
     """Import a metric, and raise `InputError` if it asks for anything but `ARGUMENTS`, in that order."""
     from nodecwr.core.plugins import load_plugin  # it imports torch, which reading a sweep must not
 
+    function = load_plugin(path)
     try:
-        parameters = signature(load_plugin(path))
+        parameters = signature(function)
     except (TypeError, ValueError):
         raise InputError.of("metric_not_a_function", "metrics={path} is not a Python function.", path=path) from None
     fields = {"path": path, "arguments": ", ".join(ARGUMENTS)}

@@ -60,6 +60,8 @@ def choose_by_cost(results: GroupedResults) -> list[list[Choice]]:
     """Return the choice at each d, for each problem that has at least two rejecting methods to choose between."""
     choices_by_problem = []
     arms = [arm for arm in results.arms if arm.has_test_metrics and arm.is_selective]
+    # Validation nodes have none of the unseen classes, so they would choose to answer too much.
+    arms = [arm for arm in arms if not arm.keys.get("unseen_classes")]
     for problem_arms in split_by(arms, results.problem_keys):
         methods = split_by([arm for arm in problem_arms if arm.rejects], results.method_keys)
         if len(methods) >= 2:

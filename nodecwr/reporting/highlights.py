@@ -29,7 +29,7 @@ from nodecwr.reporting.wording import (
 # These limits, set by judgement, keep the highlights to about a screen. The tables hold the rest.
 MAX_GRAPHS = 5
 MAX_CONTESTS = 6
-MAX_SPLIT_MEANS = 4
+MAX_METHODS_LISTED = 6
 
 
 def sweep_warnings(results: GroupedResults) -> list[Paragraph]:
@@ -69,7 +69,7 @@ def sweep_highlights(
 def _split_mean_paragraphs(results: GroupedResults) -> list[Paragraph]:
     """Return each method's mean over the published splits, if they are few."""
     arms = means_over_splits(results)
-    if len(arms) > MAX_SPLIT_MEANS:
+    if len(arms) > MAX_METHODS_LISTED:
         return []
     paragraphs = []
     for arm in arms:
@@ -92,8 +92,22 @@ def _winner_paragraphs(
     paragraphs = []
     for problem_arms in results.first_problem_of_each_graph(arms)[:MAX_GRAPHS]:
         choices = choices_of_problem.get(problem_arms[0].values(results.problem_keys))
-        paragraphs.append(choice_paragraph(choices) if choices else _best_arm_paragraph(results, problem_arms))
+        if choices:
+            paragraphs.append(choice_paragraph(choices))
+        elif problem_arms[0].keys.get("unseen_classes"):
+            paragraphs.append(_unseen_class_paragraph(results, problem_arms))
+        else:
+            paragraphs.append(_best_arm_paragraph(results, problem_arms))
     return paragraphs
+
+
+def _unseen_class_paragraph(results: GroupedResults, problem_arms: Sequence[Arm]) -> Paragraph:
+    """Return how well the first few methods find unseen classes. Validation nodes have none, so none is called best."""
+    arms = [best_at_middle_aim(method) for method in split_by(problem_arms, results.method_keys)]
+    areas = [f"{results.method_name(arm)} {arm.format('ood_auroc')}" for arm in arms[:MAX_METHODS_LISTED]]
+    if len(arms) > MAX_METHODS_LISTED:
+        areas.append(f"the table has {len(arms) - MAX_METHODS_LISTED} more")
+    return Paragraph(f"AUROC for finding unseen classes, on {results.problem_name(arms[0])}:", f"{'; '.join(areas)}.")
 
 
 def _best_arm_paragraph(results: GroupedResults, problem_arms: Sequence[Arm]) -> Paragraph:

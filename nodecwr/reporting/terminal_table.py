@@ -57,7 +57,7 @@ def _table(setting_columns: dict[str, list[str]], metric_columns: dict[str, list
     # Users' names are wrapped in `Text`, so that Rich does not read their brackets as markup.
     table = Table(box=None, padding=(0, 1, 0, 0))
     for heading in setting_columns:
-        table.add_column(Text(heading), overflow="fold")
+        table.add_column(Text(heading.replace(" ", "\n")), overflow="fold")
     for heading in metric_columns:
         table.add_column(heading, justify="right", no_wrap=True)
     for cells in zip(*setting_columns.values(), *metric_columns.values(), strict=True):

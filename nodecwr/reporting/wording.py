@@ -28,6 +28,12 @@ KEY_NAMES = SYMBOLS | {
     RULE_COVERAGE: "c",
     RULE_RISK: "risk target",
     RULE_DELTA: "δ",
+    "rule.miss_cost": "miss cost",
+    "rule.recall": "recall target",
+    "rule.precision": "precision target",
+    "rule.positive": "positive class",
+    "rule.alpha": "alpha",
+    "rule.set_score": "set score",
     TRAINED_COST: "trained d",
     TRAINED_COVERAGE: "trained c",
     "labels_per_class": "labels per class",
@@ -60,10 +66,11 @@ VALUE_NAMES = {
     "objective": {"cost": "NodeCwR-Cost", "coverage": "NodeCwR-Cov", "plain": "Plain"},
     "backbone": {name: name.upper() for name in ("gat", "gcn", "sgc", "appnp", "sage", "mlp")},
     "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
+    "rule.set_score": {name: name.upper() for name in ("lac", "aps", "daps")},
 }
 PERCENT_METRICS = ("accuracy", "coverage", "recall", "precision", "set_coverage")
 # The values of these keys are understood without the key: "GAT", not "backbone = GAT".
-SELF_EXPLAINING_KEYS = {"data", "method", "objective", "backbone", "loss", "variant", "sweep"}
+SELF_EXPLAINING_KEYS = {"data", "method", "objective", "backbone", "loss", "variant", "sweep", "rule.set_score"}
 
 
 def key_name(key: str) -> str:

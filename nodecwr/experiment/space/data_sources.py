@@ -88,8 +88,9 @@ def _takes(data: str, name: str) -> bool:
 
 
 def _parameters(path: str) -> Mapping[str, Parameter]:
+    function = load_plugin(path)
     try:
-        return signature(load_plugin(path)).parameters
+        return signature(function).parameters
     except (TypeError, ValueError):
         raise InputError.of("not_callable", "data={path} is neither a function nor a class.", path=path) from None
 

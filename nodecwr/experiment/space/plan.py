@@ -191,8 +191,9 @@ def _check_plan(plan: Plan) -> None:
     elif plan.space.set_aside == "test" and any(cell.needs_calibration for cell in plan.cells):
         raise InputError.of(
             "calibration_not_set_aside",
-            "The risk rule would calibrate on nodes that chose these settings (set_aside: test), which voids its "
-            "guarantee. Run the search again with risk among its rules.",
+            "The {rule} rule would calibrate on nodes that chose these settings (set_aside: test), which voids its "
+            "guarantee. Run the search again with {rule} among its rules.",
+            rule=next(rule.name for cell in plan.cells for rule in cell.rules if rule.needs_calibration),
         )
 
 
@@ -211,6 +212,8 @@ def _check_search(cell: Cell, tuning: Tuning, plan: Plan) -> None:
         raise InputError.of(
             "goal_needs_a_cost", "tune.minimize=val_risk needs a cost: set objective.cost or rule.cost."
         )
+    if tuning.minimize == "val_set_size" and judging_rule.name != "conformal":
+        raise InputError.of("goal_needs_sets", "tune.minimize=val_set_size needs conformal as the first of the rules.")
     if tuning.minimize == "val_selective_error" and getattr(judging_rule, "coverage", None) is None:
         raise InputError.of(
             "goal_needs_a_coverage",

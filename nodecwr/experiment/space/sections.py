@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from math import ceil, floor
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import Field, model_validator
 
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError, unknown
+from nodecwr.experiment.graph_names import is_data_key
 from nodecwr.experiment.space.keys import (
     AIM_KEYS,
     KNOWN_KEYS,
@@ -22,7 +24,16 @@ from nodecwr.experiment.space.keys import (
 from nodecwr.rules import RULE_KEYS
 
 NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-LOWER_IS_BETTER = ["val_risk", "val_selective_error", "val_error", "val_aurc", "val_augrc", "val_ece", "val_brier"]
+LOWER_IS_BETTER = [
+    "val_risk",
+    "val_selective_error",
+    "val_error",
+    "val_aurc",
+    "val_augrc",
+    "val_ece",
+    "val_brier",
+    "val_set_size",
+]
 HIGHER_IS_BETTER = ["val_macro_f1", "val_ap", "val_roc_auc"]
 TWO_CLASS_GOALS = ["val_ap", "val_roc_auc"]
 FRONTIER_GOALS = ["val_accuracy", "val_coverage"]
@@ -272,6 +283,8 @@ def _read_values(key: str, written: Any) -> list[Any]:
         )
     if key in NAME_KEYS:
         return [canonical_name(key, value) for value in values]
+    if is_data_key(key) or key == "rule.positive":  # here "007" is a name
+        return [str(value) if isinstance(value, Path) else value for value in values]
     return [_unquote_number(value) for value in values]
 
 
