@@ -11,6 +11,7 @@ import nodecwr
 from nodecwr.diagnostics.exchangeability import scores_differ
 
 TREES = {"backbone": "trees", "max_epochs": 60}
+NO_PROMISE = ("promise_for_none", "cannot_certify")
 
 
 def graph_of(columns, labels, shown):
@@ -21,7 +22,7 @@ def graph_of(columns, labels, shown):
 def assert_refused_first(model):
     assert model.certified is False and model.metrics()["promise_covers"] is None
     assert model.summary()[0].startswith("Warning: Nothing is certified")
-    assert model.metrics()["finding_kinds"][0] == "calibration_differs" and "confidence" not in model.promise()
+    assert model.metrics()["finding_kinds"][0] == "calibration_differs" and model.promise().kind in NO_PROMISE
 
 
 def test_an_easy_validation_mask_does_not_calibrate_the_guarantee():

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mapie.classification import SplitConformalClassifier
 from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from nodecwr.core.types import Scores
 from nodecwr.rules import ConformalRule
@@ -51,3 +53,34 @@ def test_too_few_calibration_nodes_give_every_class_and_sets_may_be_empty():
     assert few.decide(scores, few.calibrate(Evidence(val, simulated(8, seed=1)))).sets.all()
     loose = ConformalRule(alpha=0.6)
     assert not loose.decide(scores, loose.calibrate(Evidence(val, simulated(300, seed=1)))).sets.any(axis=1).all()
+
+
+class GivenProbabilities(ClassifierMixin, BaseEstimator):
+    """This is a fitted classifier for MAPIE, whose input is its output."""
+
+    def fit(self, x, y):
+        self.classes_ = np.arange(x.shape[1])
+        self.n_features_in_ = x.shape[1]
+        return self
+
+    def predict_proba(self, x):
+        return np.asarray(x)
+
+    def predict(self, x):
+        return np.argmax(x, axis=1)
+
+
+@pytest.mark.parametrize(("set_score", "tolerance"), [("lac", 0.002), ("aps", 0.04)])
+def test_coverage_and_size_are_mapies_on_the_same_probabilities(set_score, tolerance):
+    rule, calibration, (scores, labels) = ConformalRule(set_score=set_score), simulated(3000, seed=1), simulated(5000)
+    threshold = rule.calibrate(Evidence(simulated(300, seed=2), calibration))
+    ours = rule.decide(scores, threshold).sets
+
+    of_calibration, of_test = (softmax(rule.calibrated(part, threshold), axis=1) for part in (calibration[0], scores))
+    estimator = GivenProbabilities().fit(of_calibration, None)
+    mapie = SplitConformalClassifier(estimator, confidence_level=0.9, conformity_score=set_score, random_state=0)
+    mapie.conformalize(of_calibration, calibration[1])
+    theirs = mapie.predict_set(of_test, conformity_score_params={"include_last_label": "randomized"})[1][:, :, 0]
+    rows = np.arange(len(labels))
+    assert ours[rows, labels].mean() == pytest.approx(theirs[rows, labels].mean(), abs=tolerance / 2)
+    assert ours.sum(axis=1).mean() == pytest.approx(theirs.sum(axis=1).mean(), rel=tolerance)
