@@ -1,14 +1,16 @@
 """This module measures one fit under one rule, for sweeps, searches and the trainable."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from math import isnan
+from math import isnan, nan
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # loads scipy.special on first use
 
 from nodecwr.core.types import IntArray, Labelled, Scores
+from nodecwr.errors import InputError
 from nodecwr.experiment.plugin_metrics import call_metric, metric_name
 from nodecwr.metrics import METRICS, PROBABILITY_METRICS
 from nodecwr.rules.protocol import ONE_CLASS_METRICS, SET_METRICS, UNSEEN_CLASS_METRICS, LabelledDecisions, evaluate
@@ -51,7 +53,8 @@ def measure(
     threshold, evaluated = evaluate(scores, held_out, rule)
     metrics: dict[str, float] = {}
     for part, decisions in evaluated.items():
-        metrics |= {f"{part}_{name}": value for name, value in _all_metrics(decisions, plugin_metrics).items()}
+        metrics |= {f"{part}_{name}": value for name, value in decisions.metrics().items()}
+        metrics |= {f"{part}_{metric_name(path)}": _plugin_value(path, decisions) for path in plugin_metrics}
         if objective == "coverage" and len(decisions.labels) and part in scores:
             metrics[f"{part}_soft_coverage"] = float(scipy.special.expit(scores[part].selection).mean())
     return Measurement(threshold, metrics, evaluated)
@@ -92,14 +95,15 @@ def jackknife(measurement: Measurement, test_nodes: IntArray, plugin_metrics: Se
     for group in range(JACKKNIFE_GROUPS):
         kept = group_of_node != group
         without_group = replace(test, labels=test.labels[kept], decisions=test.decisions[kept])
-        by_group.append(_all_metrics(without_group, plugin_metrics))
-    return {name: [metrics[name] for metrics in by_group] for name in [*extra_metrics, "risk", "coverage"]}
+        metrics = without_group.metrics()
+        for path in plugin_metrics:
+            with suppress(InputError):  # it worked on all the nodes, so here it is merely undefined
+                metrics[metric_name(path)] = _plugin_value(path, without_group)
+        by_group.append(metrics)
+    return {name: [metrics.get(name, nan) for metrics in by_group] for name in [*extra_metrics, "risk", "coverage"]}
 
 
-def _all_metrics(labelled: LabelledDecisions, plugin_metrics: Sequence[str]) -> dict[str, float]:
-    metrics = labelled.metrics()
+def _plugin_value(path: str, labelled: LabelledDecisions) -> float:
     decisions = labelled.decisions
-    for path in plugin_metrics:
-        assert decisions.probabilities is not None, "a rule's decisions come with probabilities"
-        metrics[metric_name(path)] = call_metric(path, decisions.probabilities, labelled.labels, decisions.accepted)
-    return metrics
+    assert decisions.probabilities is not None, "a rule's decisions come with probabilities"
+    return call_metric(path, decisions.probabilities, labelled.labels, decisions.accepted)

@@ -34,6 +34,7 @@ def swapped(labels, probabilities, accepted): return 1
 def short(probabilities, labels): return 1
 def per_node(probabilities, labels, accepted): return labels
 def in_torch(probabilities, labels, accepted): return accepted.float().mean()
+def fiftieth(probabilities, labels, accepted): return labels[49]
 constant = 3
 """
 QUICK = {"backbone": "gcn", "objective.cost": 0.6}
@@ -95,6 +96,11 @@ def test_a_search_may_go_either_way_in_a_metric(direction, best):
 def test_a_metric_that_cannot_work_is_refused_before_training(metrics, message):
     with pytest.raises(InputError, match=message):
         runner_for(GRID, metrics=metrics)
+
+
+def test_a_metric_that_fails_on_a_subset_of_the_test_nodes_keeps_its_value():
+    sweep, _ = run(GRID, **QUICK, metrics="my_metrics:fiftieth")
+    assert set(sweep.results["test_fiftieth"]) == {tiny_graph()["y"][149]}
 
 
 def test_a_goal_must_be_a_metric_that_the_sweep_has():

@@ -47,6 +47,15 @@ def swept(**keys):
     return run({"seeds": 2, "set_aside": "test"}, data="tiny.npz", **KEYS | keys)[0].results.iloc[1]
 
 
+def answered(probabilities, labels, accepted):
+    return accepted.mean()
+
+
+def test_it_reports_a_users_metric():
+    heard = reports(KEYS | {"metrics": f"{__name__}:answered"})
+    assert list(heard["val_answered"]) == list(heard["val_coverage"])
+
+
 def test_it_reports_as_it_trains_what_a_sweep_finds():
     heard = reports(KEYS | {"seed": np.int64(1)})
     assert list(heard.index) == [10, 20, 25]

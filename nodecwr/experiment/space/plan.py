@@ -83,7 +83,7 @@ def make_plan(document: Any, overrides: Mapping[str, Any]) -> Plan:
     space = written_space.overridden(overrides)
     check_metric_names(space.metrics, built_in=METRIC_NAMES)
     if space.tune:
-        space.tune.check_goal([metric_name(path) for path in space.metrics])
+        space.tune.check([metric_name(path) for path in space.metrics])
     points = list(space.points())
 
     # Building a cell imports its plug-ins, and the code hash must know what their files held before that.

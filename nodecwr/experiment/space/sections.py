@@ -102,8 +102,13 @@ class Tuning(Settings):
     prune: bool = True
     sampler_seed: int = Field(0, ge=0, lt=2**32)
 
-    def check_goal(self, plugin_metrics: Collection[str]) -> None:
-        """Raise `InputError` unless it has one goal. The user's metrics, which are given by name, may go either way."""
+    def check(self, plugin_metrics: Collection[str]) -> None:
+        """Raise `InputError` unless it has one goal, and keys that can be tuned. It takes the user's metrics' names."""
+        self._check_goal(plugin_metrics)
+        for key in self.params:
+            _require_tunable(key, self)
+
+    def _check_goal(self, plugin_metrics: Collection[str]) -> None:
         plugin_goals = [f"val_{name}" for name in plugin_metrics]
         lower_is_better = [*LOWER_IS_BETTER, *plugin_goals]
         higher_is_better = [*HIGHER_IS_BETTER, *plugin_goals]
@@ -214,10 +219,7 @@ def read_tuning(section: Any) -> Tuning:
         raise InputError.of(
             "nothing_to_search", "tune.params has nothing to search. A key given on the command line is fixed."
         )
-    tuning = Tuning.from_fields(fields | {"params": params}, prefix="tune.")
-    for key in params:
-        _require_tunable(key, tuning)
-    return tuning
+    return Tuning.from_fields(fields | {"params": params}, prefix="tune.")
 
 
 def _require_tunable(key: str, tuning: Tuning) -> None:
