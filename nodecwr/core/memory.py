@@ -89,7 +89,7 @@ def _pass_bytes(graph: GraphArrays, config: TrainConfig, task: Task) -> int:
 
 
 def _graph_bytes(graph: GraphArrays, config: TrainConfig, feature_copies: int) -> int:
-    # A user's module, which is the one backbone that does not batch replicas, gets dense features.
+    # A user's module, which is the one backbone that does not batch replicas, is tried and scored on dense features.
     is_dense = isinstance(graph.x, np.ndarray) or not config.backbone.batches_replicas
     # A sparse entry is a value and a column number.
     feature_floats = graph.num_nodes * graph.x.shape[1] if is_dense else 2 * graph.x.size

@@ -21,6 +21,7 @@ from nodecwr.core.plugins import tensors_agree
 Snapshot = dict[str, Any]
 
 TORCH_ATTRIBUTES = frozenset(vars(Module()))  # what every module has: hooks, `training` and so on
+SCALAR_TYPES = frozenset([type(None), bool, int, float, str])
 DTYPES_NOT_IN_NUMPY = (torch.bfloat16, torch.qint8, torch.quint8)
 
 
@@ -28,7 +29,9 @@ def take_snapshot(module: Module) -> Snapshot:
     """Return a copy of everything in the module that can be saved."""
     snapshot = {}
     for name, value in _named_contents(module):
-        if all(_can_be_saved(leaf) for leaf in _leaves(value)):
+        if type(value) in SCALAR_TYPES:  # most are, and a snapshot may be taken in every epoch
+            snapshot[name] = value
+        elif all(_can_be_saved(leaf) for leaf in _leaves(value)):
             snapshot[name] = _map_leaves(_copy_leaf, value)
     return snapshot
 
@@ -168,4 +171,4 @@ def _can_be_saved(leaf: Any) -> bool:
         return not is_lazy(leaf) and leaf.layout == torch.strided and leaf.dtype not in DTYPES_NOT_IN_NUMPY
     if isinstance(leaf, np.ndarray | np.generic):
         return not leaf.dtype.hasobject
-    return leaf is None or type(leaf) in (bool, int, float, str)
+    return type(leaf) in SCALAR_TYPES

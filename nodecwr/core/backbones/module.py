@@ -19,6 +19,7 @@ from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.sparse import SparseRows
 from nodecwr.core.plugin_part import Plugin
 from nodecwr.core.plugins import describe_result, isolated_globals, load_plugin, tensors_agree
+from nodecwr.core.sparse_path.layers import SparseInputs
 from nodecwr.core.subgraph import Subgraph, feature_rows
 from nodecwr.core.types import IntArray
 from nodecwr.core.weights import Weights
@@ -82,14 +83,20 @@ class ModuleBackbone(Plugin, Backbone):
         return module
 
     def run(
-        self, module: Module, subgraph: Subgraph, num_outputs: int, seed: int = 0, training: bool = False
+        self,
+        module: Module,
+        subgraph: Subgraph,
+        num_outputs: int,
+        seed: int = 0,
+        training: bool = False,
+        sparse: SparseInputs | None = None,
     ) -> Tensor:
-        """Call the module, and return every node's logits as (nodes, outputs)."""
+        """Call the module, and return every node's logits as (nodes, outputs). With `sparse`, it takes that path."""
         x, edge_index = subgraph.as_pyg
         # Inference mode is off, since a training step may use a tensor that the module made during validation.
         with torch.inference_mode(False), torch.set_grad_enabled(training), isolated_globals(seed):
             module.train(training)
-            logits = module(x, edge_index)
+            logits = module(x, edge_index) if sparse is None else sparse.call(module)
         shape = (len(x), num_outputs)
         if not isinstance(logits, Tensor) or logits.shape != shape:
             raise InputError.of(
@@ -100,7 +107,8 @@ class ModuleBackbone(Plugin, Backbone):
                 result=describe_result(logits),
                 shape=shape,
             )
-        if x._version or edge_index._version:  # autograd counts a tensor's in-place changes there
+        # Autograd counts a tensor's in-place changes in `_version`.
+        if x._version or edge_index._version or (sparse is not None and sparse.x.was_changed_in_place()):
             template = "{plugin} changes x or edge_index in place, which every seed shares. Change a copy."
             raise InputError.of("module_changes_inputs", template, plugin=self.kind)
         return logits.float()

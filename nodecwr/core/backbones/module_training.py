@@ -13,11 +13,13 @@ from torch.nn import Module
 
 from nodecwr.core.backbones.base import BackboneState
 from nodecwr.core.backbones.module import ANCHOR, OUTPUTS, SEED, ModuleBackbone
+from nodecwr.core.backbones.module_trial import sparse_inputs, suits_sparse_path
 from nodecwr.core.module_snapshot import Snapshot, has_value, holds_arrays, registered_tensors, take_snapshot
 from nodecwr.core.module_weights import has_same_shape_and_dtype
 from nodecwr.core.ops import NativeArray
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.plugins import isolated_globals, tensors_agree
+from nodecwr.core.sparse_path.layers import SparseInputs
 from nodecwr.core.subgraph import Subgraph
 from nodecwr.core.untrained_parameters import ParameterGuard
 from nodecwr.core.weights import Weights
@@ -45,10 +47,16 @@ class ModuleBackboneState(BackboneState):
         self._seed = int(weights[SEED])
         self._call_seeds = np.random.default_rng(self._seed)
 
+        self._takes_sparse_path = suits_sparse_path(backbone, subgraph, self._num_outputs, self._seed)
+        self._sparse_inputs: dict[int, SparseInputs] = {}  # by the identity of the subgraph, which lasts for the pass
+
         self._module = backbone.build(subgraph, self._num_outputs, self._seed)
         self._parameters = list(self._module.parameters())
+        # Fused Adam rounds differently, so it is for the sparse path alone, where the step would be much of an epoch.
+        can_fuse = all(parameter.is_floating_point() and parameter.is_contiguous() for parameter in self._parameters)
+        fused = True if self._takes_sparse_path and can_fuse else None
         # Given as a group, the parameters may be none at all.
-        self._optimiser = torch.optim.Adam([{"params": self._parameters}], lr, weight_decay=weight_decay)
+        self._optimiser = torch.optim.Adam([{"params": self._parameters}], lr, weight_decay=weight_decay, fused=fused)
         self._guard = ParameterGuard(backbone.kind, self._module.forward, PARAMETER_ADVICE)
 
         self._pending_step: tuple[Tensor, Tensor] | None = None  # the module's logits, and their gradient
@@ -61,7 +69,9 @@ class ModuleBackboneState(BackboneState):
             self._has_met_second_graph = True
             self._refuse_caches()
 
-        logits = self.backbone.run(self._module, subgraph, self._num_outputs, self._next_seed(), dropouts.training)
+        sparse = self._sparse_inputs_for(subgraph)
+        seed = self._next_seed()
+        logits = self.backbone.run(self._module, subgraph, self._num_outputs, seed, dropouts.training, sparse)
         if not dropouts.training:
             return logits[None, subgraph.targets]
         self._guard.check(logits, allowed=[*self._parameters, *subgraph.as_pyg])
@@ -112,6 +122,13 @@ class ModuleBackboneState(BackboneState):
                 logits.backward(gradient)
             self._optimiser.step()
             self._optimiser.zero_grad()
+
+    def _sparse_inputs_for(self, subgraph: Subgraph) -> SparseInputs | None:
+        if not self._takes_sparse_path:
+            return None
+        if id(subgraph) not in self._sparse_inputs:
+            self._sparse_inputs[id(subgraph)] = sparse_inputs(subgraph)
+        return self._sparse_inputs[id(subgraph)]
 
     def _next_seed(self) -> int:
         return int(self._call_seeds.integers(2**32))
