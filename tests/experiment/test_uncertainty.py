@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from mlflow import MlflowClient
 from scipy.special import logsumexp
 from sklearn.metrics import roc_auc_score, roc_curve
 
@@ -14,6 +15,7 @@ from examples.propagated_energy import propagated_energy
 from nodecwr.experiment.retrain import retrain
 from nodecwr.rules.rule import Threshold
 from tests.experiment.support import run
+from tests.tracking.helpers import all_runs
 
 ENERGY = "examples.propagated_energy:propagated_energy"
 QUICK = {"backbone": "gcn", "max_epochs": 30, "lr": 0.05}
@@ -145,10 +147,15 @@ def test_the_propagated_energy_runs_through_ray_is_tuned_and_is_reported():
     planted()
     space = {
         "seeds": 5,
-        "base": QUICK | {"data": "planted.npz", "unseen_classes": 1, "rule.score": ENERGY, "rule.cost": 0.3},
+        "base": QUICK
+        | {"data": "planted.npz", "unseen_classes": 1, "rule.score": [ENERGY, "energy"], "rule.cost": 0.3},
         "rules": ["chow"],
         "tune": {"minimize": "val_aurc", "trials": 2, "seeds": 1, "params": {"weight_decay": [0.0001, 0.01]}},
     }
     sweep = nodecwr.sweep(space, gpus_per_trial=0)
-    assert sweep.results.groupby("variant")["test_ood_auroc"].count().to_dict() == {"tuned": 5, "untuned": 5}
+    rows = sweep.results[sweep.results["rule.score"] == ENERGY]
+    assert rows.groupby("variant")["test_ood_auroc"].count().to_dict() == {"tuned": 5, "untuned": 5}
     assert "propagated_energy" in (sweep.folder / "report.html").read_text()
+    runs = all_runs(MlflowClient(f"sqlite:///{Path('runs/mlflow.db').resolve()}"))
+    logged = [run for run in runs if run.data.params.get("rule.score") == ENERGY]
+    assert any("test_ood_auroc" in run.data.metrics for run in logged)
