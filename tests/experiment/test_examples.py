@@ -21,8 +21,8 @@ OBJECTIVES = {
 }
 SPACE = {
     "seeds": 5,
-    "rules": "coverage",
-    "base": {"data": "tiny.npz", "backbone": "gcn", "max_epochs": 30, "lr": 0.05, "noise": 0.1, "rule.coverage": 0.7},
+    "rules": "native",  # the rule that reads the objective's own selection score
+    "base": {"data": "tiny.npz", "backbone": "gcn", "max_epochs": 30, "lr": 0.05, "noise": 0.1},
     "grid": {"objective": list(OBJECTIVES)},
     "tune": {
         "minimize": "val_aurc",
@@ -60,9 +60,13 @@ def test_the_examples_are_tuned_on_ray_reported_tracked_and_exported():
         assert any(run.data.params.get("objective") == objective and run.data.metrics for run in runs)
 
         main(["export", "examples", f"objective={objective}", "variant=tuned", "--to", "model", "--overwrite"])
-        predicted = nodecwr.load_model("model", trust_code=True).predict(nodecwr.load_graph("tiny.npz"))
+        model = nodecwr.load_model("model", trust_code=True)
+        predicted = model.predict(nodecwr.load_graph("tiny.npz"))
         decisions = sweep.decisions(rows.query("variant == 'tuned' and seed == 0").iloc[0])
         np.testing.assert_array_equal(predicted["accepted"][100:], decisions.accepted)
+        if objective == "confidnet:ConfidNet":
+            scores = model.model.scores(model.encoding.apply(nodecwr.load_graph("tiny.npz")))
+            np.testing.assert_allclose(scores.selection[100:], decisions.score, atol=1e-5)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
