@@ -80,7 +80,8 @@ class VoidGuaranteeWarning(ChangedGraphWarning):
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """Return the error for a name that does not exist, with the nearest one that does."""
     choices = sorted(known)
-    nearest = get_close_matches(str(name), choices, n=1)
+    with_swapped_letters = [choice for choice in choices if sorted(choice) == sorted(str(name))]
+    nearest = get_close_matches(str(name), with_swapped_letters, n=1) or get_close_matches(str(name), choices, n=1)
     if nearest:
         template = 'Unknown {what} "{name}". Did you mean "{nearest}"?'
         return InputError.of("unknown_name", template, what=what, name=name, nearest=nearest[0])

@@ -30,6 +30,7 @@ from nodecwr.core.devices import thread_limit
 from nodecwr.core.probe import choose_device
 from nodecwr.core.types import BoolArray
 from nodecwr.data.graph import Graph
+from nodecwr.data.timing import is_provisional
 from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.learners.scoring import KnownLabels
@@ -192,7 +193,7 @@ class Classifier(StoredModel):
         threads: int | None = None,
     ) -> tuple[pd.DataFrame, list[Finding]]:
         """Return what `predict` does, and its warnings as a list instead of raising them."""
-        graph = as_graph(graph)
+        graph = self.encoding.timed(as_graph(graph))
         with thread_limit(threads, rows=graph.num_nodes):
             context, parts, findings = self._decide_checked(graph, device, allow_drift)
             predictions = decision_table(graph, self.class_names, context.decisions, self.rule.positive, parts)
@@ -208,7 +209,7 @@ class Classifier(StoredModel):
         Example:
             >>> model.classes_[model.predict_proba(graph).argmax(axis=1)]
         """
-        graph = as_graph(graph)
+        graph = self.encoding.timed(as_graph(graph))
         with thread_limit(threads, rows=graph.num_nodes):
             context, _, findings = self._decide_checked(graph, device, allow_drift)
         warn_about(findings)
@@ -219,12 +220,13 @@ class Classifier(StoredModel):
     ) -> Evaluation:
         """Measure the model on the labels that its fit never saw. The arguments are those of `predict`.
 
-        None of those labels is an input, and extra ones are not scored.
+        None of those labels is an input, unless the model follows time and the label is known by a later decision.
+        Extra labels are not scored, nor are those of provisional nodes.
 
         Example:
             >>> model.evaluate(graph_with_new_labels).to_json()["test_accuracy"]
         """
-        graph = as_graph(graph)
+        graph = self.encoding.timed(as_graph(graph))
         with thread_limit(threads, rows=graph.num_nodes):
             if not self.split_record.id_hashes:
                 template = "This model does not record which labels its fit saw, so none is known to be new. Refit it."
@@ -234,7 +236,7 @@ class Classifier(StoredModel):
             parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
             is_new = (graph.y >= 0) & (parts.part_of_node == NO_PART)
             nodes, cautions = self._scorable_nodes(graph, is_new)
-            known = parts.known_labels(graph.without_labels(is_new), self.class_names, self.model.folds)
+            known = self._known_labels(graph.without_labels(is_new), parts)
             context = self._decide(graph, arrays, known, device)
             sampling = context.compare_means(nodes, nodes)
         warn_about(changes)
@@ -247,6 +249,7 @@ class Classifier(StoredModel):
             sampling=sampling,
             changes=tuple(changes),
             in_folds=False,
+            periods=(),
         )
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
@@ -263,10 +266,16 @@ class Classifier(StoredModel):
     ) -> tuple[PredictionContext, NodeParts, list[Finding]]:
         arrays, findings = encode_checked(self, graph, allow_drift)
         parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
-        known = parts.known_labels(graph, self.class_names, self.model.folds)
+        known = self._known_labels(graph, parts)
         findings += self._check_classes(graph)
         findings += self._check_guarantee(arrays, known)
         return self._decide(graph, arrays, known, device), parts, findings
+
+    def _known_labels(self, graph: Graph, parts: NodeParts) -> KnownLabels:
+        known = parts.known_labels(graph, self.class_names, self.model.folds)
+        if graph.time is None:
+            return known
+        return KnownLabels.in_time(graph.time, self.fold_starts, known.fold_of_node)
 
     def _decide(self, graph: Graph, arrays: GraphArrays, known: KnownLabels, device: str | None) -> PredictionContext:
         if device is None and self.device == "cpu":
@@ -280,7 +289,7 @@ class Classifier(StoredModel):
 
     def _check_classes(self, graph: Graph) -> list[Finding]:
         foreign_labels = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
-        if not (len(foreign_labels) and self.model.reads_labels()):
+        if not (len(foreign_labels) and (self.model.reads_labels() or self.encoding.timing)):
             return []
         template = 'Labels of classes that the model lacks, such as "{example}", are not used: {count:,}.'
         example = graph.class_names[foreign_labels[0]]
@@ -328,8 +337,12 @@ class Classifier(StoredModel):
         if is_foreign.any():
             template = "Not scored, being of classes that the model lacks: {count:,} new labels."
             cautions.append(Finding("foreign_not_scored", template, count=int(is_foreign.sum())))
+        is_early = is_new & is_provisional(graph)
+        if is_early.any():
+            template = "Not scored, since their nodes' wait has not ended: {count:,} new labels."
+            cautions.append(Finding("provisional_not_scored", template, count=int(is_early.sum())))
 
-        nodes = np.flatnonzero(is_new & ~is_extra & ~is_foreign)
+        nodes = np.flatnonzero(is_new & ~is_extra & ~is_foreign & ~is_early)
         if not len(nodes):
             template = "{graph} has no label that the fit did not see and that can be scored."
             problem = Finding("no_new_labels", template, graph=graph.name or "The graph")

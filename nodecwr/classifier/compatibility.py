@@ -61,6 +61,9 @@ def _check_edges(stored: StoredModel, graph: Graph, reads_edges: bool) -> list[F
             template = "The model was fitted without edges, so these are not used: {joined} are joined."
             joined = "nodes with the same key" if encoding.keys_only else "nearest neighbours"
             findings.append(Finding("unused_edges", template, joined=joined))
+    elif encoding.timing and not encoding.timing.has_edges:
+        if graph.num_edges:
+            findings.append(Finding("unused_edges", "The model was fitted without edges, so these are not used."))
     elif reads_edges and not graph.edges_given:
         template = "The model was fitted with edges, but the graph has none. Give them, even if empty."
         raise InputError.of("missing_edges", template)

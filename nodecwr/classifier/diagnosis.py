@@ -70,8 +70,12 @@ class PredictionContext:
         """Compare `labelled` nodes with the unlabelled ones. Those among `tested` were scored without their labels."""
         class_names = self.stored.evaluation.class_names
         unlabelled = sample_unlabelled(self.graph)
+        x = self.arrays.x
+        if self.stored.encoding.timing:
+            # Histories grow, and the unlabelled nodes are mostly the latest, so only their own columns should agree.
+            x = x[:, : self.stored.encoding.num_own_features]
         return compare_means(
-            x=self.arrays.x,
+            x=x,
             feature_names=self.stored.encoding.feature_names,
             y=self.graph.labels_among(class_names),
             class_names=class_names,

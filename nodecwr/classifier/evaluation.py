@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nodecwr.classifier.periods import Period
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.diagnostics.sampling import Sampling, class_weights
 from nodecwr.findings import Finding, Option
@@ -80,6 +81,8 @@ class Evaluation(LabelledDecisions):
     changes: tuple[Finding, ...] = ()
     """How the evaluated graph differs from the fit's."""
     in_folds: bool = False
+    periods: tuple[Period, ...] = ()
+    """The metrics of each forward fold apart."""
 
     @property
     def positive(self) -> str | None:
@@ -187,6 +190,8 @@ class Evaluation(LabelledDecisions):
         for outcomes in self.classes:
             intervals = _interval_fields("coverage", outcomes.coverage) | _interval_fields("error", outcomes.error)
             classes.append(vars(outcomes) | {"nodes": outcomes.nodes} | intervals)
+        if self.periods:
+            content["periods"] = [period.model_dump() for period in self.periods]
         return content | {
             "test_nodes": len(self.labels),
             "interval_level": INTERVAL_LEVEL,

@@ -9,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from nodecwr.classifier.aims import AIM_OPTIONS, FIT_RULE_KEYS, look_up_positive, rule_for_aim
+from nodecwr.classifier.causality import require_causal_rule
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.diagnosis import PredictionContext, find_doubtful_labels
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.inspection import describe_calibration, find_cautions, find_unanswered_classes, summarise_data
+from nodecwr.classifier.periods import measure_periods
 from nodecwr.classifier.pipeline import Problem, train_and_score
 from nodecwr.classifier.predictions import Workload, decision_table
 from nodecwr.classifier.split_record import NodeParts, SplitRecord
@@ -87,6 +89,7 @@ class Recipe:
         rule = look_up_positive(self.rule, graph)
         for path in rule.plugins():
             PluginScore(path).check(graph.num_classes)
+        require_causal_rule(rule, graph)
         draws_split = split is None
         if split is None:
             split = make_split(
@@ -100,8 +103,8 @@ class Recipe:
         # A model's certificate is about the unlabelled nodes, even where a sweep's was not.
         split = split.with_pool(graph)
 
-        induced = InductiveView.of(graph, split) if self.split.inductive else None
-        encoding = induced.encoding if induced else Encoding.fit(graph)
+        induced = InductiveView.of(graph, split) if self.split.hides_held_out_nodes(graph) else None
+        encoding = induced.encoding if induced else Encoding.fit(graph, split.cutoff)
         data_summary = summarise_data(graph, encoding)
         if draws_split and rule.needs_calibration and not split.in_time:
             data_summary += (describe_calibration(graph, split),)
@@ -138,6 +141,7 @@ class Recipe:
             data_summary=data_summary,
             cautions=cautions + find_unanswered_classes(graph, decisions, rule),
             in_folds=bool(split.test_folds),
+            periods=measure_periods(graph, split, evaluated["test"]),
         )
 
         known = problem.known_labels()
@@ -151,6 +155,7 @@ class Recipe:
             encoding=encoding,
             reads=reads,
             profile=Profile.of(graph, encoding),
+            fold_starts=split.folds.starts if split.folds else (),
             rule=rule,
             threshold=threshold,
             fingerprint=arrays.digest,

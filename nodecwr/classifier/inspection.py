@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from nodecwr.classifier.periods import describe_timing, suggest_time
 from nodecwr.data.encoding import Encoding, listing
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
@@ -33,7 +34,8 @@ def summarise_data(graph: Graph, encoding: Encoding) -> tuple[Finding, ...]:
         ids = "row numbers" if schema.id is None else f'column "{schema.id}"'
         lines.append(Finding("ids_and_labels", 'Ids: {ids}; labels: column "{label}"', ids=ids, label=schema.label))
     if schema and schema.time is not None:
-        lines.append(Finding("time", 'Time: column "{column}", which is no feature', column=schema.time))
+        lines.append(Finding("time", 'Time: column "{column}"', column=schema.time))
+    lines += describe_timing(graph)
     if graph.num_edges:
         lines.append(_describe_edges(graph))
     lines += _describe_keys(graph, encoding)
@@ -56,7 +58,7 @@ def describe_calibration(graph: Graph, split: Split) -> Finding:
 
 def find_cautions(graph: Graph, encoding: Encoding, split: Split) -> tuple[Finding, ...]:
     """Return what looks wrong before any training."""
-    cautions = [*_find_leaks(graph, encoding, split), *misread_warnings(graph, encoding)]
+    cautions = [*_find_leaks(graph, encoding, split), *misread_warnings(graph, encoding), *suggest_time(graph)]
     if split.in_time:
         template = (
             "The test metrics describe the latest labelled nodes, which all come after the training nodes. "

@@ -13,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from nodecwr.classifier.causality import require_causal_model
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import Hardware
 from nodecwr.core.passes import progress_of_part
@@ -22,9 +23,10 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.identity import hash_ids
 from nodecwr.data.inductive import InductiveView
 from nodecwr.data.splits import Split
-from nodecwr.learners.absent_classes import Outputs, WidenedScorer
+from nodecwr.learners.absent_classes import OutputClasses, WidenedScorer
 from nodecwr.learners.cross_fitting import CrossFitted
 from nodecwr.learners.learner import Fit, Learner
+from nodecwr.learners.past import cut_to_past
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels, masking_groups
 from nodecwr.learners.seeds import fit_seeds, hardware_for
 
@@ -37,7 +39,7 @@ class Problem:
     """The whole graph, which is scored. Its first `num_nodes` rows are nodes, and the others shared keys."""
     num_nodes: int
     training_graph: GraphArrays
-    """The graph that training sees. It is the whole graph, unless the split is inductive."""
+    """The graph that training sees. It is the whole graph, unless the split is inductive or by time."""
     task: Task
     """Its nodes are rows of `training_graph`."""
     labels: Labelled
@@ -55,11 +57,18 @@ class Problem:
     def of(cls, graph: Graph, arrays: GraphArrays, split: Split, induced: InductiveView | None = None) -> Self:
         """Return the problem that a split poses. `arrays` is the encoded graph, and `induced` is for `inductive`."""
         labels = split.task.train
+        training_graph = arrays
+        task = split.task
+        if induced:
+            training_graph = induced.arrays
+            task = induced.renumbered(task)
+        elif split.in_time and not split.folds:  # each fold has a past of its own
+            training_graph, task = cut_to_past(arrays, task)
         return cls(
             graph=arrays,
             num_nodes=graph.num_nodes,
-            training_graph=induced.arrays if induced else arrays,
-            task=induced.renumbered(split.task) if induced else split.task,
+            training_graph=training_graph,
+            task=task,
             labels=labels,
             group_of_label=masking_groups(hash_ids(graph, labels.nodes), graph.num_nodes),
             folds=split.folds,
@@ -70,7 +79,7 @@ class Problem:
 
     def without_absent_classes(self) -> Self:
         """Return the problem as a learner sees it, where only the classes that have a training node exist."""
-        outputs = Outputs.of(self.task)
+        outputs = OutputClasses.of(self.task)
         if outputs is None:
             return self
         return replace(self, task=outputs.narrow_task(self.task), labels=outputs.narrow_labels(self.labels))
@@ -78,6 +87,8 @@ class Problem:
     def known_labels(self) -> KnownLabels:
         """Return the training labels, with the fold and the masking group of every node."""
         fold_of_node = self.folds.fold_of_node if self.folds else np.full(self.num_nodes, NO_FOLD, np.int8)
+        if self.graph.time is not None:
+            return KnownLabels.in_time(self.graph.time, self.folds.starts if self.folds else (), fold_of_node)
         group_of_node = np.full(self.num_nodes, NO_GROUP, np.int8)
         group_of_node[self.labels.nodes] = self.group_of_label
         return KnownLabels(self.labels, fold_of_node, group_of_node)
@@ -146,7 +157,7 @@ def _cross_fit(problem: Problem, learner: Learner, hardware: Hardware, progress:
 
 def _with_all_classes(trained: ScoredFit, problem: Problem) -> ScoredFit:
     """Give the classes that had no training node their columns back."""
-    outputs = Outputs.of(problem.task)
+    outputs = OutputClasses.of(problem.task)
     if outputs is None or trained.fit.model is None:
         return trained
     fit = replace(trained.fit, model=WidenedScorer(trained.fit.model, outputs))
@@ -156,6 +167,8 @@ def _with_all_classes(trained: ScoredFit, problem: Problem) -> ScoredFit:
 def _score(trained: ScoredFit, problem: Problem, score_every_node: bool) -> ScoredFit:
     """Add the finished model's scores for each part of `problem.scored`."""
     fit = trained.fit
+    if fit.model:
+        require_causal_model(fit.model, problem.graph, fit.device)
     if not fit.model or not (problem.scored or score_every_node):
         return trained
     known = problem.known_labels()

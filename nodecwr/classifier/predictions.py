@@ -12,6 +12,7 @@ from nodecwr.classifier.split_record import NO_PART, NodeParts
 from nodecwr.core.settings import Settings
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.data.graph import Graph
+from nodecwr.data.timing import is_provisional
 from nodecwr.rules.rule import Decisions
 
 # Both were set by judgement. With more classes, their probabilities would swamp the table, and only a positive
@@ -69,6 +70,8 @@ def decision_table(
         "part": names_of(np.where(graph.y >= 0, parts.part_of_node, NO_PART), parts.names),
         "priority": _queue_ranks(urgency, ~decisions.accepted & (graph.y < 0)),
     }
+    if graph.time is not None:
+        columns["provisional"] = is_provisional(graph)
     if decisions.sets is not None:
         columns["prediction_set"] = _set_names(decisions.sets, class_names)
     for label, name in enumerate(class_names):

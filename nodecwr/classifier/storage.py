@@ -18,6 +18,7 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError, with_config
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS, read_description
 from nodecwr.classifier.migrations import FORMAT_VERSION, has_checksum, migrate
+from nodecwr.classifier.periods import Period
 from nodecwr.classifier.predictions import Workload
 from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.encoding import Encoding
@@ -57,6 +58,8 @@ class _SharedFields:
     """A hash of the labels that were its inputs there, if it reads any."""
     profile: Profile
     """What its input looked like, to tell when that has changed."""
+    fold_starts: tuple[float, ...] = ()
+    """The time from which each forward fold's model scores the nodes."""
     importance: dict[str, float] | None = None
     """How far each column moves a node's log-odds, on average."""
     workload: Workload | None = None
@@ -79,6 +82,7 @@ class Description(_SharedFields):
     rare_class: NonNegativeInt | None
     absent_classes: tuple[NonNegativeInt, ...] = ()
     tested_in_folds: bool
+    periods: tuple[Period, ...] = ()
     sampling: Sampling
     row_sketch: RowSketch | None
     weights_sha256: str
@@ -118,6 +122,7 @@ class StoredModel(_SharedFields):
             rare_class=evaluation.rare_class,
             absent_classes=evaluation.absent_classes,
             tested_in_folds=evaluation.in_folds,
+            periods=evaluation.periods,
             sampling=evaluation.sampling,
             row_sketch=self.split_record.sketch,
             weights_sha256=hashlib.sha256(content).hexdigest(),
@@ -169,6 +174,7 @@ class StoredModel(_SharedFields):
             sampling=description.sampling,
             absent_classes=description.absent_classes,
             in_folds=description.tested_in_folds,
+            periods=description.periods,
         )
         split_record = SplitRecord(_with_prefix("labelled/", arrays), description.row_sketch)
         return cls(**description._shared_fields(), model=model, evaluation=evaluation, split_record=split_record)

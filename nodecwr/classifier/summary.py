@@ -6,6 +6,7 @@ from math import isnan
 import numpy as np
 
 from nodecwr.classifier.evaluation import Evaluation
+from nodecwr.classifier.periods import period_lines
 from nodecwr.classifier.predictions import Workload
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.metrics import Interval
@@ -46,7 +47,7 @@ def metric_lines(evaluation: Evaluation, workload: Workload | None = None) -> li
     lines += [f"  {name:<{LABEL_WIDTH}} {text}" for name, text in rows.items()]
     if evaluation.rule.base_rate:
         lines.append(base_rate_line(evaluation))
-    return lines
+    return lines + period_lines(evaluation.periods)
 
 
 def base_rate_line(evaluation: Evaluation) -> str:

@@ -9,12 +9,15 @@ from nodecwr.errors import InputError
 def demo(folder: Path, /) -> None:
     """Write two weeks of made-up accounts and payments as tables. `fit demo` reads the first without them.
 
+    The subfolder `cards` gets card payments with times, and tables of their cards and merchants.
+
     Parameters
     ----------
     folder
         A new or empty folder.
     """
     from nodecwr.data.demo import demo_tables
+    from nodecwr.data.demo_cards import card_tables
     from nodecwr.files import write_csv
 
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -26,3 +29,10 @@ def demo(folder: Path, /) -> None:
             write_csv(tables[name], folder / f"week{week}" / f"{name}.csv")
     write_csv(tables["truth"], folder / "truth.csv")  # the last week's, which has every account
     say(f"Wrote {folder / 'week1'}, {folder / 'week2'}, and {folder / 'truth.csv'} to stand in for a reviewer.")
+
+    for week in 1, 2:
+        tables = card_tables(week)
+        write_csv(tables["payments"], folder / "cards" / f"week{week}.csv")
+    for name in "cards", "merchants":
+        write_csv(tables[name], folder / "cards" / f"{name}.csv")
+    say(f"Wrote {folder / 'cards'}: card payments with times, and tables of their cards and merchants.")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from nodecwr.core.types import Features, IntArray
+from nodecwr.core.types import Features, FloatArray, IntArray
 
 Weighting = Literal["symmetric", "mean"]  # how an adjacency is normalised: each is a property of `GraphArrays`
 Value = TypeVar("Value")
@@ -46,15 +46,21 @@ class GraphArrays:
         x: (nodes, features), dense or CSR.
         edge_index: (2, edges). As in PyG, messages go from `edge_index[0]` to `edge_index[1]`.
         earlier: In an inductive split, the graph of the first nodes, before the validation nodes were added.
+        time: (nodes,), if the data has times. No edge then comes from a later node, and the features hold all that a
+            node may know of labels.
+        monotone: (features,), with times and two classes. It is 1 for a feature with which the second class can only
+            become likelier, -1 if it can only become less likely, and otherwise 0.
     """
 
     x: Features
     edge_index: IntArray
     earlier: "GraphArrays | None" = None
+    time: FloatArray | None = None
+    monotone: IntArray | None = None
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """Leave the cached properties out of what is sent to a worker."""
-        return GraphArrays, (self.x, self.edge_index, self.earlier)
+        return GraphArrays, (self.x, self.edge_index, self.earlier, self.time, self.monotone)
 
     @property
     def seen(self) -> "GraphArrays":
@@ -102,7 +108,7 @@ class GraphArrays:
 
     def with_x(self, x: Features) -> "GraphArrays":
         """Return a graph with other features and the same edges, which inherits what was cached from the edges."""
-        graph = GraphArrays(x, self.edge_index)
+        graph = GraphArrays(x, self.edge_index, time=self.time, monotone=self.monotone)
         # `cached_property` keeps its values in the instance's dictionary.
         for name in ADJACENCY_PROPERTIES:
             if name in vars(self):

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from itertools import combinations
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, issparse
 
-from nodecwr.core.types import BoolArray, Features, IntArray
+from nodecwr.core.types import BoolArray, Features, FloatArray, IntArray
 from nodecwr.errors import InputError
 
 # These limits were set by judgement. They turn a mistake, such as ids given as classes, into a message where it
@@ -46,6 +47,20 @@ def require_distinct_ids(node_ids: Any) -> None:
     [(commonest, count)] = Counter(np.asarray(node_ids).tolist()).most_common(1)
     if count > 1:
         raise InputError.of("duplicate_id", 'node_ids holds the duplicate id "{id}"', id=str(commonest))
+
+
+def require_times(time: FloatArray | None, wait: Any, label_delay: Any) -> None:
+    """Raise unless every node has a time or none has, and the spans are numbers from 0 that have times to add to."""
+    if time is not None and not np.isfinite(time).all():
+        row = int(np.isfinite(time).argmin())
+        template = "time is {value} in row {row}; every node needs its time"
+        raise InputError.of("blank_time", template, value=float(time[row]), row=row)
+    for name, span in {"wait": wait, "label_delay": 0 if label_delay is None else label_delay}.items():
+        if not (isinstance(span, Real) and 0 <= float(span) < np.inf):
+            template = "{name} is {span}, but must be a number from 0, in the unit of time"
+            raise InputError.of("bad_span", template, name=name, span=repr(span))
+        if time is None and span:
+            raise InputError.of("span_without_time", "{name} needs time", name=name)
 
 
 def checked_features(x: Any, num_nodes: int) -> Features:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from nodecwr.core.arrays import LARGE_NODES
-from nodecwr.core.types import FloatArray, IntArray, Task
+from nodecwr.core.types import BoolArray, FloatArray, IntArray, Task
 from nodecwr.data.graph import Graph
 
 NO_FOLD = -1
@@ -19,6 +19,9 @@ LABELS_FOR_ONE_STOPPING_FOLD = 300
 # With more labels than these, one split loses little, and is several times as quick.
 MOST_LABELS = 20_000
 MOST_LABELS_IF_LARGE = 2_000
+# A forward fold trains on at most so many labels, the latest. Older ones cost time and memory, and are the least like
+# what is to come. Set by judgement.
+MOST_LABELS_IN_TIME = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +29,18 @@ class Folds:
     """`fold_of_node` gives each node of the graph its fold, or `NO_FOLD`. A labelled node in no fold always trains.
 
     The first `num_stopping` folds are for early stopping. Their labels choose how long every model trains, so they
-    cannot serve as tests. With `time`, the folds run forwards: a model trains only on what came before its fold.
+    cannot serve as tests. With `time`, the folds run forwards: a model trains only on the labels whose
+    `label_time` has come by its fold's first decision, which is `wait` after that node's time. If nodes outside the
+    folds will test the last fold's model, `tested_from` is the time of the first.
     """
 
     fold_of_node: IntArray
     count: int
     num_stopping: int
     time: FloatArray | None = None
+    label_time: FloatArray | None = None
+    wait: float = 0
+    tested_from: float = np.inf
 
     @classmethod
     def stratified(cls, graph: Graph, nodes: IntArray, count: int, seed: int) -> Self | None:
@@ -53,12 +61,20 @@ class Folds:
         return cls(fold_of_node, count, num_stopping)
 
     @classmethod
-    def forward(cls, graph: Graph, periods: Sequence[IntArray]) -> Self:
+    def forward(cls, graph: Graph, periods: Sequence[IntArray], tested_from: float = np.inf) -> Self:
         """Make a fold of each period's nodes, and a last one that is empty, so that its model has every label."""
         fold_of_node = np.full(graph.num_nodes, NO_FOLD, np.int8)
         for fold, nodes in enumerate(periods):
             fold_of_node[nodes] = fold
-        return cls(fold_of_node, count=len(periods) + 1, num_stopping=1, time=graph.time)
+        return cls(
+            fold_of_node,
+            count=len(periods) + 1,
+            num_stopping=1,
+            time=graph.time,
+            label_time=graph.label_time,
+            wait=graph.wait,
+            tested_from=tested_from,
+        )
 
     def nodes(self, fold: int) -> IntArray:
         """Return the fold's nodes, sorted."""
@@ -71,14 +87,35 @@ class Folds:
         tasks = []
         for fold in range(self.count):
             in_fold = fold_of_label == fold
-            if self.time is None:
-                trains = ~in_fold
-            else:
-                times = self.time[labels.nodes]
-                in_earlier_fold = (fold_of_label != NO_FOLD) & (fold_of_label < fold)
-                trains = in_earlier_fold | (times < times[in_fold].min(initial=np.inf))
+            trains = ~in_fold if self.time is None else self._known_before(labels.nodes, in_fold)
             tasks.append(Task(task.seed * self.count + fold, task.classes, labels[trains], labels[in_fold]))
         return tasks
+
+    @property
+    def starts(self) -> tuple[float, ...]:
+        """The time at which each forward fold starts, the last just after the others' end. Other folds have none."""
+        if self.time is None:
+            return ()
+        times = [self.time[self.nodes(fold)] for fold in range(self.count - 1)]
+        return (*(float(period.min()) for period in times), float(np.nextafter(times[-1].max(), np.inf)))
+
+    def _known_before(self, nodes: IntArray, in_fold: BoolArray) -> IntArray:
+        """Return the positions among `nodes` of the latest labels that are known at the fold's first decision."""
+        assert self.time is not None
+        assert self.label_time is not None
+        first_decision = self.time[nodes[in_fold]].min(initial=self.tested_from) + self.wait
+        label_times = self.label_time[nodes]
+        known = np.flatnonzero(label_times <= first_decision)
+        return np.sort(known[label_times[known].argsort(kind="stable")[-MOST_LABELS_IN_TIME:]])
+
+
+def fold_of_time(times: FloatArray, starts: Sequence[float]) -> IntArray:
+    """Return the forward fold whose model scores a node of each time. That is the last for a time outside them all.
+
+    The time alone decides, so a node keeps its model whatever rows are added.
+    """
+    folds = np.searchsorted(starts, times, side="right") - 1
+    return (folds % len(starts)).astype(np.int8)
 
 
 def folds_pay(graph: Graph, num_labels: int) -> bool:

@@ -7,14 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from nodecwr.core.types import BoolArray, IntArray
+from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.data import checks
 from nodecwr.data.columns import Column, as_column, name_positions
 from nodecwr.data.readers.frames import AnyFrame, FeatureListMapping, FrameTable
 from nodecwr.data.readers.opening import read_frames
-from nodecwr.data.readers.options import ColumnName, OneOrMore, TableOptions, suggests_keywords
-from nodecwr.data.relations import LONE_TABLE, Edges, KeyMembership
+from nodecwr.data.readers.options import ColumnName, OneOrMore, Span, TableOptions, suggests_keywords
+from nodecwr.data.relations import LONE_TABLE, Edges, KeyMembership, key_memberships
 from nodecwr.data.schema import MASKS, DecimalMark, Schema, folded
+from nodecwr.data.tables import CASES, ForeignKey, TypedTable, with_cases_renumbered
 from nodecwr.errors import InputError
 
 
@@ -39,10 +40,12 @@ class Graph:
         feature_names: Names for the columns of a sparse `x`, by which another graph's are matched to them.
         columns: More features by name, each with a number or a category for every node.
         edge_columns: The same for edges, each with a value for every column of `edge_index`.
-        edge_tables: The edges as their tables listed them. The readers give this.
-        keys: The keys that nodes share, by the name of their column. The readers give this.
+        tables: The other tables by name, those of edges included. The readers give this.
+        foreign_keys: The nodes' keys to those tables, by the names of their columns. The readers give this.
         vectors: More features by name, each of shape (nodes, length).
-        time: When each node came, as numbers. Later nodes then validate and test.
+        time: When each node came, as numbers. A node's score then depends on nothing later than its decision.
+        wait: How long after its time a node is decided, in the unit of `time`.
+        label_delay: How long after its node's time a label is known. By default, just after the decision.
         schema: How the graph was read, if it came from tables.
         notes: What the reader decided on the user's behalf, as findings.
 
@@ -71,10 +74,12 @@ class Graph:
         feature_names: Sequence[str] | None = None,
         columns: Mapping[str, Column] | None = None,
         edge_columns: Mapping[str, Column] | None = None,
-        edge_tables: Mapping[str, Edges] | None = None,
-        keys: Mapping[str, KeyMembership] | None = None,
+        tables: Mapping[str, TypedTable] | None = None,
+        foreign_keys: Mapping[str, ForeignKey] | None = None,
         vectors: Mapping[str, Any] | None = None,
         time: Any = None,
+        wait: float = 0.0,
+        label_delay: float | None = None,
         schema: Schema | None = None,
         notes: Sequence[str] = (),
     ) -> None:
@@ -84,8 +89,8 @@ class Graph:
         self.notes = tuple(notes)
         self.ids_are_positions = node_ids is None if ids_are_positions is None else ids_are_positions
         self.edges_given = edge_index is not None
-        self.edge_tables = dict(edge_tables or {})
-        self.keys = dict(keys or {})
+        self.wait = wait
+        self.label_delay = label_delay
         try:
             self.columns = {str(title): as_column(title, values) for title, values in (columns or {}).items()}
             self.vectors = {str(title): np.asarray(values, np.float32) for title, values in (vectors or {}).items()}
@@ -98,8 +103,10 @@ class Graph:
             self.x = None if x is None else checks.checked_features(x, num_nodes)
 
             self.edge_index = checks.checked_edge_index([] if edge_index is None else edge_index, num_nodes)
+            cases = TypedTable("cases", num_nodes, self.columns, dict(foreign_keys or {}), time=self.time)
+            self.tables = {**(tables or {}), CASES: cases}
             if edge_columns:
-                self.edge_tables[LONE_TABLE] = Edges.of(self.edge_index, edge_columns)
+                self.tables[LONE_TABLE] = Edges.of(self.edge_index, edge_columns).as_table()
 
             self.y = np.full(num_nodes, -1) if y is None else checks.checked_labels(y, num_nodes)
             self.class_names = tuple(map(str, range(self.y.max() + 1) if class_names is None else class_names))
@@ -121,6 +128,7 @@ class Graph:
             checks.require_rows(title, vectors, self.num_nodes, dimensions=(2,))
         if self.time is not None:
             checks.require_rows("time", self.time, self.num_nodes)
+        checks.require_times(self.time, self.wait, self.label_delay)
 
     def _checked_extra(self, extra: Any) -> BoolArray:
         mask = checks.checked_mask("extra", extra, self.num_nodes)
@@ -166,6 +174,7 @@ class Graph:
         edges: AnyFrame | Sequence[AnyFrame] | Mapping[str, AnyFrame] | None = None,
         features: AnyFrame | FeatureListMapping | None = None,
         *,
+        tables: Mapping[str, AnyFrame] | None = None,
         labels: AnyFrame | None = None,
         link_table: AnyFrame | None = None,
         label: ColumnName | None = None,
@@ -178,6 +187,8 @@ class Graph:
         text_model: str | None = None,
         link: OneOrMore[ColumnName] = (),
         time: ColumnName | None = None,
+        wait: Span | None = None,
+        label_delay: Span | None = None,
         merge_labels: bool = False,
         directed: bool = False,
         neighbour_features: bool = False,
@@ -196,6 +207,7 @@ class Graph:
             edges: A row for each edge. Several frames are kinds of edge, named by a mapping's keys or by their
                 places in a list. Without any, nearest neighbours are joined.
             features: Sparse features, as rows of node, feature and value, or a mapping from nodes to their features.
+            tables: Other frames by name, whose rows describe the nodes, such as their merchants.
             labels: Node ids and their labels, as a frame or as a series indexed by id. A frame may hold the split too.
             link_table: Rows of node and key. Nodes with the same key are joined.
             label: The column of classes. Blank cells are unlabelled.
@@ -206,8 +218,12 @@ class Graph:
             categorical: Columns to read as categories, even where their cells are numbers.
             text: Columns to read as free text, even where their cells repeat.
             text_model: A sentence-transformers model, by name or folder, that also embeds the text.
-            link: Columns of keys, such as a card. Nodes with the same key are joined.
-            time: The column that says when. Later nodes then validate and test, and it is no feature.
+            link: Columns of keys, such as a card. Nodes with the same key are joined. "origin=airports" is a key
+                to a table, and "visits.shop" is a column of another table.
+            time: The column that says when, in every table that has it. No score then depends on anything later
+                than its decision.
+            wait: How long after its time a node is decided: "90s", "8h", "14d", or a number for times in numbers.
+            label_delay: How long after its node's time a label is known. By default, just after the decision.
             merge_labels: Whether labels that differ only in spelling, such as Spam and spam, are one class.
             directed: Whether messages pass only from each edge's source to its target.
             neighbour_features: Whether to describe each node by its neighbours' ids too, which ties the model to them.
@@ -225,7 +241,7 @@ class Graph:
         """
         options = TableOptions.among(locals(), with_files=False)
         node_table = FrameTable("nodes", nodes, with_index=True)
-        return cls(**read_frames(node_table, edges, features, labels, link_table, options, expected))
+        return cls(**read_frames(node_table, edges, features, labels, link_table, tables, options, expected))
 
     @classmethod
     @suggests_keywords
@@ -235,6 +251,7 @@ class Graph:
         *,
         edges: AnyFrame | Sequence[AnyFrame] | Mapping[str, AnyFrame] | None = None,
         features: AnyFrame | FeatureListMapping | None = None,
+        tables: Mapping[str, AnyFrame] | None = None,
         labels: AnyFrame | None = None,
         link_table: AnyFrame | None = None,
         label: ColumnName | None = None,
@@ -247,6 +264,8 @@ class Graph:
         text_model: str | None = None,
         link: OneOrMore[ColumnName] = (),
         time: ColumnName | None = None,
+        wait: Span | None = None,
+        label_delay: Span | None = None,
         merge_labels: bool = False,
         directed: bool = False,
         neighbour_features: bool = False,
@@ -261,6 +280,7 @@ class Graph:
             graph: Any networkx graph. Its nodes are the ids, unless `id` names an attribute.
             edges: Frames of edges that replace the graph's own.
             features: Sparse features, as for `from_pandas`.
+            tables: Other frames by name, whose rows describe the nodes, such as their merchants.
             labels: Node ids and their labels, as for `from_pandas`.
             link_table: Rows of node and key. Nodes with the same key are joined.
             label: The column of classes. Blank cells are unlabelled.
@@ -271,8 +291,12 @@ class Graph:
             categorical: Columns to read as categories, even where their cells are numbers.
             text: Columns to read as free text, even where their cells repeat.
             text_model: A sentence-transformers model, by name or folder, that also embeds the text.
-            link: Columns of keys, such as a card. Nodes with the same key are joined.
-            time: The column that says when. Later nodes then validate and test, and it is no feature.
+            link: Columns of keys, such as a card. Nodes with the same key are joined. "origin=airports" is a key
+                to a table, and "visits.shop" is a column of another table.
+            time: The column that says when, in every table that has it. No score then depends on anything later
+                than its decision.
+            wait: How long after its time a node is decided: "90s", "8h", "14d", or a number for times in numbers.
+            label_delay: How long after its node's time a label is known. By default, just after the decision.
             merge_labels: Whether labels that differ only in spelling, such as Spam and spam, are one class.
             directed: Whether messages pass only from each edge's source to its target.
             neighbour_features: Whether to describe each node by its neighbours' ids too, which ties the model to them.
@@ -291,7 +315,7 @@ class Graph:
 
         node_table, edge_table = network_tables(graph)
         chosen_edges = edge_table if edges is None else edges
-        return cls(**read_frames(node_table, chosen_edges, features, labels, link_table, options, expected))
+        return cls(**read_frames(node_table, chosen_edges, features, labels, link_table, tables, options, expected))
 
     @property
     def num_classes(self) -> int:
@@ -307,6 +331,60 @@ class Graph:
     def is_directed(self) -> bool:
         """Whether messages follow the edges as they are listed, as they do in any graph made of arrays."""
         return self.schema is None or self.schema.directed
+
+    @cached_property
+    def edge_tables(self) -> dict[str, Edges]:
+        """The edges as their tables listed them, by the name of their kind."""
+        return {name: Edges.in_table(table) for name, table in self.tables.items() if table.role == "edges"}
+
+    @cached_property
+    def keys(self) -> dict[str, KeyMembership]:
+        """The keys that nodes can share, by the name of their column. Those of a link table come last."""
+        memberships = key_memberships(self.tables)
+        link_table = self.schema.link_table if self.schema else None
+        names = sorted(memberships, key=lambda name: (name == link_table, name))
+        return {name: memberships[name] for name in names}
+
+    @property
+    def decision_time(self) -> FloatArray | None:
+        """When each node is decided. Its score may use rows up to and including that moment."""
+        return None if self.time is None else self.time + self.wait
+
+    @property
+    def label_time(self) -> FloatArray | None:
+        """When each node's label is known. That is always after its decision, so equal times hide their labels."""
+        if self.time is None:
+            return None
+        just_after_decision = np.nextafter(self.time + self.wait, np.inf)
+        return np.maximum(self.time + (self.label_delay or 0.0), just_after_decision)
+
+    @property
+    def latest_time(self) -> float | None:
+        """The time of the latest row in any table."""
+        times = [table.time[: table.num_listed] for table in self.tables.values() if table.time is not None]
+        return max((float(time.max()) for time in times if len(time) > 0), default=None)
+
+    def subgraph(self, nodes: IntArray) -> "Graph":
+        """Return the graph of these nodes in this order, with the edges between them, and without labels or masks."""
+        row_of_node = np.full(self.num_nodes, -1, np.int32)
+        row_of_node[nodes] = np.arange(len(nodes))
+        ends = row_of_node[self.edge_index]
+        tables = {name: with_cases_renumbered(table, row_of_node) for name, table in self.tables.items()}
+        return Graph(
+            name=self.name,
+            schema=self.schema,
+            feature_names=self.feature_names,
+            node_ids=np.asarray(self.node_ids)[nodes],
+            x=None if self.x is None else self.x[nodes],
+            columns={name: column[nodes] for name, column in self.columns.items()},
+            vectors={name: vectors[nodes] for name, vectors in self.vectors.items()},
+            edge_index=ends[:, (ends >= 0).all(axis=0)] if self.edges_given else None,
+            tables=tables,
+            foreign_keys={name: ForeignKey(key.target, key.rows[nodes]) for name, key in tables[CASES].keys.items()},
+            time=None if self.time is None else self.time[nodes],
+            wait=self.wait,
+            label_delay=self.label_delay,
+        )
 
     def labels_among(self, class_names: Sequence[str]) -> IntArray:
         """Return `y` as a model with these classes numbers them, with -1 for a class that the model lacks."""

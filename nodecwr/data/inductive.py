@@ -9,7 +9,6 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import IntArray, Labelled, Task
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
-from nodecwr.data.relations import Edges, KeyMembership
 from nodecwr.data.splits import Split
 from nodecwr.errors import InputError
 
@@ -34,7 +33,7 @@ class InductiveView:
         """Remove the nodes that `split` holds out, and encode what is left."""
         held_out = np.concatenate([part.nodes for part in split.held_out.values()])
         seen_nodes = np.setdiff1d(np.arange(graph.num_nodes), held_out)
-        seen_graph = _induced_subgraph(graph, seen_nodes)
+        seen_graph = graph.subgraph(seen_nodes)
         if graph.num_edges and not seen_graph.num_edges:
             raise InputError.of(
                 "inductive_without_edges",
@@ -42,7 +41,7 @@ class InductiveView:
             )
         encoding = Encoding.fit(seen_graph)
         seen_and_val_nodes = np.concatenate([seen_nodes, split.task.val.nodes])
-        with_val = encoding.apply(_induced_subgraph(graph, seen_and_val_nodes))
+        with_val = encoding.apply(graph.subgraph(seen_and_val_nodes))
         arrays = GraphArrays(with_val.x, with_val.edge_index, encoding.apply(seen_graph))
         return cls(encoding, arrays, _row_of_node(seen_and_val_nodes, graph.num_nodes))
 
@@ -58,26 +57,3 @@ def _row_of_node(nodes: IntArray, num_nodes: int) -> IntArray:
     rows = np.full(num_nodes, -1)
     rows[nodes] = np.arange(len(nodes))
     return rows
-
-
-def _induced_subgraph(graph: Graph, nodes: IntArray) -> Graph:
-    """Return the graph of these nodes in this order, with the edges between them and without labels."""
-    row_of_node = _row_of_node(nodes, graph.num_nodes)
-
-    def between_the_nodes(edges: Edges) -> Edges:
-        ends = row_of_node[edges.ends].astype(np.int32)
-        return Edges(ends, edges.columns).where((ends[0] >= 0) & (ends[1] >= 0))
-
-    return Graph(
-        name=graph.name,
-        schema=graph.schema,
-        feature_names=graph.feature_names,
-        node_ids=np.asarray(graph.node_ids)[nodes],
-        x=None if graph.x is None else graph.x[nodes],
-        columns={name: column[nodes] for name, column in graph.columns.items()},
-        vectors={name: vectors[nodes] for name, vectors in graph.vectors.items()},
-        edge_index=between_the_nodes(Edges(graph.edge_index)).ends if graph.edges_given else None,
-        edge_tables={name: between_the_nodes(table) for name, table in graph.edge_tables.items()},
-        keys={name: KeyMembership(keys.members[nodes], keys.names) for name, keys in graph.keys.items()},
-        time=None if graph.time is None else graph.time[nodes],
-    )

@@ -9,7 +9,7 @@ from nodecwr.data.demo import DEMO, demo_tables
 from nodecwr.data.graph import Graph
 from nodecwr.data.npz import read_npz
 from nodecwr.data.readers.opening import read_files, read_folder_of_frames
-from nodecwr.data.readers.options import ColumnName, FilePath, OneOrMore, TableOptions, suggests_keywords
+from nodecwr.data.readers.options import ColumnName, FilePath, OneOrMore, Span, TableOptions, suggests_keywords
 from nodecwr.data.schema import DecimalMark, Schema
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Option
@@ -20,6 +20,7 @@ def load_graph(
     data: FilePath,
     *,
     edges: OneOrMore[FilePath] = (),
+    table: OneOrMore[FilePath] = (),
     features: FilePath | None = None,
     labels: FilePath | None = None,
     link_table: FilePath | None = None,
@@ -33,6 +34,8 @@ def load_graph(
     text_model: str | None = None,
     link: OneOrMore[ColumnName] = (),
     time: ColumnName | None = None,
+    wait: Span | None = None,
+    label_delay: Span | None = None,
     merge_labels: bool = False,
     directed: bool = False,
     neighbour_features: bool = False,
@@ -50,6 +53,7 @@ def load_graph(
         data: A node table, a folder of tables, a workbook, GraphML, an `.npz` file, a benchmark's name, or "demo".
             A name wins over a folder of the same name, unless table options are given: write "./cora" for the folder.
         edges: An edge table, or one for each kind of edge. Without any, nearest neighbours are joined.
+        table: Other tables, each named by its file, whose rows describe the nodes, such as their merchants.
         features: Sparse features, as JSON lists of ids for each node, or as a table of node, feature and value.
         labels: A table of node ids and their labels. It may hold the split too.
         link_table: A table of node and key. Nodes with the same key are joined.
@@ -61,8 +65,12 @@ def load_graph(
         categorical: Columns to read as categories, even where their cells are numbers.
         text: Columns to read as free text, even where their cells repeat.
         text_model: A sentence-transformers model, by name or folder, that also embeds the text.
-        link: Columns of keys, such as a card. Nodes with the same key are joined.
-        time: The column that says when. Later nodes then validate and test, and it is no feature.
+        link: Columns of keys, such as a card. Nodes with the same key are joined. "origin=airports" is a key
+            to a table, and "visits.shop" is a column of another table.
+        time: The column that says when, in every table that has it. No score then depends on anything later
+            than its decision.
+        wait: How long after its time a node is decided: "90s", "8h", "14d", or a number for times in numbers.
+        label_delay: How long after its node's time a label is known. By default, just after the decision.
         merge_labels: Whether labels that differ only in spelling, such as Spam and spam, are one class.
         directed: Whether messages pass only from each edge's source to its target.
         neighbour_features: Whether to describe each node by its neighbours' ids too, which ties the model to them.

@@ -48,6 +48,20 @@ class EdgeLayout:
 
     ends: tuple[str, str] | None
     columns: dict[str, ColumnType] = field(default_factory=dict)
+    time: ColumnType | None = None
+    """How its times are written, if it has any."""
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    """A described table's layout names its id and its keys, and gives the types of its other columns."""
+
+    id: str | None = None
+    keys: dict[str, str] = field(default_factory=dict)
+    """The table that each column of keys points at."""
+    columns: dict[str, ColumnType] = field(default_factory=dict)
+    time: ColumnType | None = None
+    """How its times are written, if it has any."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,8 @@ class ReadingRules:
     """Whether typed durations and times of day become seconds, or else stay in the unit that the file stores."""
     follows_metadata: bool = False
     """Whether Parquet's index, partitions and timestamps, hidden sheets and GraphML's keys are taken as meant."""
+    is_causal: bool = False
+    """Whether every row needs its time, and no row is read differently for the rows that come after it."""
 
 
 RULES_OF_NEW_FITS = ReadingRules(converts_durations=True, follows_metadata=True)
@@ -98,7 +114,17 @@ class Schema:
     """The node table's columns of keys."""
     link_table: str | None = None
     """The name of the link table's keys."""
+    link_table_time: ColumnType | None = None
+    """How the link table's times are written, if it has any."""
+    tables: dict[str, TableLayout] = field(default_factory=dict)
+    """The tables that describe the cases, by name."""
+    foreign_keys: dict[str, str] = field(default_factory=dict)
+    """The node table's columns that are keys to a table, each with that table's name. They are not among `links`."""
     time: str | None = None
+    time_type: ColumnType | None = None
+    """How the node table's times are written. Dates and durations are read as seconds."""
+    wait: float = 0.0
+    label_delay: float | None = None
     text_model: str | None = None
     """The text model, only if an option names it: a model's encoder records its own."""
     feature_values: ColumnType = ColumnType("number")
@@ -109,6 +135,8 @@ class Schema:
     def types(self) -> dict[str, ColumnType]:
         """The types of all tables' columns, under the names that messages give them."""
         types: dict[str, ColumnType] = {}
+        for table in self.tables.values():
+            types |= table.columns
         for layout in self.edge_tables.values():
             types |= layout.columns
         return types | self.columns | {"sparse features": self.feature_values}

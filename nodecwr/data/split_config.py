@@ -96,6 +96,10 @@ class SplitConfig(Settings):
             return True
         return self.split in (None, "fit") and graph.time is not None
 
+    def hides_held_out_nodes(self, graph: Graph) -> bool:
+        """Return whether `inductive` has work to do. A split by time keeps the held-out nodes from training anyway."""
+        return self.inductive and not self.follows_time(graph)
+
     def varies_on(self, graph: Graph) -> bool:
         """Return whether seeds differ in their nodes."""
         if self.labels_per_class:

@@ -1,6 +1,7 @@
 """A split says which labelled nodes train, validate and test. The seed alone decides, so methods compare in pairs."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from nodecwr.data.split_strategies import (
     graph_title,
     redraw_training,
 )
+from nodecwr.data.tables import refuse_labels_in_other_tables
+from nodecwr.data.timing import is_provisional
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
@@ -39,6 +42,7 @@ class Split:
         in_time: whether the held-out nodes come after the training nodes.
         folds: the folds to cross-fit in. `task.train` then holds their labels too, and `task.val` is empty.
         with_graph: whether it was drawn for a rule that reads the graph.
+        cutoff: in time, the first decision on a held-out node. Encoders are fitted on what was known by then.
     """
 
     task: Task
@@ -48,6 +52,7 @@ class Split:
     in_time: bool = False
     folds: Folds | None = None
     with_graph: bool = False
+    cutoff: float = np.inf
 
     @property
     def test(self) -> Labelled:
@@ -111,6 +116,9 @@ def make_split(
             nodes are kept apart from the folds.
     """
     as_fit = as_fit or config.split == "fit"
+    # A case whose wait has not ended lacks rows that its decision will have, so its label is of no use yet.
+    whole_graph = graph
+    graph = graph.without_labels(is_provisional(graph))
     # Extra labels were picked and not drawn, so they only ever train.
     sample = graph.without_labels(graph.extra)
     require_labels(sample, num_extra=int(graph.extra.sum()))
@@ -130,9 +138,12 @@ def make_split(
         parts = _all_but_calibration(sample, seed, calibrated) if folds_also_test else draw()
         split = _in_stratified_folds(graph, config, seed, parts, num_folds)
     split = replace(split or _without_folds(graph, config, seed, draw()), with_graph=with_graph)
+    if split.in_time:
+        assert graph.decision_time is not None
+        split = replace(split, cutoff=float(graph.decision_time[split.held_out["val"].nodes].min()))
 
     if as_fit:
-        return replace(split, covered=_nodes_to_cover(graph, split)).with_pool(graph)
+        return replace(split, covered=_nodes_to_cover(whole_graph, split)).with_pool(whole_graph)
     return split
 
 
@@ -140,6 +151,7 @@ def require_labels(graph: Graph, num_extra: int = 0) -> None:
     """Raise `InputError` unless the labels can be learnt from. `num_extra` counts those that have been left out."""
     place = graph.name or "The graph"
     if graph.schema and graph.schema.label is None:
+        refuse_labels_in_other_tables(graph.tables)
         template = "{graph}: name the column of classes with {label}. It has: {columns}."
         columns = listing(list(graph.columns))
         raise InputError.of("no_label_column", template, graph=place, label=Option("label"), columns=columns)
@@ -164,7 +176,9 @@ def require_labels(graph: Graph, num_extra: int = 0) -> None:
 def _count_folds(sample: Graph, config: SplitConfig, calibrated: bool, sizes_are_open: bool) -> int:
     if config.folds == "auto":
         num_labels = int((sample.y >= 0).sum()) - calibration_size(sample, calibrated)
-        use_folds = sizes_are_open and config.allows_folds and folds_pay(sample, num_labels)
+        # In time, only folds let the latest labels train, and those matter most.
+        pays = config.follows_time(sample) or folds_pay(sample, num_labels)
+        use_folds = sizes_are_open and config.allows_folds and pays
         return DEFAULT_FOLDS if use_folds else 1
     if config.folds > 1 and config.follows_time(sample):
         template = "folds={folds}: a split by time has a fold for each of its periods. Use folds=auto or folds=1."
@@ -194,14 +208,48 @@ def _in_stratified_folds(graph: Graph, config: SplitConfig, seed: int, parts: No
 
 
 def _in_forward_folds(graph: Graph, seed: int, parts: NodesByPart, folds_also_test: bool) -> Split | None:
-    """Make a fold of the validation period, and perhaps of the test period. Return None if that has no node."""
+    """Make a fold for early stopping, and up to two that test. Return None if the times allow no such folds.
+
+    If there is room, the latest training nodes serve for early stopping, so that the validation nodes can test too.
+    """
+    assert graph.time is not None
     if not len(parts["test"]):
         return None
-    period_names = ["val", "test"] if folds_also_test else ["val"]
-    periods = [parts[name] for name in period_names]
-    nodes = np.concatenate([parts["train"], *periods])
-    kept_apart = {part: parts[part] for part in parts if part not in ("train", *period_names)}
-    return _with_folds(graph, seed, nodes, Folds.forward(graph, periods), kept_apart)
+    fold_parts = ["val", "test"] if folds_also_test else ["val"]
+    nodes = np.concatenate([parts[name] for name in ("train", *fold_parts)])
+    times = graph.time[nodes]
+    starts = [graph.time[parts[name]].min() for name in fold_parts]
+    if folds_also_test:
+        training_times = np.sort(graph.time[parts["train"]])
+        earlier_start = training_times[-min(len(parts["val"]), len(training_times))]
+        known_earlier = _known_at(graph, nodes, earlier_start)
+        keeps_half = 2 * len(known_earlier) >= len(_known_at(graph, nodes, starts[0]))
+        if keeps_half and len(np.unique(graph.y[known_earlier])) > 1:
+            starts.append(earlier_start)
+    starts = np.unique(starts).tolist()
+    if len(starts) < len(fold_parts):
+        return None
+    _require_known_labels(graph, _known_at(graph, nodes, starts[0]))
+    periods = [nodes[(times >= start) & (times < end)] for start, end in pairwise([*starts, np.inf])]
+    kept_apart = {part: parts[part] for part in parts if part not in ("train", *fold_parts)}
+    tested_from = np.inf if folds_also_test else graph.time[np.concatenate(list(kept_apart.values()))].min()
+    return _with_folds(graph, seed, nodes, Folds.forward(graph, periods, tested_from), kept_apart)
+
+
+def _known_at(graph: Graph, nodes: IntArray, time: float) -> IntArray:
+    """Return those of `nodes` whose labels are known when a node of this time is decided."""
+    assert graph.label_time is not None
+    return nodes[graph.label_time[nodes] <= time + graph.wait]
+
+
+def _require_known_labels(graph: Graph, known: IntArray) -> None:
+    if len(np.unique(graph.y[known])) < 2:
+        template = (
+            "{graph}: when the first held-out node is decided, {count:,} labels are known, and not of two classes. "
+            "The labels span too little time. Give earlier ones, or a shorter {delay}."
+        )
+        fields = {"graph": graph.name or "The graph", "count": len(known), "delay": Option("label_delay")}
+        raise InputError.of("no_labels_in_time", template, **fields)
 
 
 def _with_folds(graph: Graph, seed: int, nodes: IntArray, folds: Folds, kept_apart: NodesByPart) -> Split:
@@ -222,10 +270,11 @@ def _with_folds(graph: Graph, seed: int, nodes: IntArray, folds: Folds, kept_apa
 
 
 def _without_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByPart) -> Split:
-    extra = graph.extra
+    train = np.union1d(parts["train"], np.flatnonzero(graph.extra))
     if config.follows_time(graph) and graph.time is not None:
-        extra = extra & (graph.time < graph.time[parts["val"]].min())
-    parts = parts | {"train": np.union1d(parts["train"], np.flatnonzero(extra))}
+        train = _known_at(graph, train, graph.time[parts["val"]].min())
+        _require_known_labels(graph, train)
+    parts = parts | {"train": train}
 
     labelled = {part: Labelled(nodes, graph.y[nodes]) for part, nodes in parts.items()}
     if config.unseen_classes:

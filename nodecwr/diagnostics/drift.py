@@ -19,6 +19,7 @@ from nodecwr.findings import Finding
 _MIN_EDGES = 100  # must be expected, before their number means anything
 _MIN_REMAINING_EDGES = 0.5
 _NOTICEABLE_DEGREE_FACTOR = 1.5
+_MIN_REMAINING_LABELS = 0.25
 
 
 class Profile(Settings):
@@ -28,6 +29,8 @@ class Profile(Settings):
     edges: dict[str, int]
     columns: dict[str, ColumnProfile]
     references: References = References()
+    labels: int = 0
+    """The number of labels, if histories are made from them."""
 
     @classmethod
     def of(cls, graph: Graph, encoding: Encoding) -> Self:
@@ -35,7 +38,8 @@ class Profile(Settings):
         observer = Observer(graph, encoding, graph.schema or NO_TABLES, graph.num_nodes)
         columns = {title: ColumnProfile.of_observation(observed) for title, observed in observer.observe()}
         edges = _edge_counts(graph, encoding)
-        return cls(nodes=graph.num_nodes, edges=edges, columns=columns, references=observer.references)
+        labels = int((graph.y >= 0).sum()) if encoding.timing else 0
+        return cls(nodes=graph.num_nodes, edges=edges, columns=columns, references=observer.references, labels=labels)
 
     def changes(self, graph: Graph, encoding: Encoding, reads: Schema, reads_edges: bool) -> list[Change]:
         """Return how the graph differs from the fit's, with at most one change for each input.
@@ -46,11 +50,21 @@ class Profile(Settings):
             reads_edges: whether the model uses the edges at all.
         """
         changes = list(self._edge_changes(graph, encoding)) if reads_edges else []
+        changes += self._history_changes(graph)
         for title, observed in Observer(graph, encoding, reads, self.nodes, self.references).observe():
             change = self.columns[title].change(title, observed) if title in self.columns else None
             if change:
                 changes.append(change)
         return changes
+
+    def _history_changes(self, graph: Graph) -> Iterator[Change]:
+        num_labels = int((graph.y >= 0).sum())
+        if num_labels < _MIN_REMAINING_LABELS * self.labels:
+            template = (
+                "The model reads each node's history from the earlier rows and their labels, but there are {count:,} "
+                "labels, against {fitted:,} in the fit. Give the earlier rows too, with all the labels that are known."
+            )
+            yield Change(Finding("missing_history", template, count=num_labels, fitted=self.labels))
 
     def _edge_changes(self, graph: Graph, encoding: Encoding) -> Iterator[Change]:
         growth = graph.num_nodes / self.nodes
@@ -74,7 +88,7 @@ class Profile(Settings):
 
 def _edge_counts(graph: Graph, encoding: Encoding) -> dict[str, int]:
     """Return the number of edges, counting each direction, and if there are several tables each one's own."""
-    if encoding.joins_neighbours or encoding.keys_only:
+    if encoding.joins_neighbours or encoding.keys_only or (encoding.timing and not encoding.reads_edges):
         return {}
     counts = {"edges": graph.num_edges}
     if len(graph.edge_tables) > 1:

@@ -40,6 +40,13 @@ KEYS = InputKind(
     ),
 )
 
+# A key to a table is recognised if it finds its row there.
+FOREIGN_KEYS = InputKind(
+    broken_up_to=0,
+    unrecognised="{input} is blank or finds no row in {unknown:.0%} of the rows. Is its table up to date?",
+    unrecognisable="{input} finds no row at all, unlike in the fit. Write its ids as the table that it names does.",
+)
+
 # Another topic keeps a language's function words, and another language keeps names and numbers. The tenth was set
 # by judgement, low enough to spare the first; a language that shares more words with the fit's is only reported.
 TEXT = InputKind(

@@ -10,10 +10,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
+from nodecwr.data.encoders.related import Lookup, Summary
 from nodecwr.data.encoders.text import Text
 from nodecwr.data.encoders.vocabularies import SparseColumns, most_common
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
+from nodecwr.data.joins import Joins
+from nodecwr.data.tables import CASES
 
 # Looser limits would find weaker leaks, and also accuse columns that are merely good. All were set by judgement.
 _MAX_LABEL_CHANGES = 0.1  # between neighbours in a column's order, as a share of those in a random order
@@ -26,7 +29,7 @@ _MAX_TESTED_CATEGORIES = 20  # of an edge column, or keys of a link table
 
 
 def leaking_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[str]:
-    """Return the columns of nodes, edges or keys that give away the labels of `nodes`.
+    """Return the columns of nodes, edges, keys or other tables that give away the labels of `nodes`.
 
     A column does so if sorting by it sorts the classes, if it is set for much of one class and for nothing else,
     or if it is one of several flags that share a class out among them.
@@ -41,6 +44,7 @@ def leaking_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[s
     word_columns = {name for encoder in encoding.encoders_of(SparseColumns) for name in encoder.names}
     node_values = ((name, _as_numbers(graph, name, nodes)) for name in node_columns)
     related_values = [*_edge_values(graph, encoding, nodes), *_key_values(graph, encoding, nodes)]
+    related_values += _table_values(graph, encoding, nodes)
     max_log_p = log(_SIGNIFICANCE / max(len(node_columns) + len(related_values), 1))
 
     leaking = set()
@@ -111,6 +115,20 @@ def _edge_values(graph: Graph, encoding: Encoding, nodes: IntArray) -> Iterator[
         for column, counts in table.category_counts(graph):
             for flags in _commonest_flags(counts[nodes]):
                 yield column, flags
+
+
+def _table_values(graph: Graph, encoding: Encoding, nodes: IntArray) -> Iterator[tuple[str, FloatArray]]:
+    """Yield each number that the nodes get from a column of a table that their keys lead to, with its name."""
+    for encoder in encoding.encoders:
+        if not isinstance(encoder, Lookup | Summary) or encoder.columns.table == CASES or not encoder.columns.names:
+            continue
+        joins = Joins(graph)
+        without_columns = encoder.model_copy(update={"columns": encoder.columns.only()})
+        of_columns = encoder.curves.keys() - {name for name, _ in without_columns.statistics(joins)}
+        for column in encoder.columns.names:
+            for name, values in encoder.model_copy(update={"columns": encoder.columns.only(column)}).statistics(joins):
+                if name in of_columns:
+                    yield column, values[nodes]
 
 
 def _key_values(graph: Graph, encoding: Encoding, nodes: IntArray) -> Iterator[tuple[str, FloatArray]]:

@@ -16,6 +16,8 @@ from nodecwr.data.columns import Column
 from nodecwr.data.encoders.text import Embedded, Text
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
+from nodecwr.data.readers.end_kinds import warn_of_different_kinds
+from nodecwr.data.readers.join_notes import warn_of_unmatched_keys
 from nodecwr.data.relations import KeyMembership
 from nodecwr.data.schema import NO_TABLES, ColumnType
 from nodecwr.data.words import are_tags, inspected_texts
@@ -93,6 +95,8 @@ def misread_warnings(graph: Graph, encoding: Encoding) -> list[Finding]:
     warnings = [*_node_warnings(graph, encoding), *_edge_warnings(graph, encoding)]
     for name, keys in graph.keys.items():
         warnings += _key_warnings(name, keys)
+    warnings += warn_of_different_kinds(graph.schema or NO_TABLES)
+    warnings += warn_of_unmatched_keys(graph.tables)
     return warnings
 
 
@@ -107,6 +111,7 @@ def _node_warnings(graph: Graph, encoding: Encoding) -> Iterator[Finding]:
 
 def _edge_warnings(graph: Graph, encoding: Encoding) -> Iterator[Finding]:
     categories = {encoder.table: encoder.categories for encoder in encoding.edge_tables}
+    categories |= {table: used.categories for table, used in encoding.table_columns.items()}
     for table, edges in graph.edge_tables.items():
         layout = (graph.schema or NO_TABLES).edge_tables.get(table)
         for name, column in _unsettled_text(edges.columns, layout.columns if layout else {}):

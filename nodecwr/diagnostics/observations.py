@@ -19,13 +19,16 @@ from nodecwr.data.columns import Column, category_positions
 from nodecwr.data.encoders import dense, sampled
 from nodecwr.data.encoders.base import numeric_columns, required_column
 from nodecwr.data.encoders.curves import Number
+from nodecwr.data.encoders.history import History
 from nodecwr.data.encoders.keys import KeyFeatures, required_keys
 from nodecwr.data.encoders.matrices import Counts, Standardised, Vectors
+from nodecwr.data.encoders.related import Lookup, Summary
 from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoders.text import Embedded, Text
 from nodecwr.data.encoders.vocabularies import Category, NamedFeatures, SparseColumns, most_common
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
+from nodecwr.data.joins import Joins
 from nodecwr.data.schema import ColumnType, Schema, folded
 from nodecwr.data.words import words_of
 from nodecwr.diagnostics import input_kinds
@@ -133,6 +136,7 @@ class Observer:
                 case SparseColumns():
                     yield _SPARSE_COLUMNS_TITLE, self._sparse_columns(encoder)
         yield from self._text_columns()
+        yield from self._related_tables()
 
     def _node_column(self, name: str, categories: Sequence[str] | None) -> Observation:
         return observe_column(required_column(self._graph, name), categories, _is_date(name, self._reads.columns))
@@ -146,6 +150,30 @@ class Observer:
                 is_date = _is_date(name, layout.columns if layout else {})
                 observation = observe_column(column, table.categories.get(name), is_date)
                 yield f"{column_title(name)} of {table.table}", observation
+
+    def _related_tables(self) -> Iterator[tuple[str, Observation]]:
+        """Yield the columns of the tables that keys lead to, and the keys, which are recognised if they find a row."""
+        encoders = [encoder for encoder in self._encoding.encoders if isinstance(encoder, Lookup | Summary | History)]
+        if not encoders:
+            return
+        joins = Joins(self._graph)
+        for table, used in self._encoding.table_columns.items():
+            num_listed = joins.table(table).num_listed
+            for name in used.names if num_listed else ():
+                column = used.column(joins, name)[:num_listed]
+                observation = observe_column(column, used.categories.get(name), _is_date(name, self._reads.types))
+                yield f"{column_title(name)} of {table}", observation
+
+        paths = [encoder.grouping.path if isinstance(encoder, History) else encoder.path for encoder in encoders]
+        for step in dict.fromkeys(replace(step, is_forward=True) for path in paths for step in path):
+            source = joins.table(step.table)
+            rows = sampled(joins.key(step).rows[: source.num_listed])
+            if source.role in ("cases", "described") and len(rows):
+                is_found = (rows >= 0) & (rows < joins.table(step.target).num_listed)
+                observation = Observation(
+                    input_kinds.FOREIGN_KEYS, len(rows), filled=1, recognised=float(is_found.mean())
+                )
+                yield f'Key "{step.column}" of {step.table}', observation
 
     def _keys(self, encoder: KeyFeatures) -> Observation:
         """A key is recognised if it has a flag."""

@@ -3,7 +3,10 @@
 from collections.abc import Collection
 from copy import copy
 
+import numpy as np
+
 from nodecwr.classifier.aims import look_up_positive
+from nodecwr.classifier.causality import require_causal_rule
 from nodecwr.classifier.pipeline import Problem
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.data.encoding import Encoding
@@ -36,16 +39,24 @@ class Dataset:
         require_labels(graph)
         self.graph = graph
         self.set_aside = set_aside
-        self.arrays = Encoding.fit(graph).apply(graph)
+        self._arrays_by_cutoff: dict[float, GraphArrays] = {}
         self.inputs = WorkerInputs(problems={}, plugins=PluginPayload(plugins))
         self.splits: dict[str, Split] = {}
         self._problem_hashes: dict[tuple[SplitConfig, int, bool, bool, int | None], str] = {}
         self._induced_graphs: dict[str, tuple[InductiveView, GraphArrays]] = {}
 
+    def arrays(self, cutoff: float = np.inf) -> GraphArrays:
+        """Return the graph in the encoding that is fitted on what was known at a split's `cutoff`."""
+        if cutoff not in self._arrays_by_cutoff:
+            self._arrays_by_cutoff[cutoff] = Encoding.fit(self.graph, cutoff).apply(self.graph)
+        return self._arrays_by_cutoff[cutoff]
+
     def problem(
         self, config: SplitConfig, seed: int, rules: Collection[Rule], published_split: int | None = None
     ) -> str:
         """Return the hash of one seed's problem for these rules, which is built and added to `inputs` once."""
+        for rule in rules:
+            require_causal_rule(rule, self.graph)
         calibrated = any(rule.needs_calibration for rule in rules)
         with_graph = any(rule.reads_graph for rule in rules)
         request = (config, seed, calibrated, with_graph, published_split)
@@ -66,10 +77,10 @@ class Dataset:
         return look_up_positive(rule, self.graph)
 
     def _build_problem(self, config: SplitConfig, split: Split) -> Problem:
-        if config.inductive:
+        if config.hides_held_out_nodes(self.graph):
             induced, whole_graph = self._induce(split)
             return Problem.of(self.graph, whole_graph, split, induced)
-        return Problem.of(self.graph, self.arrays, split)
+        return Problem.of(self.graph, self.arrays(split.cutoff), split)
 
     def _induce(self, split: Split) -> tuple[InductiveView, GraphArrays]:
         """Return the graph without the split's held-out nodes, and the whole graph in that graph's encoding.

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.data.split_strategies import published_splits
 from nodecwr.experiment.datasets import Dataset
@@ -60,7 +62,7 @@ def _one_way_edges(data: str, dataset: Dataset) -> list[Finding]:
 
 def _one_way_share(dataset: Dataset) -> float:
     """Return the share of the distinct edges, without self-loops, whose reverse is not an edge too."""
-    adjacency = GraphArrays(dataset.arrays.x, dataset.graph.edge_index).neighbours
+    adjacency = GraphArrays(np.empty((dataset.graph.num_nodes, 0)), dataset.graph.edge_index).neighbours
     if not adjacency.nnz:
         return 0.0
     return 1 - adjacency.multiply(adjacency.T).nnz / adjacency.nnz

@@ -16,10 +16,10 @@ from nodecwr.experiment.store.manifest import (
     CellRecord,
     Manifest,
     MissingFit,
+    NodeSetsRecord,
     PlannedCell,
     PlanRecord,
     SearchRecord,
-    SplitRecord,
     TracebackRecord,
 )
 from nodecwr.experiment.store.node_sets import PARTS, pack
@@ -178,7 +178,7 @@ class Recorder:
                 nodes = pack({part: parts[part].nodes for part in PARTS if part in parts})
                 name = short_id(nodes)
                 if name not in self._split_of_problem.values():
-                    self.manifest.append(SplitRecord(split=name, nodes=nodes))
+                    self.manifest.append(NodeSetsRecord(split=name, nodes=nodes))
                 self._split_of_problem[problem] = name
             names.append(self._split_of_problem[problem])
         return names

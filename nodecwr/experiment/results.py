@@ -20,9 +20,9 @@ from nodecwr.experiment.store.manifest import (
     CellRecord,
     Manifest,
     MissingFit,
+    NodeSetsRecord,
     PlanRecord,
     SearchRecord,
-    SplitRecord,
     TracebackRecord,
 )
 from nodecwr.experiment.store.migrations import split_from_fit
@@ -155,7 +155,7 @@ class Sweep:
         self._frontier_points: list[CellRecord] = []
         self._ended_cells: dict[tuple[str, str], CellRecord] = {}
         for record in records:
-            if isinstance(record, SplitRecord):
+            if isinstance(record, NodeSetsRecord):
                 self._packed_splits[record.split] = record.nodes
             elif isinstance(record, TracebackRecord):
                 self.tracebacks.append(record.traceback)

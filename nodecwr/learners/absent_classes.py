@@ -16,7 +16,7 @@ from nodecwr.learners.learner import Scorer, StoredPart
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputClasses:
     """`classes` lists, in order, those of the `num_classes` that have an output."""
 
     classes: tuple[int, ...]
@@ -60,7 +60,7 @@ class WidenedScorer(Scorer):
     """This scorer gives every class a column, though its `inner` scorer was trained on only some."""
 
     inner: Scorer
-    outputs: Outputs
+    outputs: OutputClasses
 
     def scores(
         self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS

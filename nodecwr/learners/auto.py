@@ -79,6 +79,9 @@ class Auto(EpochConfig, Learner):
         num_labels = len(task.train.nodes)
         is_small = graph.num_nodes <= SMALL_NODES and graph.edge_index.shape[1] <= SMALL_EDGES
 
+        if graph.time is not None:
+            return self._members_in_time(graph, task)
+
         members: list[Learner] = [Propagation()]
         if task.classes <= TREES_MAX_CLASSES and num_labels >= min(TREES_MIN_LABELS, graph.x.shape[1]):
             members += self._trees(graph, task)
@@ -89,6 +92,21 @@ class Auto(EpochConfig, Learner):
             members += self._appnps(num_labels)
         members.append(self._mlp(num_labels))
         return members
+
+    def _members_in_time(self, graph: GraphArrays, task: Task) -> list[Learner]:
+        """With times the features hold the labels and the histories, so no member reads labels itself."""
+        num_labels = len(task.train.nodes)
+        members: list[Learner] = []
+        if task.classes <= TREES_MAX_CLASSES:
+            backbones = [
+                TreeKeys(leaves=10, rate=0.07, columns=0.5),
+                TreeKeys(leaves=20, rate=0.08, columns=0.5, random_cuts=True),
+            ]
+            patience = ceil(0.3 * self.patience)
+            members += [Trees(backbone=keys, max_epochs=self.max_epochs, patience=patience) for keys in backbones]
+        if graph.edge_index.size:
+            members.append(self._sign(num_labels))
+        return [*members, self._mlp(num_labels)]
 
     # Below, weight decay is a constant over the number of labels, since a prior weighs less against more data.
 

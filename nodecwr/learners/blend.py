@@ -53,8 +53,9 @@ class Blend(Scorer):
 
         `known` is the number of labels that the members could read as inputs.
         """
-        least_gain = LARGE_GRAPH_LEAST_GAIN if graph.is_large else 0
-        mix = Mix.fit(logits, labels, least_gain=least_gain)
+        in_time = graph.time is not None
+        least_gain = LARGE_GRAPH_LEAST_GAIN if graph.is_large and not in_time else 0
+        mix = Mix.fit(logits, labels, least_gain=least_gain, in_time=in_time)
         label_free = [not member[0].reads_labels() for member in members]
         needs_labels = any(share > 0 and not is_free for share, is_free in zip(mix.shares, label_free, strict=True))
         fallback = None

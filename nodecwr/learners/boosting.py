@@ -37,10 +37,11 @@ def boost(
     patience: int,
     threads: int,
     progress: Progress,
+    weights: FloatArray | None = None,
 ) -> Boosted:
     """Train a forest with LightGBM's `params`, on at most `threads` threads, whose number changes no result.
 
-    With validation rows, it stops `patience` rounds after their log-loss was lowest.
+    With validation rows, it stops `patience` rounds after their log-loss was lowest. `weights` are the training rows'.
     """
     lightgbm = _import_lightgbm()
     params = {
@@ -50,7 +51,7 @@ def boost(
         "force_col_wise": True,  # or LightGBM times two ways to build histograms, and its choice varies
         "verbosity": -1,
     }
-    train_set = lightgbm.Dataset(*train)
+    train_set = lightgbm.Dataset(*train, weight=weights)
     watched_sets = []
     history: dict[str, dict[str, list[float]]] = {}
     callbacks: list[Callable[..., None]] = [lambda state: progress((state.iteration + 1) / max_rounds)]

@@ -6,7 +6,7 @@ go on. The other folds follow those choices without looking at their own labels,
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, product
 from math import ceil
 
 import numpy as np
@@ -15,12 +15,13 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import EpochConfig
 from nodecwr.core.devices import Hardware, any_gpu
 from nodecwr.core.passes import progress_of_part
-from nodecwr.core.types import NO_LABELS, IntArray, Progress, Scores, Task
+from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Progress, Scores, Task
 from nodecwr.data.folds import Folds
 from nodecwr.learners.blend import Blend, fit_members
 from nodecwr.learners.learner import Fit, Learner, Scorer
-from nodecwr.learners.mix import Mix
+from nodecwr.learners.mix import Mix, levelled
 from nodecwr.learners.network import Network
+from nodecwr.learners.past import cut_to_past
 from nodecwr.learners.scoring import KnownLabels
 
 # These constants trade the time of a fit against its risk. They were set by hand, on twelve graphs.
@@ -36,6 +37,8 @@ EPOCH_FACTOR = 1.25
 NOISY_LEADER_EPOCH_FACTOR = 2
 LEADING_SHARE = 0.6
 MIN_EPOCHS = 10
+# One period whose rates have moved stops a member far too early. Chosen on the tasks that docs/time.md lists.
+MIN_EPOCHS_IN_TIME = 100
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,36 @@ class OutOfFold:
     member_scores: Sequence[Scores]
     labels: IntArray
     fold_of_row: IntArray
+    is_forward: bool
 
     def blended(self, without_fold: int | None = None) -> Scores:
-        """Return the scores of all the rows, in the blend that their labels choose, less those of one fold."""
-        chooses = self.fold_of_row != without_fold
-        logits = [scores.logits for scores in self.member_scores]
-        mix = Mix.fit([member_logits[chooses] for member_logits in logits], self.labels[chooses])
+        """Return the scores of all the rows, in the blend that their labels choose, less those of one fold.
+
+        Folds that run forwards know nothing of later ones, so their scores end with that fold's rows.
+        """
+        num_rows = len(self.labels)
+        if self.is_forward and without_fold is not None:
+            num_rows = int(np.count_nonzero(self.fold_of_row <= without_fold))
+        chooses = np.flatnonzero(self.fold_of_row[:num_rows] != without_fold)
+        logits = self.member_logits(without_fold)
+        chosen_on = [member_logits[chooses] for member_logits in logits]
+        mix = Mix.fit(chosen_on, self.labels[chooses], in_time=self.is_forward)
         selections = [scores.selection for scores in self.member_scores if scores.selection is not None]
-        return Scores(mix.of(logits), np.mean(selections, axis=0) if selections else None)
+        return Scores(mix.of(logits), np.mean(selections, axis=0) if selections else None)[:num_rows]
+
+    def member_logits(self, without_fold: int | None = None) -> list[FloatArray]:
+        """Return the logits on which a blend and a threshold are chosen. Those of `without_fold` stay as they are.
+
+        A forward fold's model misses a change in the classes' rates that the later models have trained on. Calibration
+        would add that change to them a second time, so each fold is first brought to its own rates.
+        """
+        if not self.is_forward:
+            return [scores.logits for scores in self.member_scores]
+        logits = [scores.logits.copy() for scores in self.member_scores]
+        for member_logits, fold in product(logits, set(self.fold_of_row.tolist()) - {without_fold}):
+            rows = self.fold_of_row == fold
+            member_logits[rows] = levelled(member_logits[rows], self.labels[rows])
+        return logits
 
 
 @dataclass(frozen=True)
@@ -88,15 +113,16 @@ class CrossFitted:
         tasks = self.folds.tasks(task)
         stopping_tasks = tasks[: self.folds.num_stopping]
         learners = self._one_folds_share().members(graph, tasks[0])
-        fits = fit_members(learners, graph, stopping_tasks, hardware, progress_of_part(progress, 0, 2))
+        fits = self._fit_members(learners, graph, stopping_tasks, hardware, progress_of_part(progress, 0, 2))
         diverged = replace(fits[0][0], model=None)
         members = _converged([_Member(*pair) for pair in zip(learners, fits, strict=True)])
         if not members:
             return diverged, None
 
         first_blend, first_scores = self._blend(graph, members, stopping_tasks, known)
-        members = _survivors(members, first_blend, len(first_scores.labels))
-        members = _train_blindly(
+        min_epochs = MIN_EPOCHS_IN_TIME if first_scores.is_forward else MIN_EPOCHS
+        members = _survivors(members, first_blend, len(first_scores.labels), min_epochs)
+        members = self._train_blindly(
             graph, members, tasks[len(stopping_tasks) :], hardware, progress_of_part(progress, 1, 2)
         )
         if not members:
@@ -122,24 +148,52 @@ class CrossFitted:
             fold_scores = []
             for model, task in zip(member.models, tasks, strict=True):
                 if len(task.val.nodes):
-                    fold_scores.append(self._score_fold(model, graph, task, known, device))
+                    fold_scores.append(known.scores(model, graph, device, task.val.nodes))
             member_scores.append(Scores.joined(fold_scores))
 
         labels = np.concatenate([task.val.labels for task in tasks])
         fold_of_row = np.repeat(np.arange(len(tasks)), [len(task.val.nodes) for task in tasks])
         num_labels = len(tasks[-1].train.nodes) + len(tasks[-1].val.nodes)
-        logits = [scores.logits for scores in member_scores]
-        blend = Blend.fit([member.models for member in members], logits, labels, graph, num_labels)
-        return blend, OutOfFold(member_scores, labels, fold_of_row)
+        out_of_fold = OutOfFold(member_scores, labels, fold_of_row, is_forward=self.folds.time is not None)
+        blend = Blend.fit([member.models for member in members], out_of_fold.member_logits(), labels, graph, num_labels)
+        return blend, out_of_fold
 
-    def _score_fold(self, model: Scorer, graph: GraphArrays, task: Task, known: KnownLabels, device: str) -> Scores:
+    def _train_blindly(
+        self, graph: GraphArrays, members: list[_Member], tasks: Sequence[Task], hardware: Hardware, progress: Progress
+    ) -> list[_Member]:
+        """Add each member's fits for `tasks`, without showing it their validation labels."""
+        blind_tasks = [replace(task, val=NO_LABELS) for task in tasks]
+        if self.folds.time is None:
+            # Only tasks of one size can train together.
+            batches = [list(batch) for _, batch in groupby(blind_tasks, lambda task: len(task.train.nodes))]
+        else:
+            batches = [[task] for task in blind_tasks]
+        for number, batch in enumerate(batches):
+            learners = [member.learner for member in members]
+            if self.folds.time is not None and batch is batches[-1] and isinstance(self.learner, EpochConfig):
+                # The last forward fold's models score new nodes without the others', so they are the whole ensemble.
+                learners = [learner.model_copy(update={"ensemble": self.learner.ensemble}) for learner in learners]
+            batch_progress = progress_of_part(progress, number, len(batches))
+            new_fits = self._fit_members(learners, graph, batch, hardware, batch_progress)
+            members = [replace(member, fits=member.fits + fits) for member, fits in zip(members, new_fits, strict=True)]
+        return _converged(members)
+
+    def _fit_members(
+        self,
+        learners: Sequence[Learner],
+        graph: GraphArrays,
+        tasks: Sequence[Task],
+        hardware: Hardware,
+        progress: Progress,
+    ) -> list[list[Fit]]:
+        """Return each learner's fits. A forward fold comes alone, and trains on the graph of its own past."""
         if self.folds.time is not None:
-            # As for a new node, only the earlier labels are known.
-            return model.scores(graph, task.val.nodes, device, task.train)
-        return known.scores(model, graph, device, task.val.nodes)
+            graph, task = cut_to_past(graph, *tasks)
+            tasks = [task]
+        return fit_members(learners, graph, tasks, hardware, progress)
 
 
-def _survivors(members: Sequence[_Member], blend: Blend, num_labels: int) -> list[_Member]:
+def _survivors(members: Sequence[_Member], blend: Blend, num_labels: int, min_epochs: int) -> list[_Member]:
     """Drop the members that are losing, and fix how many epochs the others train for."""
     survivors = []
     for member, share in zip(members, blend.member_shares(), strict=True):
@@ -150,7 +204,7 @@ def _survivors(members: Sequence[_Member], blend: Blend, num_labels: int) -> lis
             is_noisy = isinstance(learner, Network) and learner.backbone.shown_labels > 0
             factor = NOISY_LEADER_EPOCH_FACTOR if is_noisy and share >= LEADING_SHARE else EPOCH_FACTOR
             best_epoch = np.mean([fit.best_epoch for fit in member.fits])
-            epochs = min(max(ceil(factor * best_epoch), MIN_EPOCHS), learner.max_epochs)
+            epochs = min(max(ceil(factor * best_epoch), min_epochs), learner.max_epochs)
             learner = learner.model_copy(update={"max_epochs": epochs})
         survivors.append(_Member(learner, member.fits))
     return survivors
@@ -160,20 +214,6 @@ def _share_needed(learner: Learner, num_labels: int) -> float:
     if isinstance(learner, Network) and learner.backbone.depth > 0:
         return MIN_SHARE_IF_SLOW
     return MIN_SHARE if num_labels >= LABELS_TO_JUDGE_BY else 0
-
-
-def _train_blindly(
-    graph: GraphArrays, members: list[_Member], tasks: Sequence[Task], hardware: Hardware, progress: Progress
-) -> list[_Member]:
-    """Add each member's fits for `tasks`, without showing it their validation labels."""
-    blind_tasks = [replace(task, val=NO_LABELS) for task in tasks]
-    # Only tasks of one size can train together.
-    batches = [list(batch) for _, batch in groupby(blind_tasks, lambda task: len(task.train.nodes))]
-    learners = [member.learner for member in members]
-    for number, batch in enumerate(batches):
-        new_fits = fit_members(learners, graph, batch, hardware, progress_of_part(progress, number, len(batches)))
-        members = [replace(member, fits=member.fits + fits) for member, fits in zip(members, new_fits, strict=True)]
-    return _converged(members)
 
 
 def _converged(members: Sequence[_Member]) -> list[_Member]:

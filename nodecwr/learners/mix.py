@@ -15,8 +15,12 @@ from nodecwr.core.types import FloatArray, IntArray
 # log-loss, so they steady a mix that few labels choose and hardly bias one that many do. Set by judgement.
 SHARE_PENALTY = 2.0
 OFFSET_PENALTY = 4.0
+# Labels that are close in time go together, so however many they are, a few periods say little about which member will
+# do best in the next. Set by judgement.
+SHARE_PENALTY_PER_LABEL_IN_TIME = 0.02
 # A member with less of the total share is not worth the time that it takes to score. Set by judgement.
 MIN_SHARE = 0.03
+LEVELLING_STEPS = 20  # of iterative scaling, by judgement; each closes a good part of the gap that is left
 
 
 class Mix(Settings):
@@ -30,25 +34,32 @@ class Mix(Settings):
 
     @classmethod
     def fit(
-        cls, logits: Sequence[FloatArray], labels: IntArray, among: Sequence[bool] | None = None, least_gain: float = 0
+        cls,
+        logits: Sequence[FloatArray],
+        labels: IntArray,
+        among: Sequence[bool] | None = None,
+        least_gain: float = 0,
+        in_time: bool = False,
     ) -> Self:
         """Return the mix with the least log-loss, given each member's logits (nodes, classes) for labelled nodes.
 
         A member gets no share if `among` rules it out, or if its share would be slight. The least useful members are
         then dropped one by one, for as long as the loss has risen by no more than the fraction `least_gain` in all.
+        With `in_time`, the shares stay closer to being equal.
         """
+        penalty = SHARE_PENALTY + (SHARE_PENALTY_PER_LABEL_IN_TIME * len(labels) if in_time else 0)
         all_logits = np.stack(logits, dtype=np.float64)
         members = np.arange(len(logits)) if among is None else np.flatnonzero(among)
-        best = _minimise_log_loss(all_logits, labels, members)
+        best = _minimise_log_loss(all_logits, labels, members, penalty)
 
         is_slight = best.shares < MIN_SHARE * best.shares.sum()
         if is_slight.any():
-            best = _minimise_log_loss(all_logits, labels, best.members[~is_slight])
+            best = _minimise_log_loss(all_logits, labels, best.members[~is_slight], penalty)
 
         highest_loss = (1 + least_gain) * best.loss
         while least_gain and len(best.members) > 1:
             subsets = [best.members[best.members != member] for member in best.members]
-            solutions = [_minimise_log_loss(all_logits, labels, subset) for subset in subsets]
+            solutions = [_minimise_log_loss(all_logits, labels, subset, penalty) for subset in subsets]
             smaller = min(solutions, key=lambda solution: solution.loss)
             if smaller.loss > highest_loss:
                 break
@@ -76,6 +87,15 @@ class Mix(Settings):
         return Mix(shares=tuple(shares), offsets=tuple(offsets))
 
 
+def levelled(logits: FloatArray, labels: IntArray) -> FloatArray:
+    """Return the logits plus the offsets under which each class is predicted as often as it occurs in `labels`."""
+    counts = np.bincount(labels, minlength=logits.shape[1])
+    for _ in range(LEVELLING_STEPS):
+        expected = np.exp(log_softmax(logits, axis=1)).sum(axis=0)
+        logits = logits + np.log((counts + 1) / (expected + 1)).astype(logits.dtype)
+    return logits
+
+
 class _Solution(NamedTuple):
     members: IntArray
     shares: FloatArray  # one for each of `members`
@@ -83,7 +103,7 @@ class _Solution(NamedTuple):
     loss: float
 
 
-def _minimise_log_loss(all_logits: FloatArray, labels: IntArray, members: IntArray) -> _Solution:
+def _minimise_log_loss(all_logits: FloatArray, labels: IntArray, members: IntArray, share_penalty: float) -> _Solution:
     """Fit shares and offsets for some of the members in `all_logits`, which is (members, nodes, classes)."""
     logits = all_logits[members]
     num_members, _, num_classes = logits.shape
@@ -91,7 +111,7 @@ def _minimise_log_loss(all_logits: FloatArray, labels: IntArray, members: IntArr
     # The parameters are the shares, and then the offsets.
     equal_shares = np.full(num_members, 1 / num_members)
     prior = np.concatenate([equal_shares, np.zeros(num_classes)])
-    penalties = np.array([SHARE_PENALTY] * num_members + [OFFSET_PENALTY] * num_classes)
+    penalties = np.array([share_penalty] * num_members + [OFFSET_PENALTY] * num_classes)
     bounds = [(0, None)] * num_members + [(None, None)] * num_classes
 
     def loss_and_gradient(parameters: FloatArray) -> tuple[float, FloatArray]:

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.ops.compile import kernel
 from nodecwr.core.sparse_product import sparse_matmul
-from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.core.types import Features, FloatArray, IntArray
 from nodecwr.errors import InputError
 
 # The constants below were set by judgement.
@@ -24,6 +24,8 @@ from nodecwr.errors import InputError
 # Many features are reduced to this many kept ones and this many SVD components. More lose less, and slow the trees.
 MAX_KEPT = 64
 COMPONENTS = 48
+# With times, histories make many dense features, which the trees read without most of their summaries.
+MAX_KEPT_IN_TIME = 600
 # A feature is worth keeping if it is non-zero for this share of the nodes, even if it is a word.
 COMMON_SHARE = 0.2
 # So is one with this variance, which no word reaches. It stays out of the SVD, whose components it would swamp.
@@ -42,10 +44,14 @@ class Neighbourhoods:
 
     A node's columns are `x[kept]`, then `x @ projection`. `projection` is (features, components), and has no
     components where the features are few enough to keep them all.
+
+    With times, the features already sum up what is around a node. `mean_hops` is then 0, or 1 if there are edges, and
+    the table has only the columns and their means at so many hops.
     """
 
     kept: IntArray
     projection: FloatArray
+    mean_hops: int | None = None
 
     @classmethod
     def of(cls, graph: GraphArrays) -> Self:
@@ -55,8 +61,10 @@ class Neighbourhoods:
     @classmethod
     def _fit(cls, graph: GraphArrays) -> Self:
         num_features = graph.x.shape[1]
-        if num_features <= MAX_KEPT + COMPONENTS:
-            return cls(kept=np.arange(num_features), projection=np.zeros((num_features, 0), np.float32))
+        max_kept = MAX_KEPT if graph.time is None else MAX_KEPT_IN_TIME
+        mean_hops = None if graph.time is None else min(graph.edge_index.size, 1)
+        if num_features <= max_kept + COMPONENTS:
+            return cls(np.arange(num_features), np.zeros((num_features, 0), np.float32), mean_hops)
         from sklearn.utils.extmath import randomized_svd  # slow to import
 
         x = graph.x[sample_nodes(graph)]
@@ -65,7 +73,7 @@ class Neighbourhoods:
         varies_much = variances >= HIGH_VARIANCE
         candidates = np.flatnonzero(is_common | varies_much)
         by_variance = candidates[np.argsort(-variances[candidates], kind="stable")]
-        kept = np.sort(by_variance[:MAX_KEPT])
+        kept = np.sort(by_variance[:max_kept])
 
         projected = np.delete(np.arange(num_features), kept[varies_much[kept]])
         _, singular_values, components = randomized_svd(x[:, projected], COMPONENTS, n_iter=3, random_state=0)
@@ -73,7 +81,7 @@ class Neighbourhoods:
         scales = (x.shape[0] / (singular_values.mean() * singular_values).clip(1e-6)) ** 0.5
         projection = np.zeros((num_features, len(components)), np.float32)
         projection[projected] = components.T * scales
-        return cls(kept, projection)
+        return cls(kept, projection, mean_hops)
 
     @classmethod
     def restore(cls, arrays: dict[str, ndarray], features: int) -> Self:
@@ -83,11 +91,14 @@ class Neighbourhoods:
         if len(projection) != features or not np.isin(kept, range(features)).all():
             template = "the table of neighbourhoods does not suit {features:,} features"
             raise InputError.of("damaged_neighbourhoods", template, features=features)
-        return cls(kept, projection)
+        return cls(kept, projection, len(arrays["mean_hops"]) - 1 if "mean_hops" in arrays else None)
 
     def to_arrays(self) -> dict[str, ndarray]:
         """Return the arrays to store."""
-        return {"kept": self.kept, "projection": self.projection}
+        arrays = {"kept": self.kept, "projection": self.projection}
+        if self.mean_hops is not None:
+            arrays["mean_hops"] = np.arange(self.mean_hops + 1)
+        return arrays
 
     @property
     def num_columns(self) -> int:
@@ -97,6 +108,8 @@ class Neighbourhoods:
     @property
     def width(self) -> int:
         """The number of columns in `table`."""
+        if self.mean_hops is not None:
+            return (1 + self.mean_hops) * self.num_columns
         return 3 * self.num_columns + 2 * len(self.kept) + 1
 
     def table(self, graph: GraphArrays, nodes: IntArray) -> FloatArray:
@@ -105,6 +118,10 @@ class Neighbourhoods:
         A row holds the node's columns, their means at one hop and at two, the minimum and the maximum of each kept
         column over the neighbours, and the degree.
         """
+        if self.mean_hops == 0:
+            return self._columns(graph.x[nodes])
+        if self.mean_hops is not None:
+            return np.hstack(self.hops(graph, nodes, self.mean_hops))
         hops = self.hops(graph, nodes, 2)
         adjacency = graph.neighbours
         all_columns = self._cached_hops(graph)[0]
@@ -128,17 +145,22 @@ class Neighbourhoods:
 
     def _cached_hops(self, graph: GraphArrays) -> list[FloatArray]:
         """Return the list X, AX, ... for all nodes, as far as it is known. `hops` extends it in place."""
-        return graph.feature_cache.get_or_compute("hops", (self.kept, self.projection), lambda: [self._columns(graph)])
+        return graph.feature_cache.get_or_compute(
+            "hops", (self.kept, self.projection), lambda: [self._columns(graph.x)]
+        )
 
-    def _columns(self, graph: GraphArrays) -> FloatArray:
-        keeps_all = len(self.kept) == graph.x.shape[1]
-        kept_columns = graph.x if keeps_all else graph.x[:, self.kept]
+    def _columns(self, x: Features) -> FloatArray:
+        keeps_all = len(self.kept) == x.shape[1]
+        kept_columns = x if keeps_all else x[:, self.kept]
         if not isinstance(kept_columns, ndarray):
             kept_columns = kept_columns.toarray()
         kept_columns = np.ascontiguousarray(kept_columns, np.float32)
         if not self.projection.size:
             return kept_columns
-        return np.hstack([kept_columns, graph.x @ self.projection], dtype=np.float32)
+        if self.mean_hops is not None:
+            # A dense product's last bits depend on the number of rows, and a tree may split between them.
+            x = csr_array(x)
+        return np.hstack([kept_columns, x @ self.projection], dtype=np.float32)
 
 
 def sample_nodes(graph: GraphArrays) -> IntArray:

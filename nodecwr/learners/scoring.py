@@ -8,15 +8,15 @@ Hiding one label at a time would take a pass over the graph for each. Labels are
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from nodecwr.core.arrays import LARGE_NODES, GraphArrays
-from nodecwr.core.types import IntArray, Labelled, Scores
-from nodecwr.data.folds import NO_FOLD
+from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Scores
+from nodecwr.data.folds import NO_FOLD, fold_of_time
 from nodecwr.learners.learner import Scorer
 
 NO_GROUP = -1
@@ -38,6 +38,16 @@ class KnownLabels:
     labels: Labelled
     fold_of_node: IntArray
     group_of_node: IntArray
+
+    @classmethod
+    def in_time(cls, time: FloatArray, fold_starts: Sequence[float], fold_of_node: IntArray) -> Self:
+        """Return what a model reads on a graph with times: no label, since the features hold those that are known.
+
+        If there are forward folds, a node's time says which of them scores it, in the place of `fold_of_node`.
+        """
+        if fold_starts:
+            fold_of_node = fold_of_time(time, fold_starts)
+        return cls(NO_LABELS, fold_of_node, np.full(len(time), NO_GROUP, np.int8))
 
     @property
     def digest(self) -> str:

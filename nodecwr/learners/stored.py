@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt
 from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError
 from nodecwr.learners import learner_from_keys
-from nodecwr.learners.absent_classes import Outputs, WidenedScorer
+from nodecwr.learners.absent_classes import OutputClasses, WidenedScorer
 from nodecwr.learners.blend import Blend
 from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.mix import Mix
@@ -58,7 +58,7 @@ class StoredScorer(Settings):
         """Rebuild the scorer. Raise `ValueError` unless the arrays suit the learners and these sizes."""
         if self.output_classes:
             inner = self.model_copy(update={"output_classes": None}).restore(arrays, features, len(self.output_classes))
-            return WidenedScorer(inner, Outputs(self.output_classes, classes))
+            return WidenedScorer(inner, OutputClasses(self.output_classes, classes))
         arrays_by_model = self._arrays_by_model(arrays)
         scorers = []
         for keys, model_arrays in zip(self.learners, arrays_by_model, strict=True):

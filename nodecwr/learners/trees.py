@@ -39,6 +39,8 @@ LABELS_PER_BIN = 4  # of each class
 BIN_SAMPLE_ROWS = 25_000
 # Equal sums differ in their last bits with the order of the nodes, and a tree would split between them.
 DECIMALS = 4
+# With times, a label's weight halves with each such share of later labels. Less follows change sooner, but noisily.
+HALF_LIFE_SHARE = 0.35
 
 
 class TreeKeys(Part):
@@ -106,13 +108,25 @@ class Trees(EpochConfig, Learner):
         self, graph: GraphArrays, inputs: "TreeInputs", task: Task, replica: int, threads: int, progress: Progress
     ) -> Boosted:
         rng = np.random.default_rng([task.seed, replica])
-        train = inputs.training_table(graph.seen, task.train, rng)
+        shuffled = task.train[rng.permutation(len(task.train.nodes))]
+        train = inputs.training_table(graph.seen, task.train, shuffled)
         val = None
         if len(task.val.nodes):
             val = inputs.table(graph, task.val.nodes, known=task.train), task.val.labels
         params = self._lightgbm_params(inputs, task, seed=int(rng.integers(2**31)))
+        weights = None if graph.time is None else _recency_weights(graph.time[shuffled.nodes])
+        if graph.monotone is not None and task.classes == 2:
+            kept = inputs.neighbourhoods.kept
+            params["monotone_constraints"] = np.pad(graph.monotone[kept], (0, inputs.width - len(kept))).tolist()
         return boost(
-            params, train, val, max_rounds=self.max_epochs, patience=self.patience, threads=threads, progress=progress
+            params,
+            train,
+            val,
+            max_rounds=self.max_epochs,
+            patience=self.patience,
+            threads=threads,
+            progress=progress,
+            weights=weights,
         )
 
     def _lightgbm_params(self, inputs: "TreeInputs", task: Task, seed: int) -> dict[str, Any]:
@@ -160,14 +174,12 @@ class TreeInputs:
         labels.round(DECIMALS, out=labels)
         return np.hstack([features, labels])
 
-    def training_table(self, graph: GraphArrays, train: Labelled, rng: np.random.Generator) -> LabelledTable:
-        """Return the training rows and their labels in a random order. No row is built from its own label."""
-        shuffled = rng.permutation(len(train.nodes))
+    def training_table(self, graph: GraphArrays, train: Labelled, shuffled: Labelled) -> LabelledTable:
+        """Return the training rows and their labels in the order of `shuffled`. No row is built from its own label."""
         tables = []
-        for group in np.array_split(shuffled, MASKING_GROUPS if self.reads_labels else 1):
-            nodes = train.nodes[group]
+        for nodes in np.array_split(shuffled.nodes, MASKING_GROUPS if self.reads_labels else 1):
             tables.append(self.table(graph, nodes, known=train.without(nodes)))
-        return np.vstack(tables), train.labels[shuffled]
+        return np.vstack(tables), shuffled.labels
 
     def _feature_columns(self, graph: GraphArrays, nodes: IntArray) -> FloatArray:
         table = self.neighbourhoods.table(graph, nodes)
@@ -204,12 +216,21 @@ class TreeScorer(Scorer):
 
     def describe(self) -> str:
         """Return the method's name, and say whether it reads labels."""
+        if self.inputs.neighbourhoods.mean_hops is not None and self.learner.backbone.random_cuts:
+            return "trees (random cuts)"  # with times, both kinds of trees in the default model read no labels
         return "trees (known labels)" if self.reads_labels() else "trees"
 
     def parts(self) -> list[StoredPart]:
         """Return the learner, with the arrays of the program and of the inputs together."""
         arrays = self.program.to_arrays() | self.inputs.neighbourhoods.to_arrays()
         return [StoredPart(self.learner, arrays | {"shares": self.inputs.class_shares})]
+
+
+def _recency_weights(times: FloatArray) -> FloatArray:
+    """Return weights with mean 1, which fall with the share of the labels that are later."""
+    later_share = 1 - np.searchsorted(np.sort(times), times, side="right") / len(times)
+    weights = 0.5 ** (later_share / HALF_LIFE_SHARE)
+    return weights / weights.mean()
 
 
 def _num_outputs(num_classes: int) -> int:

@@ -118,11 +118,12 @@ def _decide_test_folds(
     """Decide on each test fold under a blend and a threshold that only the other folds chose.
 
     The scores under a fold's name are those of all the validation nodes, in the blend that the other folds chose.
+    If the folds run forwards they end with that fold's nodes, so that only earlier folds choose.
     """
-    val = held_out["val"]
     folds = [part for part in held_out if part not in ORDINARY_PARTS]
     fold_decisions = []
     for fold in folds:
+        val = held_out["val"][: len(scores[fold].logits)]
         in_fold = np.isin(val.nodes, held_out[fold].nodes)
         other_folds = (scores[fold][~in_fold], val.labels[~in_fold])
         threshold = rule.calibrate(evidence._replace(val=other_folds))

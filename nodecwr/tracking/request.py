@@ -13,7 +13,7 @@ from nodecwr.data.npz import CSR_PARTS, EDGE_ARRAYS, arguments_from_arrays
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Finding, Option
 
-TABLE_INPUTS = ("nodes", "edges", "features", "link_table", "labels")
+TABLE_INPUTS = ("nodes", "edges", "features", "tables", "link_table", "labels")
 ARRAY_INPUTS = ("x", "edge_index", "y", *CSR_PARTS, *EDGE_ARRAYS)
 ALLOW_DRIFT = "allow_drift"
 
@@ -57,6 +57,8 @@ def worded_for_request(value: Any) -> Any:
         return value.template.format(**fields)
     if not isinstance(value, Option):
         return value
+    if value.name == "table":
+        return json.dumps("tables")
     if value.name not in (*TABLE_INPUTS, *ARRAY_INPUTS, ALLOW_DRIFT):
         return value.as_flag()
     if value.value is None:
@@ -81,10 +83,20 @@ def _graph_from_tables(request: Mapping[str, Any], classifier: Classifier) -> Gr
         _to_frame("nodes", tables["nodes"]),
         edges,
         features,
+        tables=_describing_frames(tables["tables"]),
         link_table=_to_frame("link_table", tables["link_table"]),
         labels=_to_frame("labels", tables["labels"]),
         expected=classifier.reads,
     )
+
+
+def _describing_frames(tables: Any) -> dict[str, pd.DataFrame] | None:
+    if tables is None:
+        return None
+    if not isinstance(tables, Mapping):
+        raise InputError.of("not_a_table", '"tables" should be a mapping from the name of each table to its rows.')
+    frames = {name: _to_frame(name, _unwrapped(rows)) for name, rows in tables.items()}
+    return {name: frame for name, frame in frames.items() if frame is not None}
 
 
 def _unwrapped(value: Any) -> Any:

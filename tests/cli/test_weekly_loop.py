@@ -14,6 +14,7 @@ from tests.test_docs import ROOT, blocks, commands
 def test_the_weekly_loop(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     results = {}
+    card_results = {}
     for language, text in blocks(ROOT / "docs" / "weekly-loop.md"):
         if language == "python":
             exec(text, {})
@@ -21,7 +22,8 @@ def test_the_weekly_loop(tmp_path, monkeypatch, capsys):
             extra = ["backbone=trees", "max_epochs=30"] * (command == "fit") + ["--json"] * (command != "demo")
             capsys.readouterr()
             main([command, *words, *(word for word in extra if word not in words)])
-            results[command] = command == "demo" or json.loads(capsys.readouterr().out)
+            section = card_results if "--table" in words else results
+            section[command] = command == "demo" or json.loads(capsys.readouterr().out)
 
     first, second = (pd.read_csv(f"bank/week{week}/labels.csv") for week in (1, 2))
     audited, reviewed = second["split"].isna(), second["id"][second["split"] == "extra"]
@@ -38,6 +40,10 @@ def test_the_weekly_loop(tmp_path, monkeypatch, capsys):
     assert results["fit"] == json.loads(Path("model2/metrics.json").read_text())
     assert set(refitted["part"][reviewed]) == {"extra"} and results["fit"]["nodes"]["extra"] == len(reviewed) == 100
     assert results["fit"]["nodes"]["validation"] <= audited.sum() and results["fit"]["representative"]
+
+    known_before, known_now = (pd.read_csv(f"bank/cards/week{week}.csv")["status"].notna().sum() for week in (1, 2))
+    assert card_results["evaluate"]["test_nodes"] == known_now - known_before > 500
+    assert card_results["evaluate"]["test_ap"] > 0.5 and card_results["predict"]["nodes"] == 9_000
 
     for command, cause in ("evaluate model2 bank/week2", "no label that the fit did not"), ("demo bank", "new one"):
         with pytest.raises(SystemExit):

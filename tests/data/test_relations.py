@@ -134,19 +134,16 @@ def test_edge_columns_are_read_as_the_options_say_or_left_out_and_listed():
         fee=edges["amount"].astype(str).mask(edges.index == 7, "waived"),
         branch=edges["target"] % 3 * 1000 + 1000,
         ref="r" + edges.index.astype(str),
-        Step=edges.index % 9,
         currency="EUR",
         cost=edges["amount"] * 2,
     )
-    nodes = planted.amounts()[0]["nodes"].assign(step=lambda rows: rows["id"] % 50)
-    graph = Graph.from_pandas(nodes, edges, categorical="branch", drop="cost,noise", time="step")
+    nodes = planted.amounts()[0]["nodes"]
+    graph = Graph.from_pandas(nodes, edges, categorical="branch", drop="cost,noise")
     encoding = Encoding.fit(graph)
     (table,) = encoding.edge_tables
     assert (table.numbers, table.categories) == (["amount"], {"branch": ["1000", "2000", "3000"]})
     description = "\n".join([*encoding.describe(), *graph.notes])
-    assert all(
-        text in description for text in ('"waived" is not a number', "ref of", "currency of", "cost of", "Step of")
-    )
+    assert all(text in description for text in ('"waived" is not a number', "ref of", "currency of", "cost of"))
 
 
 def test_pygs_edge_values_are_columns_unless_they_suit_no_edges():

@@ -46,16 +46,19 @@ def test_a_few_labels_of_each_class_come_from_the_earlier_nodes():
     assert list(split.test.nodes) == list(range(80, 100))
 
 
-def test_fit_reports_the_latest_nodes_and_predict_needs_no_time(tmp_path, monkeypatch, capsys):
+def test_fit_reports_the_latest_nodes_and_predict_needs_their_times(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     payments().to_csv("nodes.csv", index=False)
     payments().drop(columns="when").to_csv("new.csv", index=False)
     main(["fit", "nodes.csv", "--cost", "0.3", "--time", "When", "--out", "model", "max_epochs=40"])
-    main(["predict", "model", "new.csv", "--out", "again.csv"])
+    with pytest.raises(SystemExit):
+        main(["predict", "model", "new.csv", "--out", "again.csv"])
+    main(["predict", "model", "nodes.csv", "--out", "again.csv"])
     said, metrics = capsys.readouterr().out, nodecwr.load_model("model").metrics()
     assert "Numeric columns: amount\n" in said and "describe the latest labelled nodes" in said
-    assert metrics["nodes"] == {"training": 600, "validation": 150, "calibration": 0, "test": 60}
-    assert metrics["test_accuracy_answering_all"] < 0.1
+    assert metrics["nodes"] == {"training": 600, "validation": 240, "calibration": 0, "test": 150}
+    before, after = metrics["periods"]
+    assert before["accuracy"] > 0.9 and after["accuracy"] < 0.1 and "2024-03-31 to 2024-04-09: 60 nodes" in said
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), pd.read_csv("model/predictions.csv"))
     by_chance = nodecwr.fit(nodecwr.load_graph("nodes.csv", time="when"), cost=0.3, max_epochs=40, split="random")
     assert by_chance.metrics()["test_accuracy_answering_all"] > 0.8 and not by_chance.evaluation.cautions
@@ -79,7 +82,7 @@ def test_a_sweep_and_its_export_follow_time(tmp_path, monkeypatch):
     [
         ({"when": "soon"}, "takes dates or numbers"),
         ({"when": 5}, "same time"),
-        ({"when": [None, *range(1, ROWS)]}, "position 0.*labelled node is blank"),
+        ({"when": [None, *range(1, ROWS)]}, "position 0.*time is blank"),
         ({"split": ["train", "val", "test"] * 200}, "split=given or split=time"),
     ],
 )

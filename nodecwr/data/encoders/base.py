@@ -32,6 +32,11 @@ class Encoder(BaseModel):
         """Each feature comes from an input that a user can name, such as the column `age`."""
         raise NotImplementedError
 
+    @property
+    def monotone(self) -> list[int]:
+        """Each feature has its entry in `GraphArrays.monotone`."""
+        return [0] * self.num_features
+
     def encode(self, graph: Graph) -> Features:
         """Return a dense or sparse block of shape (nodes, features)."""
         raise NotImplementedError

@@ -21,7 +21,7 @@ _MAX_KURTOSIS = 8.0
 _NUM_KNOTS = 64  # by judgement; more would follow the distribution more closely, in a larger model.json
 
 
-class Curve(BaseModel):
+class ScalingCurve(BaseModel):
     """A curve maps a number to about unit variance. It is piecewise linear, increasing, and level outside its knots.
 
     It is a straight line, unless skew or heavy tails would squeeze most values together: then it maps quantiles
@@ -66,7 +66,7 @@ class Curve(BaseModel):
         return np.interp(values, self.knots, self.heights).astype(np.float32)
 
 
-class Number(Encoder, Curve):
+class Number(Encoder, ScalingCurve):
     """This encodes a numeric column. A missing value becomes 0, beside a flag if the fit saw any."""
 
     kind: Literal["number"] = "number"
@@ -93,7 +93,7 @@ class Number(Encoder, Curve):
         return values[:, None]
 
 
-class Degree(Encoder, Curve):
+class Degree(Encoder, ScalingCurve):
     """This encodes the logarithm of a node's in-degree, which averaging over neighbours would hide."""
 
     kind: Literal["degree"] = "degree"

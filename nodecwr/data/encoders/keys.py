@@ -13,7 +13,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import BoolArray, Features, FloatArray
 from nodecwr.data.encoders import hstack_features, unit_rows
 from nodecwr.data.encoders.base import Encoder
-from nodecwr.data.encoders.curves import Curve
+from nodecwr.data.encoders.curves import ScalingCurve
 from nodecwr.data.encoders.vocabularies import MAX_VOCABULARY, NamedFeatures, most_common
 from nodecwr.data.graph import Graph
 from nodecwr.data.relations import KeyMembership
@@ -30,7 +30,7 @@ class KeyFeatures(Encoder):
 
     kind: Literal["keys"] = "keys"
     column: str
-    curves: dict[str, Curve]
+    curves: dict[str, ScalingCurve]
     known: NamedFeatures
     """Its names are the hashes."""
     salt: str = Field(default="", pattern=r"^([0-9a-f]{32})?$")
@@ -39,7 +39,7 @@ class KeyFeatures(Encoder):
     @classmethod
     def fit(cls, column: str, keys: KeyMembership) -> Self:
         """Fit the encoder to one column's keys."""
-        curves = {name: Curve.fit(values) for name, values in _key_statistics(keys).items() if np.ptp(values)}
+        curves = {name: ScalingCurve.fit(values) for name, values in _key_statistics(keys).items() if np.ptp(values)}
         shared = keys.names[most_common(keys.sizes, MAX_VOCABULARY)].tolist()
         # The salt comes from the keys and not from chance, so that the same data gives the same model.
         salt = blake2b(json.dumps([column, shared]).encode(), digest_size=16).hexdigest()

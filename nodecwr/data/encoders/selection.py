@@ -37,14 +37,14 @@ _MAX_WORD_COUNT = 256  # A column with larger values holds measurements.
 _MIN_CATEGORISED_SHARE = 0.75  # If fewer cells have a category of their own, their words will tell more.
 
 
-def node_encoders(graph: Graph) -> tuple[list[NodeEncoder], dict[str, LeftOut]]:
+def node_encoders(graph: Graph, max_categories: int = MAX_CATEGORIES) -> tuple[list[NodeEncoder], dict[str, LeftOut]]:
     """Return the fitted encoders of the nodes, and the reason for each column that has none."""
     text_names = [name for name in graph.columns if _holds_text(graph, name)]
     text_encoders, unused_texts = _text_encoders(graph, text_names)
     vector_encoders, unused_vectors = _vector_encoders(graph)
     plain_names = graph.columns.keys() - text_names
     plain_columns = {name: column for name, column in graph.columns.items() if name in plain_names}
-    plain_encoders, unused_plain = _plain_encoders(plain_columns)
+    plain_encoders, unused_plain = _plain_encoders(plain_columns, max_categories)
 
     encoders = [*_matrix_encoders(graph), *plain_encoders, *text_encoders, *vector_encoders]
     if graph.num_edges:
@@ -67,7 +67,7 @@ def _matrix_encoders(graph: Graph) -> list[NodeEncoder]:
     return [Standardised.fit(x)]
 
 
-def _plain_encoders(columns: Mapping[str, Column]) -> tuple[list[NodeEncoder], dict[str, LeftOut]]:
+def _plain_encoders(columns: Mapping[str, Column], max_categories: int) -> tuple[list[NodeEncoder], dict[str, LeftOut]]:
     """Encode numbers and categories in the order of their names, so that the table's order does not matter."""
     reasons = {name: reason_to_leave_out(name, column) for name, column in columns.items()}
     left_out = {name: reason for name, reason in reasons.items() if reason}
@@ -83,7 +83,7 @@ def _plain_encoders(columns: Mapping[str, Column]) -> tuple[list[NodeEncoder], d
         if isinstance(column, np.ndarray):
             encoders.append(Number.fit(column, column=name, flags_missing=bool(np.isnan(column).any())))
         else:
-            encoders.append(Category.fit(name, column))
+            encoders.append(Category.fit(name, column, max_categories))
     return encoders, left_out
 
 

@@ -13,7 +13,7 @@ from nodecwr.core.types import Features, FloatArray, IntArray
 from nodecwr.data.columns import Column, category_positions
 from nodecwr.data.encoders import hstack_features
 from nodecwr.data.encoders.base import Encoder
-from nodecwr.data.encoders.curves import EDGE_COUNT, Curve, log_degrees
+from nodecwr.data.encoders.curves import EDGE_COUNT, ScalingCurve, log_degrees
 from nodecwr.data.encoders.direction import Listing, listing_of
 from nodecwr.data.encoders.vocabularies import Category
 from nodecwr.data.graph import Graph
@@ -56,7 +56,7 @@ class EdgeSummaries(Encoder):
     numbers: list[str]
     dates: list[str]
     categories: dict[str, list[str]]
-    curves: dict[str, Curve]
+    curves: dict[str, ScalingCurve]
     """A summary has a curve, and so a feature, if it differed between the fit's nodes and from those before it."""
     weight: float = 1
     """A node's words have length 1 in all, so features beside them are shrunk to about that, or would drown them."""
@@ -82,7 +82,7 @@ class EdgeSummaries(Encoder):
         weight = max(len(curves) + len(categories), 1) ** -0.5 if beside_words else 1
         return unfitted.model_copy(update={"curves": curves, "weight": weight})
 
-    def _fit_curves(self, graph: Graph) -> dict[str, Curve]:
+    def _fit_curves(self, graph: Graph) -> dict[str, ScalingCurve]:
         seen = set()
         if graph.schema:  # a graph from tables has its degrees as a feature already
             seen.add(_digest(log_degrees(graph)))
@@ -94,7 +94,7 @@ class EdgeSummaries(Encoder):
             digest = _digest(summary.values)
             if digest not in seen:
                 seen.add(digest)
-                curves[summary.name] = Curve.fit(summary.values)
+                curves[summary.name] = ScalingCurve.fit(summary.values)
         return curves
 
     @property

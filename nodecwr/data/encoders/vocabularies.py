@@ -37,10 +37,10 @@ class Category(Encoder):
         return categories
 
     @classmethod
-    def fit(cls, column: str, values: pd.Categorical) -> Self:
-        """Choose the categories of the column `column`, which holds `values`."""
+    def fit(cls, column: str, values: pd.Categorical, limit: int = MAX_CATEGORIES) -> Self:
+        """Choose at most `limit` categories of the column `column`, which holds `values`."""
         counts = np.bincount(values.codes, minlength=len(values.categories))
-        return cls(column=column, categories=sorted(values.categories[most_common(counts, MAX_CATEGORIES)]))
+        return cls(column=column, categories=sorted(values.categories[most_common(counts, limit)]))
 
     @property
     def num_features(self) -> int:

@@ -9,30 +9,41 @@ from nodecwr.core.types import IntArray
 from nodecwr.data.neighbours import simple_edges
 from nodecwr.data.readers import GraphArguments
 from nodecwr.data.readers.context import ReadingContext
+from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges, tables_by_kind
 from nodecwr.data.readers.features import read_features
-from nodecwr.data.readers.keys import column_keys, table_keys
+from nodecwr.data.readers.join_notes import describe_tables, refuse_unjoined, warn_of_unmatched_keys
+from nodecwr.data.readers.joins import DescribingTable, Joins
+from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import Table
 from nodecwr.data.readers.totals import refuse_totals
-from nodecwr.data.relations import Edges
+from nodecwr.data.relations import IDS_SUFFIX, Edges
 from nodecwr.data.schema import Schema
+from nodecwr.data.tables import CASES, TypedTable
 from nodecwr.errors import InputError
-from nodecwr.findings import Option
+from nodecwr.findings import Finding, Option
 
 
 def assemble(
-    nodes: Nodes, edge_tables: Mapping[str, Table], feature_table: Table | None, link_table: Table | None
+    nodes: Nodes,
+    joins: Joins,
+    edge_tables: Mapping[str, Table],
+    describing: Mapping[str, DescribingTable],
+    feature_table: Table | None,
+    link_table: Table | None,
 ) -> GraphArguments:
     """Return the arguments of `Graph`. Each edge table is under the name of its kind, such as its file's stem."""
     context = nodes.context
     _require_tables(context, has_edges=bool(edge_tables), has_link_table=link_table is not None)
     edge_tables = tables_by_kind(edge_tables, context.fitted)
     link_tables = [link_table] if link_table else []
-    context.require_named_columns([nodes.table, *edge_tables.values(), *link_tables])
+    describing_tables = [other.table for other in describing.values()]
+    context.require_named_columns([nodes.table, *edge_tables.values(), *link_tables, *describing_tables])
     arguments = _node_arguments(nodes)
     schema = _node_schema(nodes)
 
+    typed_tables = {}
     listed_edges = None
     if edge_tables:
         edges_by_kind = {}
@@ -43,13 +54,25 @@ def assemble(
         _note_self_loops(nodes.table, listed_edges)
         edge_index = simple_edges(listed_edges, len(nodes), directed=schema.directed)
         arguments["edge_index"] = edge_index
-        arguments["edge_tables"] = {kind: Edges.of(edges.ends, edges.columns) for kind, edges in edges_by_kind.items()}
+        for kind, edges in edges_by_kind.items():
+            typed_tables[kind] = Edges.of(edges.ends, edges.columns, edges.time).as_table()
         first_layout = next(iter(layouts.values()))
         schema = replace(schema, has_edges=edge_index.size > 0, ends=first_layout.ends, edge_tables=layouts)
 
-    listed_keys = table_keys(link_table, nodes) if link_table else {}
-    arguments["keys"] = column_keys(nodes) | listed_keys
-    schema = replace(schema, link_table=next(iter(listed_keys), None))
+    keys = KeyReader(nodes)
+    table_layouts = context.fitted.tables if context.fitted else joins.layouts(nodes.id_name)
+    list_ids(describing, table_layouts, nodes, keys, has_link_table=link_table is not None)
+    keys.read_node_keys()
+    if link_table:
+        key_name, time_type = keys.read_link_table(link_table, table_layouts)
+        schema = replace(schema, link_table=key_name, link_table_time=time_type)
+    described, table_layouts = read_describing_tables(describing, table_layouts, nodes, keys)
+    schema = replace(schema, tables=table_layouts)
+    typed_tables |= described | keys.links | keys.tables_of_ids()
+    arguments |= {"tables": typed_tables, "foreign_keys": keys.foreign_keys}
+    cases = TypedTable("cases", len(nodes), keys=keys.foreign_keys, time=nodes.time)
+    nodes.table.notes += _join_notes(describing, {CASES: cases} | typed_tables, schema, context)
+
     if context.rules.refuses_totals:
         refuse_totals(nodes, listed_edges)
     if feature_table:
@@ -58,9 +81,19 @@ def assemble(
         schema = replace(schema, feature_values=features.value_type)
 
     _note_assumed_decimal_point(nodes.table, schema)
-    tables = [nodes.table, *edge_tables.values(), feature_table, link_table]
+    tables = [nodes.table, *edge_tables.values(), feature_table, link_table, *describing_tables]
     notes = [note for table in tables if table for note in table.notes]
     return arguments | {"schema": schema, "notes": notes}
+
+
+def _join_notes(
+    describing: Mapping[str, DescribingTable], tables: Mapping[str, TypedTable], schema: Schema, context: ReadingContext
+) -> list[Finding]:
+    if context.fitted:
+        warnings = warn_of_unmatched_keys(tables)  # a fit has these among its own
+        return [Finding(warning.kind, "Warning: {problem}", problem=warning) for warning in warnings]
+    refuse_unjoined(describing, tables)
+    return list(describe_tables(tables, schema.tables))
 
 
 def _require_tables(context: ReadingContext, has_edges: bool, has_link_table: bool) -> None:
@@ -85,6 +118,8 @@ def _node_arguments(nodes: Nodes) -> GraphArguments:
         "time": nodes.time,
         **nodes.masks,
     }
+    if nodes.clock:
+        arguments |= {"wait": nodes.clock.wait, "label_delay": nodes.clock.label_delay}
     if nodes.labels is not None:
         arguments |= {"y": nodes.labels.y, "class_names": nodes.labels.class_names}
     return arguments
@@ -94,7 +129,8 @@ def _node_schema(nodes: Nodes) -> Schema:
     """Return the schema of a graph that has just this node table."""
     options = nodes.context.options
     fitted = nodes.context.fitted
-    return Schema(
+    foreign_keys = {name: target for name, target in nodes.key_targets.items() if target != name + IDS_SUFFIX}
+    schema = Schema(
         id=nodes.id_name,
         label=nodes.label_name,
         directed=options.directed or (fitted is not None and fitted.directed),
@@ -106,11 +142,15 @@ def _node_schema(nodes: Nodes) -> Schema:
         unlabelled=tuple(options.unlabelled),
         merge_labels=options.merge_labels,
         columns=nodes.types,
-        links=tuple(nodes.key_columns),
-        time=None if nodes.time_column is None else nodes.table.title(nodes.time_column),
+        links=tuple(name for name in nodes.key_columns if name not in foreign_keys),
+        foreign_keys=foreign_keys,
         text_model=options.text_model,
         rules=nodes.context.rules,
     )
+    clock = nodes.clock
+    if clock is None:
+        return schema
+    return replace(schema, time=clock.name, time_type=clock.time_type, wait=clock.wait, label_delay=clock.label_delay)
 
 
 def _note_self_loops(table: Table, listed_edges: IntArray) -> None:

@@ -60,7 +60,7 @@ def read_column(
     if pa.types.is_primitive(cells.type) and not wants_categories:
         numbers = _typed_numbers(cells, rules)
     else:
-        text = _TextColumn(table, column, cells, wanted)
+        text = _TextColumn(table, column, cells, wanted, rules)
         distinct_numbers = None if wants_categories else text.numbers(decimal)
         if distinct_numbers is None:
             return categorical(respelled(text.words), text.codes), wanted or ColumnType("category")
@@ -79,7 +79,9 @@ def read_column(
     if largest == np.inf:
         template = "the value is infinite. Leave the cell blank if it is not known."
         raise table.cell_error(np.isinf(values).argmax(), column, "not_finite", template)
-    return values.astype(np.float32 if largest < _EXACT_IN_FLOAT32 else np.float64), column_type
+    # In a causal reading, a large value in a later row may not change how the earlier ones are rounded.
+    is_compact = largest < _EXACT_IN_FLOAT32 and not rules.is_causal
+    return values.astype(np.float32 if is_compact else np.float64), column_type
 
 
 def _warn_of_many_far_dates(table: Table, column: int, seconds: FloatArray) -> None:
@@ -114,7 +116,10 @@ def _typed_numbers(cells: pa.ChunkedArray, rules: ReadingRules) -> _Numbers:
 class _TextColumn:
     """A column of text, as its distinct `words` and the `codes` that give each row's word. Each word is read once."""
 
-    def __init__(self, table: Table, column: int, cells: pa.ChunkedArray, wanted: ColumnType | None) -> None:
+    def __init__(
+        self, table: Table, column: int, cells: pa.ChunkedArray, wanted: ColumnType | None, rules: ReadingRules
+    ) -> None:
+        self._rules = rules
         self._table = table
         self._column = column
         self._wanted = wanted
@@ -169,6 +174,8 @@ class _TextColumn:
         is_ambiguous = suits_point & suits_comma & matching(lower, "[.,]")  # such as 1,250
         proves_point = bool((suits_point & ~suits_comma).any())
         mark = given_mark or self._decimal_mark(suits_point, suits_comma, is_ambiguous, is_filled)
+        if mark == "," and given_mark is None:
+            self._refuse_rereading_points(is_ambiguous & matching(lower, r"\."))
 
         if mark == ",":
             is_readable = suits_comma
@@ -187,6 +194,12 @@ class _TextColumn:
         if proves_point:
             return _Numbers(values, ".")
         return _Numbers(values, ".", assumed=True) if is_ambiguous.any() else _Numbers(values)
+
+    def _refuse_rereading_points(self, has_ambiguous_point: BoolArray) -> None:
+        """Alone, 1.250 is read as 1.25. If the fit settled no mark, a later row's comma may not make it 1250."""
+        if self._rules.is_causal and self._wanted and self._wanted.notation != "," and has_ambiguous_point.any():
+            template = "does not settle the decimal mark, and neither did the fit. {advice}"
+            raise self._error(has_ambiguous_point, "decimal_mark", template, advice=_NAME_THE_MARK)
 
     def _decimal_mark(
         self, suits_point: BoolArray, suits_comma: BoolArray, is_ambiguous: BoolArray, is_filled: BoolArray

@@ -1,7 +1,7 @@
 """The context of a reading is what is known before any table is opened: the options, and any model's schema."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -23,7 +23,9 @@ class ReadingContext:
     @property
     def rules(self) -> ReadingRules:
         """The rules of the model's fit, or those of a new fit."""
-        return self.fitted.rules if self.fitted else RULES_OF_NEW_FITS
+        if self.fitted:
+            return self.fitted.rules
+        return replace(RULES_OF_NEW_FITS, is_causal=self.options.time is not None)
 
     def read_column(
         self, table: Table, column: int, cells: pa.ChunkedArray, wanted: ColumnType | None

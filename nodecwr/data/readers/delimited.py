@@ -17,7 +17,15 @@ import pyarrow.csv
 
 from nodecwr.data.readers.numbers import MISSING, decimal_mark, is_number
 from nodecwr.data.readers.options import TableOptions
-from nodecwr.data.readers.sniffing import PADDING, IsHeader, Record, find_separator, records, title_length, usual_width
+from nodecwr.data.readers.sniffing import (
+    PADDING,
+    IsHeader,
+    RawRecord,
+    find_separator,
+    records,
+    title_length,
+    usual_width,
+)
 from nodecwr.data.readers.table import Table, within_limit
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
@@ -100,7 +108,7 @@ class DelimitedTable(Table):
     def _column_numbers(self) -> list[str]:
         return [str(column) for column in range(self._width)]
 
-    def _find_top(self, head: list[Record], is_header: IsHeader) -> tuple[int, bool]:
+    def _find_top(self, head: list[RawRecord], is_header: IsHeader) -> tuple[int, bool]:
         """Return the position in `head` of the first row below any title, and whether it is a header."""
         rows = [record.cells for record in head]
         is_spaced = self._separator in (" ", PADDING)
@@ -180,7 +188,7 @@ class DelimitedTable(Table):
                     raise UnicodeError
                 yield line
 
-    def _body_records(self, strict: bool = False) -> Iterator[Record]:
+    def _body_records(self, strict: bool = False) -> Iterator[RawRecord]:
         assert self._first_body_line
         lines = islice(self._lines(), self._first_body_line - 1, None)
         return records(lines, self._separator, self._first_body_line, strict_in=self.name if strict else None)
@@ -189,7 +197,7 @@ class DelimitedTable(Table):
         """Parse the whole file in Python, which can name the line that is wrong."""
         self._refuse_ragged(self._body_records(strict=True))
 
-    def _refuse_ragged(self, rows: Iterable[Record]) -> None:
+    def _refuse_ragged(self, rows: Iterable[RawRecord]) -> None:
         for line, cells in rows:
             if len(cells) != self._width:
                 raise RaggedRows.of(

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from nodecwr.data.columns import Column
+from nodecwr.core.types import IntArray
+from nodecwr.data.readers.attributes import TypedColumns, readable_columns
 from nodecwr.data.readers.context import ReadingContext, types_by_position
+from nodecwr.data.readers.end_kinds import different_kinds
 from nodecwr.data.readers.ends import ONE_EDGE_A_ROW, end_columns
 from nodecwr.data.readers.node_lookup import node_rows
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import Table
 from nodecwr.data.relations import LONE_TABLE, MAX_EDGE_COLUMNS, MAX_EDGE_TABLES, Edges
-from nodecwr.data.schema import ColumnType, EdgeLayout, Schema
+from nodecwr.data.schema import EdgeLayout, Schema
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
-
-_TypedColumns = dict[str, tuple[Column, ColumnType]]
 
 
 def tables_by_kind(tables: Mapping[str, Table], fitted: Schema | None) -> dict[str, Table]:
@@ -47,19 +47,31 @@ def read_edges(kind: str, table: Table, nodes: Nodes) -> tuple[Edges, EdgeLayout
     cells = table.read()
     source, target = end_columns(table, cells, nodes, fitted_layout)
     _note_ends(kind, table, source, target)
-    ends = node_rows(table, {source: cells[source], target: cells[target]}, nodes, "edge")
+    ends = _read_ends(table, cells, source, target, nodes)
+    time, time_type = nodes.times_of(table, cells, fitted_layout.time if fitted_layout else None)
 
     if not context.fitted:
-        other_cells = {column: cells[column] for column in range(len(cells)) if column not in (source, target)}
-        columns = _readable_columns(table, other_cells, context)
+        taken = source, target, nodes.clock.column_in(table) if nodes.clock else None
+        other_cells = {column: cells[column] for column in range(len(cells)) if column not in taken}
+        columns = readable_columns(table, other_cells, context, "edge column")
     elif fitted_layout and len(cells[0]) > 0:
         columns = _fitted_columns(table, cells, fitted_layout, context)
     else:
         columns = {}
     # Positions that nobody gave say nothing of another file.
     end_names = (table.names[source], table.names[target]) if table.has_header or context.options.ends else None
-    layout = EdgeLayout(end_names, {name: column_type for name, (_, column_type) in columns.items()})
-    return Edges(ends, {name: values for name, (values, _) in columns.items()}), layout
+    layout = EdgeLayout(end_names, {name: column_type for name, (_, column_type) in columns.items()}, time_type)
+    return Edges(ends, {name: values for name, (values, _) in columns.items()}, time), layout
+
+
+def _read_ends(table: Table, cells: list[pa.ChunkedArray], source: int, target: int, nodes: Nodes) -> IntArray:
+    try:
+        return node_rows(table, {source: cells[source], target: cells[target]}, nodes, "edge")
+    except InputError as error:
+        advice = different_kinds(table.names[source], table.names[target], nodes.id_name)
+        if advice is None or error.kind != "unknown_node" or nodes.context.fitted:
+            raise
+        raise InputError.of(error.kind, "{problem}\n{advice}", problem=error.finding, advice=advice) from None
 
 
 def _check_width(table: Table, context: ReadingContext) -> None:
@@ -92,32 +104,8 @@ def _note_ends(kind: str, table: Table, source: int, target: int) -> None:
 
 def _fitted_columns(
     table: Table, cells: list[pa.ChunkedArray], layout: EdgeLayout, context: ReadingContext
-) -> _TypedColumns:
+) -> TypedColumns:
     columns = {}
     for column, wanted in types_by_position(table, layout.columns).items():
         columns[table.title(column)] = context.read_column(table, column, cells[column], wanted)
-    return columns
-
-
-def _readable_columns(table: Table, cells: Mapping[int, pa.ChunkedArray], context: ReadingContext) -> _TypedColumns:
-    """Return the columns of a new fit. Edges are useful without them, so one that cannot be read is only a warning."""
-    dropped = context.other_columns_given_to("drop", table)
-    categorical = context.other_columns_given_to("categorical", table)
-    time_column = None if context.options.time is None else table.position(context.options.time)
-    columns = {}
-    for column, column_cells in cells.items():
-        name = table.title(column)
-        if column in dropped or column == time_column:
-            option = Option("drop" if column in dropped else "time")
-            template = "Left out ({option}): {column} of {file}"
-            table.note("dropped_columns", template, option=option, column=name, file=table.file_name)
-            continue
-        if len(column_cells) == 0:
-            continue
-        wanted = ColumnType("category", asked=True) if column in categorical else None
-        try:
-            columns[name] = context.read_column(table, column, column_cells, wanted)
-        except InputError as error:
-            template = 'Warning: the edge column "{column}" is left out. {problem}'
-            table.note("column_left_out", template, column=name, problem=error.finding)
     return columns

@@ -42,7 +42,6 @@ def join_labels(table: Table, nodes: Nodes) -> None:
     y = _for_each_node(table, id_column, nodes, rows, labels.y, "label")
     masks = {name: _for_each_node(table, id_column, nodes, rows, masks[name], "part of the split") for name in masks}
     _require_same_split(table, nodes, masks)
-    _require_times(table, nodes, y)
 
     nodes.labels = Labels(y, labels.class_names)
     nodes.label_name = table.names[label_column]
@@ -111,15 +110,6 @@ def _require_same_split(table: Table, nodes: Nodes, masks: Masks) -> None:
         if (masks[name] != nodes.masks[name]).any():
             template = "{first} and {second} give different splits. Keep one of them."
             raise InputError.of("splits_differ", template, first=nodes.table.name, second=table.name)
-
-
-def _require_times(table: Table, nodes: Nodes, y: IntArray) -> None:
-    if nodes.time is None or nodes.time_column is None:
-        return
-    is_undated = np.isnan(nodes.time) & (y >= 0)
-    if is_undated.any():
-        template = "the time is blank, but {labels} labels this node."
-        raise nodes.table.cell_error(is_undated.argmax(), nodes.time_column, "blank_time", template, labels=table.name)
 
 
 def _note_join(table: Table, nodes: Nodes, id_column: int, unused_columns: list[int]) -> None:

@@ -11,7 +11,7 @@ from nodecwr.data.readers.delimited import DelimitedTable
 from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.options import SINGLE_FILE_OPTIONS, TableOptions
 from nodecwr.data.readers.sniffing import IsHeader
-from nodecwr.data.readers.table import Table, require_file
+from nodecwr.data.readers.table import Table, require_file, table_name_of, unpacked_name
 from nodecwr.data.readers.workbook import SheetTable, holds_a_table, sheet_names
 from nodecwr.data.schema import ReadingRules, folded
 from nodecwr.errors import InputError
@@ -21,7 +21,6 @@ from nodecwr.findings import Finding, Option
 Opener = Callable[[TableOptions, IsHeader], Table]
 
 _ROLES_IN_FOLDERS = ("nodes", "edges", "features", "labels")
-_PACKED_SUFFIXES = (".gz", ".bz2", ".zst")
 _SHEET_NAMES_OF_ROLE = {  # NodeXL says vertices, and Kumu says elements and connections
     "nodes": ("nodes", "node", "vertices", "elements"),
     "edges": ("edges", "edge", "links", "connections"),
@@ -39,6 +38,8 @@ class UnopenedTables:
     """The tables of nodes, labels, features and link_table."""
     edges: dict[str, Opener] = field(default_factory=dict)
     """The edge tables, by the name of their kind."""
+    describing: dict[str, Opener] = field(default_factory=dict)
+    """The tables whose rows describe the cases, by name."""
     notes: list[Finding] = field(default_factory=list)
 
     def add_named_files(self, options: TableOptions, rules: ReadingRules) -> None:
@@ -47,8 +48,10 @@ class UnopenedTables:
             file = getattr(options, role)
             if file:
                 self.by_role[role] = partial(_open_file, file, role, rules)
-        for kind, file in _edge_files_by_kind(options.edges).items():
+        for kind, file in _files_by_name("edges", options.edges).items():
             self.edges[kind] = partial(_open_file, file, "edges", rules)
+        for name, file in _files_by_name("table", options.table).items():
+            self.describing[name] = partial(_open_file, file, "table", rules)
         edges_of_data = self.by_role.pop("edges", None)
         if edges_of_data and not self.edges:
             self.edges["edges"] = edges_of_data
@@ -77,7 +80,7 @@ def inputs_of(data: Path, options: TableOptions) -> list[Path]:
     if _is_folder_of_tables(data):
         files = [file for role in _ROLES_IN_FOLDERS for file in _files_named(data, role)]
     named_files = [getattr(options, role) for role in SINGLE_FILE_OPTIONS]
-    return [*files, *options.edges, *(file for file in named_files if file)]
+    return [*files, *options.edges, *options.table, *(file for file in named_files if file)]
 
 
 def already_open(table: Table) -> Opener:
@@ -100,26 +103,23 @@ def _files_named(folder: Path, role: str) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.name.lower().partition(".")[0] == role)
 
 
-def _unpacked_name(file: Path) -> Path:
-    return file.with_suffix("") if file.suffix.lower() in _PACKED_SUFFIXES else file
-
-
-def _edge_files_by_kind(files: Sequence[Path]) -> dict[str, Path]:
-    """Return each file under the name that a model knows its kind by, which holds in any folder and format."""
-    file_of_kind: dict[str, Path] = {}
+def _files_by_name(option: str, files: Sequence[Path]) -> dict[str, Path]:
+    """Return each of an option's files under the name that a model knows its table by."""
+    file_of_name: dict[str, Path] = {}
     for file in files:
-        kind = _unpacked_name(file).stem
-        if kind in file_of_kind:
+        name = table_name_of(file)
+        if name in file_of_name:
             raise InputError.of(
-                "same_edge_kind",
-                "{option}: {first} and {second} have the same name. Each file is a kind of edge, known by its name: "
+                "same_edge_kind" if option == "edges" else "same_table_name",
+                "{option}: {first} and {second} have the same name. Each file is {what}, known by its name: "
                 "rename one, or join them if they are one kind.",
-                option=Option("edges"),
-                first=str(file_of_kind[kind]),
+                option=Option(option),
+                first=str(file_of_name[name]),
                 second=str(file),
+                what="a kind of edge" if option == "edges" else "a table",
             )
-        file_of_kind[kind] = file
-    return file_of_kind
+        file_of_name[name] = file
+    return file_of_name
 
 
 def _open_only_file(
@@ -145,11 +145,11 @@ def _tables_in_file(path: Path, role: str, rules: ReadingRules) -> UnopenedTable
     if not path.is_dir():
         require_file(path)
     if path.is_dir() or path.suffix.lower() in (*PARQUET_SUFFIXES, *FEATHER_SUFFIXES):
-        table = ColumnarTable(path, rules, with_index=role in ("nodes", "labels"))
+        table = ColumnarTable(path, rules, with_index=role in ("nodes", "labels", "table"))
         return UnopenedTables({role: already_open(table)})
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _tables_in_workbook(path, role, rules)
-    if _unpacked_name(path).suffix.lower() == ".graphml":
+    if unpacked_name(path).suffix.lower() == ".graphml":
         from nodecwr.data.readers.graphml import read_graphml  # these two import networkx
         from nodecwr.data.readers.networks import network_tables
 
@@ -197,11 +197,15 @@ def _only_other_table(path: Path, role: str, sheets: Sequence[str], taken: Seque
     first_two = list(islice(candidates, 2))
     if len(first_two) == 1:
         return first_two[0]
+    if role == "table":
+        template = "{path} has the sheets {sheets}. Save each table in a file of its own."
+        raise InputError.of("which_sheet", template, path=str(path), sheets=", ".join(sheets[:20]))
     if role == "nodes":
         template = (
             '{path} has the sheets {sheets}. Rename the one to read "nodes", and any that lists the edges "edges".'
         )
     else:
         template = '{path} has the sheets {sheets}. Rename the one to read "{name}".'
-    fields = {"path": str(path), "sheets": ", ".join(sheets[:20]), "name": _SHEET_NAMES_OF_ROLE[role][0]}
+    sheet_name = _SHEET_NAMES_OF_ROLE[role][0]
+    fields = {"path": str(path), "sheets": ", ".join(sheets[:20]), "name": sheet_name}
     raise InputError.of("which_sheet", template, **fields)

@@ -11,11 +11,15 @@ from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column
 from nodecwr.data.readers import roles
 from nodecwr.data.readers.context import ReadingContext, types_by_position
+from nodecwr.data.readers.joins import Joins
 from nodecwr.data.readers.labels import Labels, read_labels
 from nodecwr.data.readers.masks import Masks, extra_rows, take_masks
+from nodecwr.data.readers.row_times import Clock, missing_times, read_times
 from nodecwr.data.readers.table import Table, first_true, quoted
 from nodecwr.data.readers.vectors import BrokenVectors, lists_as_text, read_vectors
+from nodecwr.data.relations import IDS_SUFFIX
 from nodecwr.data.schema import ColumnType
+from nodecwr.data.tables import CASES
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
 
@@ -28,17 +32,21 @@ class Nodes:
     Args:
         table: The node table.
         context: The options, and any model's schema.
+        joins: What a new fit's options and other tables say about keys.
         needs_ids: Whether other files refer to the nodes, so that the first column holds ids if no other does.
         with_labels: Whether to look for labels, which is false if they have a table of their own.
     """
 
-    def __init__(self, table: Table, context: ReadingContext, *, needs_ids: bool, with_labels: bool) -> None:
+    def __init__(
+        self, table: Table, context: ReadingContext, joins: Joins, *, needs_ids: bool, with_labels: bool
+    ) -> None:
         self.table = table
         self.context = context
         self.label_name: str | None = None
         self.labels: Labels | None = None
         self.masks: Masks = {}
         self.time: FloatArray | None = None
+        self.clock: Clock | None = None
         self.columns: dict[str, Column] = {}
         self.vectors: dict[str, FloatArray] = {}
         self.types: dict[str, ColumnType] = {}
@@ -46,27 +54,29 @@ class Nodes:
         # The columns' roles. A model's features are settled, so its labels are looked for only after them.
         label_column = roles.label_column(table, context) if with_labels and not context.fitted else None
         wanted_types = self._wanted_types(label_column)
-        time_option = None if context.fitted else context.options.time
-        self.time_column = None if time_option is None else table.find(time_option, "time")
+        self.time_column = self._find_time_column()
         id_column = roles.named_id_column(table, context)
         if id_column is None and needs_ids and table.index_column is None:
             id_column = 0
         self._refuse_one_column_for_both(id_column, label_column)
         other_roles = {"id": id_column, "label": label_column, "time": self.time_column}
-        self.key_columns = roles.key_columns(table, context, other_roles)
+        self.key_columns = roles.key_columns(table, context, joins, other_roles)
 
         numeric = {column for column, wanted in wanted_types.items() if _may_be_parsed_early(wanted)}
         cells = dict(enumerate(table.read(numeric - {id_column, *self.key_columns.values()})))
         if len(cells[0]) == 0:
             raise InputError.of("empty_table", "{table} has no rows.", table=table.name)
+        if id_column is None and self._is_referred_to_by_first_column(cells[0], joins, label_column):
+            id_column = 0
         if id_column is None:
             id_column = self._unnamed_id_column(cells[0], wanted_types.get(0), label_column, needs_ids)
         self._read_ids(id_column, cells)
+        self.key_targets = self._settle_keys(joins)
         self.key_cells = {name: cells[column] for name, column in self.key_columns.items()}
         if label_column is not None:
             self._read_labels(label_column, cells)
         if self.time_column is not None:
-            self.time = self._read_times(self.time_column, cells[self.time_column])
+            self._read_times(self.time_column, cells[self.time_column])
 
         no_features = {id_column, self.time_column, *self.key_columns.values()}
         if table.is_network:
@@ -90,6 +100,12 @@ class Nodes:
             return pc.index_in(ids, node_ids)
         return pc.index_in(ids.cast(pa.string()), node_ids.cast(pa.string()))
 
+    def times_of(
+        self, table: Table, cells: list[pa.ChunkedArray], fitted_type: ColumnType | None
+    ) -> tuple[FloatArray | None, ColumnType | None]:
+        """Return the times of another table's rows and their type, as `Clock.read` does, if the nodes have times."""
+        return self.clock.read(table, cells, fitted_type) if self.clock else (None, None)
+
     def has_id(self, cell: str) -> bool:
         """Return whether a node has this id."""
         return first_true(pc.equal(self.ids.cast(pa.string()), cell)) is not None
@@ -106,11 +122,14 @@ class Nodes:
 
     @contextmanager
     def reading_labels(self, were_named: bool) -> Iterator[None]:
-        """Turn an error in labels that nobody named into a warning, if they are for a model: it predicts without."""
+        """Turn an error in labels that nobody named into a warning, if they are for a model: it predicts without.
+
+        A causal reading still raises, since a later row's label would otherwise take away the earlier ones.
+        """
         try:
             yield
         except InputError as error:
-            if were_named or not self.context.fitted:
+            if were_named or not self.context.fitted or self.context.rules.is_causal:
                 raise
             self.table.note("labels_not_read", "Warning: no label is read. {problem}", problem=error.finding)
 
@@ -136,6 +155,11 @@ class Nodes:
             template = '{table}: "{column}" cannot be both id and label. Pass {id} and {label}.'
             fields = {"table": self.table.name, "column": self.table.names[id_column]}
             raise InputError.of("two_roles", template, **fields, id=Option("id"), label=Option("label"))
+
+    def _is_referred_to_by_first_column(self, cells: pa.ChunkedArray, joins: Joins, label_column: int | None) -> bool:
+        """Return whether the first column holds ids by which a table that describes the nodes names them."""
+        other_roles = label_column, self.time_column, *(link.column for link in joins.links_of_cases)
+        return 0 not in other_roles and joins.is_in_other_tables(self.table.names[0]) and roles.could_be_ids(cells)
 
     def _unnamed_id_column(
         self, first_cells: pa.ChunkedArray, first_type: ColumnType | None, label_column: int | None, needs_ids: bool
@@ -191,20 +215,30 @@ class Nodes:
             parts, _ = self.context.read_column(self.table, split_column, cells, ColumnType("category"))
             self.masks = extra_rows(parts)
 
-    def _read_times(self, column: int, cells: pa.ChunkedArray) -> FloatArray:
-        table = self.table
-        times, _ = self.context.read_column(table, column, cells, None)
-        if not isinstance(times, np.ndarray):
-            template = '{table}: {option} takes dates or numbers, but "{column}" holds text.'
-            raise InputError.of(
-                "bad_time", template, table=table.name, option=Option("time"), column=table.title(column)
-            )
-        if self.labels is not None:
-            is_undated = np.isnan(times) & (self.labels.y >= 0)
-            if is_undated.any():
-                template = "the time of a labelled node is blank. Fill it in, or blank the label."
-                raise table.cell_error(is_undated.argmax(), column, "blank_time", template)
-        return times
+    def _find_time_column(self) -> int | None:
+        fitted = self.context.fitted
+        if not self.context.rules.is_causal:
+            return None
+        if not fitted:
+            return self.table.find(str(self.context.options.time), "time")
+        column = self.table.position(str(fitted.time))
+        if column is None:
+            raise missing_times(self.table, str(fitted.time))
+        return column
+
+    def _read_times(self, column: int, cells: pa.ChunkedArray) -> None:
+        wanted = self.context.fitted.time_type if self.context.fitted else None
+        self.time, time_type = read_times(self.table, column, cells, wanted, self.context)
+        self.clock = Clock(self.table.title(column), time_type, self.context)
+
+    def _settle_keys(self, joins: Joins) -> dict[str, str]:
+        """Return the table that each column of keys points at. The ids may have turned out to be no key."""
+        fitted = self.context.fitted
+        if fitted:
+            return {name: fitted.foreign_keys.get(name, name + IDS_SUFFIX) for name in self.key_columns}
+        targets = joins.keys_of(CASES, self.id_name)
+        self.key_columns = {name: column for name, column in self.key_columns.items() if column in targets}
+        return {name: targets[column] for name, column in self.key_columns.items()}
 
     def _read_feature(self, column: int, cells: pa.ChunkedArray, wanted: ColumnType | None) -> None:
         table = self.table

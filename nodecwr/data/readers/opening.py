@@ -13,16 +13,21 @@ from nodecwr.data.readers import GraphArguments
 from nodecwr.data.readers.assemble import assemble
 from nodecwr.data.readers.context import ReadingContext
 from nodecwr.data.readers.delimited import DelimitedTable, RaggedRows
+from nodecwr.data.readers.describing import check_table_names
 from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
+from nodecwr.data.readers.joins import DescribingTable, Joins
 from nodecwr.data.readers.label_table import join_labels
 from nodecwr.data.readers.locating import UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.roles import names_labels
+from nodecwr.data.readers.row_times import refuse_spans_without_time
+from nodecwr.data.readers.sniffing import TextRows
 from nodecwr.data.readers.table import Table
 from nodecwr.data.schema import Schema
+from nodecwr.data.tables import labels_in_other_table
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
@@ -66,6 +71,7 @@ def read_frames(
     features: Any,
     labels: Any,
     link_table: Any,
+    describing: Any,
     options: TableOptions,
     fitted: Schema | None,
 ) -> GraphArguments:
@@ -76,6 +82,11 @@ def read_frames(
             tables.by_role[role] = already_open(_as_table(role, frame))
     for kind, frame in _edge_frames_by_kind(edges).items():
         tables.edges[kind] = already_open(frame if isinstance(frame, Table) else FrameTable(kind, frame))
+    if not isinstance(describing, Mapping | None):
+        template = "{option} takes a mapping from names to frames, not {type}."
+        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(describing).__name__)
+    for name, frame in (describing or {}).items():
+        tables.describing[str(name)] = already_open(FrameTable(str(name), frame, with_index=True))
     return _read_tables(node_table, tables, ReadingContext(options, fitted), needs_ids=False, labels_were_named=True)
 
 
@@ -112,7 +123,15 @@ def _read_tables(
 ) -> GraphArguments:
     """Read the nodes, and then the tables that refer to them. With `needs_ids`, row numbers cannot be the ids."""
     open_labels = tables.by_role.pop("labels", None)
-    nodes = Nodes(node_table, context, needs_ids=needs_ids, with_labels=open_labels is None)
+    refuse_spans_without_time(context)
+    check_table_names(tables.describing, tables.edges, context.fitted)
+    if open_labels is None:
+        _refuse_label_in_other_table(node_table, tables, context)
+    describing = {}
+    for name, open_table in sorted(tables.describing.items()):
+        describing[name] = DescribingTable(open_table(context.options, _has_names))
+    joins = Joins(node_table, describing, context)
+    nodes = Nodes(node_table, context, joins, needs_ids=needs_ids, with_labels=open_labels is None)
     node_table.notes += tables.notes
     has_header = partial(linked_table_has_header, nodes=nodes)
     if open_labels:
@@ -121,7 +140,22 @@ def _read_tables(
     try:
         edge_tables = {kind: open_table(context.options, has_header) for kind, open_table in tables.edges.items()}
         others = {role: open_table(context.options, has_header) for role, open_table in tables.by_role.items()}
-        return assemble(nodes, edge_tables, others.get("features"), others.get("link_table"))
+        return assemble(nodes, joins, edge_tables, describing, others.get("features"), others.get("link_table"))
     except RaggedRows as error:
         template = "{problem} Lists of neighbours or features are not read: give a row for each pair."
         raise InputError.of(error.kind, template, problem=error.finding) from None
+
+
+def _has_names(rows: TextRows) -> bool:
+    """A table that is joined by its columns' names must have a header."""
+    return True
+
+
+def _refuse_label_in_other_table(node_table: Table, tables: UnopenedTables, context: ReadingContext) -> None:
+    label = context.options.label
+    if label is None or names_labels(node_table, context):
+        return
+    for open_table in *tables.edges.values(), *tables.describing.values():
+        table = open_table(context.options, _has_names)
+        if table.position(label) is not None:
+            raise InputError(labels_in_other_table(label, table.name))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import timedelta
 from functools import wraps
 from os import PathLike
 from pathlib import Path
@@ -17,9 +18,11 @@ _Parameters = ParamSpec("_Parameters")
 
 ColumnName: TypeAlias = str | int  # a name, or a position
 FilePath: TypeAlias = str | PathLike[str]
+Span: TypeAlias = str | float | timedelta  # such as "14d", or a number in the unit of the times
 OneOrMore: TypeAlias = _Item | Sequence[_Item]
 
 REPEATED_OPTIONS = ("unlabelled", "drop", "categorical", "text", "link")
+REPEATED_FILE_OPTIONS = ("edges", "table")
 SINGLE_FILE_OPTIONS = ("features", "labels", "link_table")
 
 
@@ -29,6 +32,8 @@ class TableOptions:
 
     edges: Sequence[Path] = ()
     """An edge table. May be repeated, one for each kind of edge. Without any, nearest neighbours are joined."""
+    table: Sequence[Path] = ()
+    """Another table, named by its file, whose rows describe the cases, such as their merchants. May be repeated."""
     features: Path | None = None
     """Sparse features: JSON lists of ids for each node, or a table of node, feature and value."""
     labels: Path | None = None
@@ -50,11 +55,15 @@ class TableOptions:
     text_model: str | None = None
     """Also embed text with this sentence-transformers model: a name on a model hub, or a folder."""
     link: Sequence[str] = ()
-    """A column of keys, such as a card: nodes with the same key are joined. May be repeated."""
+    """A column of keys, such as a card, which joins nodes. TABLE.COLUMN=TABLE is a key to a table. May be repeated."""
     link_table: Path | None = None
     """A table of node and key: nodes with the same key are joined."""
     time: str | None = None
-    """The column that says when. Later nodes then validate and test, and it is no feature."""
+    """The column that says when, in every table that has it. No score then depends on anything after its decision."""
+    wait: str | None = None
+    """How long after its time a case is decided, as 90s, 8h or 14d, or a number for times in numbers. By default 0."""
+    label_delay: str | None = None
+    """How long after its case's time a label is known. By default, just after the decision."""
     merge_labels: bool = False
     """Read labels that differ only in spelling, such as Spam and spam, as one class."""
     directed: bool = False
@@ -82,10 +91,11 @@ class TableOptions:
             options[name] = _as_texts(keywords.get(name))
         for name in SINGLE_FILE_OPTIONS:
             options[name] = _as_path(name, keywords.get(name))
-        for name in "label", "id", "time":
+        for name in "label", "id", "time", "wait", "label_delay":
             if keywords.get(name) is not None:
                 options[name] = str(keywords[name])
-        options["edges"] = _edge_files(keywords.get("edges"))
+        for name in REPEATED_FILE_OPTIONS:
+            options[name] = _as_paths(name, keywords.get(name))
         options["ends"] = _end_names(keywords.get("ends"))
         return cls(**options)
 
@@ -94,7 +104,7 @@ class TableOptions:
         """Return the options among a function's arguments. Without `with_files`, tables are frames, and no options."""
         names = [field.name for field in fields(cls)]
         if not with_files:
-            names = [name for name in names if name not in ("edges", *SINGLE_FILE_OPTIONS)]
+            names = [name for name in names if name not in (*REPEATED_FILE_OPTIONS, *SINGLE_FILE_OPTIONS)]
         return cls.of({name: arguments[name] for name in names})
 
     def given(self) -> dict[str, Any]:
@@ -103,8 +113,9 @@ class TableOptions:
         for name in SINGLE_FILE_OPTIONS:
             if name in given:
                 given[name] = Path(given[name]).absolute()
-        if self.edges:
-            given["edges"] = [Path(file).absolute() for file in self.edges]
+        for name in REPEATED_FILE_OPTIONS:
+            if name in given:
+                given[name] = [Path(file).absolute() for file in given[name]]
         if self.encoding == "utf-8":
             del given["encoding"]
         return given
@@ -147,10 +158,10 @@ def _as_path(option: str, file: Any) -> Path | None:
     return Path(file) if file else None
 
 
-def _edge_files(files: Any) -> tuple[Path, ...]:
+def _as_paths(option: str, files: Any) -> tuple[Path, ...]:
     if not isinstance(files, list | tuple):
         files = [files]
-    paths = [_as_path("edges", file) for file in files]
+    paths = [_as_path(option, file) for file in files]
     return tuple(path for path in paths if path is not None)
 
 

@@ -6,9 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.data.readers.context import ReadingContext
+from nodecwr.data.readers.joins import Joins
 from nodecwr.data.readers.table import Table, matching
 from nodecwr.data.relations import MAX_LINKS
-from nodecwr.data.schema import ID_LIKE
+from nodecwr.data.schema import ID_LIKE, Schema
+from nodecwr.data.tables import CASES
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
@@ -80,20 +82,33 @@ def first_column_holds_ids(table: Table, cells: pa.ChunkedArray) -> bool:
     return not is_blank_or_decimal.any()
 
 
-def key_columns(table: Table, context: ReadingContext, other_roles: Mapping[str, int | None]) -> dict[str, int]:
-    """Return the columns of keys by name. None of them may have one of the `other_roles`, such as "id"."""
+def key_columns(
+    table: Table, context: ReadingContext, joins: Joins, other_roles: Mapping[str, int | None]
+) -> dict[str, int]:
+    """Return the columns of keys by name. Of the `other_roles`, only the id may be one too, and only to a table."""
     if context.fitted:
-        positions = {name: table.position(name) for name in context.fitted.links}
-        return {name: column for name, column in positions.items() if column is not None}
-    columns = {table.find(name, "link") for name in context.names_given_to("link", table)}
-    columns -= context.node_columns_given_to("drop", table)
-    for role, column in other_roles.items():
-        if column is not None and column in columns:
-            template = '{table}, {option}: "{column}" is the {role}, so it cannot be a key.'
-            fields = {"table": table.name, "column": table.names[column], "role": role}
-            raise InputError.of("two_roles", template, option=Option("link"), **fields)
-    if len(columns) > MAX_LINKS:
+        return _fitted_key_columns(table, context.fitted)
+    for link in joins.links_of_cases:
+        for role, column in other_roles.items():
+            if column == link.column and (role != "id" or link.target is None):
+                template = '{table}, {option}: "{column}" is the {role}, so it cannot be a key.'
+                fields = {"table": table.name, "column": table.names[link.column], "role": role}
+                raise InputError.of("two_roles", template, option=Option("link"), **fields)
+    num_links = len({link.column for link in joins.links_of_cases})
+    if num_links > MAX_LINKS:
         template = "{option} names {count:,} columns; the limit is {limit}. Use {link_table}."
         options = {"option": Option("link"), "link_table": Option("link_table")}
-        raise InputError.of("too_large", template, count=len(columns), limit=MAX_LINKS, **options)
-    return {table.title(column): column for column in sorted(columns)}
+        raise InputError.of("too_large", template, count=num_links, limit=MAX_LINKS, **options)
+    return {table.title(column): column for column in joins.keys_of(CASES) if column != other_roles["label"]}
+
+
+def _fitted_key_columns(table: Table, fitted: Schema) -> dict[str, int]:
+    columns = {}
+    for name in *fitted.links, *fitted.foreign_keys:
+        column = table.position(name)
+        if column is not None:
+            columns[name] = column
+        elif fitted.tables or fitted.rules.is_causal or name in fitted.foreign_keys:  # else its encoder says so
+            template = '{table} has no column "{column}", which was a key in the fit.'
+            raise InputError.of("missing_column", template, table=table.name, column=name)
+    return columns

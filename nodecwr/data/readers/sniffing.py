@@ -20,7 +20,7 @@ TextRows = list[list[str]]
 IsHeader = Callable[[TextRows], bool]  # it is shown the first rows below any title, and judges the top one
 
 
-class Record(NamedTuple):
+class RawRecord(NamedTuple):
     """A record is a row of a text table, with the line on which it starts."""
 
     line: int
@@ -42,7 +42,7 @@ _csv = _private_csv_module()
 
 def records(
     lines: Iterable[str], separator: str, first_line: int = 1, strict_in: str | None = None
-) -> Iterator[Record]:
+) -> Iterator[RawRecord]:
     """Yield the rows that are not empty. If `strict_in` names the file, a misplaced quote is an error."""
     is_padded = separator == PADDING
     if is_padded:
@@ -52,7 +52,7 @@ def records(
     try:
         for cells in reader:
             if "".join(cells).strip():
-                yield Record(line, [cell.strip() for cell in cells])
+                yield RawRecord(line, [cell.strip() for cell in cells])
             line = first_line + reader.line_num
     except _csv.Error:
         template = '{path}, line {line}: a quote (") is not closed at the end of its cell.'

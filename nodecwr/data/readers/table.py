@@ -20,6 +20,7 @@ MAX_BYTES = 8 * 2**30  # of one table, unpacked
 MAX_COLUMNS = 100_000
 MAX_SUGGESTED_COLUMNS = 100  # how many of a wide table's names a message may offer
 
+_PACKED_SUFFIXES = (".gz", ".bz2", ".zst")
 _ROUNDED_ID = r"(?i)^\d([.,]\d+)?e\+(1[1-9]|[2-9]\d)$"  # as a spreadsheet writes twelve digits or more
 _ZEROED_ID = r"^\d{15}0+$"  # as it writes them in full, having kept fifteen
 _DIGITS_ARE_LOST = Finding(
@@ -181,6 +182,16 @@ class Table:
         return InputError.of(
             "nested_cells", template, table=self.name, column=name, type=str(cell_type), drop=Option("drop", name)
         )
+
+
+def unpacked_name(file: Path) -> Path:
+    """Return a file's path without the extension of any compression."""
+    return file.with_suffix("") if file.suffix.lower() in _PACKED_SUFFIXES else file
+
+
+def table_name_of(file: Path) -> str:
+    """Return the name that a model knows a file's table by, which holds in any folder and format."""
+    return unpacked_name(file).stem
 
 
 def quoted(cell: object) -> str:

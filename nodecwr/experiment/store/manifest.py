@@ -69,7 +69,7 @@ class PlanRecord(Record):
     cells: list[PlannedCell]
 
 
-class SplitRecord(Record):
+class NodeSetsRecord(Record):
     """This gives a name to the nodes of a split, which are as `node_sets.pack` writes them."""
 
     split: str
@@ -118,7 +118,7 @@ class TracebackRecord(Record):
     traceback: str
 
 
-ResultRecord = SplitRecord | CellRecord | SearchRecord | TracebackRecord
+ResultRecord = NodeSetsRecord | CellRecord | SearchRecord | TracebackRecord
 
 
 @dataclass(frozen=True)

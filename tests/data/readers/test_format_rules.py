@@ -258,7 +258,8 @@ def test_a_model_that_states_no_rules_reads_as_its_fit_did():
 )
 def test_each_table_option_is_a_documented_keyword(read, data):
     parameters = inspect.signature(read).parameters
-    assert {option.name for option in fields(TableOptions)} < parameters.keys()
+    assert {option.name for option in fields(TableOptions)} - {"table"} < parameters.keys()
+    assert ("table" if read is load_graph else "tables") in parameters
     assert all(f"{name}: " in read.__doc__ for name in parameters)
     for misspelt, meant in {"lable": "label", "lables": "labels", "edge": "edges", "expect": "expected"}.items():
         with pytest.raises(InputError, match=f'Did you mean "{meant}"'):

@@ -77,8 +77,8 @@ def test_an_accent_is_the_same_however_it_is_stored(read):
     assert read("id,label\na,caf\u00e9\nb,cafe\u0301\nc,tea\n").y.tolist() == [0, 0, 1]
 
 
-def test_only_labelled_nodes_need_a_time(read):
+def test_unlabelled_nodes_need_a_time_too(read):
     Path("labels.csv").write_text("id,label\na,x\nc,y\n")
-    assert read("id,day\na,1\nb,\nc,3\n", time="day").time[2] == 3
-    with pytest.raises(InputError, match='line 4, column "day": the time is blank'):
-        read("id,day\na,1\nb,2\nc,\n", time="day")
+    assert read("id,day\na,1\nb,2\nc,3\n", time="day").time[2] == 3
+    with pytest.raises(InputError, match='line 3, column "day": the time is blank'):
+        read("id,day\na,1\nb,\nc,3\n", time="day")

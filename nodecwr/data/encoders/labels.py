@@ -1,0 +1,128 @@
+"""This module turns the labels that were known at each decision into rates. They are the only labels in any feature."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from nodecwr.core.settings import Settings
+from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.data.columns import name_positions
+from nodecwr.data.encoders.statistics import DECIMALS, MEMORY_ROWS, Statistic
+from nodecwr.data.graph import Graph
+from nodecwr.data.joins import Pairs
+from nodecwr.data.timeline import Timeline
+
+# These were set by judgement. Each class adds several features for every key.
+MAX_CLASSES = 8
+# The base rate follows about so many of the latest labels. Fewer would follow change sooner, and be noisier.
+BASE_RATE_HALF_LIFE = 1_000
+# A key's rate is drawn towards the base rate as if by so many labels.
+PRIOR_LABELS = 2
+
+
+class RatedClasses(Settings):
+    """`known` names the fit's classes, whose labels count. Those in `rated` have their rates as features."""
+
+    known: list[str]
+    rated: list[str]
+
+    @classmethod
+    def fit(cls, graph: Graph, cases: IntArray) -> "RatedClasses":
+        """Choose the commonest classes among these cases. Of two, the rarer one's rate says all."""
+        labels = graph.y[cases]
+        by_size = np.argsort(-np.bincount(labels[labels >= 0], minlength=graph.num_classes), kind="stable")
+        rated = by_size[1:] if graph.num_classes == 2 else by_size[:MAX_CLASSES]
+        return cls(known=list(graph.class_names), rated=[graph.class_names[label] for label in rated])
+
+    def monotone(self, statistics: Iterable[str]) -> list[int]:
+        """Return each statistic's entry in `GraphArrays.monotone`: a class's rate can only speak for that class."""
+        if len(self.known) != 2:
+            return [0 for _ in statistics]
+        (name,) = self.rated
+        sign = 1 if name == self.known[1] else -1
+        return [sign if rate_name(name, np.inf) in statistic else 0 for statistic in statistics]
+
+
+class _Known(NamedTuple):
+    """These are the labelled members of some keys, when each label counts from, and each asker's moment among them."""
+
+    cases: IntArray
+    times: FloatArray
+    timeline: Timeline
+    moments: IntArray
+
+
+class LabelHistory:
+    """This holds a graph's labels with the times at which they are known, and each class's base rate at each case."""
+
+    def __init__(self, graph: Graph, classes: RatedClasses) -> None:
+        assert graph.label_time is not None
+        assert graph.decision_time is not None
+        self._labels = graph.labels_among(classes.known)
+        self._label_times = graph.label_time
+        self._decisions = graph.decision_time
+        self._num_classes = len(classes.known)
+        self._rated = dict(zip(classes.rated, name_positions(classes.rated, classes.known), strict=True))
+
+        self._labelled = np.flatnonzero(self._labels >= 0)
+        self._overall = Timeline(np.zeros(len(self._labelled), int), self._label_times[self._labelled])
+        self._overall_moments = self._overall.moments_at(np.zeros(graph.num_nodes, int), self._decisions)
+        self._base_rates = self.overall_rates(BASE_RATE_HALF_LIFE)
+
+    def overall_rates(self, half_life: float) -> dict[str, FloatArray]:
+        """Return each class's rate among the labels that are known at each decision. The half-life is in labels."""
+        labels = self._labels[self._labelled]
+        weights = self._overall.sum(np.ones(len(labels)), self._overall_moments, half_life)
+        rates = {}
+        for name, label in self._rated.items():
+            in_class = self._overall.sum(labels == label, self._overall_moments, half_life)
+            rates[name] = (in_class + 1 / self._num_classes) / (weights + 1)
+        return rates
+
+    def statistics(self, members: Pairs, askers: Pairs, half_lives: Sequence[float]) -> Iterator[Statistic]:
+        """Yield what each of `askers` knows, at its decision, of the labels of the `members` that have its key.
+
+        The `rows` of both are keys. Each half-life, in labels, gives a rate for each class.
+        """
+        known = self._known(members, askers)
+        timeline = known.timeline
+        decisions = self._decisions[askers.cases]
+        counts = timeline.count(known.moments)
+        yield "known labels", counts.clip(max=MEMORY_ROWS)
+        yield "time since a label", decisions - timeline.time_before(known.moments, 0)
+        for half_life in half_lives:
+            yield from self._rates(known, askers, half_life)
+
+        for name, label in self._rated.items():
+            in_class = self._labels[known.cases] == label
+            # A rate mixes periods with different base rates. This compares each label with that of its own time.
+            excess = timeline.sum(in_class - self._base_rates[name][known.cases], known.moments)
+            yield f"{rate_name(name, np.inf)} above the base rate", (excess / (counts + PRIOR_LABELS)).round(DECIMALS)
+            latest = timeline.maximum(np.where(in_class, known.times, -np.inf), known.moments)
+            yield f'time since "{name}"', np.where(np.isnan(latest), np.inf, decisions - latest)
+
+    def rates(self, members: Pairs, askers: Pairs, half_life: float) -> Iterator[Statistic]:
+        """Yield only the rates among `statistics`, for one half-life."""
+        return self._rates(self._known(members, askers), askers, half_life)
+
+    def _known(self, members: Pairs, askers: Pairs) -> _Known:
+        labelled = members.where(self._labels[members.cases] >= 0)
+        times = np.maximum(labelled.times, self._label_times[labelled.cases])
+        timeline = Timeline(labelled.rows, times)
+        return _Known(labelled.cases, times, timeline, timeline.moments_at(askers.rows, self._decisions[askers.cases]))
+
+    def _rates(self, known: _Known, askers: Pairs, half_life: float) -> Iterator[Statistic]:
+        labels = self._labels[known.cases]
+        weights = known.timeline.sum(np.ones(len(labels)), known.moments, half_life) + PRIOR_LABELS
+        for name, label in self._rated.items():
+            in_class = known.timeline.sum(labels == label, known.moments, half_life)
+            prior = PRIOR_LABELS * self._base_rates[name][askers.cases]
+            yield rate_name(name, half_life), logit((in_class + prior) / weights)
+
+
+def rate_name(class_name: str, half_life: float) -> str:
+    """Return the name of the statistic that holds a class's rate."""
+    among = "" if np.isinf(half_life) else f" in the last {half_life:g} or so"
+    return f'rate of "{class_name}"{among}'
