@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +24,7 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.inductive import InductiveView
 from nodecwr.data.readers.options import TableOptions
-from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
+from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels, with_labels_of_split
 from nodecwr.diagnostics.drift import Profile
 from nodecwr.errors import InputError, NodecwrError, unknown
 from nodecwr.findings import Finding, Option
@@ -104,7 +103,8 @@ class Recipe:
         split = split.with_pool(graph)
 
         induced = InductiveView.of(graph, split) if self.split.hides_held_out_nodes(graph) else None
-        encoding = induced.encoding if induced else Encoding.fit(graph, split.cutoff)
+        shown = with_labels_of_split(graph, self.split, split)
+        encoding = induced.encoding if induced else Encoding.fit(shown, split.cutoff)
         data_summary = summarise_data(graph, encoding)
         if draws_split and rule.needs_calibration and not split.in_time:
             data_summary += (describe_calibration(graph, split),)
@@ -112,7 +112,7 @@ class Recipe:
         if announce:
             announce(data_summary, cautions)
 
-        arrays = encoding.apply(graph)
+        arrays = encoding.apply(shown)
         problem = Problem.of(graph, arrays, split, induced)
         (trained,) = train_and_score(
             [problem],
@@ -195,11 +195,11 @@ def _unknown_key_error(key: str, known_keys: list[str]) -> InputError:
     """A misspelt option arrives among the keys, so the nearest name may be an option's."""
     of_fit = [*AIM_OPTIONS, "seed", "device", "threads"]
     of_tables = [field.name for field in fields(TableOptions)]
-    nearest = get_close_matches(key, [*known_keys, *of_fit, *of_tables], n=1)
-    if nearest and nearest[0] in of_fit:
+    nearest = unknown("key", key, [*known_keys, *of_fit, *of_tables]).fields.get("nearest")
+    if nearest in of_fit:
         template = 'Unknown key "{key}". Did you mean {option}?'
-        return InputError.of("unknown_name", template, key=key, option=Option(nearest[0]))
-    if nearest and nearest[0] in of_tables:
+        return InputError.of("unknown_name", template, key=key, option=Option(nearest))
+    if nearest in of_tables:
         template = 'Unknown key "{key}". Did you mean {option}? It is given where the tables are read.'
-        return InputError.of("unknown_name", template, key=key, option=Option(nearest[0]))
+        return InputError.of("unknown_name", template, key=key, option=Option(nearest))
     return unknown("key", key, known_keys)

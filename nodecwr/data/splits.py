@@ -147,6 +147,20 @@ def make_split(
     return split
 
 
+def with_labels_of_split(graph: Graph, config: SplitConfig, split: Split) -> Graph:
+    """Return the graph to encode. It is the graph itself, unless labels are features and the keys spoil or hide some.
+
+    With times, the history features read the labels. A study of noisy or scarce labels must not see the true ones.
+    """
+    changes_labels = config.noise or config.labels_per_class or config.train_size or config.unseen_classes
+    if graph.time is None or not changes_labels:
+        return graph
+    shown = graph.without_labels(np.ones(graph.num_nodes, bool))
+    for labelled in split.task.train, split.task.val:
+        shown.y[labelled.nodes] = labelled.labels
+    return shown
+
+
 def require_labels(graph: Graph, num_extra: int = 0) -> None:
     """Raise `InputError` unless the labels can be learnt from. `num_extra` counts those that have been left out."""
     place = graph.name or "The graph"

@@ -14,7 +14,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.inductive import InductiveView
 from nodecwr.data.schema import MASKS
 from nodecwr.data.split_config import published_splits
-from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels
+from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels, with_labels_of_split
 from nodecwr.errors import InputError
 from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.store.fits import digest
@@ -80,6 +80,9 @@ class Dataset:
         if config.hides_held_out_nodes(self.graph):
             induced, whole_graph = self._induce(split)
             return Problem.of(self.graph, whole_graph, split, induced)
+        shown = with_labels_of_split(self.graph, config, split)
+        if shown is not self.graph:
+            return Problem.of(self.graph, Encoding.fit(shown, split.cutoff).apply(shown), split)
         return Problem.of(self.graph, self.arrays(split.cutoff), split)
 
     def _induce(self, split: Split) -> tuple[InductiveView, GraphArrays]:

@@ -16,7 +16,7 @@ from nodecwr.reporting.page import Block, Paragraph
 from nodecwr.reporting.panels import make_panels
 from nodecwr.reporting.sweep_charts import BARS_NOTE, COST_AXIS, RISK_AXIS, trivial_lines_along_cost
 from nodecwr.reporting.sweep_tables import problem_columns
-from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table
+from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row
 from nodecwr.reporting.wording import (
     ANSWER_ALL,
     ANSWER_ALL_MEANS,
@@ -77,7 +77,7 @@ def _cost_range(choices: Sequence[Choice]) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-def _winner_table(results: GroupedResults, choices: Sequence[Choice]) -> Table:
+def _winner_table(results: GroupedResults, choices: Sequence[Choice]) -> ReportTable:
     rows = []
     for choice in choices:
         shown, exact = _candidate_columns(results, choice, choice.winner)
@@ -92,10 +92,10 @@ def _winner_table(results: GroupedResults, choices: Sequence[Choice]) -> Table:
         "A narrow lead may be luck, so see the others below."
     )
     folded = len(rows) > MAX_UNFOLDED_ROWS
-    return Table("choices", "The choice at each d", note, rows, folded=folded, leading=LEADING_HEADINGS)
+    return ReportTable("choices", "The choice at each d", note, rows, folded=folded, leading=LEADING_HEADINGS)
 
 
-def _candidate_table(results: GroupedResults, choices: Sequence[Choice]) -> Table:
+def _candidate_table(results: GroupedResults, choices: Sequence[Choice]) -> ReportTable:
     rows = []
     for choice in choices:
         for candidate in choice.candidates:
@@ -103,7 +103,7 @@ def _candidate_table(results: GroupedResults, choices: Sequence[Choice]) -> Tabl
             exact["chosen"] = candidate is choice.winner
             rows.append(Row(shown, exact, tone="good" if exact["chosen"] else ""))
     note = "Each method at its best setting for each d, by validation risk. The tinted rows are the choices."
-    return Table("prices", "Every method at each d", note, rows, folded=True, leading=LEADING_HEADINGS)
+    return ReportTable("prices", "Every method at each d", note, rows, folded=True, leading=LEADING_HEADINGS)
 
 
 def _candidate_columns(

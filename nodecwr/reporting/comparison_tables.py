@@ -12,7 +12,7 @@ from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.method_pairs import AGAINST_PLAIN
 from nodecwr.reporting.page import Block, Paragraph
 from nodecwr.reporting.sweep_tables import key_columns, value_range
-from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table, Tone
+from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row, Tone
 from nodecwr.reporting.wording import (
     ANSWER_ALL,
     PERCENT_METRICS,
@@ -63,12 +63,12 @@ def comparison_blocks(results: GroupedResults, comparisons: Comparisons) -> list
     return blocks
 
 
-def _table(name: str, title: str, note: str, rows: list[Row], folded: bool) -> Table:
+def _table(name: str, title: str, note: str, rows: list[Row], folded: bool) -> ReportTable:
     leading = ("Method", "Against", "Verdict")
-    return Table(name, title, note, rows, folded=folded, leading=leading, below=SETTINGS_HEADING)
+    return ReportTable(name, title, note, rows, folded=folded, leading=leading, below=SETTINGS_HEADING)
 
 
-def _scoreboard(comparisons: Sequence[Comparison]) -> Table:
+def _scoreboard(comparisons: Sequence[Comparison]) -> ReportTable:
     rows = []
     for contest in group_by(comparisons, lambda comparison: (contest_title(comparison), comparison.measure)):
         counts = Counter(comparison.verdict for comparison in contest)
@@ -80,7 +80,7 @@ def _scoreboard(comparisons: Sequence[Comparison]) -> Table:
             shown[verdict.capitalize()] = str(counts[verdict] or "")
         shown[SETTINGS_HEADING] = ", ".join(differing_keys(contest)) or NO_SETTINGS
         rows.append(Row(shown))
-    return Table("scoreboard", "Scoreboard", "How many rows of the tables below reach each verdict.", rows)
+    return ReportTable("scoreboard", "Scoreboard", "How many rows of the tables below reach each verdict.", rows)
 
 
 def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:

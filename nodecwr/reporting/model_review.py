@@ -10,7 +10,7 @@ from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.predictions import MOST_LISTED, listed_nodes
 from nodecwr.core.types import FloatArray
-from nodecwr.reporting.tables import Row, Table
+from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 
 # These were set by judgement, so that each table fits on a screen.
@@ -22,7 +22,7 @@ LONGEST_BAR = 12
 THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005)
 
 
-def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> Table:
+def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> ReportTable:
     """Return the table of how many test nodes of each class are found, left for review and missed."""
     rows = []
     for outcome in evaluation.classes_by_interest:
@@ -32,10 +32,10 @@ def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> Ta
             shown[heading] = f"{count:,} ({count / outcome.nodes:.0%})"
         rows.append(Row(shown, tone="bad" if outcome.name in tinted_classes else ""))
     note = "Test nodes. Found means answered rightly, and missed wrongly. metrics.json has intervals for each class."
-    return Table("classes", "What became of each class", note, rows)
+    return ReportTable("classes", "What became of each class", note, rows)
 
 
-def threshold_table(classifier: Classifier, label: int, probabilities: FloatArray) -> Table:
+def threshold_table(classifier: Classifier, label: int, probabilities: FloatArray) -> ReportTable:
     """Return the table of reviews, finds and misses at each threshold on the test nodes' probability of `label`."""
     evaluation = classifier.evaluation
     class_name = classifier.class_names[label]
@@ -64,7 +64,7 @@ def threshold_table(classifier: Classifier, label: int, probabilities: FloatArra
     )
     if evaluation.rule.base_rate:
         note += " Counts are weighted to the base rate."
-    return Table("thresholds", "Reviews, finds and misses at each threshold", note, rows)
+    return ReportTable("thresholds", "Reviews, finds and misses at each threshold", note, rows)
 
 
 def _unlabelled_probabilities(predictions: pd.DataFrame | None, class_name: str) -> FloatArray:
@@ -74,7 +74,7 @@ def _unlabelled_probabilities(predictions: pd.DataFrame | None, class_name: str)
     return predictions.loc[predictions["label"].isna(), column].to_numpy()
 
 
-def queue_tables(classifier: Classifier) -> list[Table]:
+def queue_tables(classifier: Classifier) -> list[ReportTable]:
     """Return the head of the review queue: the unlabelled nodes that a person should see first."""
     if classifier.predictions is None:
         return []
@@ -85,7 +85,7 @@ def queue_tables(classifier: Classifier) -> list[Table]:
     return _head_and_rest("queue", "Review queue", note, _node_rows(classifier, queue, "Priority"))
 
 
-def flag_tables(classifier: Classifier) -> list[Table]:
+def flag_tables(classifier: Classifier) -> list[ReportTable]:
     """Return the unlabelled nodes that are flagged as positive with the most confidence."""
     positive = classifier.evaluation.positive
     if classifier.predictions is None or positive is None:
@@ -121,7 +121,7 @@ def _node_rows(classifier: Classifier, predictions: pd.DataFrame, rank_heading: 
     return rows
 
 
-def importance_table(classifier: Classifier) -> Table:
+def importance_table(classifier: Classifier) -> ReportTable:
     """Return the table of the columns that move the classifier's scores most."""
     effects = Counter(classifier.importance).most_common(MAX_IMPORTANT_COLUMNS)
     largest_effect = max((effect for _, effect in effects), default=0)
@@ -131,10 +131,10 @@ def importance_table(classifier: Classifier) -> Table:
             bar = "▇" * round(LONGEST_BAR * effect / largest_effect)
             rows.append(Row({"Column": column, "Mean effect": f"{effect:.2f}", "Against the first": bar}))
     note = "How far the log-odds move when a column gets ordinary values everywhere. It shows use, not cause."
-    return Table("importance", "Important columns", note, rows)
+    return ReportTable("importance", "Important columns", note, rows)
 
 
-def doubtful_label_tables(classifier: Classifier) -> list[Table]:
+def doubtful_label_tables(classifier: Classifier) -> list[ReportTable]:
     """Return the labels that the classifier finds least likely."""
     if classifier.doubtful is None:
         return []
@@ -146,10 +146,10 @@ def doubtful_label_tables(classifier: Classifier) -> list[Table]:
     return _head_and_rest("doubtful", "Doubtful labels", note, rows)
 
 
-def _head_and_rest(name: str, title: str, note: str, rows: list[Row]) -> list[Table]:
+def _head_and_rest(name: str, title: str, note: str, rows: list[Row]) -> list[ReportTable]:
     """Return a list of nodes as two tables, of which the second opens on a click."""
     leading = ("Priority", "Rank", "Node")
     return [
-        Table(name, title, note, rows[:UNFOLDED_NODES], leading=leading),
-        Table(f"{name}_more", "The next ones", "", rows[UNFOLDED_NODES:], folded=True, leading=leading),
+        ReportTable(name, title, note, rows[:UNFOLDED_NODES], leading=leading),
+        ReportTable(f"{name}_more", "The next ones", "", rows[UNFOLDED_NODES:], folded=True, leading=leading),
     ]

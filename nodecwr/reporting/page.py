@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nodecwr.files import atomic_write, write_csv
 from nodecwr.findings import with_flags
 from nodecwr.reporting.charts import Chart, swatch_svg
-from nodecwr.reporting.tables import Table
+from nodecwr.reporting.tables import ReportTable
 from nodecwr.reporting.wording import counted
 
 # These limits, set by judgement, keep a page small enough to mail and quick to draw. Exports are never cut.
@@ -37,7 +37,7 @@ class Tile(NamedTuple):
     detail: str
 
 
-Block: TypeAlias = Chart | Table | Paragraph
+Block: TypeAlias = Chart | ReportTable | Paragraph
 
 
 class Section:
@@ -72,7 +72,7 @@ class Page:
         )
         environment.filters.update(swatch=swatch_svg, svg_uri=_svg_uri, counted=counted)
         environment.tests["chart"] = lambda block: isinstance(block, Chart)
-        environment.tests["table"] = lambda block: isinstance(block, Table)
+        environment.tests["table"] = lambda block: isinstance(block, ReportTable)
         template = environment.get_template("page.html")
         return template.render(page=self, max_rows=MAX_ROWS, max_panels=MAX_PANELS)
 
@@ -87,7 +87,7 @@ class Page:
             for block in section.blocks:
                 if isinstance(block, Chart):
                     block.save(folder / f"{block.name}.{figure_format}")
-                elif isinstance(block, Table):
+                elif isinstance(block, ReportTable):
                     frame = pd.DataFrame([row.exact or row.shown for row in block.rows])
                     write_csv(frame.round(EXPORTED_DECIMALS), folder / f"{block.name}.csv")
                     _write_text(block.to_latex(), folder / f"{block.name}.tex")

@@ -15,7 +15,7 @@ from nodecwr.reporting.charts import ANSWER_ALL_STYLE, BLUE, GUIDE_STYLE, ORANGE
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.page import Block
 from nodecwr.reporting.sweep_tables import exact_metrics, key_columns, shown_metrics
-from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table
+from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row
 from nodecwr.reporting.wording import ANSWER_ALL, REJECT_ALL, describe_keys, format_metric, key_name, value_name
 
 GOAL_NAMES = {
@@ -95,7 +95,7 @@ def _goal_name(goal: str) -> str:
     return f"Validation {GOAL_NAMES.get(metric, metric.replace('_', ' '))}"
 
 
-def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> Table:
+def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> ReportTable:
     tuned_keys = list(dict.fromkeys(key for arm in results.arms for key in arm.tuned))
     rows = []
     for search in searches:
@@ -112,10 +112,10 @@ def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> T
             exact |= exact_metrics(results, arm, [*METRICS, *results.extra_metrics])
             rows.append(Row(shown, exact))
     note = "Test figures, under the rule that the search used. Validation nodes alone chose the tuned values."
-    return Table("tuned", "Tuned beside untuned", note, rows)
+    return ReportTable("tuned", "Tuned beside untuned", note, rows)
 
 
-def _trials_table(searches: Sequence[SearchResult]) -> Table:
+def _trials_table(searches: Sequence[SearchResult]) -> ReportTable:
     rows = []
     for search in searches:
         trials = search.trials
@@ -132,7 +132,7 @@ def _trials_table(searches: Sequence[SearchResult]) -> Table:
             rows.append(Row(shown, exact, tone="good" if won else ""))
     note = "Means over each trial's seeds. A pruned trial shows its first seed, at the epoch at which it was stopped."
     folded = len(rows) > MAX_UNFOLDED_ROWS
-    return Table("trials", "Every trial", note, rows, folded=folded, leading=("Search", "Trial", "Outcome"))
+    return ReportTable("trials", "Every trial", note, rows, folded=folded, leading=("Search", "Trial", "Outcome"))
 
 
 def _shown_trial(search: SearchResult, trial: Mapping[str, Any], won: bool) -> dict[str, str]:

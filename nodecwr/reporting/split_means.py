@@ -8,7 +8,7 @@ from nodecwr.flat_keys import PUBLISHED_SPLIT
 from nodecwr.reporting.arms import Arm, split_by
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.sweep_tables import key_columns
-from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table
+from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row
 from nodecwr.reporting.wording import metric_heading
 
 
@@ -33,7 +33,7 @@ def _mean_arm(arms: Sequence[Arm], metrics: Sequence[str]) -> Arm:
     return Arm(arms[0].sweep, keys, tuned={}, summary=summary, runs=[arm.finished_runs[0] for arm in arms])
 
 
-def split_means_table(results: GroupedResults) -> Table:
+def split_means_table(results: GroupedResults) -> ReportTable:
     """Return the table of each method's mean and deviation over the published splits."""
     rows = []
     for arm in means_over_splits(results):
@@ -47,4 +47,4 @@ def split_means_table(results: GroupedResults) -> Table:
         "Mean ± standard deviation over the splits, of each split's mean over seeds on its test nodes. "
         "A tuned method has the setting that each split's own validation nodes chose."
     )
-    return Table("split_means", "Over the published splits", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS)
+    return ReportTable("split_means", "Over the published splits", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS)

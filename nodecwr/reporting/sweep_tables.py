@@ -10,7 +10,7 @@ from nodecwr.reporting.arms import Arm, group_by, varies
 from nodecwr.reporting.differing_settings import all_settings
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.published import published_metrics
-from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, Row, Table
+from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row
 from nodecwr.reporting.wording import (
     ANSWER_ALL,
     ANSWER_ALL_MEANS,
@@ -29,7 +29,7 @@ from nodecwr.reporting.wording import (
 CAPITALISED_KEYS = ("data", "noise", "split", "labels_per_class", "unseen_classes", PUBLISHED_SPLIT)
 
 
-def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> Table:
+def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> ReportTable:
     """Return the table of every arm's test metrics. Its CSV also has a column for each of `unnamed_keys`."""
     rows = []
     for arm in results.arms:
@@ -48,10 +48,10 @@ def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> Table
         note += " In the risk of the costs rule, a missed positive costs rule.miss_cost."
     if unnamed_keys:
         note += f" The rows also differ in {join_with_and(unnamed_keys)}; the exported CSV has their values."
-    return Table("results", "All results", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS)
+    return ReportTable("results", "All results", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS)
 
 
-def areas_table(results: GroupedResults) -> Table:
+def areas_table(results: GroupedResults) -> ReportTable:
     """Return the table of each method's areas under its risk-coverage curves."""
     rows = []
     for arm in results.best_rankers():
@@ -68,10 +68,10 @@ def areas_table(results: GroupedResults) -> Table:
         "Lower is better. AURC is the area under the curve; AUGRC counts wrong answers as a share of all nodes. "
         "Each method is shown at the d or c with the lowest validation AURC."
     )
-    return Table("areas", "Areas under the curves", note, rows)
+    return ReportTable("areas", "Areas under the curves", note, rows)
 
 
-def published_table(results: GroupedResults) -> Table:
+def published_table(results: GroupedResults) -> ReportTable:
     """Return the table of our metrics beside the papers', for the arms that were run as the papers ran theirs."""
     rows = []
     for arm in results.arms:
@@ -96,10 +96,12 @@ def published_table(results: GroupedResults) -> Table:
         exact["source"] = source
         rows.append(Row(shown, exact))
     note = "Only cells whose every setting is the paper's are listed, so an overridden key removes a row."
-    return Table("published", "Ours beside the published figures", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS)
+    return ReportTable(
+        "published", "Ours beside the published figures", note, rows, folded=len(rows) > MAX_UNFOLDED_ROWS
+    )
 
 
-def failures_table(results: GroupedResults) -> Table:
+def failures_table(results: GroupedResults) -> ReportTable:
     """Return the table of the fits that diverged or are missing, with a row for each cell and cause."""
     failed_seeds = defaultdict(list)
     cell_keys = [key for key in results.keys if key != "rule"]
@@ -116,7 +118,7 @@ def failures_table(results: GroupedResults) -> Table:
         for (cell, outcome), seeds in failed_seeds.items()
     ]
     note = "No mean includes these. The same sweep command trains the missing fits."
-    return Table("failures", "Diverged and missing fits", note, rows)
+    return ReportTable("failures", "Diverged and missing fits", note, rows)
 
 
 def loses_to_trivial_policy(results: GroupedResults, arm: Arm) -> bool:

@@ -43,7 +43,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """A table is a block of rows, which is exported under `name`. A `folded` table opens on a click.
 
     On a phone, each row of a wide table is a block that starts with its `leading` columns, or else with its first.

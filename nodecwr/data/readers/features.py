@@ -27,7 +27,7 @@ _FEATURE_NAMES = ("feature", "feature_id", "word", "word_id", "token", "term", "
 _VALUE_NAMES = ("value", "weight", "count")
 
 
-class SparseFeatures(NamedTuple):
+class ListedFeatures(NamedTuple):
     """Sparse features are a matrix of shape (nodes, features), its columns' names, and how its values were written."""
 
     x: csr_array
@@ -102,7 +102,7 @@ def _are_feature_ids(features: Any) -> bool:
     return all(isinstance(feature, int | str | np.integer) for feature in features)
 
 
-def read_features(table: Table, nodes: Nodes) -> SparseFeatures:
+def read_features(table: Table, nodes: Nodes) -> ListedFeatures:
     """Return the features in a table of node, feature and maybe value. Without values, each is 1."""
     context = nodes.context
     node_column, feature_column, value_column = _column_roles(table)
@@ -124,7 +124,7 @@ def read_features(table: Table, nodes: Nodes) -> SparseFeatures:
     shape = len(nodes), len(names)
     if value_column is None:
         x = csr_array((np.ones(len(rows), bool), coordinates), shape=shape)
-        return SparseFeatures(x, names.to_pylist(), ColumnType("number", "plain"))
+        return ListedFeatures(x, names.to_pylist(), ColumnType("number", "plain"))
     wanted = context.fitted.feature_values if context.fitted else ColumnType("number")
     values, value_type = context.read_column(table, value_column, cells[value_column], wanted)
     if np.isnan(values).any():
@@ -134,7 +134,7 @@ def read_features(table: Table, nodes: Nodes) -> SparseFeatures:
         row = int(pd.MultiIndex.from_arrays(coordinates).duplicated().argmax())
         template = 'this node already has a value for "{feature}".'
         raise table.cell_error(row, feature_column, "rows_disagree", template, feature=str(features[row]))
-    return SparseFeatures(x, names.to_pylist(), value_type)
+    return ListedFeatures(x, names.to_pylist(), value_type)
 
 
 def _are_measurements(

@@ -11,10 +11,10 @@ from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column
 from nodecwr.data.readers import roles
 from nodecwr.data.readers.context import ReadingContext, types_by_position
-from nodecwr.data.readers.joins import Joins
+from nodecwr.data.readers.joins import JoinedTables
 from nodecwr.data.readers.labels import Labels, read_labels
 from nodecwr.data.readers.masks import Masks, extra_rows, take_masks
-from nodecwr.data.readers.row_times import Clock, missing_times, read_times
+from nodecwr.data.readers.row_times import TimeReader, missing_times, read_times
 from nodecwr.data.readers.table import Table, first_true, quoted
 from nodecwr.data.readers.vectors import BrokenVectors, lists_as_text, read_vectors
 from nodecwr.data.relations import IDS_SUFFIX
@@ -38,7 +38,7 @@ class Nodes:
     """
 
     def __init__(
-        self, table: Table, context: ReadingContext, joins: Joins, *, needs_ids: bool, with_labels: bool
+        self, table: Table, context: ReadingContext, joins: JoinedTables, *, needs_ids: bool, with_labels: bool
     ) -> None:
         self.table = table
         self.context = context
@@ -46,7 +46,7 @@ class Nodes:
         self.labels: Labels | None = None
         self.masks: Masks = {}
         self.time: FloatArray | None = None
-        self.clock: Clock | None = None
+        self.clock: TimeReader | None = None
         self.columns: dict[str, Column] = {}
         self.vectors: dict[str, FloatArray] = {}
         self.types: dict[str, ColumnType] = {}
@@ -103,7 +103,7 @@ class Nodes:
     def times_of(
         self, table: Table, cells: list[pa.ChunkedArray], fitted_type: ColumnType | None
     ) -> tuple[FloatArray | None, ColumnType | None]:
-        """Return the times of another table's rows and their type, as `Clock.read` does, if the nodes have times."""
+        """Return the times of another table's rows and their type, if the nodes have times."""
         return self.clock.read(table, cells, fitted_type) if self.clock else (None, None)
 
     def has_id(self, cell: str) -> bool:
@@ -156,7 +156,9 @@ class Nodes:
             fields = {"table": self.table.name, "column": self.table.names[id_column]}
             raise InputError.of("two_roles", template, **fields, id=Option("id"), label=Option("label"))
 
-    def _is_referred_to_by_first_column(self, cells: pa.ChunkedArray, joins: Joins, label_column: int | None) -> bool:
+    def _is_referred_to_by_first_column(
+        self, cells: pa.ChunkedArray, joins: JoinedTables, label_column: int | None
+    ) -> bool:
         """Return whether the first column holds ids by which a table that describes the nodes names them."""
         other_roles = label_column, self.time_column, *(link.column for link in joins.links_of_cases)
         return 0 not in other_roles and joins.is_in_other_tables(self.table.names[0]) and roles.could_be_ids(cells)
@@ -229,9 +231,9 @@ class Nodes:
     def _read_times(self, column: int, cells: pa.ChunkedArray) -> None:
         wanted = self.context.fitted.time_type if self.context.fitted else None
         self.time, time_type = read_times(self.table, column, cells, wanted, self.context)
-        self.clock = Clock(self.table.title(column), time_type, self.context)
+        self.clock = TimeReader(self.table.title(column), time_type, self.context)
 
-    def _settle_keys(self, joins: Joins) -> dict[str, str]:
+    def _settle_keys(self, joins: JoinedTables) -> dict[str, str]:
         """Return the table that each column of keys points at. The ids may have turned out to be no key."""
         fitted = self.context.fitted
         if fitted:

@@ -17,7 +17,7 @@ from nodecwr.data.readers.describing import check_table_names
 from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
-from nodecwr.data.readers.joins import DescribingTable, Joins
+from nodecwr.data.readers.joins import DescribingTable, JoinedTables
 from nodecwr.data.readers.label_table import join_labels
 from nodecwr.data.readers.locating import UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes
@@ -130,7 +130,7 @@ def _read_tables(
     describing = {}
     for name, open_table in sorted(tables.describing.items()):
         describing[name] = DescribingTable(open_table(context.options, _has_names))
-    joins = Joins(node_table, describing, context)
+    joins = JoinedTables(node_table, describing, context)
     nodes = Nodes(node_table, context, joins, needs_ids=needs_ids, with_labels=open_labels is None)
     node_table.notes += tables.notes
     has_header = partial(linked_table_has_header, nodes=nodes)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.data.readers.context import ReadingContext
-from nodecwr.data.readers.joins import Joins
+from nodecwr.data.readers.joins import JoinedTables
 from nodecwr.data.readers.table import Table, matching
 from nodecwr.data.relations import MAX_LINKS
 from nodecwr.data.schema import ID_LIKE, Schema
@@ -83,7 +83,7 @@ def first_column_holds_ids(table: Table, cells: pa.ChunkedArray) -> bool:
 
 
 def key_columns(
-    table: Table, context: ReadingContext, joins: Joins, other_roles: Mapping[str, int | None]
+    table: Table, context: ReadingContext, joins: JoinedTables, other_roles: Mapping[str, int | None]
 ) -> dict[str, int]:
     """Return the columns of keys by name. Of the `other_roles`, only the id may be one too, and only to a table."""
     if context.fitted:

@@ -55,7 +55,7 @@ def _with_fractions(whole_seconds: FloatArray, cells: pa.ChunkedArray) -> FloatA
     return (whole_seconds * _MICROSECONDS + microseconds) / _MICROSECONDS
 
 
-class Clock:
+class TimeReader:
     """The clock is the node table's column of times, by which the other tables and the spans are read.
 
     Args:
