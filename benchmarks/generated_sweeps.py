@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nodecwr.api import plan_sweep
-from nodecwr.experiment.results import Sweep, result_row
+from nodecwr.experiment.recorder import result_row
+from nodecwr.experiment.results import Sweep
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.store.fits import FitStore, StoredFit, digest
 from nodecwr.experiment.store.manifest import CellRecord, Manifest, PlannedCell, PlanRecord

@@ -14,7 +14,8 @@ from nodecwr.data.relations import IDS_SUFFIX, LINKS_SUFFIX, LONE_TABLE, Edges
 from nodecwr.data.tables import CASES, ForeignKey, Step, TypedTable
 from nodecwr.errors import InputError
 
-Path = tuple[Step, ...]
+# The foreign keys that lead from the cases to another table, in order.
+KeyPath = tuple[Step, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,27 +81,28 @@ class Joins:
                     times = np.maximum(times, self.graph.time[key.rows])
         return times
 
-    def follow(self, path: Path, as_keys: bool = False) -> Pairs:
+    def follow(self, path: KeyPath, key_value_only: bool = False) -> Pairs:
         """Return the rows that a path leads to from each case. It may not go back after it has gone forwards.
 
-        With `as_keys` only the last key's value is wanted, which is known before the row that it names exists.
+        `key_value_only` asks for the last key's value, which is known before the row that it names exists.
         """
         cases = np.arange(self.graph.num_nodes)
         pairs = Pairs(cases, cases, np.full(len(cases), -np.inf))
         for number, step in enumerate(path, start=1):
             pairs = self._forwards(pairs, step) if step.is_forward else self._backwards(pairs, step)
             # A key to a case that does not exist yet is read as blank, so it has no value before then.
-            if number < len(path) or not as_keys or step.end == CASES:
-                pairs = Pairs(pairs.cases, pairs.rows, np.maximum(pairs.times, self.row_times(step.end)[pairs.rows]))
+            if number < len(path) or not key_value_only or step.end == CASES:
+                row_times = self.row_times(step.end)[pairs.rows]
+                pairs = Pairs(pairs.cases, pairs.rows, np.maximum(pairs.times, row_times))
         return pairs
 
-    def in_time(self, pairs: Pairs) -> Pairs:
+    def known_by_decision(self, pairs: Pairs) -> Pairs:
         """Return the pairs that are known when their cases are decided."""
         return pairs.where(pairs.times <= self.decisions[pairs.cases])
 
-    def row_of_case(self, path: Path, as_keys: bool = False) -> IntArray:
+    def row_of_case(self, path: KeyPath, key_value_only: bool = False) -> IntArray:
         """Return the one row that a path of forward steps leads each case to by its decision, or -1."""
-        pairs = self.in_time(self.follow(path, as_keys))
+        pairs = self.known_by_decision(self.follow(path, key_value_only))
         rows = np.full(self.graph.num_nodes, -1)
         rows[pairs.cases] = pairs.rows
         return rows
@@ -131,13 +133,14 @@ def past_edges(graph: Graph) -> IntArray:
             continue
         times = joins.row_times(name)
         ends = Edges.in_table(table).ends
-        for source, target in [ends] if graph.is_directed else [ends, ends[::-1]]:
+        directions = [ends] if graph.is_directed else [ends, ends[::-1]]
+        for source, target in directions:
             is_past = (graph.time[source] <= graph.time[target]) & (times <= joins.decisions[target])
             edges.append(np.stack([source[is_past], target[is_past]]))
     return np.hstack(edges, dtype=np.int32)
 
 
-def is_forward(path: Path) -> bool:
+def is_forward(path: KeyPath) -> bool:
     """Return whether the path leads each case to at most one row."""
     return all(step.is_forward for step in path)
 
@@ -147,7 +150,7 @@ def table_title(name: str) -> str:
     return name.removesuffix(IDS_SUFFIX).removesuffix(LINKS_SUFFIX)
 
 
-def path_title(path: Path) -> str:
+def path_title(path: KeyPath) -> str:
     """Return a name for what a path leads to, such as `origin` or `weather (by faa) of origin`."""
     names = []
     for step in path:

@@ -1,11 +1,13 @@
 """The recorder turns the cells and searches of a running sweep into the records of its manifest."""
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from nodecwr.experiment.results import TrialResult, result_row
+from nodecwr.experiment.measurement import jackknife, measure
+from nodecwr.experiment.results import TrialResult
 from nodecwr.experiment.schedule import Schedule, SeedResult
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.data_sources import Sources
@@ -24,9 +26,13 @@ from nodecwr.experiment.store.manifest import (
 )
 from nodecwr.experiment.store.node_sets import PARTS, pack
 from nodecwr.experiment.trial import FitFailure
+from nodecwr.rules.rule import Rule
 
 if TYPE_CHECKING:
     from nodecwr.experiment.space.search import Search, Trial
+
+# What a user's score was fitted on is in the fit, and too large to repeat in every row.
+REFITTED_FIELDS = {"fitted_score"}
 
 
 def short_id(*parts: object) -> str:
@@ -182,3 +188,26 @@ class Recorder:
                 self._split_of_problem[problem] = name
             names.append(self._split_of_problem[problem])
         return names
+
+
+def result_row(
+    rule: Rule, objective: str, seed: int, fit_hash: str, fit: StoredFit, plugin_metrics: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Calibrate a rule on one fit's scores, and return its row of `Sweep.results` without the cell's keys."""
+    row = rule.to_keys() | {
+        "seed": seed,
+        "status": fit.status,
+        "epochs": fit.epochs,
+        "seconds": fit.seconds,
+        "device": fit.device,
+        "fit": fit_hash,
+        "positive_number": rule.positive,
+    }
+    if fit.status == "ok":
+        measurement = measure(fit.scores, fit.held_out, rule, objective, plugin_metrics)
+        row |= measurement.metrics
+        row["threshold"] = measurement.threshold.model_dump_json(exclude=REFITTED_FIELDS)
+        left_out = jackknife(measurement, fit.test.nodes, plugin_metrics)
+        if left_out:
+            row["jackknife"] = json.dumps(left_out)
+    return row

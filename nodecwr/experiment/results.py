@@ -3,8 +3,7 @@
 This module imports neither torch nor Ray.
 """
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,7 +13,7 @@ import pandas as pd
 
 from nodecwr.core.types import FloatArray
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment.measurement import METRIC_NAMES, jackknife, measure
+from nodecwr.experiment.measurement import METRIC_NAMES
 from nodecwr.experiment.store.fits import FitStore, StoredFit
 from nodecwr.experiment.store.manifest import (
     CellRecord,
@@ -40,8 +39,6 @@ FIT_COLUMNS = ["seed", "status", "epochs", "seconds", "device"]
 METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in METRIC_NAMES]
 ID_COLUMNS = ["cell", "grid_cell", "fit", "threshold", "positive_number", "jackknife"]
 
-# What a user's score was fitted on is in the fit, and too large to repeat in every row.
-REFITTED_FIELDS = {"fitted_score"}
 CACHED_FITS = 64  # a report reads the seeds of a few cells again and again; set by judgement, against memory
 
 Row: TypeAlias = Mapping[str, Any] | pd.Series
@@ -329,29 +326,6 @@ def load_sweep(out: Path | str, name: str) -> Sweep:
         >>> sweep.summary.sort_values("test_risk_mean").head()
     """
     return Sweep(Manifest.find(Path(out), name))
-
-
-def result_row(
-    rule: Rule, objective: str, seed: int, fit_hash: str, fit: StoredFit, plugin_metrics: Sequence[str] = ()
-) -> dict[str, Any]:
-    """Calibrate a rule on one fit's scores, and return its row of `Sweep.results` without the cell's keys."""
-    row = rule.to_keys() | {
-        "seed": seed,
-        "status": fit.status,
-        "epochs": fit.epochs,
-        "seconds": fit.seconds,
-        "device": fit.device,
-        "fit": fit_hash,
-        "positive_number": rule.positive,
-    }
-    if fit.status == "ok":
-        measurement = measure(fit.scores, fit.held_out, rule, objective, plugin_metrics)
-        row |= measurement.metrics
-        row["threshold"] = measurement.threshold.model_dump_json(exclude=REFITTED_FIELDS)
-        left_out = jackknife(measurement, fit.test.nodes, plugin_metrics)
-        if left_out:
-            row["jackknife"] = json.dumps(left_out)
-    return row
 
 
 def rule_of(row: Row) -> Rule:

@@ -14,7 +14,7 @@ from nodecwr.data.encoders.base import numeric_columns
 from nodecwr.data.encoders.labels import LabelHistory, RatedClasses, rate_name
 from nodecwr.data.encoders.related import RECENT_ROWS, UsedColumns, time_statistics
 from nodecwr.data.encoders.statistics import MEMORY_ROWS, Statistic, StatisticsEncoder, difference
-from nodecwr.data.joins import Joins, Pairs, Path, is_forward, path_title
+from nodecwr.data.joins import Joins, KeyPath, Pairs, is_forward, path_title
 from nodecwr.data.tables import CASES
 from nodecwr.data.timeline import NO_MOMENT, Timeline
 
@@ -32,7 +32,7 @@ _WEEKDAY_OF_EPOCH = 3  # 1 January 1970 was a Thursday
 class Grouping(Settings):
     """A grouping says which cases go together: those that `path` leads to one row, or to one category of `column`."""
 
-    path: Path = ()
+    path: KeyPath = ()
     column: str | None = None
 
     @property
@@ -43,7 +43,7 @@ class Grouping(Settings):
     def members(self, joins: Joins) -> Pairs:
         """Return each case with each of its keys, and the time from which it has that key."""
         assert joins.graph.time is not None
-        pairs = joins.follow(self.path, as_keys=self.column is None)
+        pairs = joins.follow(self.path, key_value_only=self.column is None)
         keys = pairs.rows
         if self.column is not None:
             keys = self._category_codes(joins, self.column)[pairs.rows]
@@ -88,7 +88,7 @@ class History(StatisticsEncoder):
 
     def statistics(self, joins: Joins) -> Iterator[Statistic]:
         members = self.grouping.members(joins)
-        askers = joins.in_time(members)
+        askers = joins.known_by_decision(members)
         num_cases = joins.graph.num_nodes
         has_one_key = is_forward(self.grouping.path)
         num_keys = np.bincount(askers.cases, minlength=num_cases).astype(np.float64)
@@ -134,7 +134,7 @@ class History(StatisticsEncoder):
             yield f"recent mean of {name}", timeline.mean(values, by_decision, RECENT_ROWS)
         for habit in self.habits:
             alike = _with_habit(joins, habit, members)
-            alike_askers = joins.in_time(alike)
+            alike_askers = joins.known_by_decision(alike)
             by_habit = Timeline(alike.rows, alike.times)
             earlier_alike = by_habit.moments_at(alike_askers.rows, _just_before(now))
             shares = by_habit.count(earlier_alike) / np.where(num_earlier, num_earlier, np.nan)

@@ -11,7 +11,7 @@ from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.columns import Column, category_positions
 from nodecwr.data.encoders.labels import LabelHistory, RatedClasses
 from nodecwr.data.encoders.statistics import MEMORY_ROWS, Statistic, StatisticsEncoder
-from nodecwr.data.joins import Joins, Pairs, Path, path_title
+from nodecwr.data.joins import Joins, KeyPath, Pairs, path_title
 from nodecwr.data.schema import folded
 from nodecwr.data.timeline import Timeline
 from nodecwr.errors import InputError
@@ -72,7 +72,7 @@ class Lookup(StatisticsEncoder):
     """This encodes the one row that a case's key names, or that a key of that row names, such as its merchant's."""
 
     kind: Literal["lookup"] = "lookup"
-    path: Path
+    path: KeyPath
     columns: UsedColumns
 
     @property
@@ -99,7 +99,7 @@ class Summary(StatisticsEncoder):
     """
 
     kind: Literal["summary"] = "summary"
-    path: Path
+    path: KeyPath
     columns: UsedColumns
     classes: RatedClasses | None = None
 
@@ -154,7 +154,7 @@ class Summary(StatisticsEncoder):
         first, last = self.path
         keys = joins.key(last).rows
         pairs = Pairs(keys, np.arange(len(keys)), joins.row_times(last.table))
-        return pairs.where(keys >= 0), joins.row_of_case((first,), as_keys=True)
+        return pairs.where(keys >= 0), joins.row_of_case((first,), key_value_only=True)
 
     def _case_statistics(
         self, joins: Joins, pairs: Pairs, timeline: Timeline, moments: IntArray
@@ -166,7 +166,7 @@ class Summary(StatisticsEncoder):
         ages = pairs.times - graph.time[pairs.rows]
         yield "mean age", timeline.mean(np.log1p(ages), moments)
         yield "least age", -timeline.maximum(-ages, moments)
-        in_time = joins.in_time(pairs)
+        in_time = joins.known_by_decision(pairs)
         # A row may name a case that is still to come, and makes no pair until then.
         by_far_end = Timeline(pairs.rows, np.maximum(pairs.times, graph.time[pairs.cases]))
         degrees = by_far_end.count(by_far_end.moments_at(in_time.rows, joins.decisions[in_time.cases]))

@@ -14,7 +14,7 @@ from nodecwr.data.encoders.left_out import LeftOut, filled_category_counts, reas
 from nodecwr.data.encoders.related import Lookup, Summary, UsedColumns
 from nodecwr.data.encoders.vocabularies import most_common
 from nodecwr.data.graph import Graph
-from nodecwr.data.joins import Joins, Path, is_forward
+from nodecwr.data.joins import Joins, KeyPath, is_forward
 from nodecwr.data.schema import NO_TABLES
 from nodecwr.data.tables import CASES, paths_from_cases
 
@@ -28,10 +28,12 @@ MAX_CATEGORY_HISTORIES = 12
 MAX_NEIGHBOUR_COLUMNS = 16  # of the cases' columns, in each summary of other cases
 
 
-def table_encoders(graph: Graph, cutoff: float, own: UsedColumns) -> tuple[list[TableEncoder], dict[str, LeftOut]]:
+def table_encoders(
+    graph: Graph, cutoff: float, case_columns: UsedColumns
+) -> tuple[list[TableEncoder], dict[str, LeftOut]]:
     """Return the fitted encoders, and the reason for each column of another table that is not used.
 
-    They are fitted on what was known at `cutoff`. `own` names the columns of the cases that are in use.
+    They are fitted on what was known at `cutoff`. `case_columns` names the columns of the cases that are in use.
     """
     if graph.time is None and all(table.role != "described" for table in graph.tables.values()):
         return [], {}
@@ -42,7 +44,7 @@ def table_encoders(graph: Graph, cutoff: float, own: UsedColumns) -> tuple[list[
         paths = [path for path in paths if joins.tables[path[-1].end].role == "described"]
 
     cases = np.flatnonzero(joins.decisions <= cutoff)
-    columns = {CASES: UsedColumns(table=CASES, numbers=own.numbers[:MAX_NEIGHBOUR_COLUMNS], categories={})}
+    columns = {CASES: UsedColumns(table=CASES, numbers=case_columns.numbers[:MAX_NEIGHBOUR_COLUMNS], categories={})}
     left_out: dict[str, LeftOut] = {}
     for name in sorted({path[-1].end for path in paths} - {CASES}):
         columns[name], reasons = _used_columns(joins, name, cutoff)
@@ -51,8 +53,8 @@ def table_encoders(graph: Graph, cutoff: float, own: UsedColumns) -> tuple[list[
     classes = None if graph.time is None else RatedClasses.fit(graph, cases)
     candidates: list[TableEncoder] = [*_row_encoders(joins, paths, columns, classes)]
     if classes:
-        candidates += _histories(joins, paths, columns | {CASES: own}, classes, cases)
-        candidates += [RecentLabels(classes=classes), *_clocks(graph, own)]
+        candidates += _histories(joins, paths, columns | {CASES: case_columns}, classes, cases)
+        candidates += [RecentLabels(classes=classes), *_clocks(graph, case_columns)]
     seen: set[bytes] = set()
     fitted = [encoder.fitted(joins, sampled(cases), seen) for encoder in candidates]
     return [encoder for encoder in fitted if encoder.curves], left_out
@@ -80,7 +82,7 @@ def _used_columns(joins: Joins, name: str, cutoff: float) -> tuple[UsedColumns, 
 
 
 def _row_encoders(
-    joins: Joins, paths: list[Path], columns: dict[str, UsedColumns], classes: RatedClasses | None
+    joins: Joins, paths: list[KeyPath], columns: dict[str, UsedColumns], classes: RatedClasses | None
 ) -> Iterator[Lookup | Summary]:
     for path in paths:
         end = path[-1].end
@@ -96,24 +98,24 @@ def _row_encoders(
 
 
 def _histories(
-    joins: Joins, paths: list[Path], columns: dict[str, UsedColumns], classes: RatedClasses, cases: IntArray
+    joins: Joins, paths: list[KeyPath], columns: dict[str, UsedColumns], classes: RatedClasses, cases: IntArray
 ) -> Iterator[History]:
     """Yield a history for each key, and a brief one for each column of categories."""
     graph = joins.graph
-    own = columns[CASES]
+    case_columns = columns[CASES]
     # Columns with many values, such as amounts, say more against their past than flags do.
-    by_variety = sorted(own.numbers, key=lambda name: -len(np.unique(graph.columns[name][sampled(cases)])))
+    by_variety = sorted(case_columns.numbers, key=lambda name: -len(np.unique(graph.columns[name][sampled(cases)])))
     numbers = by_variety[:MAX_COMPARED_NUMBERS]
-    own_keys = [Grouping(path=path) for path in paths if len(path) == 1 and is_forward(path)]
-    own_categories = [Grouping(column=name) for name in own.categories]
+    case_keys = [Grouping(path=path) for path in paths if len(path) == 1 and is_forward(path)]
+    case_categories = [Grouping(column=name) for name in case_columns.categories]
     # A key to a case has its value only once that case exists, so it cannot stand for a habit from the start.
-    habits = [grouping for grouping in own_keys if grouping.path[0].end != CASES] + own_categories
+    habits = [grouping for grouping in case_keys if grouping.path[0].end != CASES] + case_categories
 
-    for grouping in own_keys:
+    for grouping in case_keys:
         others = [habit for habit in habits if habit != grouping]
         yield History(grouping=grouping, classes=classes, numbers=numbers, habits=others[:MAX_HABITS])
 
-    categories = list(own_categories)
+    categories = list(case_categories)
     for path in paths:
         end = path[-1].end
         if end == CASES or (path[0].is_forward and not path[-1].is_forward):
@@ -125,7 +127,7 @@ def _histories(
         yield History(grouping=grouping, classes=classes, is_brief=True)
 
 
-def _clocks(graph: Graph, own: UsedColumns) -> Iterator[Clock]:
+def _clocks(graph: Graph, case_columns: UsedColumns) -> Iterator[Clock]:
     schema = graph.schema or NO_TABLES
     if schema.time_type and schema.time_type.is_date:
-        yield Clock(dates=[name for name in own.numbers if schema.columns[name].is_date])
+        yield Clock(dates=[name for name in case_columns.numbers if schema.columns[name].is_date])

@@ -29,13 +29,20 @@ def different_kinds(source: str, target: str, id_of_cases: str | None) -> Findin
     target_words = _words(target)
     source_kind = source_words - _ID_WORDS
     target_kind = target_words - _ID_WORDS
-    all_words = source_kind | target_kind
-    if source_kind <= target_kind or target_kind <= source_kind or all_words & _ROLE_WORDS:
+    kind_words = source_kind | target_kind
+
+    name_the_same_kind = source_kind <= target_kind or target_kind <= source_kind
+    name_a_role = bool(kind_words & _ROLE_WORDS)
+    if name_the_same_kind or name_a_role:
         return None
-    are_both_ids = source_words & _ID_WORDS and target_words & _ID_WORDS
-    if not (are_both_ids or all_words & (_COMMON_THINGS | _words(id_of_cases or ""))):
+
+    case_words = _words(id_of_cases or "")
+    are_both_ids = bool(source_words & _ID_WORDS and target_words & _ID_WORDS)
+    name_a_known_thing = bool(kind_words & (_COMMON_THINGS | case_words))
+    if not (are_both_ids or name_a_known_thing):
         return None
-    foreign_end = source if target_kind & _words(id_of_cases or "") else target
+
+    foreign_end = source if target_kind & case_words else target
     return Finding(
         "two_kinds_of_end",
         'The edges\' ends "{source}" and "{target}" are named for different things, but both are read as ids of cases. '
