@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 # Above this, callers take the paths that save time and memory at some cost in simplicity. It was set by judgement.
 LARGE_NODES = 100_000
-ADJACENCY_PROPERTIES = ("neighbours", "symmetric", "mean")
+ADJACENCY_PROPERTIES = ("neighbours", "symmetric", "mean", "route_means")
 
 
 class ArrayCache(dict[str, tuple[tuple[np.ndarray, ...], Any]]):
@@ -50,6 +50,8 @@ class GraphArrays:
             node may know of labels.
         monotone: (features,), with times and two classes. It is 1 for a feature with which the second class can only
             become likelier, -1 if it can only become less likely, and otherwise 0.
+        routes: For each kind and direction of edge along which known labels may be read apart, those of the edges,
+            in the form of `edge_index`.
     """
 
     x: Features
@@ -57,10 +59,11 @@ class GraphArrays:
     earlier: "GraphArrays | None" = None
     time: FloatArray | None = None
     monotone: IntArray | None = None
+    routes: tuple[IntArray, ...] = ()
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """Leave the cached properties out of what is sent to a worker."""
-        return GraphArrays, (self.x, self.edge_index, self.earlier, self.time, self.monotone)
+        return GraphArrays, (self.x, self.edge_index, self.earlier, self.time, self.monotone, self.routes)
 
     @property
     def seen(self) -> "GraphArrays":
@@ -85,7 +88,7 @@ class GraphArrays:
         else:
             arrays = [self.x.data, self.x.indices, self.x.indptr, self.edge_index]
         sha256 = hashlib.sha256()
-        for array in arrays:
+        for array in *arrays, *self.routes:
             dtype = np.float32 if array.dtype.kind == "f" else np.int32
             sha256.update(np.ascontiguousarray(array, dtype).data)
         return sha256.hexdigest()
@@ -108,7 +111,7 @@ class GraphArrays:
 
     def with_x(self, x: Features) -> "GraphArrays":
         """Return a graph with other features and the same edges, which inherits what was cached from the edges."""
-        graph = GraphArrays(x, self.edge_index, time=self.time, monotone=self.monotone)
+        graph = GraphArrays(x, self.edge_index, time=self.time, monotone=self.monotone, routes=self.routes)
         # `cached_property` keeps its values in the instance's dictionary.
         for name in ADJACENCY_PROPERTIES:
             if name in vars(self):
@@ -140,11 +143,7 @@ class GraphArrays:
     @cached_property
     def neighbours(self) -> csr_array:
         """The boolean adjacency A, without self-loops or duplicates. Row i marks the nodes that send to i."""
-        sources, targets = self.edge_index.astype(np.int32)
-        is_not_loop = sources != targets
-        adjacency = csr_array((is_not_loop, (targets, sources)), shape=(self.num_nodes, self.num_nodes))
-        adjacency.eliminate_zeros()
-        return adjacency
+        return _adjacency(self.edge_index, self.num_nodes)
 
     @cached_property
     def symmetric(self) -> csr_array:
@@ -157,8 +156,42 @@ class GraphArrays:
     @cached_property
     def mean(self) -> csr_array:
         """The adjacency D^-1 A, which takes the mean over a node's neighbours, without the node itself."""
-        degrees = np.diff(self.neighbours.indptr)
-        return _with_values(self.neighbours, 1 / degrees.astype(np.float32).repeat(degrees))
+        return _row_means(self.neighbours)
+
+    @cached_property
+    def route_means(self) -> list[csr_array]:
+        """For each of `routes`, the adjacency that takes the mean over a node's neighbours along it."""
+        return [_row_means(_adjacency(route, self.num_nodes)) for route in self.routes]
+
+    def subgraph(self, nodes: IntArray) -> "GraphArrays":
+        """Return the graph of these distinct nodes, in their order, with the edges among them."""
+        row_of_node = np.full(self.num_nodes, -1, np.int32)
+        row_of_node[nodes] = np.arange(len(nodes))
+
+        def among_nodes(edge_index: IntArray) -> IntArray:
+            ends = row_of_node[edge_index]
+            return ends[:, (ends >= 0).all(axis=0)]
+
+        return GraphArrays(
+            self.x[nodes],
+            among_nodes(self.edge_index),
+            time=None if self.time is None else self.time[nodes],
+            monotone=self.monotone,
+            routes=tuple(among_nodes(route) for route in self.routes),
+        )
+
+
+def _adjacency(edge_index: IntArray, num_nodes: int) -> csr_array:
+    sources, targets = edge_index.astype(np.int32)
+    is_not_loop = sources != targets
+    adjacency = csr_array((is_not_loop, (targets, sources)), shape=(num_nodes, num_nodes))
+    adjacency.eliminate_zeros()
+    return adjacency
+
+
+def _row_means(adjacency: csr_array) -> csr_array:
+    degrees = np.diff(adjacency.indptr)
+    return _with_values(adjacency, 1 / degrees.astype(np.float32).repeat(degrees))
 
 
 def _with_values(matrix: csr_array, values: np.ndarray) -> csr_array:

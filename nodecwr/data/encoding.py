@@ -20,6 +20,7 @@ from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import Degree, Number
 from nodecwr.data.encoders.history import Clock, History
 from nodecwr.data.encoders.keys import KeyFeatures, required_keys, with_hubs
+from nodecwr.data.encoders.kinds import LabelRoute, label_routes
 from nodecwr.data.encoders.left_out import LEFT_OUT_WORDING, LeftOut
 from nodecwr.data.encoders.matrices import Counts, Vectors
 from nodecwr.data.encoders.means import KeyMeans, KindMeans, features_to_average
@@ -58,6 +59,8 @@ class Encoding(BaseModel):
     keys_only: bool = False
     """The fit had no edges, and shared keys alone joined its nodes."""
     means: list[Annotated[KindMeans | KeyMeans, Field(discriminator="kind")]] = []
+    routes: list[LabelRoute] = []
+    """A model may read the known labels along each of these apart."""
     timing: Timing | None = None
     """With this, no feature of a case and no edge into it depends on anything later than its decision."""
 
@@ -80,6 +83,7 @@ class Encoding(BaseModel):
             joins_neighbours=not graph.num_edges and not of_keys,
             keys_only=not graph.num_edges and bool(of_keys),
             means=[*kind_means(graph, of_nodes, edge_cache), *key_means(of_nodes, of_keys)],
+            routes=label_routes(graph, informative_edges),
         )
 
     @classmethod
@@ -128,7 +132,7 @@ class Encoding(BaseModel):
         if self.joins_neighbours:
             return GraphArrays(x, nearest_neighbour_edges(x))
         edge_index = graph.edge_index[:, :0] if self.keys_only else graph.edge_index
-        arrays = GraphArrays(x, edge_index)
+        arrays = GraphArrays(x, edge_index, routes=tuple(route.edge_index(graph) for route in self.routes))
         if not self.links:
             return arrays
         return with_hubs(arrays, [required_keys(graph, link.column) for link in self.links])

@@ -42,7 +42,7 @@ class InductiveView:
         encoding = Encoding.fit(seen_graph)
         seen_and_val_nodes = np.concatenate([seen_nodes, split.task.val.nodes])
         with_val = encoding.apply(graph.subgraph(seen_and_val_nodes))
-        arrays = GraphArrays(with_val.x, with_val.edge_index, encoding.apply(seen_graph))
+        arrays = GraphArrays(with_val.x, with_val.edge_index, encoding.apply(seen_graph), routes=with_val.routes)
         return cls(encoding, arrays, _row_of_node(seen_and_val_nodes, graph.num_nodes))
 
     def renumbered(self, task: Task) -> Task:

@@ -26,27 +26,33 @@ def one_hot_labels(graph: GraphArrays, known: Labelled, num_classes: int) -> Flo
     return one_hot
 
 
-def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: FloatArray) -> FloatArray:
+def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: FloatArray, routes: int) -> FloatArray:
     """Return the columns that describe the known labels around `nodes`: (nodes, `num_label_columns`).
 
     At one hop and then at two, they hold each class's share of those labels, drawn towards `shares`, and the share
-    of the neighbourhood that is labelled.
+    of the neighbourhood that is labelled. That is along all edges, and then with the first hop along each of the
+    graph's first `routes` routes.
     """
 
-    def mean_label_of_neighbours() -> FloatArray:
-        return sparse_matmul(graph.mean, one_hot_labels(graph, known, len(shares)))
+    def labels_and_their_means() -> tuple[FloatArray, FloatArray]:
+        one_hot = one_hot_labels(graph, known, len(shares))
+        return one_hot, sparse_matmul(graph.mean, one_hot)
 
-    one_hop = graph.edge_cache.get_or_compute("labels around", (known.nodes, known.labels), mean_label_of_neighbours)
-    adjacency = graph.mean[nodes]
-    degrees = np.diff(adjacency.indptr).clip(1)[:, None]
-    near_columns = _shares_and_total(one_hop[nodes], shares, ONE_HOP_PRIOR / degrees)
-    far_columns = _shares_and_total(sparse_matmul(adjacency, one_hop), shares, TWO_HOP_PRIOR)
-    return np.hstack([*near_columns, *far_columns], dtype=np.float32)
+    cache_key = known.nodes, known.labels
+    one_hot, one_hop = graph.edge_cache.get_or_compute("labels around", cache_key, labels_and_their_means)
+    route_means = graph.route_means[:routes] if routes else []
+    columns = []
+    for mean in graph.mean, *route_means:
+        adjacency = mean[nodes]
+        degrees = np.diff(adjacency.indptr).clip(1)[:, None]
+        columns += _shares_and_total(sparse_matmul(adjacency, one_hot), shares, ONE_HOP_PRIOR / degrees)
+        columns += _shares_and_total(sparse_matmul(adjacency, one_hop), shares, TWO_HOP_PRIOR)
+    return np.hstack(columns, dtype=np.float32)
 
 
-def num_label_columns(num_classes: int) -> int:
+def num_label_columns(num_classes: int, routes: int) -> int:
     """Return the width of `label_columns`."""
-    return 2 * (num_classes + 1)
+    return 2 * (num_classes + 1) * (1 + routes)
 
 
 def _shares_and_total(votes: FloatArray, prior: FloatArray, prior_weight: FloatArray | float) -> list[FloatArray]:

@@ -30,14 +30,8 @@ def cut_to_past(graph: GraphArrays, task: Task) -> tuple[GraphArrays, Task]:
     row_of_node = np.full(graph.num_nodes, -1, np.int32)
     row_of_node[nodes] = np.arange(len(nodes))
 
-    def subgraph(kept: IntArray, earlier: GraphArrays | None = None) -> GraphArrays:
-        assert graph.time is not None
-        ends = row_of_node[graph.edge_index]
-        is_inside = ((ends >= 0) & (ends < len(kept))).all(axis=0)
-        return GraphArrays(graph.x[kept], ends[:, is_inside], earlier, graph.time[kept], graph.monotone)
-
     def cut() -> GraphArrays:
-        return subgraph(nodes, subgraph(seen) if len(later) else None)
+        return replace(graph.subgraph(nodes), earlier=graph.subgraph(seen) if len(later) else None)
 
     def in_rows(labelled: Labelled) -> Labelled:
         return Labelled(row_of_node[labelled.nodes].astype(np.int64), labelled.labels)

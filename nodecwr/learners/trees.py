@@ -52,6 +52,7 @@ class TreeKeys(Part):
     columns: float = Field(0.3, gt=0, le=1)
     random_cuts: bool = False
     reads_labels: bool = False
+    routes: int = Field(16, ge=0)
 
 
 class Trees(EpochConfig, Learner):
@@ -82,27 +83,28 @@ class Trees(EpochConfig, Learner):
         jobs = []
         for learner in learners:
             for task in tasks:
-                inputs = learner._inputs(neighbourhoods, class_shares(task))
+                inputs = learner._inputs(neighbourhoods, class_shares(task), len(graph.routes))
                 jobs += [partial(learner._boost, graph, inputs, task, replica) for replica in range(learner.ensemble)]
         forests = iter(run_in_threads(jobs, hardware.threads, progress))
 
         def next_fit(learner: Self, task: Task) -> Fit:
             ensemble = list(islice(forests, learner.ensemble))
             program = TreeProgram.of([forest.dump for forest in ensemble])
-            scorer = TreeScorer(learner, learner._inputs(neighbourhoods, class_shares(task)), program)
-            return Fit(scorer, ensemble[0].best_round, ensemble[0].curve)
+            inputs = learner._inputs(neighbourhoods, class_shares(task), len(graph.routes))
+            return Fit(TreeScorer(learner, inputs, program), ensemble[0].best_round, ensemble[0].curve)
 
         return [[next_fit(learner, task) for task in tasks] for learner in learners]
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> "TreeScorer":
         """Rebuild the scorer, after checking that its trees read only columns that exist."""
-        inputs = self._inputs(Neighbourhoods.restore(arrays, features), arrays["shares"].reshape(classes))
+        num_routes = len(arrays.get("routes", ()))
+        inputs = self._inputs(Neighbourhoods.restore(arrays, features), arrays["shares"].reshape(classes), num_routes)
         program = TreeProgram(arrays["steps"], arrays["columns"], arrays["values"])
         program.check(inputs.width, _num_outputs(classes))
         return TreeScorer(self, inputs, program)
 
-    def _inputs(self, neighbourhoods: Neighbourhoods, shares: FloatArray) -> "TreeInputs":
-        return TreeInputs(neighbourhoods, shares, self.backbone.reads_labels)
+    def _inputs(self, neighbourhoods: Neighbourhoods, shares: FloatArray, num_routes: int) -> "TreeInputs":
+        return TreeInputs(neighbourhoods, shares, self.backbone.reads_labels, min(num_routes, self.backbone.routes))
 
     def _boost(
         self, graph: GraphArrays, inputs: "TreeInputs", task: Task, replica: int, threads: int, progress: Progress
@@ -156,12 +158,13 @@ class TreeInputs:
     neighbourhoods: Neighbourhoods
     class_shares: FloatArray
     reads_labels: bool
+    num_routes: int = 0
 
     @property
     def width(self) -> int:
         """The number of columns in the table."""
         if self.reads_labels:
-            return self.neighbourhoods.width + num_label_columns(len(self.class_shares))
+            return self.neighbourhoods.width + num_label_columns(len(self.class_shares), self.num_routes)
         return self.neighbourhoods.width
 
     def table(self, graph: GraphArrays, nodes: IntArray, known: Labelled) -> FloatArray:
@@ -170,7 +173,7 @@ class TreeInputs:
         features = graph.feature_cache.get_or_compute("table", cache_key, partial(self._feature_columns, graph, nodes))
         if not self.reads_labels:
             return features
-        labels = label_columns(graph, nodes, known, self.class_shares)
+        labels = label_columns(graph, nodes, known, self.class_shares, self.num_routes)
         labels.round(DECIMALS, out=labels)
         return np.hstack([features, labels])
 
@@ -223,7 +226,10 @@ class TreeScorer(Scorer):
     def parts(self) -> list[StoredPart]:
         """Return the learner, with the arrays of the program and of the inputs together."""
         arrays = self.program.to_arrays() | self.inputs.neighbourhoods.to_arrays()
-        return [StoredPart(self.learner, arrays | {"shares": self.inputs.class_shares})]
+        arrays["shares"] = self.inputs.class_shares
+        if self.inputs.num_routes:
+            arrays["routes"] = np.arange(self.inputs.num_routes)
+        return [StoredPart(self.learner, arrays)]
 
 
 def _recency_weights(times: FloatArray) -> FloatArray:

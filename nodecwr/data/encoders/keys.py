@@ -101,7 +101,7 @@ def with_hubs(arrays: GraphArrays, key_columns: Sequence[KeyMembership]) -> Grap
         x[arrays.num_nodes :, -num_flags:] = hub_flags
     else:
         x = block_array([[arrays.x, None], [None, csr_array(hub_flags)]], format="csr")
-    return GraphArrays(x, edge_index)
+    return GraphArrays(x, edge_index, routes=arrays.routes)
 
 
 def _hashes(keys: Iterable[str], salt: str) -> list[str]:

@@ -3,27 +3,24 @@
 A network passes messages along all edges alike. These let friends count for a class, and rivals against it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from scipy.sparse import csr_array, eye_array
 
 from nodecwr.core.types import Features, FloatArray
-from nodecwr.data.columns import Column, category_positions
 from nodecwr.data.encoders import dense, divide_rows, hstack_features
 from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.keys import KeyFeatures, required_keys
-from nodecwr.data.encoders.summaries import EdgeSummaries, required_edges
-from nodecwr.data.encoders.vocabularies import Neighbours, most_common
+from nodecwr.data.encoders.kinds import EdgeKind
+from nodecwr.data.encoders.summaries import EdgeSummaries
+from nodecwr.data.encoders.vocabularies import Neighbours
 from nodecwr.data.graph import Graph
 from nodecwr.data.neighbours import simple_edges
-from nodecwr.data.relations import LONE_TABLE
 
 # Each kind repeats the nodes' features, so these limits trade detail for memory. All were set by judgement.
-MAX_KINDS = 16
 _MAX_FEATURES = 100_000  # of all kinds together
 _MAX_ENTRIES_PER_NODE = 128  # of all kinds together, which keeps memory linear in the nodes
 _ENTRIES_ALWAYS_ALLOWED = 2**25  # so that a small graph loses nothing
@@ -63,13 +60,10 @@ def features_to_average(graph: Graph, encoders: Sequence[Encoder], blocks: Seque
     return hstack_features(shown)
 
 
-class KindMeans(Means):
-    """This averages along one kind of edge: a whole table, or its rows that have `value` in `column`."""
+class KindMeans(Means, EdgeKind):
+    """This averages along one kind of edge."""
 
     kind: Literal["kind"] = "kind"
-    table: str
-    column: str | None = None
-    value: str = ""
     gain: float = 1
     """Averaging n values shrinks their deviation by √n, so the means are multiplied by that for the usual n."""
 
@@ -87,15 +81,6 @@ class KindMeans(Means):
         nodes_with_neighbours = np.count_nonzero(np.diff(adjacency.indptr))
         gain = float(adjacency.nnz / nodes_with_neighbours) ** 0.5
         return self.model_copy(update={"positions": sorted(chosen.tolist()), "gain": gain})
-
-    @property
-    def name(self) -> str:
-        """Users know the kind by this name, such as `knows, tie = rival`."""
-        if self.column is None:
-            return self.table
-        if self.table == LONE_TABLE:
-            return f"{self.column} = {self.value}"
-        return f"{self.table}, {self.column} = {self.value}"
 
     @property
     def statistics(self) -> list[str]:
@@ -116,49 +101,8 @@ class KindMeans(Means):
 
     def _adjacency(self, graph: Graph) -> csr_array:
         """Return the matrix whose row i marks the nodes that send to i along this kind."""
-        if self.column is None:
-            edges = required_edges(graph, self.table, [])
-        else:
-            edges = required_edges(graph, self.table, [self.column])
-            edges = edges.where(category_positions(edges.columns[self.column], [self.value]) == 0)
-        source, target = simple_edges(edges.ends, graph.num_nodes, directed=graph.is_directed)
+        source, target = simple_edges(self.ends(graph), graph.num_nodes, directed=graph.is_directed)
         return csr_array((np.ones(len(source), np.float32), (target, source)), (graph.num_nodes, graph.num_nodes))
-
-
-def commonest_kinds(graph: Graph, tables: Sequence[EdgeSummaries]) -> list[KindMeans]:
-    """Return the graph's kinds of edge, not yet fitted: whole tables first, and then those with the most edges."""
-    ranked = []
-    for table in tables:
-        for kind, num_edges in _kinds_in(graph, table):
-            is_part_of_a_table = kind.column is not None
-            ranked.append(((is_part_of_a_table, -num_edges), kind))
-    ranked.sort(key=lambda entry: entry[0])
-    return [kind for _, kind in ranked[:MAX_KINDS]]
-
-
-def _kinds_in(graph: Graph, table: EdgeSummaries) -> Iterator[tuple[KindMeans, int]]:
-    """Yield each kind of one table, with its number of edges."""
-    edges = table.edges(graph)
-    if len(graph.edge_tables) > 1:
-        yield KindMeans(table=table.table, positions=[]), len(edges)
-    for name, column in edges.columns.items():
-        categories = _as_kinds(column)
-        if categories is None:
-            continue
-        counts = np.bincount(categories.codes)
-        for code in most_common(counts, MAX_KINDS):
-            kind = KindMeans(table=table.table, column=name, value=categories.categories[code], positions=[])
-            yield kind, counts[code]
-
-
-def _as_kinds(column: Column) -> pd.Categorical | None:
-    """Return the column as categories if it has any. A number that takes two values, such as a sign, has two."""
-    if not isinstance(column, np.ndarray):
-        return column
-    is_extreme = (column == column.min()) | (column == column.max())
-    if not is_extreme.all():
-        return None
-    return pd.Categorical(column).rename_categories(lambda value: f"{value}".removesuffix(".0"))
 
 
 class KeyMeans(Means):

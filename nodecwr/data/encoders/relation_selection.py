@@ -10,9 +10,10 @@ from nodecwr.data.encoders import unit_rows
 from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import Number
 from nodecwr.data.encoders.keys import KeyFeatures
+from nodecwr.data.encoders.kinds import commonest_kinds
 from nodecwr.data.encoders.left_out import LeftOut, reason_to_leave_out
 from nodecwr.data.encoders.matrices import Counts
-from nodecwr.data.encoders.means import KeyMeans, KindMeans, commonest_kinds, features_to_average
+from nodecwr.data.encoders.means import KeyMeans, KindMeans, features_to_average
 from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoders.vocabularies import Bag, Neighbours
 from nodecwr.data.graph import Graph
@@ -60,7 +61,7 @@ def edge_encoders(graph: Graph, node_encoders: Sequence[Encoder]) -> tuple[list[
 
 def kind_means(graph: Graph, node_encoders: Sequence[Encoder], tables: Sequence[EdgeSummaries]) -> list[KindMeans]:
     """Return the fitted means of the nodes' features along each kind of edge."""
-    kinds = commonest_kinds(graph, tables)
+    kinds = [KindMeans(**dict(kind), positions=[]) for kind in commonest_kinds(graph, tables)]
     if not kinds:
         return []
     blocks = []
