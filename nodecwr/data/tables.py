@@ -28,6 +28,8 @@ class ForeignKey:
 
     target: str
     rows: IntArray
+    awaited: pd.Series | None = None
+    """For a key to the cases, the ids that name no case yet, indexed by the rows that hold them."""
 
 
 @dataclass(frozen=True, eq=False)
