@@ -19,7 +19,8 @@ from nodecwr.core.types import Task
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.load import load_graph
 from nodecwr.data.splits import SplitConfig, make_split
-from nodecwr.learners import Learner, learner_from_keys
+from nodecwr.learners import learner_from_keys
+from nodecwr.learners.learner import Learner
 from nodecwr.learners.seeds import fit_seeds
 
 NUM_SEEDS = 10

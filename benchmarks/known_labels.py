@@ -17,8 +17,8 @@ from measuring import print_header, print_row
 import nodecwr
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import MASKS
-from nodecwr.learners import Learner
 from nodecwr.learners.auto import Auto
+from nodecwr.learners.learner import Learner
 from nodecwr.learners.propagation import Propagation
 
 COST = 0.3

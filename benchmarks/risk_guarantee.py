@@ -14,7 +14,8 @@ from finite_pools import Nodes, judge
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.load import load_graph
 from nodecwr.data.splits import SplitConfig, make_split
-from nodecwr.learners import Learner, learner_for_fit
+from nodecwr.learners import learner_for_fit
+from nodecwr.learners.learner import Learner
 from nodecwr.learners.seeds import fit_seeds
 from nodecwr.metrics import risk_coverage_curve
 from nodecwr.rules import RiskRule

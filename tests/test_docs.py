@@ -91,7 +91,7 @@ def test_a_backbone_a_learner_and_a_rule_each_take_one_file_and_one_name(workspa
         Path(text.splitlines()[0].removeprefix("# ")).write_text(text)
     for module, name, before, after in [
         ("core.backbones.onehop", "OneHop", "AnyBackbone = ", "AnyBackbone = OneHop | "),
-        ("learners.centroid", "Centroid", "= (Network, ", "= (Centroid, Network, "),
+        ("learners.centroid", "Centroid", "return (Network, ", "return (Centroid, Network, "),
         ("rules.margin", "MarginRule", "= [NativeRule, ", "= [MarginRule, NativeRule, "),
     ]:
         listing = Path("nodecwr", *module.split(".")[:-1], "__init__.py")

@@ -11,8 +11,8 @@ from nodecwr.core.types import NO_LABELS, Labelled, Task
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
-from nodecwr.learners.learner import Scorer
 from nodecwr.learners.past import cut_to_past
+from nodecwr.learners.scorer import Scorer
 from nodecwr.rules import ConformalRule, Rule
 from nodecwr.rules.plugin_score import PluginScore
 

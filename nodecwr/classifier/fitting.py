@@ -28,7 +28,8 @@ from nodecwr.data.splits import Split, SplitConfig, make_split, require_labels, 
 from nodecwr.diagnostics.drift import Profile
 from nodecwr.errors import InputError, NodecwrError, unknown
 from nodecwr.findings import Finding, Option
-from nodecwr.learners import Learner, learner_for_fit, learner_keys
+from nodecwr.learners import learner_for_fit, learner_keys
+from nodecwr.learners.learner import Learner
 from nodecwr.rules import Rule
 from nodecwr.rules.plugin_score import PluginScore
 from nodecwr.rules.protocol import evaluate

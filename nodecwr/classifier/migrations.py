@@ -25,7 +25,7 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.schema import NO_TABLES, Schema
 from nodecwr.diagnostics.drift import ColumnProfile, Profile
 from nodecwr.learners import drop_inapplicable_keys
-from nodecwr.learners.learner import Arrays
+from nodecwr.learners.scorer import Arrays
 from nodecwr.rules.rule import Threshold
 
 FORMAT_VERSION = 3

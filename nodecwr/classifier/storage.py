@@ -28,7 +28,7 @@ from nodecwr.diagnostics.drift import Profile
 from nodecwr.diagnostics.sampling import Sampling
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding
-from nodecwr.learners.learner import Arrays, Scorer
+from nodecwr.learners.scorer import Arrays, Scorer
 from nodecwr.learners.stored import StoredScorer
 from nodecwr.rules import StoredRule
 from nodecwr.rules.rule import Decisions, Threshold

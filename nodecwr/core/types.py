@@ -1,6 +1,6 @@
 """This module defines the array aliases, and the plain records that go into training and come out of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -96,17 +96,20 @@ class Scores:
             For `cost` it is the best class's lead over the reject output, for `coverage` the logit of g, and for
             `plain` None.
         graph, nodes: For a rule that reads the graph, the whole of it and the rows of these nodes in it.
+        columns: What else a rule reads of each node, such as its group, as arrays of shape (nodes,).
     """
 
     logits: FloatArray
     selection: FloatArray | None = None
     graph: ScoredGraph | None = field(default=None, kw_only=True)
     nodes: IntArray | None = field(default=None, kw_only=True)
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict, kw_only=True)
 
     def __getitem__(self, rows: IntArray | BoolArray | slice) -> "Scores":
         selection = None if self.selection is None else self.selection[rows]
         nodes = None if self.nodes is None else self.nodes[rows]
-        return Scores(self.logits[rows], selection, graph=self.graph, nodes=nodes)
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Scores(self.logits[rows], selection, graph=self.graph, nodes=nodes, columns=columns)
 
     def with_edges(self, edge_index: IntArray) -> "Scores":
         """Return these scores, which are every node's, with their graph. Edges to shared keys are left out."""

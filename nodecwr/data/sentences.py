@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from nodecwr.core.types import FloatArray
 from nodecwr.errors import InputError
@@ -54,6 +53,8 @@ def embed(texts: list[str], model: str) -> Embeddings:
     if len(texts) > MAX_TEXTS:
         template = "{option}: a column has {count:,} distinct texts; the limit is {limit:,}."
         raise InputError.of("too_many_texts", template, option=Option("text_model"), count=len(texts), limit=MAX_TEXTS)
+    import torch  # slow to import, and no other encoder needs it
+
     network = _load(model)
     is_half_precision = any(weights.dtype in (torch.bfloat16, torch.float16) for weights in network.parameters())
     vectors = network.float().encode([*texts, _PROBE_SENTENCE], show_progress_bar=sys.stderr.isatty())

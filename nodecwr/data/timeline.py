@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy import ndarray
 
-from nodecwr.core.ops.compile import kernel
+from nodecwr.core.compile import kernel
 from nodecwr.core.types import FloatArray, IntArray
 
 NO_MOMENT = -1

@@ -23,6 +23,7 @@ from nodecwr.data.encoders.history import History
 from nodecwr.data.encoders.keys import KeyFeatures, required_keys
 from nodecwr.data.encoders.matrices import Counts, Standardised, Vectors
 from nodecwr.data.encoders.related import Lookup, Summary
+from nodecwr.data.encoders.scores import ScoreColumns
 from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoders.text import Embedded, Text
 from nodecwr.data.encoders.vocabularies import Category, NamedFeatures, SparseColumns, most_common
@@ -119,6 +120,8 @@ class Observer:
             match encoder:
                 case Number():
                     yield column_title(encoder.column), self._node_column(encoder.column, None)
+                case ScoreColumns():
+                    yield from ((column_title(name), self._node_column(name, None)) for name in encoder.columns)
                 case Category():
                     yield column_title(encoder.column), self._node_column(encoder.column, encoder.categories)
                 case Vectors():

@@ -12,7 +12,7 @@ import numpy as np
 
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import NO_LABELS, NO_OUTPUT, IntArray, Labelled, Scores, Task
-from nodecwr.learners.learner import Scorer, StoredPart
+from nodecwr.learners.scorer import Scorer, StoredPart
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """This module defines what every learner takes and gives: `Learner.fit` returns a `Fit`, which holds a `Scorer`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -11,10 +11,10 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.config import LearnerConfig
 from nodecwr.core.devices import Hardware
 from nodecwr.core.passes import progress_of_part
-from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
+from nodecwr.core.types import FloatArray, IntArray, Progress, Scores, Task
 from nodecwr.errors import InputError
-
-Arrays = dict[str, np.ndarray]
+from nodecwr.learners.scorer import Arrays, Scorer
+from nodecwr.learners.scorer import StoredPart as StoredPart
 
 # The most nodes that are scored at once. More take more memory, and fewer take more calls. Set by judgement: this
 # many rows of the widest table for trees take about 110 MB.
@@ -55,61 +55,6 @@ class Learner(LearnerConfig):
     def restore(self, arrays: Arrays, features: int, classes: int) -> "Scorer":
         """Rebuild the scorer that stored these arrays. Raise `ValueError` if they cannot be this learner's."""
         raise InputError.of("nothing_stored", "backbone={name} stores nothing of its own", name=self.backbone.kind)
-
-
-class Scorer(ABC):
-    """A scorer is a trained model. It scores the nodes of any graph that has the features that it was trained on."""
-
-    @abstractmethod
-    def scores(
-        self, graph: GraphArrays, nodes: IntArray | None = None, device: str = "cpu", known: Labelled = NO_LABELS
-    ) -> Scores:
-        """Return the scores of `nodes` in their order, or of all nodes.
-
-        `known` holds the labels that may be read as inputs. The scores of a known node may echo its own label.
-        """
-
-    @abstractmethod
-    def describe(self) -> str:
-        """Return a short name for the model."""
-
-    @abstractmethod
-    def parts(self) -> list["StoredPart"]:
-        """Return all that it takes to build the scorer again."""
-
-    def reads_edges(self) -> bool:
-        """Return whether a node's scores depend on the edges."""
-        return True
-
-    def reads_labels(self) -> bool:
-        """Return whether a node's scores depend on the `known` labels."""
-        return False
-
-    def works_by_rows(self) -> bool:
-        """Return whether scoring the nodes in chunks is no more work than scoring them all at once."""
-        return True
-
-    @property
-    def folds(self) -> int:
-        """The number of models whose scores are averaged, each of which left out one fold of the labels."""
-        return 1
-
-    def fold(self, number: int) -> "Scorer":
-        """Return the model that left out this fold."""
-        return self
-
-    def plugins(self) -> list[str]:
-        """Return the import paths of the user's own code that the scorer runs."""
-        paths = [path for part in self.parts() for path in part.learner.plugins()]
-        return list(dict.fromkeys(paths))
-
-
-@dataclass(frozen=True)
-class StoredPart:
-    """A stored part is one trained model as plain data. `learner.restore(arrays, ...)` makes a scorer of it again."""
-
-    learner: Learner
-    arrays: Arrays
 
 
 @dataclass(frozen=True)

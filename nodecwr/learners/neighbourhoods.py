@@ -14,7 +14,7 @@ from numpy import ndarray
 from scipy.sparse import csr_array
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.ops.compile import kernel
+from nodecwr.core.compile import kernel
 from nodecwr.core.sparse_product import sparse_matmul
 from nodecwr.core.types import Features, FloatArray, IntArray
 from nodecwr.errors import InputError

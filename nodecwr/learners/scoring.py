@@ -17,7 +17,7 @@ import numpy as np
 from nodecwr.core.arrays import LARGE_NODES, GraphArrays
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Scores
 from nodecwr.data.folds import NO_FOLD, fold_of_time
-from nodecwr.learners.learner import Scorer
+from nodecwr.learners.scorer import Scorer
 
 NO_GROUP = -1
 # Each fold has this many masking groups. With five folds, a node then sees 95% of the other labels, and scoring takes

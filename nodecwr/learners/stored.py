@@ -9,9 +9,8 @@ from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError
 from nodecwr.learners import learner_from_keys
 from nodecwr.learners.absent_classes import OutputClasses, WidenedScorer
-from nodecwr.learners.blend import Blend
-from nodecwr.learners.learner import Arrays, Scorer
 from nodecwr.learners.mix import Mix
+from nodecwr.learners.scorer import Arrays, Scorer
 
 
 class StoredScorer(Settings):
@@ -34,6 +33,8 @@ class StoredScorer(Settings):
     @classmethod
     def of(cls, scorer: Scorer) -> tuple[Self, Arrays]:
         """Return a scorer's description, and the arrays to store with it."""
+        from nodecwr.learners.blend import Blend  # imports torch
+
         if isinstance(scorer, WidenedScorer):
             inner, inner_arrays = cls.of(scorer.inner)
             return inner.model_copy(update={"output_classes": scorer.outputs.classes}), inner_arrays
@@ -56,6 +57,8 @@ class StoredScorer(Settings):
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> Scorer:
         """Rebuild the scorer. Raise `ValueError` unless the arrays suit the learners and these sizes."""
+        from nodecwr.learners.blend import Blend  # imports torch
+
         if self.output_classes:
             inner = self.model_copy(update={"output_classes": None}).restore(arrays, features, len(self.output_classes))
             return WidenedScorer(inner, OutputClasses(self.output_classes, classes))

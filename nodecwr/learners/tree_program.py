@@ -21,7 +21,7 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 
-from nodecwr.core.ops.compile import RowChunk, kernel
+from nodecwr.core.compile import RowChunk, kernel
 from nodecwr.core.ops.row_chunks import for_each_chunk
 from nodecwr.core.ops.vectors import add_to, if_positive, load, store, zeros
 from nodecwr.core.types import FloatArray, IntArray

@@ -10,7 +10,7 @@ import torch
 from nodecwr.core import passes, probe
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.errors import NodecwrError
-from nodecwr.learners import Network
+from nodecwr.learners.network import Network
 from nodecwr.learners.seeds import fit_seeds
 from tests.core.forms import needs_gpu
 from tests.core.graphs import awkward_graph, learnable_graph, task_for

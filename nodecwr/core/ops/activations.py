@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nodecwr.core.ops.compile import inlined
+from nodecwr.core.compile import inlined
 from nodecwr.core.ops.vectors import exp, if_positive
 
 NO_ACTIVATION = 0

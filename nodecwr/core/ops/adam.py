@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from nodecwr.core.ops.compile import kernel
+from nodecwr.core.compile import kernel
 
 # These are the defaults of `torch.optim.Adam`.
 BETA1 = 0.9

@@ -21,8 +21,8 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
+from nodecwr.core.compile import Csr, DropoutArgs, Kernel, RowChunk, kernel
 from nodecwr.core.ops.activations import leaky_relu
-from nodecwr.core.ops.compile import Csr, DropoutArgs, Kernel, RowChunk, kernel
 from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, prefetch, store, tile, zeros
 
 SavedScores = tuple[ndarray, ndarray]  # `source_scores` and `target_stats`

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from nodecwr.core.compile import REGISTER_FLOATS, DropoutArgs, Kernel, RowChunk, inlined, kernel
 from nodecwr.core.ops.activations import NO_ACTIVATION, activate, activation_backward
-from nodecwr.core.ops.compile import REGISTER_FLOATS, DropoutArgs, Kernel, RowChunk, inlined, kernel
 from nodecwr.core.ops.vector_type import next_power_of_two
 from nodecwr.core.ops.vectors import drop, load_part, prefetch, store, store_part, zeros
 

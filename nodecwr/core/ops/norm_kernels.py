@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 from numpy import ndarray
 
+from nodecwr.core.compile import Kernel, kernel
 from nodecwr.core.ops.activations import activate, activation_backward
-from nodecwr.core.ops.compile import Kernel, kernel
 from nodecwr.core.ops.vectors import add_to, load, store, zeros
 
 # These are the defaults of `torch.nn.BatchNorm1d`.

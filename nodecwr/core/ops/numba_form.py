@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
+from nodecwr.core.compile import DropoutArgs
 from nodecwr.core.ops import attention_kernels, dense_kernels, norm_kernels, sparse_kernels
 from nodecwr.core.ops.activations import ACTIVATION_CODES
 from nodecwr.core.ops.adam import Adam, adam_update
-from nodecwr.core.ops.compile import DropoutArgs
 from nodecwr.core.ops.dropout import Dropout
 from nodecwr.core.ops.row_chunks import for_each_chunk, is_one_chunk, sum_over_chunks
 from nodecwr.core.ops.sparse import SparseRows

@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from nodecwr.core.ops.compile import Csr
+from nodecwr.core.compile import Csr
 from nodecwr.core.types import IntArray
 
 # A row with more entries than this has one of the GPU's programs to itself. Shorter rows share one, and wait for the

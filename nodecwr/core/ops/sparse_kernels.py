@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.ops.compile import REGISTER_FLOATS, Csr, DropoutArgs, Kernel, RowChunk, inlined, kernel
+from nodecwr.core.compile import REGISTER_FLOATS, Csr, DropoutArgs, Kernel, RowChunk, inlined, kernel
 from nodecwr.core.ops.vectors import add_to, kept_bits, load, lowest_bit, store, zeros
 
 MASK_BITS = 64  # one integer holds the dropout mask of this many entries of a row

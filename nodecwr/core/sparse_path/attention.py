@@ -13,8 +13,8 @@ from numpy import float32, ndarray
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
+from nodecwr.core.compile import Kernel, kernel
 from nodecwr.core.ops.activations import leaky_relu
-from nodecwr.core.ops.compile import Kernel, kernel
 from nodecwr.core.ops.vectors import add_to, exp, fold, if_positive, load, store
 
 EdgeList = tuple[ndarray, ndarray]  # each edge's source and target, as uint32. Every node must be some edge's target.

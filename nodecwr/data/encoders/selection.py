@@ -13,6 +13,7 @@ from nodecwr.data.encoders import MAX_SPARSE_DENSITY
 from nodecwr.data.encoders.curves import Degree, Number, log_degrees
 from nodecwr.data.encoders.left_out import LeftOut, filled_category_counts, reason_to_leave_out
 from nodecwr.data.encoders.matrices import Counts, Matrix, Standardised, Vectors
+from nodecwr.data.encoders.scores import ScoreColumns
 from nodecwr.data.encoders.text import Embedded, Text
 from nodecwr.data.encoders.vocabularies import (
     MAX_CATEGORIES,
@@ -29,7 +30,7 @@ from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
 ColumnEncoder: TypeAlias = Number | Category | SparseColumns | Text | Embedded | Vectors
-NodeEncoder: TypeAlias = Counts | Standardised | NamedFeatures | ColumnEncoder | Neighbours | Degree
+NodeEncoder: TypeAlias = Counts | Standardised | NamedFeatures | ColumnEncoder | ScoreColumns | Neighbours | Degree
 
 # These three were set by judgement.
 _MIN_BAG_COLUMNS = 50  # Fewer mostly empty columns are a table's flags, which are better scaled one by one.

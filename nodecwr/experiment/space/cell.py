@@ -20,7 +20,8 @@ from nodecwr.experiment.space.keys import (
 from nodecwr.experiment.space.pruning import Rung, rungs_for
 from nodecwr.experiment.space.sections import Keys, Range, Tuning
 from nodecwr.flat_keys import PUBLISHED_SPLIT
-from nodecwr.learners import Learner, learner_from_keys, learner_keys
+from nodecwr.learners import learner_from_keys, learner_keys
+from nodecwr.learners.learner import Learner
 from nodecwr.rules import RULE_KEYS, Rule, expand_rules
 
 

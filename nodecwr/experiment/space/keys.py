@@ -10,7 +10,7 @@ from nodecwr.data.splits import SplitConfig
 from nodecwr.errors import InputError
 from nodecwr.experiment.graph_names import is_data_key, short_graph_name
 from nodecwr.flat_keys import PUBLISHED_SPLIT, SYMBOLS, TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.learners import LEARNERS, drop_inapplicable_keys, learner_keys
+from nodecwr.learners import drop_inapplicable_keys, learner_classes, learner_keys
 from nodecwr.rules import RULE_KEYS
 
 SPLIT_KEYS = SplitConfig.known_keys()
@@ -49,7 +49,7 @@ def is_integer(key: str) -> bool:
     """Return whether one of our own keys takes only whole numbers."""
     if key == PUBLISHED_SPLIT:
         return True
-    return SplitConfig.takes_integers(key) or any(learner.takes_integers(key) for learner in LEARNERS)
+    return SplitConfig.takes_integers(key) or any(learner.takes_integers(key) for learner in learner_classes())
 
 
 def canonical_name(key: str, value: Any) -> str:

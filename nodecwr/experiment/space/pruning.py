@@ -9,7 +9,7 @@ benchmarks/pruning.py measures both.
 from dataclasses import dataclass, field
 
 from nodecwr.core.config import EpochConfig
-from nodecwr.learners import Learner
+from nodecwr.learners.learner import Learner
 
 PATIENCES_IN_A_FIT = 3  # where only patience ends a fit, it is taken to last this many of them
 EARLY_RUNG_DIVISOR = 6  # the early rung trains for a sixth of a fit

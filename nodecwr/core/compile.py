@@ -29,7 +29,8 @@ _CPU_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features())
 REGISTER_FLOATS = 512 if "+avx512f" in _CPU_FEATURES else 128
 
 _FOLDER = Path(__file__).parent
-_SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.py")))).hexdigest()[:12]
+_SOURCES = [Path(__file__), *sorted(_FOLDER.glob("ops/*.py"))]
+_SOURCE_HASH = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 # NumPy's error model divides by zero without a check. Wrappers that nothing calls would only take time to compile.
 _jit: Any = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
@@ -43,7 +44,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 def kernel(function: Any) -> Kernel:
     """Compile a function, which releases the GIL, for the values that it captures."""
     # Numba names cache files after the function. Its shared index is not safe against two workers that compile at
-    # once, and it does not notice edits to this folder's other files. So each variant gets a name of its own.
+    # once, and it does not notice edits to the other files in ops/. So each variant gets a name of its own.
     constants = "_".join(str(cell.cell_contents) for cell in function.__closure__ or ())
     function.__qualname__ = f"{function.__name__}_{constants}_{_SOURCE_HASH}"
     compiled = _jit(function, nogil=True)
