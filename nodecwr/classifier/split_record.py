@@ -103,5 +103,7 @@ class SplitRecord:
             nodes = np.arange(graph.num_nodes) if has_folds else np.flatnonzero(graph.y >= 0)
             hashes = hash_ids(graph, nodes)
             for number, part_hashes in enumerate(self.id_hashes.values()):
-                part_of_node[nodes[np.isin(hashes, part_hashes)]] = number
+                # The hashes are sorted, so a few nodes are looked up as quickly in a large record as in a small one.
+                is_in_part = part_hashes.searchsorted(hashes, "left") < part_hashes.searchsorted(hashes, "right")
+                part_of_node[nodes[is_in_part]] = number
         return NodeParts(list(self.id_hashes), part_of_node)

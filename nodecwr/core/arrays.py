@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from nodecwr.core.types import Features, FloatArray, IntArray
+from nodecwr.core.types import Features, FloatArray, IntArray, Labelled
 
 Weighting = Literal["symmetric", "mean"]  # how an adjacency is normalised: each is a property of `GraphArrays`
 Value = TypeVar("Value")
@@ -79,6 +79,10 @@ class GraphArrays:
     def is_large(self) -> bool:
         """Whether a pass over the graph takes long enough to be worth avoiding."""
         return self.num_nodes > LARGE_NODES
+
+    def labelled_share(self, known: Labelled) -> float:
+        """Return the share of the nodes that have a known label. A part of a graph answers for the whole."""
+        return len(known.nodes) / self.num_nodes
 
     @cached_property
     def digest(self) -> str:

@@ -107,7 +107,7 @@ class Blend(Scorer):
         return score(nodes)
 
     def _scores(self, graph: GraphArrays, nodes: IntArray | None, device: str, known: Labelled) -> Scores:
-        mix = self._mix_for(density=len(known.nodes) / graph.num_nodes)
+        mix = self._mix_for(density=graph.labelled_share(known))
         logits = np.array(mix.offsets, np.float32)
         selections = []
         for share, member in zip(mix.shares, self.members, strict=True):

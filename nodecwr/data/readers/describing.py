@@ -164,7 +164,7 @@ def _with_unlisted_rows(table: TypedTable, ids: IdList) -> TypedTable:
         num_unlisted=count,
         ids=ids.as_index(),
         columns={name: _with_blanks(column, count) for name, column in table.columns.items()},
-        keys={name: ForeignKey(key.target, np.append(key.rows, no_rows)) for name, key in table.keys.items()},
+        keys={name: replace(key, rows=np.append(key.rows, no_rows)) for name, key in table.keys.items()},
         time=None if table.time is None else np.append(table.time, np.full(count, np.inf)),
     )
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -45,7 +46,9 @@ class KeyReader:
             template = '{table}: "{column}" is a key to the cases, which have no ids. Name their column with {option}.'
             raise InputError.of("no_ids", template, table=table.name, column=table.title(column), option=Option("id"))
         rows = self._nodes.rows_of(pa.chunked_array([words]), table).fill_null(-1).to_numpy()
-        return ForeignKey(CASES, rows[codes])
+        waiting = np.flatnonzero(rows[codes] < 0)
+        awaited = pd.Series(words.take(codes[waiting]), waiting, dtype="str")
+        return ForeignKey(CASES, rows[codes], awaited)
 
     def read_node_keys(self) -> None:
         """Read the node table's columns of keys. One whose cells are lists becomes a table of links."""
