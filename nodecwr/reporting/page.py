@@ -50,7 +50,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """A page shows its title, `warnings`, `tiles`, `highlights` and `sections`, in that order."""
+    """A page shows its title, `warnings`, `tiles`, `opening_tables`, `highlights` and `sections`, in that order."""
 
     title: str
     subtitle: str
@@ -59,6 +59,7 @@ class Page:
     sections: list[Section]
     footer: str
     tiles: list[Tile] = field(default_factory=list)
+    opening_tables: list[ReportTable] = field(default_factory=list)
 
     def to_html(self) -> str:
         """Return the page as HTML that loads nothing and runs no script."""
@@ -83,7 +84,7 @@ class Page:
 
     def export(self, folder: Path, figure_format: str = "pdf") -> None:
         """Write every table in full as CSV and LaTeX, and every chart with all its panels."""
-        for section in self.sections:
+        for section in [Section("", self.opening_tables), *self.sections]:
             for block in section.blocks:
                 if isinstance(block, Chart):
                     block.save(folder / f"{block.name}.{figure_format}")
