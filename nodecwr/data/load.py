@@ -1,8 +1,12 @@
 """`load_graph` reads any DATA: a benchmark's name, the demo, an `.npz` file, or tables."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from nodecwr.data.benchmarks import NAMES, read_benchmark
 from nodecwr.data.demo import DEMO, demo_tables
@@ -10,6 +14,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.npz import read_npz
 from nodecwr.data.readers.opening import read_files, read_folder_of_frames
 from nodecwr.data.readers.options import ColumnName, FilePath, OneOrMore, Span, TableOptions, suggests_keywords
+from nodecwr.data.readers.verdicts import EXTRA, SPLIT_COLUMN
 from nodecwr.data.schema import DecimalMark, Schema
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Option
@@ -22,7 +27,7 @@ def load_graph(
     edges: OneOrMore[FilePath] = (),
     table: OneOrMore[FilePath] = (),
     features: FilePath | None = None,
-    labels: FilePath | None = None,
+    labels: OneOrMore[FilePath] | None = (),
     link_table: FilePath | None = None,
     label: ColumnName | None = None,
     id: ColumnName | None = None,
@@ -55,7 +60,8 @@ def load_graph(
         edges: An edge table, or one for each kind of edge. Without any, nearest neighbours are joined.
         table: Other tables, each named by its file, whose rows describe the nodes, such as their merchants.
         features: Sparse features, as JSON lists of ids for each node, or as a table of node, feature and value.
-        labels: A table of node ids and their labels. It may hold the split too.
+        labels: One or more tables of node ids and their labels, which may hold the split too. They replace the
+            labels of `data`, except that a table of verdicts, whose labels are all `extra`, adds to them.
         link_table: A table of node and key. Nodes with the same key are joined.
         label: The column of classes. Blank cells are unlabelled.
         id: The column of node ids.
@@ -97,9 +103,10 @@ def load_graph(
     if not is_benchmark and not path.exists():
         raise _not_found(data)
     is_npz = path.suffix.lower() == ".npz"
-    if given_options and (is_benchmark or is_npz):
+    unfit_options = [name for name in given_options if not (is_npz and name == "labels")]
+    if unfit_options and (is_benchmark or is_npz):
         template = "{option} applies to tables, which {data} is not."
-        raise InputError.of("not_tables", template, option=Option(given_options[0]), data=str(data))
+        raise InputError.of("not_tables", template, option=Option(unfit_options[0]), data=str(data))
 
     if is_benchmark:
         name = str(data).lower()
@@ -107,9 +114,22 @@ def load_graph(
     if is_npz:
         graph = Graph(name=str(path), **read_npz(path, with_masks=expected is None))  # so a refusal names the file
         graph.name = path.stem
-        return graph
+        return _with_verdicts(graph, options) if options.labels else graph
     name = path.resolve().name if path.is_dir() else path.name
     return Graph(name=name, **read_files(path, options, expected))
+
+
+def _with_verdicts(graph: Graph, options: TableOptions) -> Graph:
+    """Add verdicts to a graph of arrays, by reading its ids and labels as a node table."""
+    labels = np.array([*graph.class_names, None], object)[graph.y]
+    parts = np.where(graph.extra, EXTRA, "")
+    nodes = pd.DataFrame({"id": graph.node_ids, "label": labels, SPLIT_COLUMN: parts})
+    read = Graph(**read_folder_of_frames({"nodes": nodes}, replace(options, unlabelled=("",)), None))
+    graph.class_names = tuple(dict.fromkeys([*graph.class_names, *read.class_names]))
+    graph.y = read.labels_among(graph.class_names)
+    graph.extra = read.extra
+    graph.notes += tuple(note for note in read.notes if note.kind != "split_column")
+    return graph
 
 
 def _not_found(data: FilePath) -> InputError:

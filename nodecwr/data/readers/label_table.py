@@ -1,31 +1,77 @@
-"""Labels, and maybe a split, may come in a table of their own, which is joined to the nodes by id."""
+"""Labels, and maybe a split, may come in tables of their own, which are joined to the nodes by id."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from nodecwr.core.types import IntArray
-from nodecwr.data.readers.labels import Labels, read_labels
+from nodecwr.data.readers.labels import Labels, read_labels, with_shared_classes
 from nodecwr.data.readers.masks import Masks, take_masks
 from nodecwr.data.readers.node_lookup import node_rows
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.roles import ID_NAMES, LABEL_NAMES
-from nodecwr.data.readers.table import Table, quoted
+from nodecwr.data.readers.table import Table, counted, quoted
+from nodecwr.data.readers.verdicts import VerdictTable
 from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
 
-def join_labels(table: Table, nodes: Nodes) -> None:
-    """Give `nodes` the table's labels and split. Its other columns are no features, as new nodes would lack them."""
+@dataclass(frozen=True)
+class _Joined:
+    """These are the labels and the split that one table gives, with an entry for each node."""
+
+    table: Table
+    label_name: str | None
+    labels: Labels
+    masks: Masks
+
+
+def join_labels(tables: Sequence[Table], nodes: Nodes) -> None:
+    """Give `nodes` the tables' labels and split. Their other columns are no features, as new nodes would lack them."""
+    joined = [_read_table(table, nodes, _named_label_column(table, nodes)) for table in tables]
+    masks: Masks = {}
+    for part in joined:
+        for name, mask in part.masks.items():
+            masks[name] = masks.get(name, False) | mask
+    _require_same_split(tables[0], nodes, masks)
+    nodes.labels = _merged_labels(joined, nodes)
+    nodes.label_name = joined[0].label_name
+    nodes.masks |= masks
+
+    # The other tables need not have the columns that were dropped from these.
     options = nodes.context.options
+    still_to_drop = [name for name in options.drop if all(table.position(name) is None for table in tables)]
+    nodes.context = replace(nodes.context, options=replace(options, drop=still_to_drop))
+    for part in joined:
+        if part.table.has_header and part.label_name and not nodes.context.fitted:
+            _drop_replaced_column(nodes, part.label_name)
+
+
+def join_verdicts(tables: Sequence[VerdictTable], nodes: Nodes) -> None:
+    """Add extra labels to those that `nodes` have. A node that has its label already keeps its part of the split."""
+    label_names = [name for name in (nodes.label_name, nodes.context.options.label) if name]
+    joined = [_read_table(table, nodes, table.position(*label_names, *LABEL_NAMES)) for table in tables]
+    had_label = np.zeros(len(nodes), bool)
+    if nodes.labels is not None:
+        had_label = nodes.labels.y >= 0
+        joined.insert(0, _Joined(nodes.table, nodes.label_name, nodes.labels, nodes.masks))
+    nodes.labels = _merged_labels(joined, nodes)
+    nodes.label_name = joined[0].label_name
+
+    is_added = (nodes.labels.y >= 0) & ~had_label
+    nodes.masks["extra"] = nodes.masks.get("extra", False) | is_added
+    template = "Verdicts, which train the model and enter no estimate: {count:,}"
+    nodes.table.note("verdicts_added", template, count=int(is_added.sum()))
+
+
+def _read_table(table: Table, nodes: Nodes, label_column: int | None) -> _Joined:
     cells = table.read()
-    label_column = _named_label_column(table, nodes)
     id_column = _id_column(table, nodes, label_column)
-    dropped_names = [name for name in options.drop if table.position(name) is not None]
-    taken = {id_column, label_column, *map(table.position, dropped_names)}
+    taken = {id_column, label_column, *map(table.position, nodes.context.options.drop)}
     other_columns = [column for column, name in enumerate(table.names) if name and column not in taken]
     masks, unused_columns = _read_split(table, cells, other_columns, nodes)
     if label_column is None and len(unused_columns) == 1:
@@ -41,17 +87,32 @@ def join_labels(table: Table, nodes: Nodes) -> None:
     labels = read_labels(table, label_column, cells[label_column], nodes.context)
     y = _for_each_node(table, id_column, nodes, rows, labels.y, "label")
     masks = {name: _for_each_node(table, id_column, nodes, rows, masks[name], "part of the split") for name in masks}
-    _require_same_split(table, nodes, masks)
-
-    nodes.labels = Labels(y, labels.class_names)
-    nodes.label_name = table.names[label_column]
-    nodes.masks |= masks
-    # The other tables need not have the columns that were dropped from this one.
-    still_to_drop = [name for name in options.drop if name not in dropped_names]
-    nodes.context = replace(nodes.context, options=replace(options, drop=still_to_drop))
     _note_join(table, nodes, id_column, unused_columns)
-    if table.has_header and not nodes.context.fitted:
-        _drop_replaced_column(nodes, nodes.label_name)
+    return _Joined(table, table.names[label_column], Labels(y, labels.class_names), masks)
+
+
+def _merged_labels(joined: Sequence[_Joined], nodes: Nodes) -> Labels:
+    """Return the labels of all the tables, or raise `InputError` if two give one node different classes."""
+    if len(joined) == 1:
+        return joined[0].labels
+    class_names, y_by_table = with_shared_classes(nodes.table, [part.labels for part in joined], nodes.context)
+    y = np.full(len(nodes), -1)
+    for part, part_y in zip(joined, y_by_table, strict=True):
+        disagreeing = np.flatnonzero((y >= 0) & (part_y >= 0) & (y != part_y))
+        if len(disagreeing):
+            node = disagreeing[0]
+            raise InputError.of(
+                "labels_disagree",
+                "{table} labels the node {node} as {label}, but it already has the label {other} ({count}). "
+                "Correct one of the two, or remove its row.",
+                table=part.table.name,
+                node=quoted(nodes.ids[node]),
+                label=quoted(class_names[part_y[node]]),
+                other=quoted(class_names[y[node]]),
+                count=counted(len(disagreeing), "such node"),
+            )
+        y = np.maximum(y, part_y)
+    return Labels(y, class_names)
 
 
 def _named_label_column(table: Table, nodes: Nodes) -> int | None:

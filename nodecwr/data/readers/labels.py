@@ -1,6 +1,7 @@
 """This module turns a column of labels into class numbers and class names."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 from unicodedata import normalize
@@ -57,20 +58,38 @@ class _RepeatedOption(Option):
 def read_labels(table: Table, column: int, cells: pa.ChunkedArray, context: ReadingContext) -> Labels:
     """Return the labels in a column. A word such as "unknown" is refused until the user says what it is."""
     unlabelled = context.options.unlabelled
-    merge = context.options.merge_labels
     if context.fitted:
         unlabelled = unlabelled or context.fitted.unlabelled
-        merge = merge or context.fitted.merge_labels
     labels = _without_unlabelled(table, table.as_ids(cells, column).cast(pa.string()), unlabelled)
     spellings = _spellings(table, column, labels)
     is_settled = "" in unlabelled or context.fitted is not None  # a model knows its classes
     if not is_settled:
         _check_placeholders(table, column, labels, spellings)
 
-    class_names, class_of_spelling = _number_classes(table, spellings, merge)
+    class_names, class_of_spelling = _number_classes(table, spellings, _merges_spellings(context))
     spelling_of_row = pc.index_in(labels, pa.array(list(class_of_spelling), pa.string())).fill_null(-1).to_numpy()
     y = np.array([*class_of_spelling.values(), -1])[spelling_of_row]  # a blank indexes the -1 at the end
     return Labels(y, class_names)
+
+
+def with_shared_classes(
+    table: Table, parts: Sequence[Labels], context: ReadingContext
+) -> tuple[list[str], list[IntArray]]:
+    """Return the classes that one table with all these labels would have, and each part's labels as their numbers."""
+    counts: Counter[str] = Counter()
+    for y, names in parts:
+        counts.update(dict(zip(names, np.bincount(y[y >= 0], minlength=len(names)).tolist(), strict=True)))
+    spellings = list(map(_Spelling, counts, _words(pa.array(list(counts), pa.string())), counts.values()))
+    class_names, class_of_spelling = _number_classes(table, spellings, _merges_spellings(context))
+    return class_names, [np.array([*map(class_of_spelling.get, names), -1])[y] for y, names in parts]
+
+
+def _merges_spellings(context: ReadingContext) -> bool:
+    return context.options.merge_labels or (context.fitted is not None and context.fitted.merge_labels)
+
+
+def _words(written: pa.Array) -> list[str]:
+    return [word.removesuffix(".") for word in respelled(written).to_pylist()]
 
 
 def _without_unlabelled(table: Table, labels: pa.ChunkedArray, unlabelled: Sequence[str]) -> pa.ChunkedArray:
@@ -98,8 +117,7 @@ def _spellings(table: Table, column: int, labels: pa.ChunkedArray) -> list[_Spel
             limit=MAX_CLASSES,
             option=Option("label"),
         )
-    words = [word.removesuffix(".") for word in respelled(written).to_pylist()]
-    return list(map(_Spelling, written.to_pylist(), words, counts.to_pylist()))
+    return list(map(_Spelling, written.to_pylist(), _words(written), counts.to_pylist()))
 
 
 def _check_placeholders(table: Table, column: int, labels: pa.ChunkedArray, spellings: Sequence[_Spelling]) -> None:

@@ -35,7 +35,9 @@ class UnopenedTables:
     """A graph's tables are opened one by one, since whether the others have a header depends on the nodes' ids."""
 
     by_role: dict[str, Opener] = field(default_factory=dict)
-    """The tables of nodes, labels, features and link_table."""
+    """The tables of nodes, features and link_table, and DATA's own of labels."""
+    named_labels: list[Opener] = field(default_factory=list)
+    """The tables of labels that were given beside DATA."""
     edges: dict[str, Opener] = field(default_factory=dict)
     """The edge tables, by the name of their kind."""
     describing: dict[str, Opener] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class UnopenedTables:
             file = getattr(options, role)
             if file:
                 self.by_role[role] = partial(_open_file, file, role, rules)
+        self.named_labels = [partial(_open_file, file, "labels", rules) for file in options.labels]
         for kind, file in _files_by_name("edges", options.edges).items():
             self.edges[kind] = partial(_open_file, file, "edges", rules)
         for name, file in _files_by_name("table", options.table).items():
@@ -80,7 +83,7 @@ def inputs_of(data: Path, options: TableOptions) -> list[Path]:
     if _is_folder_of_tables(data):
         files = [file for role in _ROLES_IN_FOLDERS for file in _files_named(data, role)]
     named_files = [getattr(options, role) for role in SINGLE_FILE_OPTIONS]
-    return [*files, *options.edges, *options.table, *(file for file in named_files if file)]
+    return [*files, *options.edges, *options.table, *options.labels, *(file for file in named_files if file)]
 
 
 def already_open(table: Table) -> Opener:

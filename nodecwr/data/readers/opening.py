@@ -18,14 +18,15 @@ from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
 from nodecwr.data.readers.joins import DescribingTable, JoinedTables
-from nodecwr.data.readers.label_table import join_labels
-from nodecwr.data.readers.locating import UnopenedTables, already_open, find_tables, inputs_of
+from nodecwr.data.readers.label_table import join_labels, join_verdicts
+from nodecwr.data.readers.locating import Opener, UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.roles import names_labels
 from nodecwr.data.readers.row_times import refuse_spans_without_time
 from nodecwr.data.readers.sniffing import TextRows
 from nodecwr.data.readers.table import Table
+from nodecwr.data.readers.verdicts import VerdictTable
 from nodecwr.data.schema import Schema
 from nodecwr.data.tables import labels_in_other_table
 from nodecwr.errors import InputError
@@ -49,18 +50,8 @@ def read_files(data: Path, options: TableOptions, fitted: Schema | None) -> Grap
             node_table.note("encoding_of_fit", template, encoding=fitted.encoding, option=Option("encoding"))
         if options.no_header is None:  # for the other tables. The node table's own names have settled it for that one
             context = ReadingContext(replace(options, no_header=fitted.no_header_given), fitted)
-    if "labels" in tables.by_role and not options.labels and names_labels(node_table, context):
-        del tables.by_role["labels"]
-        template = "Warning: the table of labels is not read, since {table} has its own; see {option}"
-        node_table.note("labels_not_read", template, table=node_table.name, option=Option("labels"))
 
-    arguments = _read_tables(
-        node_table,
-        tables,
-        context,
-        needs_ids=bool(tables.by_role or tables.edges),
-        labels_were_named=bool(options.labels),
-    )
+    arguments = _read_tables(node_table, tables, context, are_files=True)
     pa.default_memory_pool().release_unused()  # training needs the memory that the text took
     return arguments
 
@@ -77,9 +68,10 @@ def read_frames(
 ) -> GraphArguments:
     """Read frames, which are as `Graph.from_pandas` takes them. Any but the node table may be None."""
     tables = UnopenedTables()
-    for role, frame in {"labels": labels, "link_table": link_table, "features": features}.items():
+    for role, frame in {"link_table": link_table, "features": features}.items():
         if frame is not None:
             tables.by_role[role] = already_open(_as_table(role, frame))
+    tables.named_labels = [already_open(table) for table in _label_tables(labels)]
     for kind, frame in _edge_frames_by_kind(edges).items():
         tables.edges[kind] = already_open(frame if isinstance(frame, Table) else FrameTable(kind, frame))
     if not isinstance(describing, Mapping | None):
@@ -87,7 +79,7 @@ def read_frames(
         raise InputError.of("wrong_type", template, option=Option("tables"), type=type(describing).__name__)
     for name, frame in (describing or {}).items():
         tables.describing[str(name)] = already_open(FrameTable(str(name), frame, with_index=True))
-    return _read_tables(node_table, tables, ReadingContext(options, fitted), needs_ids=False, labels_were_named=True)
+    return _read_tables(node_table, tables, ReadingContext(options, fitted), are_files=False)
 
 
 def read_folder_of_frames(
@@ -95,9 +87,10 @@ def read_folder_of_frames(
 ) -> GraphArguments:
     """Read frames of `nodes`, `edges` and `labels` as if they were a folder, so that options may replace them."""
     context = ReadingContext(options, fitted)
-    tables = UnopenedTables({role: already_open(FrameTable(role, frames[role])) for role in ("edges", "labels")})
+    others = {role: already_open(FrameTable(role, frames[role])) for role in ("edges", "labels") if role in frames}
+    tables = UnopenedTables(others)
     tables.add_named_files(options, context.rules)
-    return _read_tables(FrameTable("nodes", frames["nodes"]), tables, context, needs_ids=True, labels_were_named=True)
+    return _read_tables(FrameTable("nodes", frames["nodes"]), tables, context, are_files=True)
 
 
 def _edge_frames_by_kind(edges: Any) -> dict[str, Any]:
@@ -113,30 +106,72 @@ def _edge_frames_by_kind(edges: Any) -> dict[str, Any]:
 def _as_table(role: str, frame: Any) -> Table:
     if role == "features" and not is_frame(frame):
         return FeatureListTable(role, frame)
-    if role == "labels" and isinstance(frame, pd.Series):
-        frame = frame.to_frame(frame.name or "label").reset_index()
-    return FrameTable(role, frame, with_index=role == "labels")
+    return FrameTable(role, frame)
+
+
+def _label_tables(labels: Any) -> list[Table]:
+    if labels is None:
+        return []
+    if isinstance(labels, list | tuple):
+        frames = {f"labels {position}": frame for position, frame in enumerate(labels)}
+    else:
+        frames = {"labels": labels}
+    tables: list[Table] = []
+    for name, frame in frames.items():
+        if isinstance(frame, pd.Series):
+            frame = frame.to_frame(frame.name or "label").reset_index()
+        tables.append(FrameTable(name, frame, with_index=True))
+    return tables
+
+
+def _sort_named_labels(openers: list[Opener], options: TableOptions) -> tuple[list[Opener], list[VerdictTable]]:
+    """Return the tables that replace DATA's own labels, and the tables of verdicts, which add to any."""
+    replacing = []
+    verdict_tables = []
+    for open_table in openers:
+        verdicts = VerdictTable.open(open_table, options)
+        if verdicts:
+            verdict_tables.append(verdicts)
+        else:
+            replacing.append(open_table)
+    return replacing, verdict_tables
+
+
+def _own_label_tables(node_table: Table, open_labels: Opener | None, context: ReadingContext) -> list[Opener]:
+    """Return DATA's own table of labels, if it has one and the node table has no labels."""
+    if open_labels is None:
+        return []
+    if not names_labels(node_table, context):
+        return [open_labels]
+    template = "Warning: the table of labels is not read, since {table} has its own; see {option}"
+    node_table.note("labels_not_read", template, table=node_table.name, option=Option("labels"))
+    return []
 
 
 def _read_tables(
-    node_table: Table, tables: UnopenedTables, context: ReadingContext, *, needs_ids: bool, labels_were_named: bool
+    node_table: Table, tables: UnopenedTables, context: ReadingContext, *, are_files: bool
 ) -> GraphArguments:
-    """Read the nodes, and then the tables that refer to them. With `needs_ids`, row numbers cannot be the ids."""
-    open_labels = tables.by_role.pop("labels", None)
+    """Read the nodes, and then the tables that refer to them. In files, only verdicts may use row numbers."""
+    open_own_labels = tables.by_role.pop("labels", None)
+    named_labels, verdict_tables = _sort_named_labels(tables.named_labels, context.options)
+    label_openers = named_labels or _own_label_tables(node_table, open_own_labels, context)
+    needs_ids = are_files and bool(label_openers or tables.by_role or tables.edges)
     refuse_spans_without_time(context)
     check_table_names(tables.describing, tables.edges, context.fitted)
-    if open_labels is None:
+    if not label_openers:
         _refuse_label_in_other_table(node_table, tables, context)
     describing = {}
     for name, open_table in sorted(tables.describing.items()):
         describing[name] = DescribingTable(open_table(context.options, _has_names))
     joins = JoinedTables(node_table, describing, context)
-    nodes = Nodes(node_table, context, joins, needs_ids=needs_ids, with_labels=open_labels is None)
+    nodes = Nodes(node_table, context, joins, needs_ids=needs_ids, with_labels=not label_openers)
     node_table.notes += tables.notes
     has_header = partial(linked_table_has_header, nodes=nodes)
-    if open_labels:
-        with nodes.reading_labels(were_named=labels_were_named):
-            join_labels(open_labels(context.options, has_header), nodes)
+    if label_openers:
+        with nodes.reading_labels(were_named=bool(named_labels)):
+            join_labels([open_table(context.options, has_header) for open_table in label_openers], nodes)
+    if verdict_tables:
+        join_verdicts(verdict_tables, nodes)
     try:
         edge_tables = {kind: open_table(context.options, has_header) for kind, open_table in tables.edges.items()}
         others = {role: open_table(context.options, has_header) for role, open_table in tables.by_role.items()}

@@ -22,8 +22,8 @@ Span: TypeAlias = str | float | timedelta  # such as "14d", or a number in the u
 OneOrMore: TypeAlias = _Item | Sequence[_Item]
 
 REPEATED_OPTIONS = ("unlabelled", "drop", "categorical", "text", "link")
-REPEATED_FILE_OPTIONS = ("edges", "table")
-SINGLE_FILE_OPTIONS = ("features", "labels", "link_table")
+REPEATED_FILE_OPTIONS = ("edges", "table", "labels")
+SINGLE_FILE_OPTIONS = ("features", "link_table")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +36,8 @@ class TableOptions:
     """Another table, named by its file, whose rows describe the cases, such as their merchants. May be repeated."""
     features: Path | None = None
     """Sparse features: JSON lists of ids for each node, or a table of node, feature and value."""
-    labels: Path | None = None
-    """A table of node ids and their labels. It may hold the split too."""
+    labels: Sequence[Path] = ()
+    """A table of node ids and their labels, maybe with the split. May be repeated. Verdicts add to the other labels."""
     label: str | None = None
     """The column of classes, by name or position (0 first, -1 last). Blank cells are unlabelled."""
     id: str | None = None

@@ -112,7 +112,9 @@ class Table:
 
     def note(self, kind: str, template: str, /, **fields: Any) -> None:
         """Record something that was decided for the user. The arguments are those of a `Finding`."""
-        self.notes.append(Finding(kind, template, **fields))
+        note = Finding(kind, template, **fields)
+        if note not in self.notes:
+            self.notes.append(note)
 
     def cell_finding(self, row: SupportsInt, column: int, kind: str, template: str, /, **fields: Any) -> Finding:
         """Return a finding that starts with the place of a cell. The other arguments are those of a `Finding`."""
