@@ -12,8 +12,10 @@ from nodecwr.core.types import Features, FloatArray, IntArray, Labelled, Scores
 from nodecwr.data.folds import NO_FOLD
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
-from nodecwr.diagnostics.reasons import Explainer
+from nodecwr.diagnostics.cases import CaseReader, ListedCases
+from nodecwr.diagnostics.reasons import Explainer, Reason, join_reasons
 from nodecwr.diagnostics.sampling import Sample, Sampling, check_guarantee, compare_means, sample_unlabelled
+from nodecwr.diagnostics.shown_columns import ShownColumns
 from nodecwr.learners.scoring import KnownLabels
 from nodecwr.rules.rule import Decisions, Threshold, softmax
 
@@ -41,18 +43,28 @@ class PredictionContext:
     def explain_every_node(self) -> list[str]:
         """Return the reasons for each node's decision."""
         reasons, _ = self._explain(np.arange(self.graph.num_nodes), self.graph.num_nodes)
-        return reasons
+        return list(map(join_reasons, reasons))
 
     def explain_listed_nodes(self, predictions: pd.DataFrame) -> tuple[pd.Series, dict[str, float]]:
         """Return the reasons for the nodes that the report lists, and each column's importance."""
-        queue, flags = listed_nodes(predictions, self.stored.evaluation.positive)
+        reasons, importance, _ = self.describe_listed_nodes(predictions)
+        return reasons, importance
+
+    def describe_listed_nodes(self, predictions: pd.DataFrame) -> tuple[pd.Series, dict[str, float], ListedCases]:
+        """Return the reasons for the nodes that the report lists, each column's importance, and those nodes' cases."""
+        stored = self.stored
+        queue, flags = listed_nodes(predictions, stored.evaluation.positive)
         listed = np.concatenate([queue.index, flags.index])
         # Nodes of one batch take only one run of the model for each column.
         candidates = self.known.largest_batch()
         sample_size = min(IMPORTANCE_SAMPLE_SIZE, len(candidates))
         sample = np.random.default_rng(0).choice(candidates, sample_size, replace=False)
         reasons, importance = self._explain(np.append(listed, np.setdiff1d(sample, listed)), len(listed))
-        return pd.Series(reasons, listed, dtype="str"), importance
+
+        columns = ShownColumns(self.graph, stored.encoding, importance)
+        reader = CaseReader(self.graph, stored.encoding, self.arrays, self.probabilities, stored.rule.positive, columns)
+        lines = pd.Series(list(map(join_reasons, reasons)), listed, dtype="str")
+        return lines, importance, reader.read(listed, reasons)
 
     def check_fit_sampling(self, split: Split, scores: Scores) -> Sampling:
         """Return whether the fit's labels stand for the unlabelled nodes, and whom any guarantee covers."""
@@ -97,7 +109,7 @@ class PredictionContext:
         scores = known.scores(self.stored.model, arrays, self.device, nodes)
         return self.stored.rule.calibrated(scores, self.stored.threshold)
 
-    def _explain(self, nodes: IntArray, num_described: int) -> tuple[list[str], dict[str, float]]:
+    def _explain(self, nodes: IntArray, num_described: int) -> tuple[list[list[Reason]], dict[str, float]]:
         """Return the reasons for the first `num_described` nodes, and each column's importance over all of them."""
         stored = self.stored
 

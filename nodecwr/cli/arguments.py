@@ -1,6 +1,7 @@
 """These are the arguments that several commands share."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +13,8 @@ from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
 DEFAULT_OUT = Path("runs")
+# These are the words of the running command, which a model's report repeats with the reviewer's verdicts.
+TYPED_WORDS: ContextVar[tuple[str, ...]] = ContextVar("typed_words", default=())
 Flag = Annotated[bool, Parameter(negative=())]
 DeviceFlag = Literal["cpu", "cuda"] | None
 

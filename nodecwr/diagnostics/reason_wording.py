@@ -1,125 +1,252 @@
-"""This module puts a reason into words for each node. Only its effect was measured: the values shown are context."""
+"""This module puts a reason into words for each node, with a value that can be looked up in the tables.
 
-from collections.abc import Sequence
+Only an input's effect was measured. Where it has many features, the value is that of the one which, by its slope
+alone, pushes the node furthest in the direction of the effect.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from nodecwr.core.types import FloatArray, IntArray, Labelled
+from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.encoders import dense
+from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import EDGE_COUNT
+from nodecwr.data.encoders.history import Clock, History, RecentLabels
+from nodecwr.data.encoders.keys import KeyFeatures
+from nodecwr.data.encoders.matrices import Standardised, Vectors
+from nodecwr.data.encoders.related import Lookup, Summary
+from nodecwr.data.encoders.summaries import EdgeSummaries
+from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
+from nodecwr.data.joins import Joins
+from nodecwr.data.schema import NO_TABLES, ColumnType
 from nodecwr.diagnostics.ablation import Ablation
 from nodecwr.diagnostics.feature_sources import Source
+from nodecwr.diagnostics.label_wording import LabelWording
+from nodecwr.diagnostics.value_wording import BLANK, DURATION, format_cells, format_median, format_statistics
 
-# Lower limits would mention more, and more that is ordinary. Both are in standard deviations, and set by judgement.
-_UNUSUAL_SUMMARY = 1.5
+# A lower limit would mention more, and more that is ordinary. It is in standard deviations, and set by judgement.
 _UNUSUAL_AMONG_NEIGHBOURS = 0.5
-_MAX_CATEGORY_LENGTH = 40
+_MAX_TEXT_LENGTH = 40
+_WEEKDAYS = "Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"  # from 1 January 1970
+_SECONDS_IN_DAY = 86_400
+# A summary's other statistics are decayed or on another scale, so nobody could work them out by hand.
+_PLAIN_STATISTICS = "mean of", "maximum of", "minimum of", "sum of", "latest"
 
 
-def describe_items(source: Source, items_of_nodes: Sequence[IntArray], feature_names: Sequence[str]) -> list[str]:
-    """Return for each node the names of its items, such as `note: "prize", "winner"`, or else the source's name."""
-    texts = []
-    for items in items_of_nodes:
-        names = [feature_names[feature] for feature in dict.fromkeys(items)]
-        further_names = [name.removeprefix(f"{source.name}: ") for name in names[1:]]
-        texts.append(", ".join(names[:1] + further_names) or source.name)
-    return texts
+class Subjects(NamedTuple):
+    """These are the nodes to word one reason for, each with the class that it is about and the measured effect."""
+
+    nodes: IntArray
+    classes: IntArray
+    effects: FloatArray
+
+    def where(self, rows: IntArray) -> "Subjects":
+        """Return some of them."""
+        return Subjects(self.nodes[rows], self.classes[rows], self.effects[rows])
 
 
-def describe_column(
-    source: Source, nodes: IntArray, graph: Graph, ablation: Ablation, feature_names: Sequence[str]
-) -> list[str]:
-    """Return for each node its value in the source's column, or if it has none its most unusual feature."""
-    if source.name == EDGE_COUNT:
-        degrees = np.diff(ablation.arrays.neighbours.indptr)
-        return [f"{EDGE_COUNT} = {degree:,}" for degree in degrees[nodes]]
-    column = graph.column(source.name)
-    if isinstance(column, np.ndarray) and column.ndim == 1:
-        column_type = graph.schema.columns.get(source.name) if graph.schema else None
-        values = _format_dates(column[nodes]) if column_type and column_type.is_date else _format_numbers(column[nodes])
-        remarks = _remarks_on_neighbours(source.features[0], nodes, ablation)
-        return [f"{source.name} = {value}{remark}" for value, remark in zip(values, remarks, strict=True)]
-    if isinstance(column, pd.Categorical):
-        return [f"{source.name} = {category[:_MAX_CATEGORY_LENGTH] or 'blank'}" for category in column[nodes]]
-    if column is not None or source.name in graph.keys:  # a vector is too long to show, and a key is private
-        return [source.name] * len(nodes)
-    return _most_unusual_features(source, nodes, ablation, feature_names)
+class _Statistic(NamedTuple):
+    """These are one feature's values for every node, before scaling. A flag's name already says its value."""
+
+    feature_name: str
+    values: FloatArray
+    type: ColumnType | None = None
+    is_flag: bool = False
 
 
-def describe_neighbours(
-    ablation: Ablation,
-    known_labels: Labelled,
-    class_names: Sequence[str],
-    nodes: IntArray,
-    classes: IntArray,
-    effects: FloatArray,
-) -> list[str]:
-    """Return for each node how many of its labelled neighbours have its class. Those with one of its keys count too."""
-    adjacency = ablation.arrays.neighbours
-    first_hub = ablation.num_nodes
-    ones = np.ones(len(known_labels.nodes), np.float32)
-    shape = ablation.arrays.num_nodes, len(class_names)
-    one_hot = csr_array((ones, (known_labels.nodes, known_labels.labels)), shape)
+@dataclass(frozen=True, eq=False)
+class ReasonWording:
+    """Each method returns one text for each of the subjects."""
 
-    hubs_of_nodes = adjacency[nodes][:, first_hub:]
-    by_edges = adjacency[nodes] @ one_hot
-    by_keys = hubs_of_nodes @ (adjacency[first_hub:] @ one_hot)
-    reflected = one_hot[nodes] * hubs_of_nodes.sum(axis=1)[:, None]  # each hub hands a node its own label back
-    label_counts = (by_edges + by_keys - reflected).tocsr()
+    graph: Graph
+    encoding: Encoding
+    ablation: Ablation
+    class_names: Sequence[str]
 
-    totals = label_counts.sum(axis=1)
-    in_class = label_counts[np.arange(len(nodes)), classes]
-    texts = []
-    for total, num_in_class, label, effect in zip(totals, in_class, classes, effects, strict=True):
-        num_supporting = num_in_class if effect > 0 else total - num_in_class
-        if num_supporting:
-            texts.append(f'neighbours: {num_in_class:,.0f} of {total:,.0f} labelled are "{class_names[label]}"')
-        else:  # the nearest labels all point the other way, so they are hardly the reason
-            texts.append("neighbours: labels further away")
-    return texts
+    def of_labels(self, subjects: Subjects) -> list[str]:
+        """Word the effect of the known labels."""
+        return self._labels.of_neighbours(*subjects, keys=[link.column for link in self.encoding.links])
 
+    def of_items(self, source: Source, subjects: Subjects, items_of_nodes: Sequence[IntArray]) -> list[str]:
+        """Name each node's decisive items, such as `note: "prize", "winner"`. Without any, describe the source."""
+        texts = []
+        for items, description in zip(items_of_nodes, self.of_source(source, subjects), strict=True):
+            names = [self._feature_names[feature] for feature in dict.fromkeys(items)]
+            further_names = [name.removeprefix(f"{source.name}: ") for name in names[1:]]
+            texts.append(", ".join(names[:1] + further_names) or description)
+        return texts
 
-def _remarks_on_neighbours(feature: int, nodes: IntArray, ablation: Ablation) -> list[str]:
-    """Return a remark for each node whose neighbours are more unusual in this feature than it is, and else ""."""
-    values = ablation.arrays.x[:, [feature]]
-    usual = ablation.usual_values[feature]
-    node_offsets = dense(values[nodes])[:, 0] - usual
-    neighbour_offsets = dense(ablation.arrays.mean[nodes] @ values)[:, 0] - usual
-    stands_out = np.abs(neighbour_offsets) > np.abs(node_offsets).clip(_UNUSUAL_AMONG_NEIGHBOURS)
-    remarks = np.where(neighbour_offsets > 0, ", high among neighbours", ", low among neighbours")
-    return np.where(stands_out, remarks, "").tolist()
+    def of_source(self, source: Source, subjects: Subjects) -> list[str]:
+        """Word the effect of one input."""
+        nodes, classes, _ = subjects
+        encoder = self._encoder_of(source)
+        column = self.graph.column(source.name)
+        match encoder:
+            case History():
+                return self._labels.of_history(encoder, nodes, classes)
+            case RecentLabels():
+                return [f"{source.name}: {text}" for text in self._labels.of_all_cases(nodes, classes)]
+            case KeyFeatures():
+                return self._labels.of_key(encoder.column, nodes, classes)
+            case Clock():
+                return self._times(nodes)
+            case Summary() if encoder.classes:
+                statistics = self._most_telling(source, subjects)
+                shares = self._labels.of_far_ends(encoder.path, nodes, classes)
+                return [f"{statistic}, {share}" for statistic, share in zip(statistics, shares, strict=True)]
+            case Lookup() | Summary() | EdgeSummaries() | Vectors():
+                return self._most_telling(source, subjects)
+            case Standardised():
+                assert self.graph.x is not None
+                position = self.encoding.feature_names.index(source.name)
+                return self._numbers(source, dense(self.graph.x[:, [position]])[:, 0], nodes)
+        if isinstance(column, pd.Categorical):
+            return [f"{source.name} = {text}" for text in format_cells(column, nodes, None, _MAX_TEXT_LENGTH)]
+        if column is not None:
+            return self._numbers(source, column, nodes)
+        if source.name == EDGE_COUNT:
+            return self._most_telling(source, subjects)
+        counts = np.diff(csr_array(self.ablation.arrays.x[nodes][:, source.items]).indptr)
+        return [f"{source.name}: {count:,} together, and no one alone" for count in counts]
 
+    @cached_property
+    def _labels(self) -> LabelWording:
+        return LabelWording(self.graph, self.ablation.arrays, self.class_names)
 
-def _most_unusual_features(
-    source: Source, nodes: IntArray, ablation: Ablation, feature_names: Sequence[str]
-) -> list[str]:
-    features = source.features
-    offsets = dense(ablation.arrays.x[nodes][:, features]) - ablation.usual_values[features]
-    z_scores = offsets / np.sqrt(ablation.variances[features])
-    texts = []
-    for node_scores, position in zip(z_scores, np.abs(z_scores).argmax(axis=1), strict=True):
-        z_score = node_scores[position]
-        if abs(z_score) >= _UNUSUAL_SUMMARY:
-            direction = "high" if z_score > 0 else "low"
-            texts.append(f"{feature_names[features[position]]} is {direction}")
+    @cached_property
+    def _feature_names(self) -> list[str]:
+        return self.encoding.feature_names
+
+    @cached_property
+    def _types(self) -> dict[str, ColumnType]:
+        return (self.graph.schema or NO_TABLES).types
+
+    def _encoder_of(self, source: Source) -> Encoder:
+        """Return the encoder of the source's first feature."""
+        ends = np.cumsum([encoder.num_features for encoder in self.encoding.encoders])
+        return self.encoding.encoders[ends.searchsorted(source.features[0], "right")]
+
+    def _numbers(self, source: Source, column: FloatArray, nodes: IntArray) -> list[str]:
+        """Give the value and the column's median, and the neighbours' mean where that is the more unusual."""
+        column_type = self._types.get(source.name)
+        median = format_median(column, column_type)
+        values = format_cells(column, nodes, column_type, _MAX_TEXT_LENGTH)
+        texts = [f"{source.name} = {value}, median {median}" for value in values]
+        if self.graph.time is not None:  # which neighbours count then depends on when they came
+            return texts
+
+        adjacency = self.ablation.arrays.neighbours[nodes][:, : self.graph.num_nodes].astype(float)
+        feature = source.features[0]
+        offsets = dense(self.ablation.arrays.x[:, [feature]])[: len(column), 0] - self.ablation.usual_values[feature]
+        neighbour_offsets = adjacency @ offsets / adjacency.sum(axis=1).clip(1)
+        num_filled = adjacency @ ~np.isnan(column)
+        stands_out = np.abs(neighbour_offsets) > np.abs(offsets[nodes]).clip(_UNUSUAL_AMONG_NEIGHBOURS)
+        rows = np.flatnonzero(stands_out & (num_filled > 0))
+        means = adjacency[rows] @ np.nan_to_num(column) / num_filled[rows]
+        for row, mean in zip(rows, format_statistics(means, column_type), strict=True):
+            texts[row] += f", its neighbours' mean {mean}"
+        return texts
+
+    def _times(self, nodes: IntArray) -> list[str]:
+        assert self.graph.time is not None
+        schema = self.graph.schema or NO_TABLES
+        seconds = self.graph.time[nodes]
+        weekdays = (seconds // _SECONDS_IN_DAY % len(_WEEKDAYS)).astype(int)
+        moments = format_statistics(seconds, schema.time_type)
+        return [f"{schema.time} = {moment}, a {_WEEKDAYS[day]}" for moment, day in zip(moments, weekdays, strict=True)]
+
+    def _most_telling(self, source: Source, subjects: Subjects) -> list[str]:
+        """Give the value of the statistic that pushes each node furthest, among those that have one for it."""
+        nodes, classes, effects = subjects
+        feature_of_name = {self._feature_names[feature]: feature for feature in source.features}
+        offsets = dense(self.ablation.arrays.x[nodes][:, source.features]) - self.ablation.usual_values[source.features]
+        pushes = offsets * np.sign(effects)[:, None]
+        for label in np.unique(classes):
+            pushes[classes == label] *= self.ablation.slopes(label)[source.features]
+
+        texts = np.full(len(nodes), f"{source.name}: no rows", object)
+        best_pushes = np.full(len(nodes), -np.inf)
+        for statistic in self._statistics(source):
+            if statistic.feature_name not in feature_of_name:
+                continue
+            values = statistic.values[nodes]
+            has_value = values == 1 if statistic.is_flag else np.isfinite(values)
+            push = pushes[:, source.features.searchsorted(feature_of_name[statistic.feature_name])]
+            rows = np.flatnonzero(has_value & (push > best_pushes))
+            best_pushes[rows] = push[rows]
+            if len(rows):
+                texts[rows] = _word_statistic(statistic, values[rows])
+        return texts.tolist()
+
+    def _statistics(self, source: Source) -> Iterator[_Statistic]:
+        encoder = self._encoder_of(source)
+        if isinstance(encoder, Lookup | Summary):
+            yield from self._row_statistics(encoder)
+        elif isinstance(encoder, Vectors):
+            for position, values in enumerate(encoder.vectors(self.graph).T):
+                yield _Statistic(f"{encoder.column}[{position}]", values)
         else:
-            texts.append(source.name)
-    return texts
+            if source.name == EDGE_COUNT:
+                yield _Statistic("degree", np.bincount(self.graph.edge_index[1], minlength=self.graph.num_nodes))
+            for table in self.encoding.edge_tables:
+                if source.name in table.feature_sources:
+                    yield from self._edge_statistics(table, source)
+
+    def _edge_statistics(self, table: EdgeSummaries, source: Source) -> Iterator[_Statistic]:
+        names = [name for name, of in zip(table.feature_names, table.feature_sources, strict=True) if of == source.name]
+        if names[0] in table.curves:
+            for column, name, values in table.summaries(self.graph):
+                if column is None:
+                    yield _Statistic(name, np.expm1(values).round())
+                    continue
+                column_type = self._types.get(column)
+                statistic = name.rpartition(": ")[2]
+                if statistic.startswith("blank share"):
+                    column_type = None
+                elif column in table.dates and statistic.startswith(("span", "deviation")):
+                    column_type = DURATION
+                yield _Statistic(name, values, column_type)
+            return
+        category_names = iter(table.feature_names[len(table.curves) :])
+        for _, counts in table.category_counts(self.graph):
+            by_category = counts.tocsc()
+            for category in range(counts.shape[1]):
+                name = next(category_names)
+                if name in names:
+                    yield _Statistic(name, by_category[:, [category]].toarray()[:, 0])
+
+    def _row_statistics(self, encoder: Lookup | Summary) -> Iterator[_Statistic]:
+        """Yield those of an encoder's statistics that are plain values, sums or counts of the rows."""
+        columns = encoder.columns
+        flags = [f"{name} = {category}" for name, categories in columns.categories.items() for category in categories]
+        has_dates = (self.graph.schema or NO_TABLES).time_type
+        spans = DURATION if has_dates and (has_dates.is_date or has_dates.is_duration) else None
+        types: dict[str, ColumnType | None]
+        if isinstance(encoder, Lookup):
+            types = {name: self._types.get(name) for name in columns.numbers} | {"age": spans}
+            flags += ["not found", *(f"{name} is blank" for name in columns.numbers)]
+        else:
+            types = {f"{how} {name}": self._types.get(name) for name in columns.numbers for how in _PLAIN_STATISTICS}
+            types["time since the last"] = spans
+            is_own_rows = not encoder.path[0].is_forward  # the counts behind a shared key are capped and decayed
+            if is_own_rows or self.graph.time is None:
+                types |= dict.fromkeys(["count", *(f"share of {flag}" for flag in flags)])
+            flags = [f"latest {flag}" for flag in flags]
+        for name, values in encoder.statistics(Joins(self.graph)):
+            if name in types or name in flags:
+                yield _Statistic(f"{encoder.title}: {name}", values, types.get(name), is_flag=name in flags)
 
 
-def _format_dates(seconds: FloatArray) -> list[str]:
-    days = seconds.astype("datetime64[s]").astype("datetime64[D]")
-    return np.where(np.isnat(days), "blank", days.astype(str)).tolist()
-
-
-def _format_numbers(values: FloatArray) -> list[str]:
-    return [_format_number(value) for value in values]
-
-
-def _format_number(value: float) -> str:
-    if np.isnan(value):
-        return "blank"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+def _word_statistic(statistic: _Statistic, values: FloatArray) -> list[str]:
+    if statistic.is_flag:
+        return [statistic.feature_name] * len(values)
+    median = format_median(statistic.values, statistic.type)
+    usual = "" if median == BLANK else f", median {median}"
+    return [f"{statistic.feature_name} is {text}{usual}" for text in format_statistics(values, statistic.type)]

@@ -7,6 +7,7 @@ That treats the blend as a black box, so each effect is that of the very model t
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.diagnostics.ablation import Ablation
 from nodecwr.diagnostics.feature_sources import Source, sources_of
-from nodecwr.diagnostics.reason_wording import describe_column, describe_items, describe_neighbours
+from nodecwr.diagnostics.reason_wording import ReasonWording, Subjects
 from nodecwr.rules.confidence_scores import log_odds
 
 # Each source and each candidate costs a run of the model, so these trade detail for time. All were set by judgement.
@@ -37,6 +38,18 @@ OTHER_COLUMNS = "other columns"
 RunModel = Callable[[Features, IntArray, Labelled | None], FloatArray]
 
 
+class Reason(NamedTuple):
+    """A reason says what an input holds for a node, and how far that input moves the node's log-odds."""
+
+    text: str
+    effect: float
+
+
+def join_reasons(reasons: list[Reason]) -> str:
+    """Return a node's reasons as one line."""
+    return "; ".join(f"{text} ({effect:+.1f})" for text, effect in reasons) or "nothing stands out"
+
+
 @dataclass(frozen=True, eq=False)
 class Explainer:
     """An explainer measures what each input does to a model's scores on one graph."""
@@ -52,7 +65,9 @@ class Explainer:
     rare_class: int | None
     run_model: RunModel
 
-    def explain(self, nodes: IntArray, classes: IntArray, num_described: int) -> tuple[list[str], dict[str, float]]:
+    def explain(
+        self, nodes: IntArray, classes: IntArray, num_described: int
+    ) -> tuple[list[list[Reason]], dict[str, float]]:
         """Explain the log-odds of one class for each of `nodes`.
 
         Returns:
@@ -86,36 +101,36 @@ class Explainer:
         classes: IntArray,
         effects: FloatArray,
         effect_of: Callable[[Features], FloatArray],
-    ) -> list[str]:
+    ) -> list[list[Reason]]:
         """Word the strongest effects in each row of `effects`. A column after the sources' is that of the labels."""
         strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :MAX_REASONS]
-        reasons = np.full(strongest.shape, "", object)
+        reasons = np.full(strongest.shape, None, object)
         for column in range(effects.shape[1]):
             is_noticeable = np.abs(effects[:, [column]]) >= MIN_EFFECT
             rows, ranks = np.nonzero((strongest == column) & is_noticeable)
             if not len(rows):
                 continue
-            row_effects = effects[rows, column]
+            subjects = Subjects(nodes[rows], classes[rows], effects[rows, column])
             if column == len(sources):
-                assert self.known_labels, "only known labels have an effect"
-                texts = describe_neighbours(
-                    self._ablation, self.known_labels, self.class_names, nodes[rows], classes[rows], row_effects
-                )
-            elif len(sources[column].items):
-                items = self._decisive_items(sources[column], nodes, classes, rows, row_effects, effect_of)
-                texts = describe_items(sources[column], items, self._feature_names)
+                texts = self._wording.of_labels(subjects)
+            elif not len(sources[column].items):
+                texts = self._wording.of_source(sources[column], subjects)
             else:
-                texts = describe_column(sources[column], nodes[rows], self.graph, self._ablation, self._feature_names)
-            reasons[rows, ranks] = [f"{text} ({effect:+.1f})" for text, effect in zip(texts, row_effects, strict=True)]
-        return ["; ".join(filter(None, node_reasons)) or "nothing stands out" for node_reasons in reasons]
+                source = sources[column]
+                items = self._decisive_items(source, nodes, classes, rows, subjects.effects, effect_of)
+                describe = self._describe_other_columns if source.name == OTHER_COLUMNS else self._wording.of_items
+                texts = describe(source, subjects, items)
+            for row, rank, text, effect in zip(rows, ranks, texts, subjects.effects.tolist(), strict=True):
+                reasons[row, rank] = Reason(text, effect)
+        return [list(filter(None, node_reasons)) for node_reasons in reasons.tolist()]
 
     @cached_property
     def _ablation(self) -> Ablation:
         return Ablation(self.arrays, self.probabilities, self.rare_class)
 
     @cached_property
-    def _feature_names(self) -> list[str]:
-        return self.encoding.feature_names
+    def _wording(self) -> ReasonWording:
+        return ReasonWording(self.graph, self.encoding, self._ablation, self.class_names)
 
     def _sources(self, classes: IntArray) -> list[Source]:
         """Return the sources to measure. If there are too many, those that go least with the scores become one."""
@@ -127,6 +142,18 @@ class Explainer:
         sources.sort(key=lambda source: (not len(source.items), -explained_variance[source.features].max()))
         other_features = np.concatenate([source.features for source in sources[MAX_SOURCES - 1 :]])
         return [*sources[: MAX_SOURCES - 1], Source(OTHER_COLUMNS, other_features, other_features)]
+
+    def _describe_other_columns(self, source: Source, subjects: Subjects, items: list[IntArray]) -> list[str]:
+        """Describe each node by the column of its most decisive feature, or else of its likeliest one."""
+        likeliest = self._candidates(source, subjects.nodes, subjects.classes, np.sign(subjects.effects))[:, 0]
+        features = np.array([[*decisive, other][0] for decisive, other in zip(items, likeliest, strict=True)])
+        texts = np.full(len(features), "", object)
+        for column in sources_of(self.encoding):
+            rows = np.flatnonzero(np.isin(features, column.features))
+            if len(rows):
+                described = self._wording.of_source(column, subjects.where(rows))
+                texts[rows] = [f"{OTHER_COLUMNS}, such as {text}" for text in described]
+        return texts.tolist()
 
     def _decisive_items(
         self,

@@ -1,0 +1,233 @@
+"""A case holds what a reviewer sees of one node: its own row, the rows that it leads to, and its reasons.
+
+Cases hold the user's data. They are made for the report alone, and are no part of a saved model.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nodecwr.core.arrays import GraphArrays
+from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.data.encoding import Encoding
+from nodecwr.data.graph import Graph
+from nodecwr.data.tables import CASES
+from nodecwr.diagnostics.reasons import Reason
+from nodecwr.diagnostics.related_rows import NO_CASE, Relation, RelationKind, relations_of
+from nodecwr.diagnostics.shown_columns import MAX_CELL_LENGTH, MAX_OWN_COLUMNS, Field, ShownColumn, ShownColumns
+from nodecwr.diagnostics.value_wording import clipped, format_statistics
+
+# These were set by judgement. More would be more to scroll past, and a larger page.
+MAX_RELATIONS = 12
+MAX_ROWS = 20
+MAX_ROW_COLUMNS = 8
+MAX_CASE_COLUMNS = 4  # of another case, in a row of a table
+MAX_COUNTED_CLASSES = 4
+MAX_LIKELY_CLASSES = 5
+MAX_SECOND_NEIGHBOURS = 3
+# Summing a hub's rows for each of its cases would take quadratic time, and say little.
+MAX_SUMMED_ROWS = 10_000
+
+
+class OtherCase(NamedTuple):
+    """This is a case that a row names. `label` is its known class or -1, and `guess` a class with its `percent`."""
+
+    node: int
+    node_id: str
+    label: int
+    guess: int
+    percent: int
+
+
+class RelatedRow(NamedTuple):
+    """This is the text of a row, with the other case that it is or names, if any."""
+
+    other: OtherCase | None
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class RelatedRows:
+    """These are the first of the `count` rows that a relation leads to. The counts and summaries are of them all."""
+
+    title: str
+    kind: RelationKind
+    count: int
+    headings: list[str]
+    rows: list[RelatedRow]
+    num_labelled: int
+    """So many of the distinct other cases have a known label."""
+    label_counts: list[tuple[int, int]]
+    """These are the commonest classes among those, each with its count."""
+    summaries: dict[str, list[str]]
+    """These are rows such as the largest value of each column."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """This is one listed node, as the report opens it."""
+
+    fields: list[Field]
+    likeliest: list[tuple[int, float]]
+    """These are its likeliest classes, each with its probability."""
+    reasons: list[Reason]
+    related: list[RelatedRows]
+    further: dict[int, list[OtherCase]] = field(default_factory=dict)
+    """These are a few neighbours of each of its first neighbours, the labelled ones first."""
+
+
+@dataclass(frozen=True)
+class ListedCases:
+    """These are the cases that a report lists, by their nodes, and the names of the columns that it may not show."""
+
+    by_node: dict[int, Case]
+    withheld_columns: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class CaseReader:
+    """A case reader looks nodes up in a graph, given a model's `probabilities` for every node."""
+
+    graph: Graph
+    encoding: Encoding
+    arrays: GraphArrays
+    probabilities: FloatArray
+    positive: int | None
+    columns: ShownColumns
+
+    def read(self, nodes: IntArray, reasons: list[list[Reason]]) -> ListedCases:
+        """Return the cases of these nodes, each with its reasons."""
+        if not len(nodes):
+            return ListedCases({}, [])
+        relations = islice(relations_of(nodes, self.graph, self.encoding, self.arrays), MAX_RELATIONS)
+        rows_by_relation = [self._related_rows(relation, nodes) for relation in relations]
+        cases = {}
+        for position, (node, fields) in enumerate(zip(nodes.tolist(), self.columns.own_fields(nodes), strict=True)):
+            related = [rows[position] for rows in rows_by_relation if rows[position].count]
+            cases[node] = Case(fields, self._likeliest(node), reasons[position], related, self._further(node, related))
+        return ListedCases(cases, self.columns.withheld)
+
+    def _likeliest(self, node: int) -> list[tuple[int, float]]:
+        probabilities = self.probabilities[node]
+        classes = np.argsort(-probabilities, kind="stable")[:MAX_LIKELY_CLASSES].tolist()
+        return [(label, round(float(probabilities[label]), 4)) for label in classes]
+
+    def _related_rows(self, relation: Relation, nodes: IntArray) -> list[RelatedRows]:
+        """Return each node's rows. Their cells are written for all the nodes at once, which is far quicker."""
+        limit = MAX_CASE_COLUMNS if relation.table_name == CASES else MAX_ROW_COLUMNS
+        if relation.kind == "lookup":
+            limit = MAX_OWN_COLUMNS
+        columns = self.columns.of_table(relation.table_name, relation.table, limit)
+        relation = relation.sorted_by(self._urgency(relation, columns))
+        entries = relation.entries
+
+        shown_positions = []
+        totals = []
+        for node in nodes.tolist():
+            positions = relation.entries_of(node, self._decisions[node])
+            shown_positions.append(positions[:MAX_ROWS].copy())  # a view would keep all of a hub's positions
+            others = entries.cases[positions]
+            if relation.table_name != CASES:  # several rows may name one case
+                others = pd.unique(others)
+            summaries = _summaries(columns, entries.rows[positions]) if 1 < len(positions) <= MAX_SUMMED_ROWS else {}
+            totals.append((len(positions), *self._count_labels(others, node), summaries))
+
+        shown = entries[np.concatenate(shown_positions)]
+        askers = nodes.repeat(list(map(len, shown_positions)))
+        key_cells = self.columns.keys(relation.table, shown.rows)
+        cells = [column.cells(shown.rows) for column in columns] + list(key_cells.values())
+        others_shown = self._other_cases(shown.cases, askers)
+        rows = (RelatedRow(other, row_cells) for other, *row_cells in zip(others_shown, *cells, strict=True))
+        title = clipped(relation.title, 2 * MAX_CELL_LENGTH)
+        headings = [clipped(name, MAX_CELL_LENGTH) for name in (*(column.name for column in columns), *key_cells)]
+        return [
+            RelatedRows(title, relation.kind, count, headings, list(islice(rows, min(count, MAX_ROWS))), *counted)
+            for count, *counted in totals
+        ]
+
+    def _urgency(self, relation: Relation, columns: list[ShownColumn]) -> FloatArray:
+        """Rank the entries: any of the positive class first, then other labelled ones, each by their first amount."""
+        entries = relation.entries
+        urgency = self._interest[entries.cases].astype(float)
+        amounts = [column.values for column in columns if column.is_quantity]
+        if amounts and relation.table_name != CASES:
+            urgency += pd.Series(amounts[0][entries.rows]).rank(pct=True).fillna(0).to_numpy() / 2
+        elif self.positive is not None:
+            urgency += self.probabilities[entries.cases, self.positive] / 2
+        return urgency
+
+    @cached_property
+    def _interest(self) -> IntArray:
+        """This is 2 for a positive label, 1 for another and 0 for none. A last 0 is for `NO_CASE`."""
+        y = self.graph.y
+        return np.append((y >= 0).astype(np.int8) + (y == self.positive), 0)
+
+    @cached_property
+    def _decisions(self) -> FloatArray:
+        decisions = self.graph.decision_time
+        return np.full(self.graph.num_nodes, np.inf) if decisions is None else decisions
+
+    @cached_property
+    def _label_times(self) -> FloatArray | None:
+        return self.graph.label_time
+
+    def _known_labels(self, others: IntArray, askers: IntArray | int) -> IntArray:
+        """Return the label of each other case if that was known when its asker was decided, and otherwise -1."""
+        is_known = others != NO_CASE
+        if self._label_times is not None:
+            is_known &= self._label_times[others] <= self._decisions[askers]
+        return np.where(is_known, self.graph.y[others], -1)
+
+    def _count_labels(self, others: IntArray, node: int) -> tuple[int, list[tuple[int, int]]]:
+        counts = np.bincount(self._known_labels(others, node) + 1, minlength=1)[1:]
+        classes = sorted(np.flatnonzero(counts).tolist(), key=lambda label: (label != self.positive, -counts[label]))
+        return int(counts.sum()), [(label, int(counts[label])) for label in classes[:MAX_COUNTED_CLASSES]]
+
+    @cached_property
+    def _node_ids(self) -> pd.Series:
+        return pd.Series(self.graph.node_ids)
+
+    def _other_cases(self, others: IntArray, askers: IntArray | int) -> list[OtherCase | None]:
+        probabilities = self.probabilities[others]
+        guesses = probabilities.argmax(axis=1) if self.positive is None else np.full(len(others), self.positive)
+        percents = (100 * probabilities[np.arange(len(others)), guesses]).round().astype(int)
+        ids = [clipped(str(node_id), MAX_CELL_LENGTH) for node_id in self._node_ids.array[others].tolist()]
+        labels = self._known_labels(others, askers)
+        cases = map(OtherCase, others.tolist(), ids, labels.tolist(), guesses.tolist(), percents.tolist())
+        return [None if case.node == NO_CASE else case for case in cases]
+
+    def _further(self, node: int, related: list[RelatedRows]) -> dict[int, list[OtherCase]]:
+        """Return some neighbours' own neighbours. With times there are none, since their edges may have come later."""
+        if self.graph.time is not None:
+            return {}
+        by_edges = [rows for rows in related if rows.kind in ("outgoing", "incoming", "joined")]
+        first = list(dict.fromkeys(row.other.node for rows in by_edges for row in rows.rows if row.other))[:MAX_ROWS]
+        if not first:
+            return {}
+        adjacency = self.arrays.neighbours
+        chosen = []
+        for neighbour in first:
+            second = adjacency.indices[adjacency.indptr[neighbour] : adjacency.indptr[neighbour + 1]][:MAX_SUMMED_ROWS]
+            second = second[(second != node) & (second < self.graph.num_nodes)]
+            chosen.append(second[np.argsort(-self._interest[second], kind="stable")[:MAX_SECOND_NEIGHBOURS]])
+        others = filter(None, self._other_cases(np.concatenate(chosen), node))
+        return {neighbour: list(islice(others, len(second))) for neighbour, second in zip(first, chosen, strict=True)}
+
+
+def _summaries(columns: list[ShownColumn], rows: IntArray) -> dict[str, list[str]]:
+    """Return the largest value, the mean and the sum of each column of quantities at these rows."""
+    summaries: dict[str, list[str]] = {"Largest": [], "Mean": [], "Sum": []}
+    for column in columns:
+        texts = [""] * len(summaries)
+        if column.is_quantity:
+            values = np.asarray(column.values[rows], float)
+            values = values[~np.isnan(values)]
+            if len(values):
+                texts = format_statistics(np.array([values.max(), values.mean(), values.sum()]), column.type)
+        for cells, text in zip(summaries.values(), texts, strict=True):
+            cells.append(text)
+    return summaries if any(summaries["Sum"]) else {}
