@@ -31,6 +31,7 @@ from nodecwr.core.probe import choose_device
 from nodecwr.core.types import BoolArray
 from nodecwr.data.graph import Graph
 from nodecwr.data.timing import is_provisional
+from nodecwr.diagnostics.cases import ListedCases
 from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.learners.scoring import KnownLabels
@@ -44,12 +45,16 @@ VOID_GUARANTEE = "void_guarantee"  # the kind of finding that says so
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Classifier(StoredModel):
-    """This adds behaviour to what is stored. Its own three fields are about the fit's graph, and are not saved."""
+    """This adds behaviour to what is stored. Its own fields are about the fit's graph, and are not saved."""
 
     predictions: pd.DataFrame | None = None
     """The decisions on the graph of the fit, as `predict` returns them."""
     reasons: pd.Series | None = None
     """The reasons for those rows of `predictions` that the report lists."""
+    cases: ListedCases | None = None
+    """The columns and related rows of those nodes, for the report."""
+    command: tuple[str, ...] = ()
+    """The words after `nodecwr` in the command that made it, if one did."""
     doubtful: pd.DataFrame | None = None
     """Labels that are probably wrong, the least likely first: node_id, label, probability and best_guess."""
 

@@ -45,11 +45,6 @@ class PredictionContext:
         reasons, _ = self._explain(np.arange(self.graph.num_nodes), self.graph.num_nodes)
         return list(map(join_reasons, reasons))
 
-    def explain_listed_nodes(self, predictions: pd.DataFrame) -> tuple[pd.Series, dict[str, float]]:
-        """Return the reasons for the nodes that the report lists, and each column's importance."""
-        reasons, importance, _ = self.describe_listed_nodes(predictions)
-        return reasons, importance
-
     def describe_listed_nodes(self, predictions: pd.DataFrame) -> tuple[pd.Series, dict[str, float], ListedCases]:
         """Return the reasons for the nodes that the report lists, each column's importance, and those nodes' cases."""
         stored = self.stored

@@ -168,9 +168,9 @@ class Recipe:
             doubtful=find_doubtful_labels(graph, split, scores, threshold),
         )
         context = PredictionContext(classifier, graph, arrays, known, trained.fit.device, decisions)
-        reasons, importance = context.explain_listed_nodes(predictions)
+        reasons, importance, cases = context.describe_listed_nodes(predictions)
         evaluation = replace(evaluation, sampling=context.check_fit_sampling(split, scores))
-        return replace(classifier, evaluation=evaluation, reasons=reasons, importance=importance)
+        return replace(classifier, evaluation=evaluation, reasons=reasons, cases=cases, importance=importance)
 
 
 def _sort_keys(keys: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:

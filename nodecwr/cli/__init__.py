@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError
 
 from nodecwr import __version__
 from nodecwr.cli import demo, evaluate, export, fit, predict, register, report, spaces, sweep, ui
+from nodecwr.cli.arguments import TYPED_WORDS
 from nodecwr.cli.terminal import BrokenPipeSafeStream, say
 from nodecwr.errors import InputError, NodecwrError
 
@@ -62,6 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: Sequence[str] | None) -> None:
+    TYPED_WORDS.set(tuple(sys.argv[1:] if arguments is None else arguments))
     try:
         app(arguments, exit_on_error=False, result_action="return_value")
     except CycloptsError:

@@ -16,7 +16,7 @@ def demo(folder: Path, /) -> None:
     folder
         A new or empty folder.
     """
-    from nodecwr.data.demo import demo_tables
+    from nodecwr.data.demo import demo_tables, demo_verdicts
     from nodecwr.data.demo_cards import card_tables
     from nodecwr.files import write_csv
 
@@ -28,7 +28,9 @@ def demo(folder: Path, /) -> None:
         for name in "nodes", "edges", "labels":
             write_csv(tables[name], folder / f"week{week}" / f"{name}.csv")
     write_csv(tables["truth"], folder / "truth.csv")  # the last week's, which has every account
-    say(f"Wrote {folder / 'week1'}, {folder / 'week2'}, and {folder / 'truth.csv'} to stand in for a reviewer.")
+    write_csv(demo_verdicts(), folder / "verdicts.csv")
+    say(f"Wrote {folder / 'week1'} and {folder / 'week2'}. {folder / 'truth.csv'} has every account's class,")
+    say(f"and {folder / 'verdicts.csv'} stands in for a reviewer's first week.")
 
     for week in 1, 2:
         tables = card_tables(week)

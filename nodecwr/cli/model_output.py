@@ -4,11 +4,13 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.folder import PREDICTIONS, REPORT, model_folder
+from nodecwr.cli.arguments import TYPED_WORDS
 from nodecwr.cli.terminal import say
 from nodecwr.findings import with_flags
 from nodecwr.model import Model
@@ -18,7 +20,8 @@ def write_model(classifier: Classifier, out: Path, overwrite: bool) -> None:
     """Save a freshly trained classifier with its report and predictions, and print how it did."""
     assert classifier.predictions is not None
     with model_folder(out, overwrite) as folder:
-        Model.of(classifier).write_files(folder, _worded_with_flags(classifier.metrics()))
+        model = replace(Model.of(classifier), command=TYPED_WORDS.get())
+        model.write_files(folder, _worded_with_flags(classifier.metrics()))
     accepted = classifier.predictions["accepted"]
     say("", *classifier.summary())
     say(f"Answered {accepted.sum():,} of {len(accepted):,} nodes: {out / PREDICTIONS}")

@@ -9,6 +9,7 @@ DEMO = "demo"
 ACCOUNTS_BY_WEEK = 5_000, 5_500  # at the end of each
 FRAUD_RATE = 0.05
 LABELLED_SHARE = 0.5
+NUM_VERDICTS = 100
 RING_SIZE = 6
 SHARE_OF_FRAUDS_IN_RINGS = 0.8
 PAYMENTS_PER_ACCOUNT = 3
@@ -39,6 +40,14 @@ def demo_tables(week: int = 1, scale: int = 1) -> dict[str, pd.DataFrame]:
         "labels": truth[is_open & is_labelled].assign(split=""),
         "truth": truth[is_open],
     }
+
+
+def demo_verdicts() -> pd.DataFrame:
+    """Return the verdicts of a reviewer who looked at the youngest accounts of the first week that had no label."""
+    tables = demo_tables(week=1)
+    unlabelled = tables["nodes"].drop(tables["labels"].index)
+    reviewed = unlabelled.nsmallest(NUM_VERDICTS, "age_days").index
+    return tables["truth"].loc[reviewed].assign(split="extra")
 
 
 def _accounts(rng: np.random.Generator, ids: np.ndarray, is_fraud: BoolArray) -> pd.DataFrame:
