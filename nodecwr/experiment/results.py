@@ -336,14 +336,14 @@ def rule_of(row: Row) -> Rule:
     return RULES[row["rule"]](**values)
 
 
-def decide_again(row: Row, fit: StoredFit) -> Decisions:
-    """Apply a row's rule, with its stored threshold, to the test scores of a fit."""
+def decide_again(row: Row, fit: StoredFit, part: str = "test") -> Decisions:
+    """Apply a row's rule, with its stored threshold, to a fit's scores of the "test" or the "val" nodes."""
     # Each test fold had a threshold of its own, and a user's score may have to be fitted again.
-    if "test" not in fit.scores or rule_of(row).plugins():
+    if part not in fit.scores or rule_of(row).plugins():
         _, evaluated = evaluate(fit.scores, fit.held_out, rule_of(row))
-        return evaluated["test"].decisions
+        return evaluated[part].decisions
     threshold = Threshold.model_validate_json(row["threshold"])
-    return rule_of(row).decide(fit.scores["test"], threshold)
+    return rule_of(row).decide(fit.scores[part], threshold)
 
 
 def _metric_columns(columns: Iterable[str]) -> list[str]:

@@ -35,8 +35,10 @@ RUN_COLUMNS = [
     "positive_number",
     "val_coverage",
     "val_accuracy",
+    "val_error",
     "test_coverage",
     "test_accuracy",
+    "test_error",
     "test_risk",
     "jackknife",
 ]

@@ -3,28 +3,24 @@
 `method_pairs.py` says which methods meet, and `paired.py` holds the statistics.
 """
 
-import json
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import compress
-from math import inf, isnan, nan
+from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from nodecwr.core.types import IntArray
-from nodecwr.experiment.measurement import JACKKNIFE_GROUPS
-from nodecwr.experiment.results import decide_again
-from nodecwr.experiment.store.fits import StoredFit
 from nodecwr.flat_keys import PUBLISHED_SPLIT, TRAINED_COST
 from nodecwr.metrics import Interval
 from nodecwr.reporting.arms import AIM_KEYS, TASK_KEYS, Arm, conflicting_keys, group_by, shared_keys, split_by
 from nodecwr.reporting.differing_settings import DifferingSetting, differing_settings
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.method_pairs import AGAINST_PLAIN, MethodPair, method_pairs
-from nodecwr.reporting.paired import Jackknife, Outcomes, PairedDifference, have_same_nodes
+from nodecwr.reporting.outcomes import OutcomeReader
+from nodecwr.reporting.paired import PairedDifference, have_same_nodes
 from nodecwr.reporting.wording import metric_phrase
 
 # Verdicts on these factors come first, in this order.
@@ -118,65 +114,6 @@ class Match(NamedTuple):
     arm: Arm
     other: Arm
     difference: PairedDifference
-
-
-class OutcomeReader:
-    """An outcome reader puts the test outcomes of one graph's arms on a common grid of seeds and nodes.
-
-    It reads no fit until it is first asked, since many reports compare nothing.
-    """
-
-    def __init__(self, arms: Sequence[Arm]) -> None:
-        self._arms = arms
-        self._num_seeds = 1 + max(run["seed"] for arm in arms for run in arm.runs)
-        self._cache: dict[Arm, Outcomes] = {}
-
-    def outcomes(self, arm: Arm) -> Outcomes:
-        """Return what an arm's rule decided on its test nodes."""
-        if arm not in self._cache:
-            self._cache[arm] = self._read(arm)
-        return self._cache[arm]
-
-    def jackknife(self, arm: Arm, metric: str) -> Jackknife:
-        """Return a test metric as the arm's rows recorded it, which is NaN for a seed that has no such record."""
-        values = np.full(self._num_seeds, nan)
-        left_out = np.full((self._num_seeds, JACKKNIFE_GROUPS), nan)
-        for run in arm.finished_runs:
-            recorded = json.loads(run["jackknife"]) if isinstance(run["jackknife"], str) else {}
-            if metric in recorded:
-                values[run["seed"]] = run[f"test_{metric}"]
-                left_out[run["seed"]] = recorded[metric]
-        return Jackknife(values, left_out)
-
-    @cached_property
-    def _fits(self) -> dict[str, StoredFit]:
-        sweep_of_fit = {run["fit"]: arm.sweep for arm in self._arms for run in arm.finished_runs}
-        return {fit_hash: sweep.stored_fit(fit_hash) for fit_hash, sweep in sweep_of_fit.items()}
-
-    @cached_property
-    def _column_of_node(self) -> IntArray:
-        num_nodes = 1 + max(fit.test.nodes.max(initial=0) for fit in self._fits.values())
-        ever_tested = np.zeros(num_nodes, dtype=bool)
-        for fit in self._fits.values():
-            ever_tested[fit.test.nodes] = True
-        return np.cumsum(ever_tested) - 1
-
-    def _read(self, arm: Arm) -> Outcomes:
-        shape = (self._num_seeds, self._column_of_node[-1] + 1)
-        tested = np.zeros(shape, dtype=bool)
-        correct = np.zeros(shape, dtype=bool)
-        accepted = np.zeros(shape, dtype=bool)
-        score = np.full(shape, -np.inf)
-        for run in arm.finished_runs:
-            fit = self._fits[run["fit"]]
-            decisions = decide_again(run, fit)
-            seed = run["seed"]
-            columns = self._column_of_node[fit.test.nodes]
-            tested[seed, columns] = True
-            correct[seed, columns] = decisions.best_guess == fit.test.labels
-            accepted[seed, columns] = decisions.accepted
-            score[seed, columns] = decisions.score
-        return Outcomes(tested, correct, accepted, score)
 
 
 def compare(results: GroupedResults) -> Comparisons:

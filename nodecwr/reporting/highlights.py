@@ -8,8 +8,8 @@ from math import isnan
 from statistics import fmean
 
 from nodecwr.reporting.arms import Arm, best_at_middle_aim, judged_by_risk, split_by
-from nodecwr.reporting.choice_blocks import choice_paragraph
-from nodecwr.reporting.choice_by_cost import Choice
+from nodecwr.reporting.choice_blocks import TiesOfChoice, choice_paragraph
+from nodecwr.reporting.choice_by_cost import ProblemChoices
 from nodecwr.reporting.comparisons import Comparison
 from nodecwr.reporting.contests import contest_paragraphs, objective_and_rule
 from nodecwr.reporting.grouping import GroupedResults
@@ -47,12 +47,13 @@ def sweep_warnings(results: GroupedResults) -> list[Paragraph]:
 def sweep_highlights(
     results: GroupedResults,
     comparisons: Sequence[Comparison],
-    choices_by_problem: Sequence[Sequence[Choice]],
+    problems: Sequence[ProblemChoices],
+    ties: TiesOfChoice,
     unnamed_keys: Sequence[str],
 ) -> list[Paragraph]:
     """Return the paragraphs that sum up the sweeps. `unnamed_keys` differ between methods but are in no name."""
     arms = [arm for arm in results.arms if arm.has_test_metrics]
-    winners = _winner_paragraphs(results, arms, choices_by_problem)
+    winners = _winner_paragraphs(results, arms, problems, ties)
     overall = [
         *_aurc_paragraphs(results),
         *contest_paragraphs(comparisons)[:MAX_CONTESTS],
@@ -85,15 +86,15 @@ def _metric_list(arm: Arm, metrics: Sequence[str]) -> str:
 
 
 def _winner_paragraphs(
-    results: GroupedResults, arms: Sequence[Arm], choices_by_problem: Sequence[Sequence[Choice]]
+    results: GroupedResults, arms: Sequence[Arm], problems: Sequence[ProblemChoices], ties: TiesOfChoice
 ) -> list[Paragraph]:
     """Return a paragraph on the best method for the first problem of each graph."""
-    choices_of_problem = {tuple(choices[0].problem.values()): choices for choices in choices_by_problem}
+    choices_of_problem = {tuple(problem.keys.values()): problem for problem in problems}
     paragraphs = []
     for problem_arms in results.first_problem_of_each_graph(arms)[:MAX_GRAPHS]:
         choices = choices_of_problem.get(problem_arms[0].values(results.problem_keys))
         if choices:
-            paragraphs.append(choice_paragraph(choices))
+            paragraphs.append(choice_paragraph(choices, ties))
         elif problem_arms[0].keys.get("unseen_classes"):
             paragraphs.append(_unseen_class_paragraph(results, problem_arms))
         else:

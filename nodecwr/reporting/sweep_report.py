@@ -6,8 +6,9 @@ from pathlib import Path
 from nodecwr.errors import NodecwrError
 from nodecwr.experiment.results import Sweep
 from nodecwr.reporting import sweep_charts, sweep_tables
-from nodecwr.reporting.choice_blocks import choice_blocks
+from nodecwr.reporting.choice_blocks import choice_blocks, range_table
 from nodecwr.reporting.choice_by_cost import choose_by_cost
+from nodecwr.reporting.choice_ties import find_ties
 from nodecwr.reporting.comparison_tables import comparison_blocks
 from nodecwr.reporting.comparisons import Comparisons, compare
 from nodecwr.reporting.differing_settings import unnamed_settings
@@ -29,19 +30,21 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
     """Return the report on the sweeps. If a stored fit cannot be read, it says so and leaves out what needs scores."""
     results = GroupedResults(sweeps)
     warnings = sweep_warnings(results)
+    problems = choose_by_cost(results)
     try:
+        ties = {choice: ties for problem in problems for choice, ties in find_ties(problem).items()}
         comparisons = compare(results)
         curve_charts = [sweep_charts.risk_coverage_curves(results)]
         rejection_maps = [rejection_map(results)]
     except NodecwrError as error:
+        ties = {}
         comparisons = Comparisons([], [])
         curve_charts = []
         rejection_maps = []
-        warnings.append(Paragraph("Paired comparisons and curves are left out.", error.finding))
-    choices = choose_by_cost(results)
+        warnings.append(Paragraph("Paired comparisons, ties and curves are left out.", error.finding))
     unnamed_keys = unnamed_settings(results)
 
-    choice_section = Section("Which method for my d?", choice_blocks(results, choices))
+    choice_section = Section("Prices at each d", choice_blocks(results, problems, ties))
     curve_section = Section("Every threshold", [*curve_charts, sweep_tables.areas_table(results)])
     paper_blocks: list[Block] = [sweep_charts.ours_against_published(results), sweep_tables.published_table(results)]
     sections = [
@@ -61,8 +64,9 @@ def sweep_page(sweeps: Sequence[Sweep]) -> Page:
     return Page(
         title=" + ".join(results.names),
         subtitle=_subtitle(results),
-        highlights=sweep_highlights(results, comparisons.pooled, choices, unnamed_keys),
+        highlights=sweep_highlights(results, comparisons.pooled, problems, ties, unnamed_keys),
         warnings=warnings,
+        opening_tables=[range_table(results, problems, ties)],
         sections=sections,
         footer="Made by nodecwr. For these tables as CSV and LaTeX and these figures as PDF, run: "
         f"nodecwr report {' '.join(results.names)} --export FOLDER",

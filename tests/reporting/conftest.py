@@ -36,7 +36,8 @@ def classifier(fit_small):
 
 
 def blocks(page):
-    return {block.name: block for section in page.sections for block in section.blocks if hasattr(block, "name")}
+    in_sections = [block for section in page.sections for block in section.blocks]
+    return {block.name: block for block in [*page.opening_tables, *in_sections] if block and hasattr(block, "name")}
 
 
 def printed(sweep):

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from nodecwr.reporting.model_report import render_model_report
 from nodecwr.reporting.sweep_report import write_report
@@ -36,13 +36,27 @@ def check(browser, path, pictures):
     for width in (PHONE, DESKTOP):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator(".findings").bounding_box()["y"] < 800
+        assert page.locator("#choice_ranges td, .findings").first.bounding_box()["y"] < 800
         assert page.locator(".panels img").first.bounding_box()["width"] > 300
 
 
 def test_a_sweep_report(browser, make_sweep, tmp_path):
     grid = {"data": [HOSTILE], "objective": ["cost"], "objective.cost": [0.3, 0.7], "smoothing": [0, 0.5]}
     check(browser, write_report([make_sweep(grid, name=HOSTILE[-5:])], tmp_path / "report.html"), pictures=4)
+
+
+def test_a_sweep_report_opens_with_the_method_for_any_d_on_any_screen(browser, make_sweep, tmp_path):
+    cost = make_sweep({"objective": ["cost"], "objective.cost": [0.2, 0.4]}, name="cost", rules=["native", "chow"])
+    coverage = make_sweep({"objective": ["coverage"], "objective.coverage": [0.5, 0.9]}, name="coverage")
+    page = browser.new_page()
+    page.goto(write_report([cost, coverage], tmp_path / "report.html").as_uri())
+    assert page.locator("main > *").first.inner_text().startswith("Which method for my d?")
+    assert page.locator("#choices td[data-label='Your d']", has_text="0.3").count() == 1
+    for width in (PHONE, DESKTOP):
+        page.set_viewport_size({"width": width, "height": 800})
+        row = page.locator("#choice_ranges tr:has(td)").nth(1)
+        for label in ("Your d", "Method", "Setting", "Ties with"):
+            expect(row.locator(f"[data-label='{label}']")).to_be_in_viewport(ratio=1)
 
 
 def test_the_legend_stays_in_view_on_a_phone(browser, make_sweep, tmp_path):

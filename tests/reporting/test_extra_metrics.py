@@ -98,7 +98,7 @@ def test_no_comparison_crosses_a_task_and_only_selective_rules_are_chosen_for_a_
         if comparison.metric == "risk":
             assert comparison.value == pytest.approx(comparison.arms[0].mean("risk"))
 
-    choices = [choice for problem in choose_by_cost(results) for choice in problem]
+    choices = [choice for problem in choose_by_cost(results) for choice in problem.listed]
     candidates = [candidate.arm for choice in choices for candidate in choice.candidates if candidate.arm]
     assert {arm.values(["rule", "unseen_classes", "rule.positive"]) for arm in candidates} == {
         ("chow", 0, "0"),

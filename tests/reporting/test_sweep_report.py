@@ -15,7 +15,7 @@ from nodecwr.reporting.wording import format_metric
 from tests.reporting.conftest import HOSTILE, blocks, printed
 
 COSTS = {"objective": ["cost"], "objective.cost": [0.2, 0.5, 0.8]}
-REJECTION = {"accuracy_coverage", "risk_coverage", "tsne", "areas"}
+REJECTION = {"choice_ranges", "choices", "price_cost", "prices", "accuracy_coverage", "risk_coverage", "tsne", "areas"}
 
 
 def charts_and_tables(*sweeps):
@@ -122,6 +122,7 @@ def test_a_damaged_fit_costs_only_what_needs_its_scores(make_sweep):
         "risk_cost",
         "results",
         "areas",
+        "choice_ranges",
         "choices",
         "price_cost",
         "prices",
