@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nodecwr.errors import NodecwrError
+from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.results import Sweep
 from nodecwr.experiment.runner import Runner
@@ -30,6 +30,7 @@ class IncompleteSweep(NodecwrError):
 
     Args:
         sweep: The results of the other fits, which have been written. Its `missing` and `tracebacks` are complete.
+        refused: Whether some fit was refused as bad input, for which the command line exits with 2.
 
     Example:
         >>> try:
@@ -41,8 +42,10 @@ class IncompleteSweep(NodecwrError):
 
     sweep: Sweep
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, refused: bool = False) -> None:
         self.sweep = sweep
+        if refused:
+            self.exit_code = InputError.exit_code
         seeds_by_cause = defaultdict(list)
         for label, seed, reason in sweep.missing:
             seeds_by_cause[label, reason].append(str(seed))
@@ -129,7 +132,7 @@ def sweep(
     sources = find_sources(plan.data, dict(tables or {}), graphs)
     runner = Runner(plan, sources, Path(out), name, progress, graphs)
     with Tracker(Path(out), name, tracking_uri) as tracker:
-        result = runner.run(resources, on_cell=tracker.log, on_end=_report, on_trial=tracker.log)
+        result = runner.run(resources, on_result=tracker.log, on_end=_report)
     if tracker.unsynced:
         warning = Finding(
             "mlflow_incomplete",
@@ -140,7 +143,7 @@ def sweep(
         )
         logging.getLogger(__name__).warning(warning)
     if result.missing:
-        raise IncompleteSweep(result)
+        raise IncompleteSweep(result, runner.schedule.any_refused)
     return result
 
 

@@ -35,7 +35,7 @@ def ui(*, out: Path = DEFAULT_OUT, port: int | None = None) -> None:
         serve_ui(TrackingStore(out.resolve()), listener, _print_links)
 
 
-def _print_links(address: str, graphs: "list[GraphLinks]") -> None:
+def _print_links(home: str, graphs: "list[GraphLinks]") -> None:
     from nodecwr.tracking.private_ui import RUNS_LOADED
 
     for links in graphs:
@@ -46,4 +46,4 @@ def _print_links(address: str, graphs: "list[GraphLinks]") -> None:
             say(f"  Trials of {name}: {link}")
         if len(links.searches) > MAX_SEARCHES_LISTED:
             say(f'  All {len(links.searches)} searches are under "Views", at the top right.')
-    say(f"The MLflow UI is at {address} until Ctrl-C.")
+    say(f"The MLflow UI is at {home} until Ctrl-C.")

@@ -107,6 +107,17 @@ class TrialResult:
     curves: dict[int, FloatArray]
 
 
+@dataclass(frozen=True)
+class SearchResult:
+    """This is a search that has ended. Its `winners` are its best trial, or those on its frontier."""
+
+    num_trials: int
+    winners: list[TrialResult]
+
+
+Result: TypeAlias = CellResult | TrialResult | SearchResult
+
+
 class Sweep:
     """A sweep holds the results of one invocation. `nodecwr.sweep` and `nodecwr.load_sweep` return one.
 

@@ -15,7 +15,7 @@ from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.notes import graph_notes
 from nodecwr.experiment.plugin_metrics import try_metric
 from nodecwr.experiment.recorder import Recorder
-from nodecwr.experiment.results import CellResult, Sweep, TrialResult
+from nodecwr.experiment.results import CellResult, Result, SearchResult, Sweep
 from nodecwr.experiment.schedule import Schedule, SeedResult, SweepProgress
 from nodecwr.experiment.space.cell import Cell
 from nodecwr.experiment.space.data_sources import Sources, read_source
@@ -108,20 +108,18 @@ class Runner:
     def run(
         self,
         resources: Resources,
-        on_cell: Callable[[CellResult], None],
+        on_result: Callable[[Result], None],
         on_end: Callable[[Sweep], None] = lambda sweep: None,
-        on_trial: Callable[[TrialResult], None] = lambda trial: None,
     ) -> Sweep:
         """Train what is missing, write the tables, and return the sweep.
 
         Args:
             resources: Where to train.
-            on_cell: It gets each cell that has all its fits, whether they are new or stored.
+            on_result: It gets each cell that has all its fits, whether they are new or stored. It also gets each trial
+                of a search as that ends, and then the search if it has a winner.
             on_end: It gets the whole sweep.
-            on_trial: It gets each trial of a search as that ends.
         """
-        self._on_cell = on_cell
-        self._on_trial = on_trial
+        self._on_result = on_result
         for note in self.notes:
             logging.getLogger(__name__).warning(note)
 
@@ -148,7 +146,7 @@ class Runner:
     def _end_cell(self, grid_cell: str, cell: Cell, variant: str, trial: int | None, results: list[SeedResult]) -> None:
         record = self.recorder.record_cell(grid_cell, cell, variant, trial, results)
         if not record.missing:
-            self._on_cell(CellResult.from_record(record, self.store))
+            self._on_result(CellResult.from_record(record, self.store))
 
     def _start_search(self, grid_cell: str, cell: Cell, tuning: Tuning) -> None:
         from nodecwr.experiment.space.search import Search  # a sweep without a search need not import Optuna
@@ -158,13 +156,16 @@ class Runner:
         Search(cell, tuning, self.schedule, on_trial, on_done).start()
 
     def _end_trial(self, grid_cell: str, trial: "Trial") -> None:
-        self._on_trial(self.recorder.trial_result(grid_cell, trial))
+        self._on_result(self.recorder.trial_result(grid_cell, trial))
 
     def _end_search(self, grid_cell: str, search: "Search") -> None:
         """Record the search, and have its winners trained on all the seeds."""
         self.recorder.record_search(grid_cell, search)
         winners = search.winners()
         self._winners[grid_cell] = {trial.number: trial.params for trial in winners}
+        if winners:
+            winning_trials = [self.recorder.trial_result(grid_cell, trial) for trial in winners]
+            self._on_result(SearchResult(len(search.trials), winning_trials))
         planned_fits = search.tuning.winners_fits(len(self._seeds))
         self.schedule.correct_total(len(winners) * len(self._seeds) - planned_fits)
 

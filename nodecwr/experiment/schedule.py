@@ -53,6 +53,11 @@ class Schedule:
         self._failures: dict[str, FitFailure] = {}
         self._partly_trained: dict[str, float] = {}  # how many fits' worth each running job has done
 
+    @property
+    def any_refused(self) -> bool:
+        """Whether a fit has failed because of something that the user gave."""
+        return any(failure.is_refusal for failure in self._failures.values())
+
     def job_for(self, cell: Cell, seeds: range) -> Job:
         """Return the job that would train all these seeds of a cell, whether or not they are stored."""
         code = self.code.hash(cell.config.plugins())

@@ -14,7 +14,7 @@ from nodecwr.classifier.pipeline import Problem, ScoredFit, train_and_score
 from nodecwr.core.passes import progress_of_part
 from nodecwr.core.probe import gpu_works
 from nodecwr.core.types import Progress
-from nodecwr.errors import NodecwrError
+from nodecwr.errors import InputError, NodecwrError
 from nodecwr.experiment.executors.plugin_payload import PluginPayload
 from nodecwr.experiment.executors.resources import Resources
 from nodecwr.experiment.store.code_hash import CodeHash, require_same_code
@@ -55,10 +55,14 @@ class Job:
 
 @dataclass(frozen=True)
 class FitFailure:
-    """A failure says why a fit has no result. It travels as data, because a trial that raises costs Tune its worker."""
+    """A failure says why a fit has no result. It travels as data, because a trial that raises costs Tune its worker.
+
+    It `is_refusal` if the cause is an `InputError`, as for a plug-in whose fault shows only once it trains.
+    """
 
     reason: str
     traceback: str = ""
+    is_refusal: bool = False
 
     @classmethod
     def from_error(cls, error: Exception) -> Self:
@@ -66,7 +70,7 @@ class FitFailure:
         formatted = "".join(traceback.format_exception(error)).rstrip()
         if not isinstance(error, NodecwrError):
             return cls(f"{type(error).__name__}: {error}", formatted)
-        return cls(str(error), formatted if error.__cause__ else "")
+        return cls(str(error), formatted if error.__cause__ else "", isinstance(error, InputError))
 
 
 Outcome = StoredFit | FitFailure

@@ -23,7 +23,7 @@ from nodecwr.findings import Option
 from nodecwr.tracking.private_tables import count_cell_runs
 from nodecwr.tracking.private_ui import app_with_view_pages, view_page_path
 from nodecwr.tracking.store import QUIET, TrackingStore
-from nodecwr.tracking.views import View, cells_view, charts_fragment, saved_search_views
+from nodecwr.tracking.views import EXPERIMENTS_FRAGMENT, View, cells_view, charts_fragment, saved_search_views
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -69,7 +69,7 @@ def listen(port: int | None) -> socket.socket:
 
 
 def serve_ui(store: TrackingStore, listener: socket.socket, announce: Announce) -> None:
-    """Give this process over to MLflow until Ctrl-C. `announce` gets the UI's address and links once they work."""
+    """Give this process over to MLflow until Ctrl-C. `announce` gets the home page's link and the graphs' links."""
     os.environ.update(QUIET | users_environment() | NO_CODE_FOR_CLIENTS)
     warnings.simplefilter("ignore")
     from nodecwr.tracking.client import connect, failure_from  # MLflow reads its settings when it is imported
@@ -82,12 +82,13 @@ def serve_ui(store: TrackingStore, listener: socket.socket, announce: Announce) 
 
     port = listener.getsockname()[1]
     address = f"http://{HOST}:{port}"
+    home = f"{address}/{EXPERIMENTS_FRAGMENT}"
     if app is None:
         listener.close()
         links = _find_links(client, store, address, _plain_view_path)
-        _run_plain_server(store, port, partial(announce, address, links))
+        _run_plain_server(store, port, partial(announce, home, links))
     else:
-        announce(address, _find_links(client, store, address, view_page_path))  # early requests wait at the listener
+        announce(home, _find_links(client, store, address, view_page_path))  # early requests wait at the listener
         uvicorn.Server(uvicorn.Config(app, interface="wsgi", log_level="critical")).run([listener])
 
 

@@ -8,16 +8,16 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
-from nodecwr.tracking.store import IDENTITY_TAG, TrackingStore
+from nodecwr.tracking.store import IDENTITY_TAG, WINNERS_TAG, TrackingStore
 
 
 def ended_run_identities(store: TrackingStore) -> set[str]:
-    """Return the identities of the runs that are known to be written in full."""
+    """Return the identities of the runs, and of the searches' winners, that are known to be written in full."""
     query = """
         SELECT value FROM tags JOIN runs USING (run_uuid)
-        WHERE key = ? AND status IN ('FINISHED', 'FAILED') AND lifecycle_stage = 'active'
+        WHERE key IN (?, ?) AND status IN ('FINISHED', 'FAILED') AND lifecycle_stage = 'active'
     """
-    return set(_select_column(store, query, IDENTITY_TAG))
+    return set(_select_column(store, query, IDENTITY_TAG, WINNERS_TAG))
 
 
 def count_cell_runs(store: TrackingStore, experiment_id: str) -> int:

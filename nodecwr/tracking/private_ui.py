@@ -15,12 +15,19 @@ from typing import Any
 from jinja2 import Template
 
 from nodecwr.tracking.store import TrackingStore
-from nodecwr.tracking.views import View, charts_fragment
+from nodecwr.tracking.views import WORKFLOW_TYPE, View, charts_fragment
 
 RUNS_LOADED = 500  # the most that the UI offers
 
+# Every page starts so. Without the workflow type, the UI opens an experiment on the traces of language models.
+_SETTINGS_SCRIPT = f"""<script>
+localStorage.setItem("mlflow.workflowType_v1", '"{WORKFLOW_TYPE}"');
+localStorage.setItem("runs_page.page_size_v0", {RUNS_LOADED});
+localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", true);
+</script>"""
+
 # The UI stores one state for each experiment. This script gives each view its own, or links would overwrite each other.
-_SCRIPT = Template("""<script>
+_VIEW_SCRIPT = Template("""<script>
 (() => {
   const experimentKey = {{ experiment_key | tojson }};
   const viewKey = `${experimentKey}-` + {{ view.key | tojson }};
@@ -36,8 +43,6 @@ _SCRIPT = Template("""<script>
     localStorage.setItem(`${viewKey}-initial`, state);
     localStorage.setItem(viewKey, state);
   }
-  localStorage.setItem("runs_page.page_size_v0", {{ runs_loaded }});
-  localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", true);
 })();
 </script>""")
 
@@ -65,6 +70,12 @@ def app_with_view_pages(store: TrackingStore, find_view: Callable[[str, str], Vi
     if not is_running_as_server:  # MLflow has then not installed its checks of Host and Origin
         return None
 
+    index_page = index_page.replace("</head>", f"{_SETTINGS_SCRIPT}</head>", 1)
+
+    @app.before_request
+    def show_home() -> str | None:
+        return index_page if request.path == "/" else None
+
     # The UI's own links are relative, so its page cannot lie under /charts/.
     @app.get("/charts/<int:experiment_id>")
     @app.get("/charts/<int:experiment_id>/<search_identity>")
@@ -78,7 +89,7 @@ def app_with_view_pages(store: TrackingStore, find_view: Callable[[str, str], Vi
         experiment_id = request.args["experiment"]
         view = find_view(experiment_id, request.args["search"])
         experiment_key = f'MLflowLocalStorage-1.1-ExperimentPage-["{experiment_id}"]-ReactComponentState'
-        script = _SCRIPT.render(experiment_key=experiment_key, view=view, runs_loaded=RUNS_LOADED)
+        script = _VIEW_SCRIPT.render(experiment_key=experiment_key, view=view)
         return index_page.replace("</head>", f"{script}</head>", 1)
 
     return app

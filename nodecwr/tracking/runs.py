@@ -6,7 +6,7 @@ There is a run for each rule of a cell, a run for each search, and under that a 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite, isnan
 from typing import Any
 
@@ -15,9 +15,10 @@ import pandas as pd
 
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.experiment.graph_names import short_graph_name
-from nodecwr.experiment.results import FIT_COLUMNS, RULE_COLUMNS, CellResult, TrialResult
+from nodecwr.experiment.results import FIT_COLUMNS, RULE_COLUMNS, CellResult, Result, SearchResult, TrialResult
 from nodecwr.flat_keys import RULE_COST, RULE_COVERAGE, TRAINED_COST, TRAINED_COVERAGE
-from nodecwr.tracking.views import CURVE_METRICS, run_colour
+from nodecwr.tracking.store import WINNERS_TAG
+from nodecwr.tracking.views import CURVE_METRICS, LAST_STAGE_PREFIX, run_colour
 
 # Each point of a curve is a row in MLflow's database, so these trade detail for the time to write a run. They were set
 # by judgement. Trials get fewer points, because a search has many.
@@ -52,8 +53,10 @@ class Run:
     files: dict[str, str] = field(default_factory=dict)
 
 
-def run_identities(sweep_name: str, result: CellResult | TrialResult) -> set[str]:
+def run_identities(sweep_name: str, result: Result) -> set[str]:
     """Return the identities of a result's runs, which is quicker than to describe them."""
+    if isinstance(result, SearchResult):
+        return {_winners_identity(sweep_name, result)}
     if isinstance(result, TrialResult):
         return {_trial_identity(sweep_name, result)}
     return set(_identity_of_each_row(sweep_name, result))
@@ -108,16 +111,40 @@ def describe_trial(sweep_name: str, trial: TrialResult) -> Run:
     if trial.state != "complete":
         name += f" · {trial.state}"
     finite_metrics = {metric: value for metric, value in trial.metrics.items() if isfinite(value)}
+    is_complete = trial.state == "complete"
+    metrics = dict(finite_metrics) if is_complete else {}
+    for metric, value in finite_metrics.items():
+        if metric in trial.goals or not is_complete:
+            metrics[LAST_STAGE_PREFIX + metric] = value
     return Run(
         identity=_trial_identity(sweep_name, trial),
         name=name,
         params=_as_params(trial.params | {"state": trial.state}),
         status="FAILED" if trial.state == "failed" else "FINISHED",
         tags={"search": _search_identity(sweep_name, trial)},
-        metrics=finite_metrics | {"trial": trial.number, "epochs": trial.epochs},
+        metrics=metrics | {"trial": trial.number, "epochs": trial.epochs},
         seconds=trial.seconds,
         curves=_mean_curves(trial.curves, TRIAL_CURVE_POINTS),
     )
+
+
+def describe_ended_search(sweep_name: str, result: SearchResult) -> Run:
+    """Return a search's run with its winners named. A single winner also gives it metrics and its setting.
+
+    The setting is in tags, since a longer search may find another, and MLflow lets no parameter change.
+    """
+    [first, *others] = result.winners
+    search = describe_search(sweep_name, first)
+    winner_names = ", ".join(f"trial {trial.number}" for trial in result.winners)
+    tags = {"winner": winner_names, WINNERS_TAG: _winners_identity(sweep_name, result)}
+    metrics: dict[str, float] = {"trials": result.num_trials}
+    if others:
+        outcome = f" · {len(result.winners)} winners"
+    else:
+        outcome = f" · won by {winner_names}"
+        tags |= {f"winner.{key}": value for key, value in _as_params(first.params).items()}
+        metrics |= first.metrics | {"trial": first.number, "epochs": first.epochs}
+    return replace(search, name=search.name[: MAX_NAME_LENGTH - len(outcome)] + outcome, tags=tags, metrics=metrics)
 
 
 def _digest(*parts: Any) -> str:
@@ -130,6 +157,10 @@ def _search_identity(sweep_name: str, trial: TrialResult) -> str:
 
 def _trial_identity(sweep_name: str, trial: TrialResult) -> str:
     return _digest(_search_identity(sweep_name, trial), trial.identity)
+
+
+def _winners_identity(sweep_name: str, result: SearchResult) -> str:
+    return _digest(result.num_trials, [_trial_identity(sweep_name, trial) for trial in result.winners])
 
 
 def _identity_of_each_row(sweep_name: str, cell: CellResult) -> list[str]:

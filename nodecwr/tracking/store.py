@@ -15,6 +15,7 @@ from nodecwr.findings import Finding
 
 DATABASE_FILE = "mlflow.db"
 IDENTITY_TAG = "nodecwr.run"  # the tag by which a run is found again when its sweep is repeated
+WINNERS_TAG = "nodecwr.winners"  # the tag by which a search's run is known to name its winners already
 NOT_A_TRACKING_URI = Finding(
     "not_a_tracking_uri", "it is not a tracking URI. Give one such as http://HOST:5000 or sqlite:///mlflow.db."
 )

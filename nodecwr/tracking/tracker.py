@@ -12,7 +12,7 @@ from threading import Event, Thread, Timer
 from typing import Any, Self
 
 from nodecwr.child import Child
-from nodecwr.experiment.results import CellResult, TrialResult
+from nodecwr.experiment.results import Result
 from nodecwr.findings import Finding
 from nodecwr.tracking.failure import NO_ANSWER, Failure
 from nodecwr.tracking.private_tables import ended_run_identities
@@ -30,7 +30,7 @@ class Tracker:
     """A tracker logs each result of a sweep to MLflow once, however often the sweep is run.
 
     Runs go to `tracking_uri`, else to MLFLOW_TRACKING_URI, else to a SQLite file in `out`. Use the tracker in a `with`
-    block. After the block, `unsynced` counts the cells and trials that MLflow lacks, and `problem` says why.
+    block. After the block, `unsynced` counts the results that MLflow lacks, and `problem` says why.
     """
 
     def __init__(self, out: Path, sweep_name: str, tracking_uri: str | None = None) -> None:
@@ -43,14 +43,14 @@ class Tracker:
 
         # `log` puts results on the queue, and None ends it. A thread moves them to the backlog, and from there to the
         # writer. A result stays in the backlog until MLflow has taken it.
-        self._queue: SimpleQueue[CellResult | TrialResult | None] = SimpleQueue()
-        self._backlog: deque[CellResult | TrialResult] = deque()
+        self._queue: SimpleQueue[Result | None] = SimpleQueue()
+        self._backlog: deque[Result] = deque()
         self._next_attempt_time = 0.0
         self._stopping = Event()
 
     @property
     def unsynced(self) -> int:
-        """The number of cells and trials that MLflow still lacks."""
+        """The number of results that MLflow still lacks."""
         return self._num_queued - self._num_written
 
     def __enter__(self) -> Self:
@@ -67,8 +67,8 @@ class Tracker:
         self._sender.start()
         return self
 
-    def log(self, result: CellResult | TrialResult) -> None:
-        """Queue a cell or a trial for writing, unless the store is known to have its runs."""
+    def log(self, result: Result) -> None:
+        """Queue a result for writing, unless the store is known to have its runs."""
         if not run_identities(self.sweep_name, result) <= self._already_written:
             self._num_queued += 1
             self._queue.put(result)

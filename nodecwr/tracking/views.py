@@ -13,6 +13,13 @@ from urllib.parse import quote, urlencode
 
 Json = dict[str, Any]
 
+# Without this in a link, the UI opens on the traces of language models.
+WORKFLOW_TYPE = "machine_learning"
+EXPERIMENTS_FRAGMENT = f"#/experiments?workflowType={WORKFLOW_TYPE}"
+# A pruned trial was measured on one seed, and perhaps early. Its metrics have this prefix, so that no list that is
+# sorted by a goal puts it above the winner. Every trial has its goals under the prefix too, for the chart of them all.
+LAST_STAGE_PREFIX = "last_"
+
 CELLS_KEY = "nodecwr"
 CURVE_METRICS = ("train_objective", "val_monitor")
 CHART_HEIGHT = 420  # with the page's own headings, this fills a window that is 800 pixels high
@@ -79,9 +86,9 @@ def cells_view() -> View:
 
 
 def search_view(search_identity: str, name: str, params: Sequence[str], goals: Sequence[str], maximize: bool) -> View:
-    """Return the view that draws a search's trials in parallel coordinates, and lists the best first."""
-    metrics = ["epochs", *goals]
-    charts: list[Json] = [{"type": "PARALLEL", "selectedParams": list(params), "selectedMetrics": metrics}]
+    """Return the view that draws a search's trials in parallel coordinates, and lists the winner first."""
+    drawn_metrics = ["epochs", *(LAST_STAGE_PREFIX + goal for goal in goals)]
+    charts: list[Json] = [{"type": "PARALLEL", "selectedParams": list(params), "selectedMetrics": drawn_metrics}]
     if len(goals) > 1:
         charts.append(_scatter_chart(x=goals[1], y=goals[0]))
     state = {
@@ -89,7 +96,7 @@ def search_view(search_identity: str, name: str, params: Sequence[str], goals: S
         # In the order of dates, the UI would fold the trials away under their search, and not draw them.
         "orderByKey": f"metrics.`{goals[0]}`",
         "orderByAsc": not maximize,
-        "selectedColumns": [*_columns("params", ["state", *params]), *_columns("metrics", metrics)],
+        "selectedColumns": [*_columns("params", ["state", *params]), *_columns("metrics", [*goals, *drawn_metrics])],
         **_chart_state("Trials", charts),
     }
     return View(name, state, search_identity)
@@ -117,8 +124,7 @@ def run_colour(params: Mapping[str, str]) -> str:
 
 def charts_fragment(experiment_id: str, **settings: str) -> str:
     """Return the part of a link, from its #, that opens MLflow's UI on an experiment's charts."""
-    # Without a workflow type, the UI opens on the traces of language models.
-    query = {"workflowType": "machine_learning", "compareRunsMode": "CHART", **settings}
+    query = {"workflowType": WORKFLOW_TYPE, "compareRunsMode": "CHART", **settings}
     return f"#/experiments/{experiment_id}/runs?{urlencode(query, quote_via=quote)}"
 
 

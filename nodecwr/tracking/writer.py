@@ -9,16 +9,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from mlflow.entities import Metric, Param, RunInfo
+from mlflow.entities import Metric, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 
 from nodecwr.child import Channel
-from nodecwr.experiment.results import CellResult, TrialResult
+from nodecwr.experiment.results import CellResult, Result, SearchResult, TrialResult
 from nodecwr.tracking.client import connect, failure_from, get_or_create_experiment
-from nodecwr.tracking.runs import Run, describe_cell, describe_search, describe_trial, experiment_name
+from nodecwr.tracking.runs import (
+    Run,
+    describe_cell,
+    describe_ended_search,
+    describe_search,
+    describe_trial,
+    experiment_name,
+)
 from nodecwr.tracking.store import IDENTITY_TAG, TrackingStore
 from nodecwr.tracking.views import View, cells_view, search_view
 
+WINNER_SUFFIX = " · winner"
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # or the UI asks which kind it is
 
 
@@ -59,11 +67,13 @@ class Writer:
         self._experiment_ids: dict[str, str] = {}  # by name
         self._search_runs: dict[str, _SearchRun] = {}  # by identity
 
-    def write(self, result: CellResult | TrialResult) -> None:
+    def write(self, result: Result) -> None:
         """Add the result's runs that are missing, and complete any that an earlier attempt left halfway."""
         with self.store.lock():
             if isinstance(result, TrialResult):
                 self._write_trial(result)
+            elif isinstance(result, SearchResult):
+                self._write_winners(result)
             else:
                 self._write_cell(result)
 
@@ -81,6 +91,32 @@ class Writer:
         if was_missing:
             search_run.end_time += _milliseconds(run.seconds)
             self.client.set_terminated(search_run.run_id, end_time=search_run.end_time)
+
+    def _write_winners(self, result: SearchResult) -> None:
+        """Name a search's winners in its run and in theirs, unless the store has those of a longer search."""
+        for trial in result.winners:
+            self._write_trial(trial)  # an earlier attempt may have failed
+        experiment_id = self._open_experiment(experiment_name(result.winners[0].search_keys))
+        run_id = self._open_search(experiment_id, result.winners[0]).run_id
+        if self.client.get_run(run_id).data.metrics.get("trials", 0) > result.num_trials:
+            return
+
+        search = describe_ended_search(self.sweep_name, result)
+        earlier_winners = f"tags.search = '{search.identity}' AND attributes.run_name LIKE '%{WINNER_SUFFIX}'"
+        with _termination_deferred():
+            for run in self.client.search_runs([experiment_id], earlier_winners):
+                self.client.update_run(run.info.run_id, name=run.info.run_name.removesuffix(WINNER_SUFFIX))
+            for trial in result.winners:
+                winner = describe_trial(self.sweep_name, trial)
+                stored = self._find_run(experiment_id, winner.identity)
+                assert stored is not None
+                self.client.update_run(stored.run_id, name=winner.name + WINNER_SUFFIX)
+            self.client.update_run(run_id, name=search.name)
+            # MLflow shows the value with the highest step, which is then that of the longest search.
+            now = _milliseconds(time.time())
+            metrics = [Metric(name, value, now, step=result.num_trials) for name, value in search.metrics.items()]
+            tags = [RunTag(key, value) for key, value in search.tags.items()]
+            self.client.log_batch(run_id, metrics, tags=tags, synchronous=True)
 
     def _open_experiment(self, name: str) -> str:
         """Return the id of an experiment, which on first use is created and tidied."""

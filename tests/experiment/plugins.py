@@ -69,6 +69,11 @@ class Linear(torch.nn.Linear):
         return super().forward(x)
 
 
+class InPlace(Linear):
+    def forward(self, x, edge_index):
+        return super().forward(x.mul_(2), edge_index)
+
+
 def focal(logits, gamma=2.0):
     log_p = logits.log_softmax(1)
     return -((1 - log_p.exp()) ** gamma) * log_p

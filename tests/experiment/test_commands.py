@@ -82,6 +82,18 @@ def test_the_default_sweep_says_what_it_runs_on_and_what_to_try_next(capsys):
     assert all(Path("runs/cost_grid", name).is_file() for name in ("report.html", "results.csv", "summary.csv"))
 
 
+@pytest.mark.parametrize(
+    ("plugin", "exit_code"), [("backbone=sweep_plugins:InPlace", 2), ("loss=sweep_plugins:raising", 1)]
+)
+def test_a_plug_in_that_is_refused_in_training_is_bad_input_and_one_that_crashes_is_not(
+    plugin, exit_code, tables_only, capsys
+):
+    with pytest.raises(SystemExit) as stopped:
+        main(["sweep", "grid.yaml", "--inline", plugin])
+    assert stopped.value.code == exit_code
+    assert "Missing fits" in capsys.readouterr().err
+
+
 def test_the_api_raises_for_missing_fits_and_keeps_the_rest(tables_only):
     with pytest.raises(IncompleteSweep, match=r"sweep_plugins:raising d=0\.3, seed 0, 1: ZeroDivisionError") as raised:
         nodecwr.sweep(GRID, inline=True, loss=["ce", "sweep_plugins:raising"], **{"objective.cost": 0.3})

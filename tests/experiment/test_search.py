@@ -11,6 +11,7 @@ from sklearn.metrics import average_precision_score
 from nodecwr.errors import InputError
 from nodecwr.experiment.executors.executor import Executor
 from nodecwr.experiment.executors.resources import Resources
+from nodecwr.experiment.results import SearchResult, TrialResult
 from nodecwr.experiment.space.files import read_document
 from nodecwr.experiment.trial import run_job
 from tests.experiment.support import SEARCH, assert_same_results, run, runner_for, tiny_graph
@@ -51,7 +52,7 @@ def test_more_trials_extend_a_search(first):
 def test_a_trial_stops_at_a_rung_unless_it_is_among_the_best_so_far():
     heard, shown = [], []
     runner = runner_for(PRUNED, progress=lambda done, total: shown.append((done, total)))
-    sweep = runner.run(Resources(inline=True), lambda cell: None, on_trial=heard.append)
+    sweep = runner.run(Resources(inline=True), heard.append)
     trials = pd.read_csv("runs/tiny/trials.csv")
     grid = {"seeds": 1, "set_aside": "test", "base": {"objective": "cost", "objective.cost": 0.3, "data": "tiny.npz"}}
     for stage, (epochs, one_in) in enumerate([(5, 4), (30, 8)], 1):
@@ -66,7 +67,11 @@ def test_a_trial_stops_at_a_rung_unless_it_is_among_the_best_so_far():
     pruned = trials.query("epochs == 5").iloc[0]
     assert run(grid, lr=pruned["lr"], smoothing=pruned["smoothing"], max_epochs=30)[1] == 1
     assert shown[-1] == (runner.schedule.trained,) * 2 and runner.schedule.trained == trials["fits"].sum() + 2
-    assert [(one.number, one.state, len(one.curves[0])) for one in heard] == list(
+    [search] = (result for result in heard if isinstance(result, SearchResult))
+    best = trials.query("state == 'complete'")["value"].idxmin()
+    assert (search.num_trials, [winner.number for winner in search.winners]) == (len(trials), [best])
+    ended_trials = [result for result in heard if isinstance(result, TrialResult)]
+    assert [(one.number, one.state, len(one.curves[0])) for one in ended_trials] == list(
         sweep.trials[["number", "state", "epochs"]].itertuples(index=False, name=None)
     )
     assert not [column for column in trials if column.startswith("test")]

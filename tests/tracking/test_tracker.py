@@ -15,10 +15,11 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 from nodecwr.errors import InputError
+from nodecwr.experiment.results import SearchResult
 from nodecwr.tracking import migration
 from nodecwr.tracking.client import connect, failure_from
 from nodecwr.tracking.private_tables import ended_run_identities
-from nodecwr.tracking.runs import describe_cell, describe_search, run_identities
+from nodecwr.tracking.runs import describe_cell, describe_ended_search, describe_search, run_identities
 from nodecwr.tracking.store import IDENTITY_TAG, TrackingStore
 from nodecwr.tracking.tracker import Tracker
 from nodecwr.tracking.writer import Writer
@@ -195,7 +196,7 @@ def test_each_trial_is_one_run_under_its_search_however_often_it_is_run_or_exten
     assert search.data.params["minimize"] == "val_risk" and "lr" not in search.data.params
     assert pruned.data.params == {"lr": "0.02", "loss": "mse", "state": "pruned"}
     assert pruned.data.metrics == {
-        "val_risk": 0.25,
+        "last_val_risk": 0.25,
         "trial": 1,
         "epochs": 90,
         "train_objective": 1,
@@ -205,6 +206,34 @@ def test_each_trial_is_one_run_under_its_search_however_often_it_is_run_or_exten
     assert ended_run_identities(TrackingStore(out)) >= {
         identity for trial in trials for identity in run_identities("tune", trial)
     }
+
+
+def test_a_search_names_the_winner_of_its_longest_run_and_holds_its_metrics(out):
+    trials = [made_up_trial(number, state) for number, state in enumerate(["complete", "complete", "pruned"])]
+    short, extended = SearchResult(1, [trials[0]]), SearchResult(3, [trials[1]])
+    writer = Writer(TrackingStore(out), "tune")
+    for result in trials[0], short, *trials, extended, short:
+        writer.write(result)
+    experiment_id = writer.client.get_experiment_by_name("cora").experiment_id
+    [search] = writer.client.search_runs([experiment_id], "params.minimize = 'val_risk'")
+    assert (search.info.run_name, search.info.status) == ("cost d=0.5 in tune · won by trial 1", "FINISHED")
+    assert search.data.tags.items() >= {"winner": "trial 1", "winner.lr": "0.02", "winner.loss": "mse"}.items()
+    assert search.data.metrics.items() >= {"val_risk": 0.25, "trial": 1, "trials": 3}.items()
+    assert run_identities("tune", extended) <= ended_run_identities(TrackingStore(out))
+
+    # The pruned trial has the lowest risk, on the one seed that it trained.
+    for order, first_two in ("ASC", ["trial 1 · winner", "trial 0"]), ("DESC", ["trial 0", "trial 1 · winner"]):
+        listed = writer.client.search_runs(
+            [experiment_id], "metrics.trial >= 0", order_by=[f"metrics.val_risk {order}"]
+        )
+        names = [run.info.run_name for run in listed if "search" in run.data.tags]
+        assert names == [*first_two, "trial 2 · pruned"]
+
+
+def test_a_search_for_a_frontier_names_all_its_winners():
+    run = describe_ended_search("tune", SearchResult(5, [made_up_trial(3), made_up_trial(1)]))
+    assert (run.name, run.tags["winner"]) == ("cost d=0.5 in tune · 2 winners", "trial 3, trial 1")
+    assert run.metrics == {"trials": 5}
 
 
 def test_a_rerun_changes_nothing(out):

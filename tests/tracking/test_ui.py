@@ -13,6 +13,7 @@ import requests
 from playwright.sync_api import expect, sync_playwright
 
 from nodecwr.cli import main
+from nodecwr.experiment.results import SearchResult
 from nodecwr.tracking.private_tables import count_cell_runs
 from nodecwr.tracking.store import TrackingStore
 from nodecwr.tracking.writer import Writer
@@ -27,6 +28,7 @@ from tests.tracking.helpers import (
 LAPTOP = {"width": 1280, "height": 800}
 TRIALS = 5
 PATIENCE = 120_000
+HOME_LINK = "The MLflow UI"
 CELLS_LINK = "Charts of cora"
 SEARCH_LINK = "Trials of cost d=0.5 in grid"
 
@@ -36,7 +38,8 @@ def writer(tmp_path_factory, empty_store):
     out = tmp_path_factory.mktemp("ui")
     shutil.copy(empty_store, out)
     writer = Writer(TrackingStore(out), "grid")
-    for result in made_up_cell(0.5), made_up_cell(0.7, "coverage"), *map(made_up_trial, range(TRIALS)):
+    trials = [*map(made_up_trial, range(TRIALS)), made_up_trial(TRIALS, "pruned")]  # the pruned one has the least risk
+    for result in made_up_cell(0.5), made_up_cell(0.7, "coverage"), *trials, SearchResult(len(trials), [trials[-2]]):
         writer.write(result)
     return writer
 
@@ -53,6 +56,7 @@ def running_ui(out, port, python_arguments=("-m", "nodecwr")):
             printed = {}
             for line in server.stdout:
                 if "Ctrl-C" in line:
+                    printed[HOME_LINK] = re.search(r"http\S+", line)[0]
                     break
                 if named := re.fullmatch(r" *((?:Charts|Trials) of .*): (http\S+)\n", line):
                     assert requests.get(named[2], timeout=120).ok
@@ -121,20 +125,39 @@ def test_the_chart_holds_more_than_100_runs_and_survives_back_and_reload(writer,
     assert_on_a_readable_chart(page, 102)
 
 
+def assert_on_the_trials(page):
+    axes = page.locator(".parcoords .dimension .label")
+    expect(axes).to_have_text(["lr", "loss", "epochs", "last_val_risk"], timeout=PATIENCE)
+    winner_first = ["trial 4 · winner", "trial 3", "trial 2", "trial 1", "trial 0", "trial 5 · pruned"]
+    expect(page.get_by_role("link", name=re.compile("^(trial|cost|coverage) "))).to_have_text(winner_first)
+
+
 @pytest.mark.slow
-def test_a_search_has_a_link_to_its_trials_which_leaves_the_view_in_another_tab_alone(links, page):
-    page.goto(links[CELLS_LINK])
-    assert_on_a_readable_chart(page, runs=4)
-
+def test_the_links_to_the_cells_and_to_a_search_keep_their_views_in_two_tabs_through_back_and_reload(links, page):
     search_tab = page.context.new_page()
-    search_tab.goto(links[SEARCH_LINK])
-    axes = search_tab.locator(".parcoords .dimension .label")
-    expect(axes).to_have_text(["lr", "loss", "epochs", "val_risk"], timeout=PATIENCE)
-    best_first = [f"trial {number}" for number in reversed(range(TRIALS))]
-    expect(search_tab.get_by_role("link", name=re.compile("^(trial|cost|coverage) "))).to_have_text(best_first)
 
-    page.reload()
-    assert_on_a_readable_chart(page, runs=4)
+    def assert_both_views():
+        assert_on_a_readable_chart(page, runs=4)
+        assert_on_the_trials(search_tab)
+
+    page.goto(links[CELLS_LINK])
+    search_tab.goto(links[SEARCH_LINK])
+    assert_both_views()
+    page.get_by_role("link", name="d=0.5 · native").click()
+    search_tab.get_by_role("link", name="trial 4 · winner").click()
+    expect(search_tab.get_by_role("link", name="won by trial 4").first).to_be_visible(timeout=PATIENCE)
+    for step in "go_back", "reload":
+        for tab in page, search_tab:
+            getattr(tab, step)()
+        assert_both_views()
+
+
+@pytest.mark.slow
+def test_the_link_to_the_whole_ui_leads_to_runs_and_not_to_traces(links, page):
+    page.goto(links[HOME_LINK])
+    page.get_by_role("link", name="cora", exact=True).click()
+    expect(page.get_by_role("link", name="d=0.5 · native")).to_be_visible(timeout=PATIENCE)
+    assert "#/experiments/1/runs" in page.url
 
 
 @pytest.mark.slow
