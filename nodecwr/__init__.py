@@ -21,7 +21,7 @@ if _typing.TYPE_CHECKING:
     from nodecwr.data.load import load_graph
     from nodecwr.experiment.results import Sweep, load_sweep
     from nodecwr.experiment.trainable import trainable
-    from nodecwr.model import Model, fit, load_model
+    from nodecwr.model import Model, calibrate, fit, load_model
     from nodecwr.tracking.registry import register_model
 
 __version__ = "0.3.0"
@@ -37,6 +37,7 @@ __all__ = [
     "Sweep",
     "VoidGuaranteeWarning",
     "__version__",
+    "calibrate",
     "fit",
     "load_graph",
     "load_model",
@@ -52,6 +53,7 @@ _MODULE_OF_NAME = {
     "IncompleteSweep": "nodecwr.api",
     "Model": "nodecwr.model",
     "Sweep": "nodecwr.experiment.results",
+    "calibrate": "nodecwr.model",
     "fit": "nodecwr.model",
     "load_graph": "nodecwr.data.load",
     "load_model": "nodecwr.model",

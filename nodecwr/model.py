@@ -1,4 +1,4 @@
-"""This module holds `nodecwr.fit`, `nodecwr.load_model`, and the `Model` that both return."""
+"""This module holds `nodecwr.fit`, `calibrate` and `load_model`, and the `Model` that they return."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -6,10 +6,14 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.compatibility import as_graph
 from nodecwr.classifier.fitting import Recipe
 from nodecwr.classifier.folder import PREDICTIONS, REPORT
+from nodecwr.classifier.score_arrays import ARRAY_PREFIX, graph_of_arrays
 from nodecwr.core.types import Progress
 from nodecwr.data.graph import Graph
 from nodecwr.files import write_csv
@@ -54,11 +58,14 @@ def fit(
     coverage: float | None = None,
     risk: float | None = None,
     positive: str | int | None = None,
-    miss_cost: float | None = None,
+    miss_cost: float | str | None = None,
     recall: float | None = None,
     precision: float | None = None,
     base_rate: float | None = None,
     sets: float | None = None,
+    reviews: int | None = None,
+    by: str | None = None,
+    scores: str | None = None,
     seed: int = 0,
     device: str | None = None,
     threads: int | None = None,
@@ -73,11 +80,15 @@ def fit(
         coverage: the aim of answering this share of the unlabelled nodes.
         risk: the aim of certifying this error rate. As many nodes are answered as that allows.
         positive: the class that matters. The next four are about it.
-        miss_cost: beside `cost`, the price of clearing a positive.
+        miss_cost: beside `cost` or `reviews`, the price of clearing a positive, or the column that holds it.
         recall: the aim of certifying that this share of the positives is not cleared. It may go with `precision`.
         precision: the aim of certifying that this share of the flags is right.
         base_rate: the share of positives among the unlabelled nodes, if the labels were not drawn at random.
         sets: the aim of giving each node a set of classes that holds its true one with this probability.
+        reviews: the aim of leaving exactly this many unlabelled nodes for a person. It may go with the costs.
+        by: a column of groups. Each gets its own metrics, and a guarantee holds in each.
+        scores: train nothing, and calibrate another model's scores. This names the column that ranks the positive
+            class, or the prefix of a column of probabilities for each class.
         seed: decides the split and the training.
         device: `cpu` or `cuda`. By default a GPU, if there is one that works and has room.
         threads: the most threads to use. By default, as many as `OMP_NUM_THREADS` and any CPU quota allow.
@@ -101,10 +112,68 @@ def fit(
         "precision": precision,
         "base_rate": base_rate,
         "sets": sets,
+        "reviews": reviews,
+        "by": by,
     }
     graph = as_graph(graph)
-    recipe = Recipe.of(aims, keys, seed, device, threads)
+    recipe = Recipe.of(aims, keys, seed, device, threads, scores)
     return Model.of(recipe.fit(graph, progress))
+
+
+def calibrate(
+    probabilities: ArrayLike,
+    labels: ArrayLike,
+    *,
+    cost: float | None = None,
+    coverage: float | None = None,
+    risk: float | None = None,
+    positive: str | int | None = None,
+    miss_cost: float | ArrayLike | None = None,
+    recall: float | None = None,
+    precision: float | None = None,
+    base_rate: float | None = None,
+    sets: float | None = None,
+    reviews: int | None = None,
+    by: ArrayLike | None = None,
+    seed: int = 0,
+    **keys: Any,
+) -> Model:
+    """Turn any model's scores into decisions, as `fit` does with `scores`. It trains nothing, and needs no torch.
+
+    The aims and the other arguments are those of `fit`. The model's `predict` takes an array like `probabilities`.
+
+    Args:
+        probabilities: shape (nodes, classes), or (nodes,) for any score that ranks one of two classes. A labelled
+            node's must come from a model that did not train on it.
+        labels: each node's class as the number of its column, or -1 for the nodes to decide on.
+        miss_cost: the price of clearing a positive, as one number or one for each node.
+        by: each node's group.
+
+    Raises:
+        InputError: if the aim, the scores, the costs or the labels cannot be used.
+
+    Example:
+        >>> model = nodecwr.calibrate(probabilities, labels, risk=0.05)
+        >>> model.certified, model.predict(probabilities)["accepted"].mean()
+    """
+    by_column = None if by is None else "by"
+    cost_column = "miss_cost" if miss_cost is not None and np.ndim(miss_cost) else None
+    aims = {
+        "cost": cost,
+        "coverage": coverage,
+        "risk": risk,
+        "positive": positive,
+        "miss_cost": cost_column or miss_cost,
+        "recall": recall,
+        "precision": precision,
+        "base_rate": base_rate,
+        "sets": sets,
+        "reviews": reviews,
+        "by": by_column,
+    }
+    recipe = Recipe.of(aims, keys, seed, device=None, threads=None, scores=ARRAY_PREFIX)
+    rule_columns = {"by": (by_column, by), "miss_cost": (cost_column, miss_cost if cost_column else None)}
+    return Model.of(recipe.fit(graph_of_arrays(probabilities, labels, rule_columns), progress=None))
 
 
 def load_model(path: str | Path, trust_code: bool = False) -> Model:

@@ -12,7 +12,19 @@ from nodecwr.errors import InputError
 from nodecwr.findings import Option
 from nodecwr.rules import Rule, expand_rules
 
-AIM_OPTIONS = ("cost", "coverage", "risk", "recall", "precision", "sets", "positive", "miss_cost", "base_rate")
+AIM_OPTIONS = (
+    "cost",
+    "coverage",
+    "risk",
+    "recall",
+    "precision",
+    "sets",
+    "reviews",
+    "positive",
+    "miss_cost",
+    "base_rate",
+    "by",
+)
 # The other `rule.*` keys are options of `fit`.
 FIT_RULE_KEYS = ("rule.cost", "rule.delta", "rule.score", "rule.set_score")
 
@@ -54,6 +66,8 @@ def _alpha_for(sets: Any) -> float:
 def _rule_name(given: Mapping[str, Any]) -> str:
     if "sets" in given:
         return "conformal"
+    if "reviews" in given:
+        return "reviews"
     if "miss_cost" in given:
         return "costs"
     if "cost" in given:
@@ -65,15 +79,19 @@ def _rule_name(given: Mapping[str, Any]) -> str:
 
 def _refuse_contradictions(given: Mapping[str, Any], keys: Mapping[str, Any]) -> None:
     certifies_class = "recall" in given or "precision" in given
-    if len(given.keys() & {"cost", "coverage", "risk", "sets"}) + certifies_class != 1:
+    # Beside a number of reviews, their cost is no aim: it only prices them.
+    aims = given.keys() & {"reviews" if "reviews" in given else "cost", "coverage", "risk", "sets"}
+    if len(aims) + certifies_class != 1:
         raise InputError.of(
             "not_one_aim",
             "Give exactly one aim: {cost} prices a review against a wrong answer, {coverage} answers that share of "
-            "the nodes, {risk} certifies that error rate, and {sets} gives sets of classes. "
+            "the nodes, {reviews} leaves that many for a person, {risk} certifies that error rate, "
+            "and {sets} gives sets of classes. "
             "For one class, named with {positive}, give {miss_cost} "
             "beside the cost, or certify {recall}, {precision} or both.",
             cost=Option("cost", 0.3),
             coverage=Option("coverage", 0.8),
+            reviews=Option("reviews", 200),
             risk=Option("risk", 0.05),
             sets=Option("sets", 0.9),
             positive=Option("positive"),
@@ -87,8 +105,8 @@ def _refuse_contradictions(given: Mapping[str, Any], keys: Mapping[str, Any]) ->
         if name in given and "positive" not in given:
             template = "{option} is about one class; name it with {positive}."
             raise InputError.of("no_positive", template, option=options[name], positive=options["positive"])
-    if "miss_cost" in given and "cost" not in given:
-        raise InputError.of("no_cost", "{miss_cost} needs {cost}, the price of a review.", **options)
+    if "miss_cost" in given and not given.keys() & {"cost", "reviews"}:
+        raise InputError.of("no_cost", "{miss_cost} needs {cost}, the price of a review, or {reviews}.", **options)
     if "rule.delta" in keys and not (certifies_class or "risk" in given):
         template = "rule.delta is the chance that a guarantee fails, so it needs {risk}, {recall} or {precision}."
         raise InputError.of("delta_without_guarantee", template, **options)

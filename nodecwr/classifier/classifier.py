@@ -1,20 +1,25 @@
 """A classifier is a trained model with its encoding and its rule. It decides on the nodes of any graph."""
 
+import hashlib
 import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nodecwr.classifier.compatibility import as_graph, encode_checked
 from nodecwr.classifier.diagnosis import PredictionContext
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import model_folder
+from nodecwr.classifier.groups import group_status, new_groups_finding
 from nodecwr.classifier.predictions import decision_table
+from nodecwr.classifier.rule_columns import group_names, read_rule_columns
+from nodecwr.classifier.score_arrays import graph_of_arrays
 from nodecwr.classifier.split_record import NO_PART, NodeParts
 from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
 from nodecwr.classifier.summary import (
@@ -26,16 +31,18 @@ from nodecwr.classifier.summary import (
     workload_line,
 )
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.devices import thread_limit
-from nodecwr.core.probe import choose_device
-from nodecwr.core.types import BoolArray
+from nodecwr.core.types import BoolArray, IntArray, Scores
+from nodecwr.data.encoders.scores import ScoreColumns
 from nodecwr.data.graph import Graph
 from nodecwr.data.timing import is_provisional
 from nodecwr.diagnostics.cases import ListedCases
 from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
 from nodecwr.findings import Finding, Option, join_findings
+from nodecwr.learners.given_scores import GivenScores
+from nodecwr.learners.scorer import Scorer
 from nodecwr.learners.scoring import KnownLabels
 from nodecwr.rules import RULE_KEYS, ConformalRule
+from nodecwr.rules.rule import UNLABELLED, Decisions, Threshold, softmax
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -89,15 +96,17 @@ class Classifier(StoredModel):
     @property
     def certified(self) -> bool | None:
         """Whether all that was asked for is certified for the unlabelled nodes. None if the aim has no guarantee."""
-        certificates = self.threshold.certificates
-        if not certificates:
+        if not self.rule.needs_calibration or isinstance(self.rule, ConformalRule):
             return None
-        return self.guaranteed and all(certificate.certified for certificate in certificates)
+        groups = range(len(self.evaluation.group_names))
+        has_every_group = all(self.threshold.of_group(group) for group in groups)
+        all_passed = all(certificate.certified for certificate in self.threshold.all_certificates)
+        return self.guaranteed and all_passed and has_every_group
 
     @property
     def guaranteed(self) -> bool:
         """Whether any part of the aim is certified for the unlabelled nodes."""
-        any_passed = any(certificate.certified for certificate in self.threshold.certificates)
+        any_passed = any(certificate.certified for certificate in self.threshold.all_certificates)
         return any_passed and self.evaluation.sampling.covers == "unlabelled"
 
     def promise(self) -> Finding | None:
@@ -131,12 +140,15 @@ class Classifier(StoredModel):
         Example:
             >>> model.metrics()["test_accuracy"], model.metrics()["coverage"]
         """
-        certificates = self.threshold.model_dump(include={"certificate", "recall", "precision"})
         covers = self.evaluation.sampling.covers
-        any_passed = any(certificate.certified for certificate in self.threshold.certificates)
-        for certificate in certificates.values():
-            if certificate and covers != "unlabelled":
-                certificate["certified"] = False
+        any_passed = any(certificate.certified for certificate in self.threshold.all_certificates)
+        evaluation = self.evaluation.to_json()
+        if self.threshold.groups:
+            for group, fields in enumerate(evaluation["groups"]):
+                status = group_status(self.threshold, group)
+                fields["certified"] = status == "certified" and covers == "unlabelled"
+                fields["too_few_labels"] = status == "too few labels"
+                fields |= self._certificate_fields(self.threshold.of_group(group) or self.threshold)
 
         rule = dict.fromkeys(["name", *RULE_KEYS.values()]) | self.rule.model_dump()
         del rule["positive_name"]
@@ -148,32 +160,35 @@ class Classifier(StoredModel):
             "rule": rule | {"positive": self.evaluation.positive},
             "certified": self.certified,
             "promise_covers": covers if any_passed and covers != "none" else None,
-            "certificate": certificates["certificate"],
-            "recall_certificate": certificates["recall"],
-            "precision_certificate": certificates["precision"],
+            **self._certificate_fields(self.threshold),
             "coverage": self.workload and self.workload.coverage,
             "unlabelled": self.workload and self.workload.model_dump(),
-            **self.evaluation.to_json(),
+            **evaluation,
             "importance": self.importance,
         }
 
     def predict(
         self,
-        graph: "Graph | Data",
+        graph: "Graph | Data | ArrayLike",
         device: str | None = None,
         *,
         explain: bool = False,
         allow_drift: bool = False,
         threads: int | None = None,
+        by: ArrayLike | None = None,
+        miss_cost: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Decide on every node of the fit's graph, a grown one or another.
 
         Args:
             graph: a `Graph` or a PyG `Data`. Read tables with `expected=model.reads`. Its labels are inputs.
+                A model of a user's own scores also takes an array of those.
             device: `cpu` or `cuda`. By default the kind that trained the model, if this machine has one that works.
             explain: add a column of reasons, which runs the model again for each column.
             allow_drift: go on even if the input is plainly broken. Milder change is only a `ChangedGraphWarning`.
             threads: the most threads to use.
+            by: beside an array of scores, each node's group, if the model has groups.
+            miss_cost: beside an array of scores, what missing each node costs, if the model has a cost for each.
 
         Returns:
             A row for each node, with the columns of `predictions.csv`. `prediction` is missing where it is rejected.
@@ -183,56 +198,79 @@ class Classifier(StoredModel):
             >>> model.predict(grown).query("not accepted")
         """
         predictions, findings = self.predict_with_findings(
-            graph, device, explain=explain, allow_drift=allow_drift, threads=threads
+            graph, device, explain=explain, allow_drift=allow_drift, threads=threads, by=by, miss_cost=miss_cost
         )
         warn_about(findings)
         return predictions
 
     def predict_with_findings(
         self,
-        graph: "Graph | Data",
+        graph: "Graph | Data | ArrayLike",
         device: str | None = None,
         *,
         explain: bool = False,
         allow_drift: bool = False,
         threads: int | None = None,
+        by: ArrayLike | None = None,
+        miss_cost: ArrayLike | None = None,
     ) -> tuple[pd.DataFrame, list[Finding]]:
         """Return what `predict` does, and its warnings as a list instead of raising them."""
-        graph = self.encoding.timed(as_graph(graph))
-        with thread_limit(threads, rows=graph.num_nodes):
+        if explain and isinstance(self.model, GivenScores):
+            template = "{explain}: this model only calibrates your own scores, so it does not know their reasons."
+            raise InputError.of("no_reasons", template, explain=Option("explain", True))
+        graph = self._as_graph(graph, by, miss_cost)
+        with self._thread_limit(threads, graph):
             context, parts, findings = self._decide_checked(graph, device, allow_drift)
-            predictions = decision_table(graph, self.class_names, context.decisions, self.rule.positive, parts)
+            predictions = self.decision_table(graph, context.decisions, parts)
             if explain:
                 predictions["reasons"] = context.explain_every_node()
         return predictions, findings
 
     def predict_proba(
-        self, graph: "Graph | Data", device: str | None = None, *, allow_drift: bool = False, threads: int | None = None
+        self,
+        graph: "Graph | Data | ArrayLike",
+        device: str | None = None,
+        *,
+        allow_drift: bool = False,
+        threads: int | None = None,
     ) -> NDArray[np.floating]:
         """Return the calibrated probabilities, with shape (nodes, classes). The arguments are those of `predict`.
 
         Example:
             >>> model.classes_[model.predict_proba(graph).argmax(axis=1)]
         """
-        graph = self.encoding.timed(as_graph(graph))
-        with thread_limit(threads, rows=graph.num_nodes):
-            context, _, findings = self._decide_checked(graph, device, allow_drift)
+        graph = self._as_graph(graph)
+        with self._thread_limit(threads, graph):
+            arrays, findings = encode_checked(self, graph, allow_drift)
+            known = self._known_labels(graph, self.split_record.find_parts(graph, has_folds=self.model.folds > 1))
+            scores = known.scores(self.model, arrays, self._choose_device(device))
+        findings += self._check_classes(graph)
+        if self.rule.by is None:  # otherwise the guarantee also depends on the groups, which this does not read
+            findings += self._check_guarantee(arrays, known, groups=None)
         warn_about(findings)
-        return context.probabilities
+        return softmax(self.rule.calibrated(scores, self.threshold))
 
     def evaluate(
-        self, graph: "Graph | Data", device: str | None = None, *, allow_drift: bool = False, threads: int | None = None
+        self,
+        graph: "Graph | Data | ArrayLike",
+        device: str | None = None,
+        *,
+        allow_drift: bool = False,
+        threads: int | None = None,
+        labels: ArrayLike | None = None,
+        by: ArrayLike | None = None,
+        miss_cost: ArrayLike | None = None,
     ) -> Evaluation:
         """Measure the model on the labels that its fit never saw. The arguments are those of `predict`.
 
         None of those labels is an input, unless the model follows time and the label is known by a later decision.
-        Extra labels are not scored, nor are those of provisional nodes.
+        Extra labels are not scored, nor are those of provisional nodes. An array of scores comes with `labels`.
 
         Example:
             >>> model.evaluate(graph_with_new_labels).to_json()["test_accuracy"]
         """
-        graph = self.encoding.timed(as_graph(graph))
-        with thread_limit(threads, rows=graph.num_nodes):
+        graph = self._as_graph(graph, by, miss_cost, labels)
+        with self._thread_limit(threads, graph):
             if not self.split_record.id_hashes:
                 template = "This model does not record which labels its fit saw, so none is known to be new. Refit it."
                 raise InputError.of("no_split_record", template)
@@ -242,7 +280,9 @@ class Classifier(StoredModel):
             is_new = (graph.y >= 0) & (parts.part_of_node == NO_PART)
             nodes, cautions = self._scorable_nodes(graph, is_new)
             known = self._known_labels(graph.without_labels(is_new), parts)
-            context = self._decide(graph, arrays, known, device)
+            # The nodes are decided as `predict` would have done before their labels came.
+            context = replace(self._decide(graph.without_labels(is_new), arrays, known, device), graph=graph)
+            changes += self._check_groups(graph, context.decisions)
             sampling = context.compare_means(nodes, nodes)
         warn_about(changes)
         return replace(
@@ -255,6 +295,7 @@ class Classifier(StoredModel):
             changes=tuple(changes),
             in_folds=False,
             periods=(),
+            group_names=self._group_names(graph),
         )
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
@@ -266,6 +307,65 @@ class Classifier(StoredModel):
         with model_folder(path, overwrite) as folder:
             self.write_files(folder, self.metrics())
 
+    def decide(self, graph: Graph, scores: Scores, as_batch: bool = True) -> Decisions:
+        """Return the rule's decisions on the scores of all of a graph's nodes, with the columns that it reads.
+
+        A number of reviews is shared among the unlabelled nodes `as_batch`. Otherwise each node is judged on its own.
+        """
+        columns = read_rule_columns(graph, [self.rule], self.evaluation.group_names)
+        if not as_batch:
+            columns.pop(UNLABELLED, None)
+        return self.rule.decide(replace(scores, columns=columns), self.threshold)
+
+    def decision_table(self, graph: Graph, decisions: Decisions, parts: NodeParts) -> pd.DataFrame:
+        """Return the rows of `predictions.csv` for what `decide` returned."""
+        return decision_table(graph, self.class_names, decisions, self.rule.positive, parts, self._group_names(graph))
+
+    def _as_graph(
+        self,
+        data: Any,
+        by: ArrayLike | None = None,
+        miss_cost: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+    ) -> Graph:
+        """Return a graph as the model is to see it. A model of a user's own scores also takes arrays."""
+        score_encoders = self.encoding.encoders_of(ScoreColumns)
+        if score_encoders and (hasattr(data, "__array__") or isinstance(data, list)):
+            rule_columns = {"by": (self.rule.by, by), "miss_cost": (self.rule.cost_column, miss_cost)}
+            data = graph_of_arrays(data, labels, rule_columns, score_encoders[0].columns, self.class_names)
+        elif any(array is not None for array in (by, miss_cost, labels)):
+            template = "{by}, {miss_cost} and {labels} go with an array of scores. A graph has its own."
+            options = {name: Option(name) for name in ("by", "miss_cost", "labels")}
+            raise InputError.of("arrays_beside_graph", template, **options)
+        return self.encoding.timed(as_graph(data))
+
+    def _thread_limit(self, threads: int | None, graph: Graph) -> AbstractContextManager[None]:
+        if isinstance(self.model, GivenScores):
+            return nullcontext()
+        from nodecwr.core.devices import thread_limit  # imports torch
+
+        return thread_limit(threads, rows=graph.num_nodes)
+
+    def _choose_device(self, device: str | None) -> str:
+        if device in (None, "cpu") and self.device == "cpu":
+            return "cpu"
+        from nodecwr.core.probe import choose_device  # imports torch
+
+        return choose_device(device)
+
+    def _group_names(self, graph: Graph) -> tuple[str, ...]:
+        return group_names(graph, self.rule, self.evaluation.group_names)
+
+    def _certificate_fields(self, threshold: Threshold) -> dict[str, Any]:
+        """A certificate whose calibration nodes do not stand for the unlabelled ones is not shown as certified."""
+        certificates = {
+            "certificate": threshold.certificate,
+            "recall_certificate": threshold.recall,
+            "precision_certificate": threshold.precision,
+        }
+        void = {} if self.evaluation.sampling.covers == "unlabelled" else {"certified": False}
+        return {name: certificate and certificate.model_dump() | void for name, certificate in certificates.items()}
+
     def _decide_checked(
         self, graph: Graph, device: str | None, allow_drift: bool
     ) -> tuple[PredictionContext, NodeParts, list[Finding]]:
@@ -273,8 +373,10 @@ class Classifier(StoredModel):
         parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
         known = self._known_labels(graph, parts)
         findings += self._check_classes(graph)
-        findings += self._check_guarantee(arrays, known)
-        return self._decide(graph, arrays, known, device), parts, findings
+        context = self._decide(graph, arrays, known, device)
+        findings += self._check_guarantee(arrays, known, context.decisions.groups)
+        findings += self._check_groups(graph, context.decisions)
+        return context, parts, findings
 
     def _known_labels(self, graph: Graph, parts: NodeParts) -> KnownLabels:
         known = parts.known_labels(graph, self.class_names, self.model.folds)
@@ -283,14 +385,11 @@ class Classifier(StoredModel):
         return KnownLabels.in_time(graph.time, self.fold_starts, known.fold_of_node)
 
     def _decide(self, graph: Graph, arrays: GraphArrays, known: KnownLabels, device: str | None) -> PredictionContext:
-        if device is None and self.device == "cpu":
-            device = "cpu"
-        device = choose_device(device)
+        device = self._choose_device(device)
         scores = known.scores(self.model, arrays, device)
         if self.rule.reads_graph:
             scores = scores.with_edges(arrays.edge_index)
-        decisions = self.rule.decide(scores, self.threshold)
-        return PredictionContext(self, graph, arrays, known, device, decisions)
+        return PredictionContext(self, graph, arrays, known, device, self.decide(graph, scores))
 
     def _check_classes(self, graph: Graph) -> list[Finding]:
         foreign_labels = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
@@ -300,11 +399,19 @@ class Classifier(StoredModel):
         example = graph.class_names[foreign_labels[0]]
         return [Finding("foreign_labels", template, example=example, count=len(foreign_labels))]
 
-    def _check_guarantee(self, arrays: GraphArrays, known: KnownLabels) -> list[Finding]:
+    def _check_groups(self, graph: Graph, decisions: Decisions) -> list[Finding]:
+        num_fitted = len(self.evaluation.group_names)
+        new_names = self._group_names(graph)[num_fitted:]
+        if not (new_names and self.threshold.groups):
+            return []
+        assert self.rule.by is not None and decisions.groups is not None
+        return [new_groups_finding(self.rule.by, new_names, int((decisions.groups >= num_fitted).sum()))]
+
+    def _check_guarantee(self, arrays: GraphArrays, known: KnownLabels, groups: IntArray | None) -> list[Finding]:
         promises_sets = isinstance(self.rule, ConformalRule) and self.evaluation.sampling.covers == "unlabelled"
         if not (self.guaranteed or promises_sets):
             return []
-        if arrays.digest != self.fingerprint:
+        if fingerprint_of(self.model, arrays, groups) != self.fingerprint:
             template = "This graph differs from the certified one, so the guarantee does not hold on it."
         elif self.labels_fingerprint not in (None, known.digest):
             template = "The model reads labels, and these differ from the certified ones, so the guarantee is void."
@@ -355,6 +462,15 @@ class Classifier(StoredModel):
             advice = Finding("name_labels", template, label=Option("label"), labels=Option("labels"))
             raise InputError(join_findings(problem.kind, [problem, *cautions, advice]))
         return nodes, tuple(cautions)
+
+
+def fingerprint_of(model: Scorer, arrays: GraphArrays, groups: IntArray | None) -> str:
+    """Return a hash of all that a guarantee is about: the features, the edges if they can matter, and any groups."""
+    if isinstance(model, GivenScores) and not model.reads_edges():
+        arrays = GraphArrays(arrays.x, arrays.edge_index[:, :0])
+    if groups is None:
+        return arrays.digest
+    return hashlib.sha256(arrays.digest.encode() + groups.astype("<i4").tobytes()).hexdigest()
 
 
 def warn_about(findings: Iterable[Finding]) -> None:

@@ -1,12 +1,13 @@
 """An evaluation says how a classifier did on test nodes, whose labels took no part in any choice."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
+from nodecwr.classifier.groups import GroupMetric, GroupOutcomes, worst_first
 from nodecwr.classifier.periods import Period
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.diagnostics.sampling import Sampling, class_weights
@@ -15,7 +16,6 @@ from nodecwr.metrics import INTERVAL_LEVEL, Interval, mean_interval, proportion_
 from nodecwr.rules import ChowRule, CostsRule, CoverageRule, RiskRule
 from nodecwr.rules.positive import CertifiedRule
 from nodecwr.rules.protocol import UNSEEN_CLASS_METRICS, LabelledDecisions
-from nodecwr.rules.rule import Decisions
 
 # Folds train on each other's labels, and only their mean answers, so a test node in a fold counts as half of one.
 # The default model's page gives how often the intervals then hold.
@@ -83,6 +83,8 @@ class Evaluation(LabelledDecisions):
     in_folds: bool = False
     periods: tuple[Period, ...] = ()
     """The metrics of each forward fold apart."""
+    group_names: tuple[str, ...] = ()
+    """The names of the groups of `rule.by`, in the order of their numbers."""
 
     @property
     def positive(self) -> str | None:
@@ -130,7 +132,9 @@ class Evaluation(LabelledDecisions):
         }
         costs = self.rule.costs(self.decisions, self.labels)
         if costs is not None:
-            estimates["risk"] = self._widened(_mean_cost(costs, self.rule.highest_cost), highest=np.inf)
+            estimates["risk"] = self._widened(
+                _mean_cost(costs, self.rule.cost_of_a_mistake(self.decisions)), highest=np.inf
+            )
         if self.rule.positive is not None:
             estimates["recall"] = self._share(self.positives_kept)
             estimates["precision"] = self._share(self.correct[self.flagged])
@@ -161,10 +165,48 @@ class Evaluation(LabelledDecisions):
         lowest_share = NEGLECTED_RATIO * share_found
         return [outcomes for outcomes in self.classes if outcomes.found < lowest_share * outcomes.nodes]
 
+    @cached_property
+    def groups(self) -> list[GroupOutcomes]:
+        """How each group fares, in the order of `group_names`. The recall is that of `recalled_class`."""
+        accepted = self.decisions.accepted
+        is_kept = self.correct | ~accepted
+        is_recalled = self.labels == self.recalled_class
+        groups = []
+        for group, name in enumerate(self.group_names):
+            in_group = self.decisions.groups == group
+            outcomes = GroupOutcomes(
+                name=name,
+                nodes=int(np.count_nonzero(in_group)),
+                coverage=self._share(accepted[in_group]),
+                error=self._share(~self.correct[in_group & accepted]),
+                recall=self._share(is_kept[in_group & is_recalled]),
+            )
+            groups.append(outcomes)
+        return groups
+
+    @property
+    def recalled_class(self) -> int | None:
+        """The class whose recall each group reports: the positive one, or else the rarer of two."""
+        return self.rare_class if self.rule.positive is not None or len(self.class_names) == 2 else None
+
+    @property
+    def group_metric(self) -> GroupMetric:
+        """The metric by which the groups are compared. A promise evens out all but their coverage."""
+        if self.rule.needs_calibration:
+            return "coverage"
+        return "error" if self.positives_kept.all() else "recall"
+
+    @property
+    def worst_group(self) -> GroupOutcomes | None:
+        """The group that most surely fares worst, by `group_metric`."""
+        metric = self.group_metric
+        measured = [group for group in self.groups if not isnan(getattr(group, metric).estimate)]
+        return worst_first(measured, metric)[0] if measured else None
+
     def costs_of_answering(self, label: int) -> FloatArray | None:
         """Return what each test node would cost if all were answered with one class."""
-        ones = np.ones(len(self.labels))
-        always = Decisions(best_guess=np.full(len(ones), label), confidence=ones, score=ones, accepted=ones > 0)
+        count = len(self.labels)
+        always = replace(self.decisions, best_guess=np.full(count, label), accepted=np.ones(count, bool))
         return self.rule.costs(always, self.labels)
 
     def baseline(self) -> dict[str, Any]:
@@ -192,6 +234,9 @@ class Evaluation(LabelledDecisions):
             classes.append(vars(outcomes) | {"nodes": outcomes.nodes} | intervals)
         if self.periods:
             content["periods"] = [period.model_dump() for period in self.periods]
+        if self.group_names:
+            content["groups"] = [_group_fields(group) for group in self.groups]
+            content["worst_group"] = self.worst_group and self.worst_group.name
         return content | {
             "test_nodes": len(self.labels),
             "interval_level": INTERVAL_LEVEL,
@@ -278,17 +323,24 @@ class Evaluation(LabelledDecisions):
         return -1
 
 
-def _mean_cost(costs: FloatArray, highest_cost: float) -> Interval:
+def _mean_cost(costs: FloatArray, cost_of_a_mistake: float) -> Interval:
     """One more right and one more wrong answer keep the interval from closing where no error was seen."""
     if not len(costs):
         return Interval(nan, nan, nan)
-    _, low, high = mean_interval(np.append(np.sort(costs), [0, highest_cost]))
-    return Interval(_order_free_mean(costs), max(low, 0), min(high, highest_cost))
+    _, low, high = mean_interval(np.append(np.sort(costs), [0, cost_of_a_mistake]))
+    return Interval(_order_free_mean(costs), max(low, 0), min(high, max(cost_of_a_mistake, costs.max())))
 
 
 def _order_free_mean(values: FloatArray) -> float:
     """A saved model has its test nodes in another order, and must give the same sums to the last bit."""
     return float(np.sort(values).mean())
+
+
+def _group_fields(group: GroupOutcomes) -> dict[str, Any]:
+    fields: dict[str, Any] = {"name": group.name, "nodes": group.nodes}
+    for metric in "coverage", "error", "recall":
+        fields |= _interval_fields(metric, getattr(group, metric))
+    return fields
 
 
 def _interval_fields(name: str, interval: Interval) -> dict[str, Any]:

@@ -53,13 +53,17 @@ class Workload(Settings):
 
 
 def decision_table(
-    graph: Graph, class_names: Sequence[str], decisions: Decisions, positive: int | None, parts: NodeParts
+    graph: Graph,
+    class_names: Sequence[str],
+    decisions: Decisions,
+    positive: int | None,
+    parts: NodeParts,
+    group_names: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Return a row for each node. `parts` says what the fit used each node's label for."""
     probabilities = decisions.probabilities
     assert probabilities is not None
     best_guess = names_of(decisions.best_guess, class_names)
-    urgency = -decisions.score if positive is None else probabilities[:, positive]
     columns = {
         "node_id": pd.Series(graph.node_ids).array,
         "prediction": best_guess.where(decisions.accepted),
@@ -68,10 +72,12 @@ def decision_table(
         "accepted": decisions.accepted,
         "label": names_of(graph.y, graph.class_names),
         "part": names_of(np.where(graph.y >= 0, parts.part_of_node, NO_PART), parts.names),
-        "priority": _queue_ranks(urgency, ~decisions.accepted & (graph.y < 0)),
+        "priority": _priorities(decisions, positive, graph.y < 0),
     }
     if graph.time is not None:
         columns["provisional"] = is_provisional(graph)
+    if decisions.groups is not None and group_names:
+        columns["group"] = names_of(decisions.groups, group_names)
     if decisions.sets is not None:
         columns["prediction_set"] = _set_names(decisions.sets, class_names)
     for label, name in enumerate(class_names):
@@ -86,11 +92,12 @@ def names_of(numbers: IntArray, names: Sequence[str]) -> pd.Series:
 
 
 def listed_nodes(predictions: pd.DataFrame, positive: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the head of the review queue, and the surest flags among the nodes without a label."""
-    heads_queue = (predictions["priority"] <= MOST_LISTED).fillna(False)
-    is_flagged = predictions["label"].isna() & (predictions["prediction"] == positive)
-    surest_flags = predictions["confidence"][is_flagged].nlargest(MOST_LISTED).index
-    return predictions[heads_queue].sort_values("priority"), predictions.loc[surest_flags]
+    """Return the head of the review queue, and the first flags among the nodes without a label."""
+    ranked = predictions["priority"].dropna()
+    is_flagged = predictions["accepted"][ranked.index]
+    queue = ranked[~is_flagged].nsmallest(MOST_LISTED).index
+    flags = ranked[is_flagged].nsmallest(MOST_LISTED).index
+    return predictions.loc[queue], predictions.loc[flags]
 
 
 def _set_names(sets: BoolArray, class_names: Sequence[str]) -> pd.Series:
@@ -105,10 +112,19 @@ def _set_names(sets: BoolArray, class_names: Sequence[str]) -> pd.Series:
     return names_of(set_of_node, texts)
 
 
-def _queue_ranks(urgency: FloatArray, is_waiting: BoolArray) -> pd.arrays.IntegerArray:
-    """Number the waiting nodes from 1, the most urgent first. The others have no rank."""
-    waiting = np.flatnonzero(is_waiting)
-    queue = waiting[np.argsort(-urgency[waiting], kind="stable")]
-    ranks = np.zeros(len(is_waiting), np.int64)
+def _priorities(decisions: Decisions, positive: int | None, is_unlabelled: BoolArray) -> pd.arrays.IntegerArray:
+    """Number the unlabelled nodes that wait or are flagged from 1, the most urgent first. The others have no rank."""
+    ranked = np.flatnonzero(is_unlabelled & (~decisions.accepted | (decisions.best_guess == positive)))
+    queue = ranked[np.argsort(-_urgency(decisions, positive)[ranked], kind="stable")]
+    ranks = np.zeros(len(is_unlabelled), np.int64)
     ranks[queue] = 1 + np.arange(len(queue))
-    return pd.arrays.IntegerArray(ranks, ~is_waiting)
+    return pd.arrays.IntegerArray(ranks, ranks == 0)
+
+
+def _urgency(decisions: Decisions, positive: int | None) -> FloatArray:
+    """Return what each node is expected to cost if nobody looks at it, or without a positive class how unsure it is."""
+    assert decisions.probabilities is not None
+    if positive is None:
+        return -decisions.score
+    p_positive = decisions.probabilities[:, positive]
+    return p_positive if decisions.miss_costs is None else p_positive * decisions.miss_costs

@@ -28,6 +28,7 @@ from nodecwr.diagnostics.drift import Profile
 from nodecwr.diagnostics.sampling import Sampling
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding
+from nodecwr.learners.given_scores import GivenScores
 from nodecwr.learners.scorer import Arrays, Scorer
 from nodecwr.learners.stored import StoredScorer
 from nodecwr.rules import StoredRule
@@ -85,8 +86,11 @@ class Description(_SharedFields):
     periods: tuple[Period, ...] = ()
     sampling: Sampling
     row_sketch: RowSketch | None
+    group_names: tuple[str, ...] = ()
     weights_sha256: str
-    model: StoredScorer
+    model: StoredScorer | None
+    given_scores: GivenScores | None = None
+    """This stands in the place of `model` if nothing was trained."""
 
 
 _DESCRIPTION_ADAPTER = TypeAdapter(Description)
@@ -103,7 +107,8 @@ class StoredModel(_SharedFields):
     def write_files(self, folder: Path, metrics: Mapping[str, object]) -> None:
         """Write the model and `metrics.json` into a folder that exists."""
         evaluation = self.evaluation
-        model, weights = StoredScorer.of(self.model)
+        given_scores = self.model if isinstance(self.model, GivenScores) else None
+        model, weights = (None, {}) if given_scores else StoredScorer.of(self.model)
         # In their own order, the test nodes' labels would say whose they are.
         by_score = evaluation.decisions.score.argsort(kind="stable")
         tested = {"labels": evaluation.labels[by_score], **evaluation.decisions[by_score].arrays}
@@ -127,6 +132,8 @@ class StoredModel(_SharedFields):
             row_sketch=self.split_record.sketch,
             weights_sha256=hashlib.sha256(content).hexdigest(),
             model=model,
+            given_scores=given_scores,
+            group_names=evaluation.group_names,
         )
         stored = _DESCRIPTION_ADAPTER.dump_python(description)
         _write_json(folder / DESCRIPTION, stored | {CHECKSUM: _checksum(stored)})
@@ -157,10 +164,12 @@ class StoredModel(_SharedFields):
 
     @classmethod
     def _restore(cls, description: Description, arrays: Arrays) -> Self:
-        num_classes = len(description.class_names)
-        model = description.model.restore(
-            _with_prefix("model/", arrays), description.encoding.num_features, num_classes
-        )
+        model: Scorer | None = description.given_scores
+        if description.model:
+            weights = _with_prefix("model/", arrays)
+            model = description.model.restore(weights, description.encoding.num_features, len(description.class_names))
+        if model is None:
+            raise ValueError(f"{DESCRIPTION} describes no model")
         tested = _with_prefix("test/", arrays)
         evaluation = Evaluation(
             labels=tested.pop("labels"),
@@ -175,6 +184,7 @@ class StoredModel(_SharedFields):
             absent_classes=description.absent_classes,
             in_folds=description.tested_in_folds,
             periods=description.periods,
+            group_names=description.group_names,
         )
         split_record = SplitRecord(_with_prefix("labelled/", arrays), description.row_sketch)
         return cls(**description._shared_fields(), model=model, evaluation=evaluation, split_record=split_record)

@@ -1,21 +1,24 @@
 """This module puts a classifier's result into words, for the terminal, a notebook and the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import isnan
 
 import numpy as np
 
 from nodecwr.classifier.evaluation import Evaluation
+from nodecwr.classifier.groups import describe_group_promise, describe_other_groups, worst_first
 from nodecwr.classifier.periods import period_lines
 from nodecwr.classifier.predictions import Workload
 from nodecwr.findings import Finding, Option, join_findings
 from nodecwr.metrics import Interval
-from nodecwr.rules import ConformalRule, CostsRule
+from nodecwr.rules import ConformalRule
+from nodecwr.rules.miss_costs import MissCostRule
 from nodecwr.rules.rule import Threshold
 
 MOST_CLASSES = 10  # that a terminal lists; the report has them all
 LABEL_WIDTH = 24
 COUNT_WIDTH = 16
+INTERVAL_WIDTH = 26
 
 
 def as_warning(finding: str) -> Finding:
@@ -47,7 +50,16 @@ def metric_lines(evaluation: Evaluation, workload: Workload | None = None) -> li
     lines += [f"  {name:<{LABEL_WIDTH}} {text}" for name, text in rows.items()]
     if evaluation.rule.base_rate:
         lines.append(base_rate_line(evaluation))
-    return lines + period_lines(evaluation.periods)
+    return lines + _group_lines(evaluation) + period_lines(evaluation.periods)
+
+
+def worst_group_line(evaluation: Evaluation) -> str | None:
+    """Return the sentence that names the group which fares worst, if there are several."""
+    worst = evaluation.worst_group
+    if worst is None or len(evaluation.groups) < 2:
+        return None
+    metric = evaluation.group_metric
+    return f'The worst group is "{worst.title}", whose {metric} is {_with_interval(getattr(worst, metric))}.'
 
 
 def base_rate_line(evaluation: Evaluation) -> str:
@@ -94,12 +106,24 @@ def workload_line(workload: Workload | None, positive: str | None) -> str | None
 
 def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None:
     """Return the guarantees and whom they cover, or why there is none. Return None unless one was asked for."""
-    if isinstance(evaluation.rule, ConformalRule):
-        return _promise_of_sets(evaluation.rule, evaluation)
-    certificates = threshold.certificates
-    if not certificates:
+    rule = evaluation.rule
+    if not rule.needs_calibration:
         return None
-    outcomes = " ".join(certificate.describe() for certificate in certificates)
+    if isinstance(rule, ConformalRule):
+        promise = _promise_of_sets(rule, threshold, evaluation)
+    else:
+        promise = _promise_of_certificates(threshold, evaluation)
+    if not threshold.groups:
+        return promise
+    return join_findings(promise.kind, [promise, *describe_other_groups(rule, threshold, evaluation.group_names)])
+
+
+def _promise_of_certificates(threshold: Threshold, evaluation: Evaluation) -> Finding:
+    certificates = threshold.all_certificates
+    if threshold.groups:
+        outcomes = describe_group_promise(evaluation.rule, threshold, evaluation.group_names)
+    else:
+        outcomes = " ".join(certificate.describe() for certificate in certificates)
     if not any(certificate.certified for certificate in certificates):
         template = "The aims {cost} and {coverage} answer without a guarantee."
         advice = Finding("other_aims", template, cost=Option("cost"), coverage=Option("coverage"))
@@ -136,17 +160,20 @@ def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None
     )
 
 
-def _promise_of_sets(rule: ConformalRule, evaluation: Evaluation) -> Finding:
+def _promise_of_sets(rule: ConformalRule, threshold: Threshold, evaluation: Evaluation) -> Finding:
     if evaluation.sampling.covers != "unlabelled":
         template = "The unlabelled nodes may differ from the calibration nodes, so their sets carry no promise."
         return Finding("no_promise_for_sets", template)
-    return Finding(
+    promise = Finding(
         "promise_for_sets",
         "An unlabelled node's prediction_set holds its true class with probability {percent:.4g}%, if the labelled "
         "nodes were a random sample. That is an average over nodes and draws of the labels. It is about all the sets, "
         "and the answers, which are the sets of one class, may be right more or less often.",
         percent=100 * (1 - rule.alpha),
     )
+    if not threshold.groups:
+        return promise
+    return join_findings(promise.kind, [promise, describe_group_promise(rule, threshold, evaluation.group_names)])
 
 
 def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
@@ -171,11 +198,14 @@ def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
     rows["accuracy, answering all"] = f"{answering_all}; {always} {baseline['accuracy']:.1%}"
     if "risk" in estimates:
         risk = _with_interval(estimates["risk"], ".3f")
-        rejecting_all = f"rejecting all {evaluation.cost:.3f}"
-        if isinstance(evaluation.rule, CostsRule):
-            rows["cost a node"] = f"{risk}; {always} {baseline['risk']:.3f}, {rejecting_all}"
-        else:
+        rule = evaluation.rule
+        rejecting_all = f"rejecting all {rule.cost or 0:.3f}"
+        if not isinstance(rule, MissCostRule) or rule.miss_cost is None:
             rows["0-d-1 risk"] = f"{risk}; answering all {1 - evaluation.correct.mean():.3f}, {rejecting_all}"
+        elif rule.cost is None:
+            rows["cost a node"] = f"{risk}, of the mistakes alone; {always} {baseline['risk']:.3f}"
+        else:
+            rows["cost a node"] = f"{risk}; {always} {baseline['risk']:.3f}, {rejecting_all}"
     return rows
 
 
@@ -195,6 +225,30 @@ def _outcome_lines(evaluation: Evaluation) -> list[str]:
     if len(classes) > len(shown):
         lines.append(f"  and {len(classes) - len(shown):,} larger classes, which the report lists")
     return lines
+
+
+def _group_lines(evaluation: Evaluation) -> list[str]:
+    """Return a table of the groups that have test nodes, the worst first."""
+    groups = worst_first([group for group in evaluation.groups if group.nodes], evaluation.group_metric)
+    if not groups:
+        return []
+    shown = groups[:MOST_CLASSES]
+    width = max(len(group.title) for group in shown)
+    headings = {"coverage": "coverage", "error": "error of the answers"}
+    if evaluation.recalled_class is not None:
+        headings["recall"] = f'recall of "{evaluation.class_names[evaluation.recalled_class]}"'
+
+    def row(name: str, nodes: str, cells: Iterable[str]) -> str:
+        return f"  {name:<{width}} {nodes:>8}" + "".join(f" {cell:>{INTERVAL_WIDTH}}" for cell in cells)
+
+    lines = [f'By "{evaluation.rule.by}":', row("", "nodes", headings.values())]
+    for group in shown:
+        cells = [_with_interval(getattr(group, metric)) for metric in headings]
+        lines.append(row(group.title, f"{group.nodes:,}", cells))
+    if len(groups) > len(shown):
+        lines.append(f"  and {len(groups) - len(shown):,} groups that fare better, which the JSON lists")
+    worst = worst_group_line(evaluation)
+    return [*lines, worst] if worst else lines
 
 
 def _with_interval(interval: Interval, number_format: str = ".1%") -> str:

@@ -28,6 +28,8 @@ class AimFlags:
     """The price of a review, where a wrong answer costs 1. The mean price is minimised."""
     coverage: Share = None
     """The share of the unlabelled nodes to answer."""
+    reviews: int | None = None
+    """The number of unlabelled nodes to leave for a person. May go with the costs."""
     risk: Share = None
     """The error rate to certify. As many nodes are answered as that allows."""
     recall: Share = None
@@ -38,10 +40,12 @@ class AimFlags:
     """Give each node a set of classes that holds its true one this often. A set of one is an answer."""
     positive: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
     """The class to find, such as fraud. The likeliest are reviewed first."""
-    miss_cost: Annotated[float | None, InClass] = None
-    """With --cost, the price of clearing a positive."""
+    miss_cost: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
+    """With --cost or --reviews, the price of clearing a positive: a number, or a column such as amount."""
     base_rate: Annotated[Share, InClass] = None
     """The share of positives among the unlabelled nodes, if the labels were not drawn at random."""
+    by: Annotated[str | None, InRun] = None
+    """A column of groups, such as country. Each gets its own metrics, and a guarantee holds in each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +66,7 @@ def fit(
     *keys: Annotated[str, InRun],
     out: Annotated[Path, InStart],
     aims: Annotated[AimFlags, Parameter(name="*", group=AIM_GROUP)] = NO_AIM,
+    scores: Annotated[str | None, InRun] = None,
     json: Annotated[Flag, InRun] = False,
     overwrite: Annotated[Flag, InRun] = False,
     seed: Annotated[int, Parameter(group=RUN_GROUP)] = 0,
@@ -83,6 +88,8 @@ def fit(
         KEY=VALUE settings, such as backbone=gcn or rule.delta=0.05.
     out
         The folder for the model, its report, metrics and predictions.
+    scores
+        Train nothing: this column ranks the positive class. For several classes, their columns' prefix, such as p_.
     json
         Print the content of metrics.json, and nothing else on standard output.
     overwrite
@@ -104,7 +111,7 @@ def fit(
     keep_freed_memory()
     check_destination(out, overwrite)
     with command_output(json) as result, thread_limit(threads):
-        recipe = Recipe.of(vars(aims), _parse_keys(key_values(keys)), seed, device, threads)
+        recipe = Recipe.of(vars(aims), _parse_keys(key_values(keys)), seed, device, threads, scores)
         if device:
             choose_device(device)  # refuse before a long read
         graph = load_graph(data, **vars(tables))

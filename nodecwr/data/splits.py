@@ -1,11 +1,12 @@
 """A split says which labelled nodes train, validate and test. The seed alone decides, so methods compare in pairs."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
-from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Task
+from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Scores, Task
 from nodecwr.data.encoding import listing
 from nodecwr.data.folds import DEFAULT_FOLDS, NO_FOLD, Folds, fold_name, folds_pay
 from nodecwr.data.graph import Graph
@@ -43,6 +44,7 @@ class Split:
         folds: the folds to cross-fit in. `task.train` then holds their labels too, and `task.val` is empty.
         with_graph: whether it was drawn for a rule that reads the graph.
         cutoff: in time, the first decision on a held-out node. Encoders are fitted on what was known by then.
+        columns: what its rules read of every node besides the scores, as `Scores.columns` takes it.
     """
 
     task: Task
@@ -53,6 +55,7 @@ class Split:
     folds: Folds | None = None
     with_graph: bool = False
     cutoff: float = np.inf
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def test(self) -> Labelled:
@@ -87,6 +90,16 @@ class Split:
             "calibration": len(self.held_out.get("calibration", NO_LABELS).nodes),
             "test": len(self.test.nodes),
         }
+
+    def with_columns(self, scores: Mapping[str, Scores]) -> dict[str, Scores]:
+        """Return each part's scores with its nodes' `columns`. Those under a fold's name are of leading `val` nodes."""
+        nodes_by_part = self.scored
+        with_columns = {}
+        for part, part_scores in scores.items():
+            nodes = nodes_by_part.get(part, self.held_out["val"].nodes[: len(part_scores.logits)])
+            columns = {name: column[nodes] for name, column in self.columns.items()}
+            with_columns[part] = replace(part_scores, columns=columns)
+        return with_columns
 
     def with_pool(self, graph: Graph) -> "Split":
         """Return this split with any guarantee made about the graph's unlabelled nodes."""
@@ -143,7 +156,7 @@ def make_split(
         split = replace(split, cutoff=float(graph.decision_time[split.held_out["val"].nodes].min()))
 
     if as_fit:
-        return replace(split, covered=_nodes_to_cover(whole_graph, split)).with_pool(whole_graph)
+        return replace(split, covered=nodes_to_cover(whole_graph, _always_training(split))).with_pool(whole_graph)
     return split
 
 
@@ -161,8 +174,8 @@ def with_labels_of_split(graph: Graph, config: SplitConfig, split: Split) -> Gra
     return shown
 
 
-def require_labels(graph: Graph, num_extra: int = 0) -> None:
-    """Raise `InputError` unless the labels can be learnt from. `num_extra` counts those that have been left out."""
+def require_labels(graph: Graph, num_extra: int = 0, num_training: int = 0) -> None:
+    """Raise `InputError` unless the labels can be learnt from. The two numbers count those that have been left out."""
     place = graph.name or "The graph"
     if graph.schema and graph.schema.label is None:
         refuse_labels_in_other_tables(graph.tables)
@@ -173,6 +186,8 @@ def require_labels(graph: Graph, num_extra: int = 0) -> None:
         place += f', column "{graph.schema.label}"'
     if num_extra:
         place += f" (besides {num_extra:,} extra labels, which cannot validate or test)"
+    if num_training:
+        place += f" (besides {num_training:,} that are marked for training, which your own model will have seen)"
 
     labels = graph.y[graph.y >= 0]
     classes, class_sizes = np.unique(labels, return_counts=True)
@@ -331,12 +346,14 @@ def _add_noise(graph: Graph, config: SplitConfig, seed: int, parts: dict[str, La
     return noisy
 
 
-def _nodes_to_cover(graph: Graph, split: Split) -> IntArray:
-    """Return the unlabelled nodes or, if they are few, all but those that every model trained on and is too sure of."""
+def nodes_to_cover(graph: Graph, trained: IntArray) -> IntArray:
+    """Return the unlabelled nodes or, if they are few, all but those that the model `trained` on and is too sure of."""
     unlabelled = np.flatnonzero(graph.y < 0)
     if len(unlabelled) >= FEWEST_TO_COVER:
         return unlabelled
-    always_train = split.task.train.nodes
-    if split.folds:
-        always_train = always_train[split.folds.fold_of_node[always_train] == NO_FOLD]
-    return np.delete(np.arange(graph.num_nodes), always_train)
+    return np.delete(np.arange(graph.num_nodes), trained)
+
+
+def _always_training(split: Split) -> IntArray:
+    nodes = split.task.train.nodes
+    return nodes[split.folds.fold_of_node[nodes] == NO_FOLD] if split.folds else nodes

@@ -110,12 +110,8 @@ def check_guarantee(
     if has_copies:
         reason = "the calibration nodes do not lie as far from the training rows as the unlabelled nodes do"
     elif all(scores_differ(ranking[sample], ranking[unlabelled]) for sample in samples):
-        if len(reviewed) and means.covers != "none":
-            still_differ = (
-                scores_differ(ranking[sample], ranking[unlabelled], ranking[reviewed]) for sample in samples
-            )
-            if not all(still_differ):
-                return Sampling(warning=_after_reviews_warning(len(reviewed)), covers="unlabelled_and_extra")
+        if means.covers != "none" and _reviews_explain_it(samples, graph, ranking):
+            return Sampling(warning=_after_reviews_warning(len(reviewed)), covers="unlabelled_and_extra")
         reason = "the calibration nodes' scores are not distributed as the unlabelled nodes' are"
     elif means.covers == "none":
         reason = "the labelled nodes differ from the unlabelled ones"
@@ -132,6 +128,39 @@ def check_guarantee(
     if means.warning:
         warning = join_findings(warning.kind, [warning, means.warning])
     return Sampling(warning=warning, covers="none")
+
+
+def check_own_scores(means: Sampling, graph: Graph, labelled: IntArray, ranking: FloatArray, rule: Rule) -> Sampling:
+    """Add to what `compare_means` found a test of a user's own scores, which `ranking` holds for every node.
+
+    A model is too sure of the rows that it trained on. That spoils calibration as much as a guarantee, so the test is
+    for every aim. With times it is left out, since later nodes may differ anyway and nothing is certified for them.
+    """
+    advice = Finding(
+        "use_out_of_fold_scores",
+        "If the model behind the scores was trained on these labels, give out-of-fold scores for the labelled rows, "
+        "such as those of scikit-learn's cross_val_predict.",
+    )
+    if graph.time is not None:
+        warning = means.warning and join_findings(means.warning.kind, [means.warning, advice])
+        return Sampling(warning=warning, covers="calibration_period")
+
+    unlabelled = np.flatnonzero(graph.y < 0)
+    samples = _at_plausible_rates(labelled, graph.y[labelled] == rule.positive, unlabelled, ranking, rule)
+    if means.covers != "none":
+        if not all(scores_differ(ranking[sample], ranking[unlabelled]) for sample in samples):
+            return means
+        if _reviews_explain_it(samples, graph, ranking):
+            warning = _after_reviews_warning(int(graph.extra.sum())) if rule.needs_calibration else means.warning
+            return Sampling(warning=warning, covers="unlabelled_and_extra")
+    outcome = (
+        "nothing is certified" if rule.needs_calibration else "the probabilities and metrics may not hold for those"
+    )
+    template = "The labelled nodes' scores are not distributed as the unlabelled nodes' are, so {outcome}."
+    parts = [Finding("scores_differ", template, outcome=outcome), advice]
+    if means.warning:
+        parts.append(means.warning)
+    return Sampling(warning=join_findings("scores_differ", parts), covers="none")
 
 
 def class_weights(is_positive: BoolArray, base_rate: float | None) -> FloatArray:
@@ -199,6 +228,13 @@ class _Comparison:
         return Finding(
             "mean_differs", "{title} is {direction} among them", title=self.titles[widest], direction=direction
         )
+
+
+def _reviews_explain_it(samples: Sequence[IntArray], graph: Graph, ranking: FloatArray) -> bool:
+    """Return whether some sample scores as the unlabelled nodes do, once the reviewed ones are put back among those."""
+    if not graph.extra.any():
+        return False
+    return not all(scores_differ(ranking[sample], ranking[graph.y < 0], ranking[graph.extra]) for sample in samples)
 
 
 def _likeliest_rate(labelled: FloatArray, is_positive: BoolArray, unlabelled: FloatArray) -> float | None:

@@ -13,7 +13,14 @@ from nodecwr.core.types import IntArray, Labelled, Scores
 from nodecwr.errors import InputError
 from nodecwr.experiment.plugin_metrics import call_metric, metric_name
 from nodecwr.metrics import METRICS, PROBABILITY_METRICS
-from nodecwr.rules.protocol import ONE_CLASS_METRICS, SET_METRICS, UNSEEN_CLASS_METRICS, LabelledDecisions, evaluate
+from nodecwr.rules.protocol import (
+    GROUP_METRICS,
+    ONE_CLASS_METRICS,
+    SET_METRICS,
+    UNSEEN_CLASS_METRICS,
+    LabelledDecisions,
+    evaluate,
+)
 from nodecwr.rules.rule import Rule, Threshold
 
 METRIC_NAMES = (
@@ -22,6 +29,7 @@ METRIC_NAMES = (
     *PROBABILITY_METRICS,
     *ONE_CLASS_METRICS,
     *SET_METRICS,
+    *GROUP_METRICS,
     *UNSEEN_CLASS_METRICS,
     "soft_coverage",
 )

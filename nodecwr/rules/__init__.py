@@ -10,10 +10,20 @@ from nodecwr.core.types import Aim
 from nodecwr.errors import InputError, unknown
 from nodecwr.rules.conformal import ConformalRule
 from nodecwr.rules.positive import CertifiedRule, CostsRule
+from nodecwr.rules.reviews import ReviewsRule
 from nodecwr.rules.rule import Rule
 from nodecwr.rules.selective import ChowRule, CoverageRule, NativeRule, RiskRule
 
-ALL_RULES: list[type[Rule]] = [NativeRule, ChowRule, CoverageRule, RiskRule, CostsRule, CertifiedRule, ConformalRule]
+ALL_RULES: list[type[Rule]] = [
+    NativeRule,
+    ChowRule,
+    CoverageRule,
+    RiskRule,
+    CostsRule,
+    CertifiedRule,
+    ConformalRule,
+    ReviewsRule,
+]
 
 RULES = {rule.model_fields["name"].default: rule for rule in ALL_RULES}
 RULE_KEYS = {key: field for rule in ALL_RULES for field, key in rule.keys_by_field().items()}
@@ -39,8 +49,8 @@ def expand_rules(names: Collection[str], keys: Mapping[str, Any], aim: Aim, flag
             raise unknown("key", key, RULE_KEYS)
         if value is not None:
             given[RULE_KEYS[key]] = _as_list(value)
-    if "positive_name" in given:  # YAML reads a class called 1 or true as something else than text
-        given["positive_name"] = [None if name is None else str(name) for name in given["positive_name"]]
+    for field in given.keys() & {"positive_name", "by"}:  # YAML reads a name such as 1 or true as no text
+        given[field] = [None if name is None else str(name) for name in given[field]]
     choices = {field: [value] for field, value in aim._asdict().items()} | given
 
     rules = []

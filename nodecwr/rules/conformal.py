@@ -7,7 +7,7 @@ calibration nodes' true classes' scores. A node is answered if its set holds exa
 import zlib
 from dataclasses import replace
 from math import ceil
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import scipy  # loads scipy.special on first use
@@ -16,21 +16,21 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.types import Aim, FloatArray, IntArray, Scores
 from nodecwr.rules.confidence_scores import log_odds
+from nodecwr.rules.groups import PromisingRule
 from nodecwr.rules.guarantee import refuse_base_rate
-from nodecwr.rules.rule import HIGHEST_CUT, Decisions, Evidence, Probability, Rule, Threshold
+from nodecwr.rules.rule import HIGHEST_CUT, Decisions, Evidence, Probability, Threshold
 
 NEIGHBOUR_WEIGHT = 0.5  # of DAPS, as in Zargarbashi et al. (2023)
 # Calibration nodes and others draw their random numbers apart.
 CALIBRATION_STREAM, DECISION_STREAM = range(2)
 
 
-class ConformalRule(Rule):
+class ConformalRule(PromisingRule):
     """This rule makes prediction sets, by the nonconformity score that `set_score` names."""
 
     name: Literal["conformal"] = "conformal"
     alpha: Probability = 0.1
     set_score: Literal["lac", "aps", "daps"] = "lac"
-    needs_calibration: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _require_random_labels(self) -> Self:
@@ -45,13 +45,22 @@ class ConformalRule(Rule):
     def reads_graph(self) -> bool:
         return self.set_score == "daps"
 
-    def calibrate(self, evidence: Evidence) -> Threshold:
-        assert evidence.calibration, "the conformal rule needs calibration nodes"
+    def calibrate_probabilities(self, evidence: Evidence) -> Threshold:
         val_scores, _ = evidence.val
         # Each fit gets random numbers of its own, so that seeds stay independent.
         seed = zlib.crc32(np.ascontiguousarray(val_scores.logits, np.float32).tobytes())
-        threshold = super().calibrate(evidence).replace(set_seed=seed)
+        return super().calibrate_probabilities(evidence).replace(set_seed=seed)
 
+    def calibrate_for_fold(self, evidence: Evidence, of_model: Threshold) -> Threshold:
+        """A quantile cannot fail as a test can, and it only suits the probabilities that it was taken of."""
+        return self.calibrate(evidence)
+
+    def labels_needed(self, num_groups: int) -> int:
+        """The promise is an average, so it has no δ for the groups to share."""
+        return ceil(round(1 / self.alpha - 1, 9))
+
+    def certify(self, evidence: Evidence, threshold: Threshold, num_groups: int) -> Threshold:
+        assert evidence.calibration, "the conformal rule needs calibration nodes"
         scores, labels = evidence.calibration
         of_true_class = self.nonconformity(scores, threshold, CALIBRATION_STREAM)[np.arange(len(labels)), labels]
         rank = ceil(round((len(labels) + 1) * (1 - self.alpha), 9))
@@ -73,15 +82,16 @@ class ConformalRule(Rule):
 
     def decide(self, scores: Scores, threshold: Threshold) -> Decisions:
         assert threshold.set_quantile is not None
-        sets = self.nonconformity(scores, threshold, DECISION_STREAM) <= threshold.set_quantile
-        accepted = sets.sum(axis=1) == 1
         decisions = super().decide(scores, threshold)
+        quantiles = np.reshape(threshold.for_nodes("set_quantile", decisions.groups), (-1, 1))
+        sets = self.nonconformity(scores, threshold, DECISION_STREAM) <= quantiles
+        accepted = sets.sum(axis=1) == 1
         # With DAPS, the one class of a set need not be the likeliest.
         best_guess = np.where(accepted, sets.argmax(axis=1), decisions.best_guess)
         confidence = scipy.special.expit(log_odds(self.calibrated(scores, threshold), best_guess))
         return replace(decisions, best_guess=best_guess, confidence=confidence, accepted=accepted, sets=sets)
 
-    def describe(self, threshold: Threshold) -> str:
+    def describe_cuts(self, threshold: Threshold) -> str:
         return f"answers when its {100 * (1 - self.alpha):.4g}% prediction set holds one class"
 
     def _probabilities(self, scores: Scores, threshold: Threshold) -> FloatArray:

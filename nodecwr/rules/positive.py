@@ -1,16 +1,18 @@
 """These rules set one class against all others. A node is flagged as that class, cleared, or left for a person."""
 
 from math import ceil
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import scipy  # loads scipy.special on first use
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from nodecwr.core.types import Aim, BoolArray, FloatArray, IntArray, Scores
 from nodecwr.errors import InputError
 from nodecwr.rules.confidence_scores import log_odds
-from nodecwr.rules.guarantee import candidate_cuts, certify_precision, refuse_base_rate
+from nodecwr.rules.groups import PromisingRule
+from nodecwr.rules.guarantee import candidate_cuts, certify_precision, refuse_base_rate, successes_needed
+from nodecwr.rules.miss_costs import MissCost, MissCostRule, likeliest_other_class
 from nodecwr.rules.recall import certify_recall
 from nodecwr.rules.rule import Decisions, Evidence, Probability, Rule, Share, Threshold, softmax
 
@@ -29,8 +31,10 @@ class PositiveRule(Rule):
     def fields_for(cls, aim: Aim) -> list[str]:
         return [field for field in super().fields_for(aim) if field != "score"]
 
-    def actions(self, logits: FloatArray, other_class: IntArray, threshold: Threshold) -> tuple[BoolArray, BoolArray]:
-        """Return which nodes to flag and which to clear, from calibrated logits. A flag wins."""
+    def actions(
+        self, logits: FloatArray, other_class: IntArray, scores: Scores, threshold: Threshold
+    ) -> tuple[BoolArray, BoolArray]:
+        """Return which nodes to flag and which to clear, from their calibrated `logits`. A flag wins."""
         raise NotImplementedError
 
     def positive_odds(self, logits: FloatArray) -> FloatArray:
@@ -44,52 +48,51 @@ class PositiveRule(Rule):
     def decide(self, scores: Scores, threshold: Threshold) -> Decisions:
         assert self.positive is not None, "the class has not been looked up"
         logits = self.calibrated(scores, threshold)
-        is_positive_column = np.arange(logits.shape[1]) == self.positive
-        other_class = np.where(is_positive_column, -np.inf, logits).argmax(axis=1)
-        flagged, cleared = self.actions(logits, other_class, threshold)
+        other_class = likeliest_other_class(logits, self.positive)
+        flagged, cleared = self.actions(logits, other_class, scores, threshold)
         best_guess = np.select([flagged, cleared], [self.positive, other_class], logits.argmax(axis=1))
         best_odds = log_odds(logits, best_guess)
-        return Decisions(best_guess, scipy.special.expit(best_odds), best_odds, flagged | cleared, softmax(logits))
+        return Decisions(
+            best_guess=best_guess,
+            confidence=scipy.special.expit(best_odds),
+            score=best_odds,
+            accepted=flagged | cleared,
+            probabilities=softmax(logits),
+            groups=None if self.by is None else self.groups_of(scores),
+            miss_costs=self.miss_costs_of(scores),
+        )
 
 
-class CostsRule(PositiveRule):
+class CostsRule(PositiveRule, MissCostRule):
     """This rule takes the cheapest action. A missed positive costs `miss_cost`, another mistake 1, a review `cost`."""
 
     name: Literal["costs"] = "costs"
     cost: Share
-    miss_cost: float = Field(gt=0)
+    miss_cost: MissCost
 
-    @property
-    def highest_cost(self) -> float:
-        return max(self.miss_cost, 1)
-
-    def actions(self, logits: FloatArray, other_class: IntArray, threshold: Threshold) -> tuple[BoolArray, BoolArray]:
-        p_positive = scipy.special.expit(self.positive_odds(logits))
-        p_other = scipy.special.expit(log_odds(logits, other_class))
-        cost_of_flagging = 1 - p_positive
-        cost_of_clearing = self.miss_cost * p_positive + (1 - p_positive - p_other)
+    def actions(
+        self, logits: FloatArray, other_class: IntArray, scores: Scores, threshold: Threshold
+    ) -> tuple[BoolArray, BoolArray]:
+        cost_of_flagging, cost_of_clearing = self.expected_costs(logits, other_class, scores)
         flagged = cost_of_flagging <= np.minimum(cost_of_clearing, self.cost)
         return flagged, cost_of_clearing <= self.cost
 
-    def costs(self, decisions: Decisions, labels: IntArray) -> FloatArray:
-        cost_of_mistake = np.where(labels == self.positive, self.miss_cost, 1)
-        return np.where(decisions.accepted, cost_of_mistake * (decisions.best_guess != labels), self.cost)
-
     def describe(self, threshold: Threshold) -> str:
+        if isinstance(self.miss_cost, str):
+            return f'flags, clears or leaves each node, whichever is cheapest where a miss costs its "{self.miss_cost}"'
         break_even = 1 / (1 + self.miss_cost)  # the probability at which flagging and clearing cost the same
         clear_below = min(self.cost / self.miss_cost, break_even)
         flag_from = max(1 - self.cost, break_even)
         return _describe_cuts(clear_below, flag_from)
 
 
-class CertifiedRule(PositiveRule):
+class CertifiedRule(PositiveRule, PromisingRule):
     """This rule clears as much as a certified `recall` allows, and flags as much as a certified `precision` does."""
 
     name: Literal["certified"] = "certified"
     recall: Probability | None = None
     precision: Probability | None = None
     delta: Probability = 0.1
-    needs_calibration: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _require_promise(self) -> Self:
@@ -99,11 +102,17 @@ class CertifiedRule(PositiveRule):
             refuse_base_rate(self.base_rate, "precision")
         return self
 
-    def calibrate(self, evidence: Evidence) -> Threshold:
+    def labels_needed(self, num_groups: int) -> int:
+        shares = [share for share in (self.recall, self.precision) if share]
+        return successes_needed(min(shares), self._delta_of_each(num_groups))
+
+    def count_labels(self, labels: IntArray) -> int:
+        """A recall rests on the positives alone. The test of a precision must not be chosen by the labels it tests."""
+        return len(labels) if self.precision else int(np.count_nonzero(labels == self.positive))
+
+    def certify(self, evidence: Evidence, threshold: Threshold, num_groups: int) -> Threshold:
         assert evidence.calibration, "a guarantee needs calibration nodes"
-        threshold = super().calibrate(evidence)
-        # Both promises must hold together, so they share δ.
-        delta = self.delta / 2 if self.recall and self.precision else self.delta
+        delta = self._delta_of_each(num_groups)
         scores, labels = evidence.calibration
         odds = self.ranking(scores, threshold)
         is_positive = labels == self.positive
@@ -123,13 +132,20 @@ class CertifiedRule(PositiveRule):
             threshold = threshold.replace(flag_from=min(cut, threshold.flag_from), precision=precision)
         return threshold
 
-    def actions(self, logits: FloatArray, other_class: IntArray, threshold: Threshold) -> tuple[BoolArray, BoolArray]:
+    def actions(
+        self, logits: FloatArray, other_class: IntArray, scores: Scores, threshold: Threshold
+    ) -> tuple[BoolArray, BoolArray]:
         odds = self.positive_odds(logits)
-        return odds >= threshold.flag_from, odds < threshold.clear_below
+        groups = None if self.by is None else self.groups_of(scores)
+        return odds >= threshold.for_nodes("flag_from", groups), odds < threshold.for_nodes("clear_below", groups)
 
-    def describe(self, threshold: Threshold) -> str:
+    def describe_cuts(self, threshold: Threshold) -> str:
         clear_below = scipy.special.expit(min(threshold.clear_below, threshold.flag_from))
         return _describe_cuts(clear_below, scipy.special.expit(threshold.flag_from))
+
+    def _delta_of_each(self, num_groups: int) -> float:
+        """All the promises must hold together, so they share δ."""
+        return self.delta / num_groups / (2 if self.recall and self.precision else 1)
 
 
 def _flag_cuts(

@@ -14,6 +14,7 @@ from nodecwr.rules.rule import Decisions, Evidence, Rule, Threshold
 ORDINARY_PARTS = ("val", "calibration", "test")
 ONE_CLASS_METRICS = ("recall", "precision")
 SET_METRICS = ("set_coverage", "set_size")
+GROUP_METRICS = ("worst_group_coverage", "worst_group_error", "worst_group_recall")
 UNSEEN_CLASS_METRICS = ("ood_auroc", "ood_fpr95")
 
 
@@ -71,8 +72,20 @@ class LabelledDecisions:
         if decisions.sets is not None:
             metrics["set_coverage"] = _mean(self.set_holds_label)
             metrics["set_size"] = _mean(decisions.sets.sum(axis=1))
+        if decisions.groups is not None:
+            metrics |= self._worst_group_metrics(decisions.groups)
         if self.absent_classes:
             metrics |= _unseen_class_metrics(decisions.score, np.isin(self.labels, self.absent_classes))
+        return metrics
+
+    def _worst_group_metrics(self, groups: IntArray) -> dict[str, float]:
+        accepted = self.decisions.accepted
+        metrics = {
+            "worst_group_coverage": _lowest_mean(accepted, groups),
+            "worst_group_error": 1 - _lowest_mean(self.correct[accepted], groups[accepted]),
+        }
+        if self.rule.positive is not None:
+            metrics["worst_group_recall"] = _lowest_mean(self.positives_kept, groups[self.labels == self.rule.positive])
         return metrics
 
 
@@ -94,7 +107,7 @@ def evaluate(
     if "test" in held_out and "test" in scores:
         decisions["test"] = rule.decide(scores["test"], threshold)
     elif "test" in held_out:  # the test nodes are in folds, and were scored under the folds' names
-        decisions["test"] = _decide_test_folds(scores, held_out, rule, evidence)
+        decisions["test"] = _decide_test_folds(scores, held_out, rule, evidence, threshold)
 
     rare_class = rule.positive
     if rare_class is None:
@@ -113,10 +126,11 @@ def evaluate(
 
 
 def _decide_test_folds(
-    scores: Mapping[str, Scores], held_out: Mapping[str, Labelled], rule: Rule, evidence: Evidence
+    scores: Mapping[str, Scores], held_out: Mapping[str, Labelled], rule: Rule, evidence: Evidence, of_model: Threshold
 ) -> Decisions:
     """Decide on each test fold under a blend and a threshold that only the other folds chose.
 
+    A guarantee's cuts are the calibration nodes' choice, so the folds keep those of the model.
     The scores under a fold's name are those of all the validation nodes, in the blend that the other folds chose.
     If the folds run forwards they end with that fold's nodes, so that only earlier folds choose.
     """
@@ -126,7 +140,7 @@ def _decide_test_folds(
         val = held_out["val"][: len(scores[fold].logits)]
         in_fold = np.isin(val.nodes, held_out[fold].nodes)
         other_folds = (scores[fold][~in_fold], val.labels[~in_fold])
-        threshold = rule.calibrate(evidence._replace(val=other_folds))
+        threshold = rule.calibrate_for_fold(evidence._replace(val=other_folds), of_model)
         fold_decisions.append(rule.decide(scores[fold][in_fold], threshold))
 
     # A stored fit may list its folds in another order than its test nodes.
@@ -154,6 +168,13 @@ def _rarest_class(labels: IntArray, num_classes: int) -> int:
     """Return the class with the fewest labels. Of several, it is the last, as 1 is the usual positive of 0 and 1."""
     counts = np.bincount(labels, minlength=num_classes)
     return int(np.flatnonzero(counts == counts.min())[-1])
+
+
+def _lowest_mean(values: BoolArray, groups: IntArray) -> float:
+    """Return the lowest of the groups' means of `values`."""
+    sizes = np.bincount(groups)
+    means = np.bincount(groups, values)[sizes > 0] / sizes[sizes > 0]
+    return float(means.min()) if len(means) else nan
 
 
 def _mean(values: np.ndarray) -> float:

@@ -21,8 +21,15 @@ from nodecwr.rules.temperature import fit_platt_scaling, fit_temperature
 LOWEST_CUT = -sys.float_info.max
 HIGHEST_CUT = sys.float_info.max
 
+UNLABELLED = "unlabelled"  # the key of `Scores.columns` that marks the nodes without a label
+
 Share = Annotated[float, Field(gt=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+def column_key(field: str, column: str) -> str:
+    """Return the key of `Scores.columns` for the column that a rule's field names. A sweep's rules may name several."""
+    return f"{field}={column}"
 
 
 class Evidence(NamedTuple):
@@ -46,6 +53,9 @@ class Threshold(Settings):
     `slope` z + `shift`, and `clear_below` and `flag_from` are cuts on those. `certificate`, `recall` and `precision`
     hold the outcomes of the guarantees of a risk, a recall and a precision. A prediction set holds the classes whose
     nonconformity is at most `set_quantile`.
+
+    Under a promise for each group, `groups` holds their cuts and certificates by their numbers. A group that had fewer
+    labels than `group_labels_needed` has None.
     """
 
     temperature: float = Field(gt=0)
@@ -61,11 +71,29 @@ class Threshold(Settings):
     set_quantile: float | None = None
     set_seed: int = 0
     fitted_score: FittedScore | None = None
+    groups: tuple["Threshold | None", ...] = ()
+    group_labels_needed: int | None = None
 
     @property
     def certificates(self) -> list[Certificate]:
         """The outcome of each guarantee that was asked for."""
         return [certificate for certificate in (self.certificate, self.recall, self.precision) if certificate]
+
+    @property
+    def all_certificates(self) -> list[Certificate]:
+        """Its own certificates, or else those of all its groups."""
+        return [certificate for of_group in (self, *self.groups) if of_group for certificate in of_group.certificates]
+
+    def of_group(self, group: int) -> "Threshold | None":
+        """Return a group's own threshold, or None if it had too few labels or is new."""
+        return self.groups[group] if group < len(self.groups) else None
+
+    def for_nodes(self, cut_name: str, groups: IntArray | None) -> FloatArray | float:
+        """Return the cut of this name, such as `flag_from`. With a promise for each group, return each node's."""
+        if groups is None or not self.groups:
+            return getattr(self, cut_name)
+        cuts = np.array([getattr(of_group or self, cut_name) for of_group in (*self.groups, None)])
+        return cuts[groups.clip(max=len(self.groups))]
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with these fields changed."""
@@ -78,7 +106,8 @@ class Decisions:
 
     `confidence` is the calibrated probability of `best_guess`, and `score` ranks the nodes, the surest highest.
     `probabilities` has shape (nodes, classes), and is None where they were not stored. `sets` has the same shape,
-    and marks the classes of each node's prediction set, if the rule makes those.
+    and marks the classes of each node's prediction set, if the rule makes those. `groups` and `miss_costs` are there
+    if the rule names a column for them.
     """
 
     best_guess: IntArray
@@ -87,6 +116,8 @@ class Decisions:
     accepted: BoolArray
     probabilities: FloatArray | None = None
     sets: BoolArray | None = None
+    groups: IntArray | None = None
+    miss_costs: FloatArray | None = None
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -119,6 +150,8 @@ class Rule(Settings):
     """The number of that class, which is looked up once the graph has been read."""
     base_rate: Probability | None = None
     """Its share of the nodes to decide on, where that differs from its share of the labels."""
+    by: str | None = None
+    """The column of the nodes' groups. Each group gets its own metrics, and its own cuts under a promise."""
     needs_calibration: ClassVar[bool] = False
     """Whether it needs labelled nodes that took no part in training or stopping."""
 
@@ -174,8 +207,26 @@ class Rule(Settings):
         return self.score in (None, "confidence")
 
     @property
-    def highest_cost(self) -> float:
-        """The most that one decision can cost."""
+    def cost_column(self) -> str | None:
+        """The column that says what a miss costs for each node, if it names one."""
+        return None
+
+    @property
+    def reads_unlabelled(self) -> bool:
+        """Whether it needs to know which nodes have no label."""
+        return False
+
+    def groups_of(self, scores: Scores) -> IntArray:
+        """Return each node's group, as a number from 0."""
+        assert self.by is not None
+        return scores.columns[column_key("by", self.by)]
+
+    def miss_costs_of(self, scores: Scores) -> FloatArray | None:
+        """Return each node's value of `cost_column`, if there is one."""
+        return None
+
+    def cost_of_a_mistake(self, decisions: Decisions) -> float:
+        """Return what one more of the dearer kind of mistake would cost, among these decisions."""
         return 1
 
     def calibrate(self, evidence: Evidence) -> Threshold:
@@ -205,6 +256,10 @@ class Rule(Settings):
                 threshold = threshold.replace(fitted_score=fitted_score)
         return threshold
 
+    def calibrate_for_fold(self, evidence: Evidence, of_model: Threshold) -> Threshold:
+        """Return the threshold under which one fold is tested. `evidence` has the other folds' validation nodes."""
+        return self.calibrate(evidence)
+
     def calibrated(self, scores: Scores, threshold: Threshold) -> FloatArray:
         """Return the logits whose softmax is each class's calibrated probability."""
         logits = scores.logits.astype(float) / threshold.temperature
@@ -227,7 +282,16 @@ class Rule(Settings):
             score = self._plugin_score(PluginScore(self.score), scores, threshold)
         else:
             score = best_odds
-        return Decisions(best_guess, scipy.special.expit(best_odds), score, score >= threshold.cut, softmax(logits))
+        groups = None if self.by is None else self.groups_of(scores)
+        return Decisions(
+            best_guess=best_guess,
+            confidence=scipy.special.expit(best_odds),
+            score=score,
+            accepted=score >= threshold.for_nodes("cut", groups),
+            probabilities=softmax(logits),
+            groups=groups,
+            miss_costs=self.miss_costs_of(scores),
+        )
 
     def _plugin_score(self, plugin: PluginScore, scores: Scores, threshold: Threshold) -> FloatArray:
         built = threshold.fitted_score.instance if threshold.fitted_score else plugin.build()

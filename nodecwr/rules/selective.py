@@ -1,14 +1,15 @@
 """These rules answer a node when its score reaches a cut, and reject it otherwise."""
 
 from math import log
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from nodecwr.core.types import Aim
 from nodecwr.metrics import risk_coverage_curve
-from nodecwr.rules.guarantee import candidate_cuts, certify_risk, refuse_base_rate
+from nodecwr.rules.groups import PromisingRule
+from nodecwr.rules.guarantee import candidate_cuts, certify_risk, refuse_base_rate, successes_needed
 from nodecwr.rules.rule import HIGHEST_CUT, LOWEST_CUT, Evidence, Probability, Rule, Share, Threshold
 
 
@@ -21,10 +22,10 @@ class NativeRule(Rule):
     @classmethod
     def fields_for(cls, aim: Aim) -> list[str]:
         if aim.coverage or aim.ranks:
-            return ["cost", "coverage"]
+            return ["cost", "by", "coverage"]
         if aim.cost:
-            return ["cost"]
-        return ["cost", "score"]
+            return ["cost", "by"]
+        return ["cost", "by", "score"]
 
     def calibrate(self, evidence: Evidence) -> Threshold:
         threshold = super().calibrate(evidence)
@@ -73,22 +74,24 @@ class CoverageRule(Rule):
         return _meet_coverage(self, super().calibrate(evidence), evidence, self.coverage)
 
 
-class RiskRule(Rule):
+class RiskRule(PromisingRule):
     """This rule answers as much as can be certified, with confidence 1 - `delta`, to err at most `risk`."""
 
     name: Literal["risk"] = "risk"
     risk: Probability
     delta: Probability = 0.1
-    needs_calibration: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _require_random_labels(self) -> Self:
         refuse_base_rate(self.base_rate, "risk")
         return self
 
-    def calibrate(self, evidence: Evidence) -> Threshold:
+    def labels_needed(self, num_groups: int) -> int:
+        return successes_needed(1 - self.risk, self.delta / num_groups)
+
+    def certify(self, evidence: Evidence, threshold: Threshold, num_groups: int) -> Threshold:
         assert evidence.calibration, "the risk rule needs calibration nodes"
-        threshold = super().calibrate(evidence)
+        delta = self.delta / num_groups
         pool_score = None if evidence.pool is None else self.ranking(evidence.pool, threshold)
         val_scores, val_labels = evidence.val
         scores, labels = evidence.calibration
@@ -96,11 +99,11 @@ class RiskRule(Rule):
         val = self.decide(val_scores, threshold)
         # The model's own doubt is smooth but can be wrong, and the mistakes seen are true but few.
         error_probability = (1 - val.confidence + (val.best_guess != val_labels)) / 2
-        cuts = candidate_cuts(val.score, error_probability, len(labels), self.risk, self.delta, pool_score)
+        cuts = candidate_cuts(val.score, error_probability, len(labels), self.risk, delta, pool_score)
 
         calibration = self.decide(scores, threshold)
         is_wrong = calibration.best_guess != labels
-        cut, certificate = certify_risk(cuts, calibration.score, is_wrong, self.risk, self.delta, pool_score)
+        cut, certificate = certify_risk(cuts, calibration.score, is_wrong, self.risk, delta, pool_score)
         return threshold.replace(cut=float(np.clip(cut, LOWEST_CUT, HIGHEST_CUT)), certificate=certificate)
 
 

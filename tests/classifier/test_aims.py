@@ -42,7 +42,7 @@ def test_costs_are_near_the_best_in_hindsight_and_are_reported_truly(priced):
 def test_the_likeliest_positives_without_a_label_are_reviewed_first(priced):
     table = priced.predictions
     assert list(table)[5:] == ["label", "part", "priority", "p_ok", "p_bad"]
-    assert table["priority"].notna().equals(~table["accepted"] & ~AT_RANDOM)
+    assert table["priority"].notna().equals((table["prediction"] != "ok") & ~AT_RANDOM)
     assert table["part"].notna().equals(pd.Series(AT_RANDOM)) and table["label"].notna().equals(pd.Series(AT_RANDOM))
     queue = table.dropna(subset="priority").sort_values("priority")
     assert queue["p_bad"].is_monotonic_decreasing and list(queue["priority"]) == list(range(1, len(queue) + 1))
