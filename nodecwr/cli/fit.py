@@ -14,7 +14,7 @@ from nodecwr.core.malloc import keep_freed_memory
 
 START_GROUP = Group("Start here", sort_key=0)
 AIM_GROUP = Group("Aim: give one", sort_key=1)
-CLASS_GROUP = Group("One class that matters", sort_key=2)
+CLASS_GROUP = Group("One class that matters, with two more aims", sort_key=2)
 RUN_GROUP = Group("The run", sort_key=3)
 TABLES_GROUP = Group("Tables", sort_key=4)
 InStart = Parameter(group=START_GROUP, show_default=False)
@@ -32,14 +32,14 @@ class AimFlags:
     """The number of unlabelled nodes to leave for a person. May go with the costs."""
     risk: Share = None
     """The error rate to certify. As many nodes are answered as that allows."""
-    recall: Share = None
-    """Certify that this share of the positives is not cleared. May go with --precision."""
-    precision: Share = None
-    """Certify that this share of the flags is right. May go with --recall."""
     sets: Share = None
     """Give each node a set of classes that holds its true one this often. A set of one is an answer."""
     positive: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
     """The class to find, such as fraud. The likeliest are reviewed first."""
+    recall: Annotated[Share, InClass] = None
+    """An aim: certify that this share of the positives is not cleared. May go with --precision."""
+    precision: Annotated[Share, InClass] = None
+    """An aim: certify that this share of the flags is right. May go with --recall."""
     miss_cost: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
     """With --cost or --reviews, the price of clearing a positive: a number, or a column such as amount."""
     base_rate: Annotated[Share, InClass] = None
