@@ -139,6 +139,7 @@ class CaseReader:
         shown = entries[np.concatenate(shown_positions)]
         askers = nodes.repeat(list(map(len, shown_positions)))
         key_cells = self.columns.keys(relation.table, shown.rows)
+        key_cells.pop(relation.shared_key or "", None)
         cells = [column.cells(shown.rows) for column in columns] + list(key_cells.values())
         others_shown = self._other_cases(shown.cases, askers)
         rows = (RelatedRow(other, row_cells) for other, *row_cells in zip(others_shown, *cells, strict=True))

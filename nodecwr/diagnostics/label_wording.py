@@ -17,7 +17,7 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.joins import Joins, KeyPath, Pairs
 from nodecwr.data.schema import NO_TABLES
 from nodecwr.data.timeline import Timeline
-from nodecwr.diagnostics.value_wording import DURATION, clipped, format_statistics
+from nodecwr.diagnostics.value_wording import DURATION, clipped, format_cells, format_statistics
 
 RECENT_LABELS = 100  # of all cases, as an example of the recent rates
 MAX_CLASS_LENGTH = 40
@@ -85,15 +85,18 @@ class LabelWording:
         np.maximum.at(last_times, askers.cases, timeline.time_before(earlier, 0))
         has_seconds = schema.time_type is not None and (schema.time_type.is_date or schema.time_type.is_duration)
         ages = format_statistics(graph.time[nodes] - last_times[nodes], DURATION if has_seconds else None)
-        details = [f"the last {age} before" for age in ages]
+        details = ["" if history.is_brief else f" the last {age} before," for age in ages]
         for name in history.numbers[:1]:  # only a history with one key for each case has numbers
-            means = timeline.mean(np.asarray(graph.column(name), float)[members.cases], earlier)
-            texts = format_statistics(self._sum_by_node(askers, means, nodes), schema.columns.get(name))
-            details = [f"{detail}, mean {name} {text}" for detail, text in zip(details, texts, strict=True)]
+            column = np.asarray(graph.column(name), float)
+            means = self._sum_by_node(askers, timeline.mean(column[members.cases], earlier), nodes)
+            column_type = schema.columns.get(name)
+            own_texts = format_cells(column, nodes, column_type, length=0)
+            for row, mean in enumerate(format_statistics(means, column_type)):
+                details[row] += f" {name} {own_texts[row]} against their mean of {mean},"
 
         shares = self._known_shares(members, askers, nodes, classes)
         return [
-            f"{history.title}: {count:,.0f} earlier, {detail}, {share}" if count else f"{history.title}: none earlier"
+            f"{history.title}: {count:,.0f} earlier,{detail} {share}" if count else f"{history.title}: none earlier"
             for count, detail, share in zip(counts, details, shares, strict=True)
         ]
 

@@ -138,7 +138,7 @@ class ReasonWording:
         column_type = self._types.get(source.name)
         median = format_median(column, column_type)
         values = format_cells(column, nodes, column_type, _MAX_TEXT_LENGTH)
-        texts = [f"{source.name} = {value}, median {median}" for value in values]
+        texts = [f"{source.name} = {value} against a median of {median}" for value in values]
         if self.graph.time is not None:  # which neighbours count then depends on when they came
             return texts
 
@@ -151,7 +151,7 @@ class ReasonWording:
         rows = np.flatnonzero(stands_out & (num_filled > 0))
         means = adjacency[rows] @ np.nan_to_num(column) / num_filled[rows]
         for row, mean in zip(rows, format_statistics(means, column_type), strict=True):
-            texts[row] += f", its neighbours' mean {mean}"
+            texts[row] += f", and its neighbours' mean is {mean}"
         return texts
 
     def _times(self, nodes: IntArray) -> list[str]:
@@ -248,5 +248,5 @@ def _word_statistic(statistic: _Statistic, values: FloatArray) -> list[str]:
     if statistic.is_flag:
         return [statistic.feature_name] * len(values)
     median = format_median(statistic.values, statistic.type)
-    usual = "" if median == BLANK else f", median {median}"
+    usual = "" if median == BLANK else f" against a median of {median}"
     return [f"{statistic.feature_name} is {text}{usual}" for text in format_statistics(values, statistic.type)]

@@ -47,6 +47,8 @@ class Relation:
     table: TypedTable
     asked: Pairs
     entries: Entries
+    shared_key: str | None = None
+    """This column is the same in all of a case's rows, so it needs no showing."""
 
     def sorted_by(self, urgency: FloatArray) -> "Relation":
         """Return the same with each key's entries together: the latest first, and then those with most `urgency`."""
@@ -162,7 +164,7 @@ def _rows_that_name(nodes: IntArray, joins: Joins, path: KeyPath) -> Relation:
     entries = Entries(keys[rows], rows, joins.row_times(step.table)[rows], _other_cases(table, step, rows))
     if step.table == CASES:
         return Relation(f"Cases whose {step.column} it is", "incoming", CASES, table, asked, entries)
-    return Relation(f"Rows of {path_title(path)}", "rows", step.table, table, asked, entries)
+    return Relation(f"Rows of {path_title(path)}", "rows", step.table, table, asked, entries, step.column)
 
 
 def _other_cases(table: TypedTable, step: Step, rows: IntArray) -> IntArray:
@@ -184,4 +186,5 @@ def _cases_with_the_same_key(nodes: IntArray, joins: Joins, path: KeyPath) -> Re
         members = members.where(members.times.argsort(kind="stable"))
         members = members.where(~pd.Index(members.cases << 32 | members.rows).duplicated())
     entries = Entries(members.rows, members.cases, members.times, members.cases)
-    return Relation(f"Same {path_title(path)}", "shared", CASES, joins.tables[CASES], asked, entries)
+    key = path_title(path)
+    return Relation(f"Same {key}", "shared", CASES, joins.tables[CASES], asked, entries, shared_key=key)

@@ -84,8 +84,8 @@ def precision_recall_chart(evaluation: Evaluation, label: int, probabilities: Fl
     accepted = evaluation.decisions.accepted
     flagged = accepted & (evaluation.decisions.best_guess == label)
     operating_points = [
-        ("Flagged", flagged, CHOSEN_STYLE),
-        ("Flagged or left for review", flagged | ~accepted, Style.scatter(GREEN, "s", size=7)),
+        ("This model's flags", flagged, CHOSEN_STYLE),
+        ("All that it does not clear, which gives its recall", flagged | ~accepted, Style.scatter(GREEN, "s", size=7)),
     ]
     for title, selected, style in operating_points:
         if selected.any():
@@ -93,7 +93,7 @@ def precision_recall_chart(evaluation: Evaluation, label: int, probabilities: Fl
             point_precision = np.average(in_class[selected], weights=weights[selected])
             lines.append(Line(title, [point_recall], [point_precision], style))
 
-    note = f'For "{evaluation.class_names[label]}". The average precision is {recall_gains @ precision:.2f}.'
+    note = f"If all below a threshold were cleared. The average precision is {recall_gains @ precision:.2f}."
     x_axis = Axis("Recall (%)", percent=True)
     y_axis = Axis("Precision (%)", percent=True)
     return Chart("precision_recall", "Precision against recall", note, x_axis, y_axis, {"": lines})

@@ -1,6 +1,7 @@
 """This module puts together the report on a fitted classifier, for the person who has to defend its decisions.
 
-It words the top of the page. The tables are in `model_review.py`, and the charts in `model_charts.py`.
+It words the top of the page, after the sentence of `model_opening.py`. The cases to review are in `model_queue.py`, the
+tables in `model_review.py`, and the charts in `model_charts.py`.
 """
 
 from math import isnan
@@ -9,13 +10,22 @@ from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
 from nodecwr.classifier.predictions import Workload
 from nodecwr.classifier.summary import base_rate_line, labels_line
+from nodecwr.diagnostics.value_wording import clipped
+from nodecwr.findings import with_flags
 from nodecwr.metrics import Interval, proportion_interval
 from nodecwr.reporting import model_charts, model_review
+from nodecwr.reporting.model_opening import opening_sentence
+from nodecwr.reporting.model_queue import queue_widgets
+from nodecwr.reporting.model_review import class_title, shown_name
 from nodecwr.reporting.page import Block, Page, Paragraph, Section, Tile
 from nodecwr.reporting.wording import UNDEFINED, counted, format_interval, format_metric
+from nodecwr.rules import CostsRule
 
 # More warnings about single classes than this would push the metrics off the first screen. Set by judgement.
 MAX_CLASS_WARNINGS = 8
+# Findings quote the user's names, which may be any in number and length. These keep the page small all the same.
+MAX_PARAGRAPHS = 40
+MAX_PARAGRAPH_LENGTH = 1_000
 
 LIMITS_OF_A_GUARANTEE = [
     Paragraph(
@@ -44,30 +54,41 @@ def render_model_report(classifier: Classifier) -> str:
     underserved_names = {outcome.name for outcome in _underserved_classes(evaluation)}
     sections = [
         Section("Outcomes", [model_review.outcome_table(evaluation, underserved_names)]),
-        Section("Left for a person", model_review.queue_tables(classifier)),
-        Section("Flags", model_review.flag_tables(classifier)),
+        Section("Cases to review", queue_widgets(classifier)),
         Section("Thresholds", _threshold_blocks(classifier)),
         Section("What it uses", [model_review.importance_table(classifier)]),
         Section("Labels to check", model_review.doubtful_label_tables(classifier)),
         Section("How good the answers are", _quality_blocks(evaluation)),
-        Section("What is promised", _promise_paragraphs(classifier)),
+        Section("What is promised", _bounded(_promise_paragraphs(classifier))),
         Section("How it was made", _provenance_paragraphs(classifier)),
     ]
-    title = f"Predicting {classifier.reads.label or 'the class'}"
+    title = f"Predicting {shown_name(classifier.reads.label or 'the class')}"
     if evaluation.positive is not None:
-        title += f' = "{evaluation.positive}"'
+        title += f" = {class_title(evaluation.positive)}"
     label_counts = labels_line(evaluation.sizes, classifier.model.folds)
     page = Page(
         title=title,
-        subtitle=f"In {classifier.name or 'a graph'}. {label_counts}. "
+        opening=opening_sentence(classifier),
+        subtitle=f"In {shown_name(classifier.name or 'a graph')}. {label_counts}. "
         "Accuracy and cost are from test nodes, whose labels took no part in their scores.",
         tiles=_tiles(evaluation, classifier.workload),
-        highlights=_highlights(classifier),
-        warnings=_warnings(classifier),
+        highlights=_bounded(_highlights(classifier)),
+        warnings=_bounded(_warnings(classifier)),
         sections=sections,
         footer="Made by nodecwr. metrics.json holds these metrics, and predictions.csv every node's decision.",
     )
     return page.to_html()
+
+
+def _bounded(paragraphs: list[Paragraph]) -> list[Paragraph]:
+    """Return the first paragraphs, each cut to a length."""
+    bounded = [
+        Paragraph(*(clipped(with_flags(text), MAX_PARAGRAPH_LENGTH) for text in paragraph))
+        for paragraph in paragraphs[:MAX_PARAGRAPHS]
+    ]
+    if len(paragraphs) > MAX_PARAGRAPHS:
+        bounded.append(Paragraph("", f"There are {len(paragraphs) - MAX_PARAGRAPHS:,} more in model.json."))
+    return bounded
 
 
 def _is_tested(evaluation: Evaluation) -> bool:
@@ -92,7 +113,7 @@ def _class_warnings(evaluation: Evaluation) -> list[Paragraph]:
     warnings = []
     for outcome in underserved[:MAX_CLASS_WARNINGS]:
         fate = "mostly rejected" if outcome.coverage.estimate < 0.5 else "seldom found"
-        warnings.append(Paragraph(f'Class "{outcome.name}" is {fate}.', outcome.describe()))
+        warnings.append(Paragraph(f"Class {class_title(outcome.name)} is {fate}.", outcome.describe()))
     num_unnamed = len(underserved) - MAX_CLASS_WARNINGS
     if num_unnamed > 0:
         warnings.append(Paragraph(f"So are {num_unnamed:,} more classes.", "The class table tints them."))
@@ -115,17 +136,17 @@ def _underserved_classes(evaluation: Evaluation) -> list[ClassOutcomes]:
 def _tiles(evaluation: Evaluation, workload: Workload | None) -> list[Tile]:
     if not _is_tested(evaluation):
         return []
-    tiles = _class_tiles(evaluation.classes_by_interest[0]) if evaluation.uneven else []
+    outcome = evaluation.classes_by_interest[0]
+    tiles = _class_tiles(outcome) if outcome.name == evaluation.positive else []
     if evaluation.rule.base_rate:  # The other metrics depend on the classes' shares, which the test nodes lack.
         return tiles
     metrics = evaluation.estimates
     if evaluation.positive is None:
         tiles.append(_coverage_tile(metrics["coverage"], workload))
         tiles.append(_share_tile("Right, of those", metrics["accuracy"]))
+        tiles.append(_share_tile("Right, answering all", metrics["accuracy_answering_all"]))
     elif evaluation.flagged.any():
         tiles.append(_share_tile("Flags that are right", metrics["precision"]))
-    if not evaluation.uneven:
-        tiles.append(_share_tile("Right, answering all", metrics["accuracy_answering_all"]))
     if evaluation.cost is not None:
         tiles.append(_risk_tile(evaluation, evaluation.cost))
     return tiles
@@ -139,9 +160,9 @@ def _coverage_tile(test_coverage: Interval, workload: Workload | None) -> Tile:
 
 
 def _class_tiles(outcome: ClassOutcomes) -> list[Tile]:
-    counts = {"found": outcome.found, "left for review": outcome.review, "missed": outcome.missed}
+    counts = {"flagged": outcome.found, "left for review": outcome.review, "missed": outcome.missed}
     return [
-        _share_tile(f'"{outcome.name}" {fate}', proportion_interval(count, outcome.nodes))
+        _share_tile(f"{class_title(outcome.name)} {fate}", proportion_interval(count, outcome.nodes))
         for fate, count in counts.items()
     ]
 
@@ -156,12 +177,10 @@ def _share_tile(label: str, share: Interval) -> Tile:
 def _risk_tile(evaluation: Evaluation, rejection_cost: float) -> Tile:
     risk = evaluation.estimates["risk"]
     value = format_metric("risk", risk.estimate)
-    interval = f"95% interval {format_interval('risk', risk.low, risk.high)}."
-    reject_all = f"Reject all: {format_metric('risk', rejection_cost)}."
-    if evaluation.rule.name == "costs":  # Mistakes differ in cost, so the error rate is not the risk of answering all.
-        return Tile("Cost a node", value, f"{interval} {reject_all}")
-    answer_all = f"Answer all: {format_metric('risk', 1 - evaluation.correct.mean())}."
-    return Tile("0-d-1 risk", value, f"{interval} {answer_all} {reject_all}")
+    detail = f"In {_cost_unit(evaluation)}. 95% interval {format_interval('risk', risk.low, risk.high)}."
+    if not isinstance(evaluation.rule, CostsRule):  # Where mistakes differ in cost, this is not the error rate.
+        detail += f" Answer all: {format_metric('risk', 1 - evaluation.correct.mean())}."
+    return Tile("Cost a case", value, f"{detail} Reject all: {format_metric('risk', rejection_cost)}.")
 
 
 def _highlights(classifier: Classifier) -> list[Paragraph]:
@@ -169,6 +188,8 @@ def _highlights(classifier: Classifier) -> list[Paragraph]:
     rule_description = classifier.rule.describe(classifier.threshold)
     highlights = [Paragraph(_workload(classifier), f"It {rule_description}.")]
     if _is_tested(evaluation):
+        highlights += _weakest_class(evaluation)
+        highlights += _unit_of_cost(evaluation)
         highlights.append(_baseline_paragraph(evaluation))
         highlights += _avoided_mistakes(evaluation)
     if classifier.guaranteed:
@@ -184,12 +205,34 @@ def _workload(classifier: Classifier) -> str:
     if workload is None:
         return ""
     if not workload.nodes:
-        return "Every node has a label, so none is left for a person."
+        return "Every node here has a label, so the queue is empty until predict is given new ones."
     if classifier.evaluation.positive is None:
         action = f"answers {workload.answered:,}"
     else:
         action = f"flags {workload.flagged:,} and clears {workload.cleared:,}"
     return f"It {action} of {counted(workload.nodes, 'unlabelled node')} and leaves {workload.review:,} for a person."
+
+
+def _weakest_class(evaluation: Evaluation) -> list[Paragraph]:
+    outcomes = model_review.weakest_first(evaluation)
+    if evaluation.positive is not None or len(outcomes) < 2 or not evaluation.decisions.accepted.any():
+        return []
+    weakest = next((outcome for outcome in outcomes if outcome.found < outcome.nodes), None)
+    return [Paragraph(f"Its weakest class is {class_title(weakest.name)}.", weakest.describe())] if weakest else []
+
+
+def _unit_of_cost(evaluation: Evaluation) -> list[Paragraph]:
+    rule = evaluation.rule
+    if evaluation.cost is None:
+        return []
+    prices = f"One costs 1, and a review {evaluation.cost:g}"
+    if isinstance(rule, CostsRule):
+        prices += f". A missed {class_title(evaluation.positive)} case costs {rule.miss_cost:g}"
+    return [Paragraph(f"Costs are counted in {_cost_unit(evaluation)}.", f"{prices}.")]
+
+
+def _cost_unit(evaluation: Evaluation) -> str:
+    return "wrong flags" if isinstance(evaluation.rule, CostsRule) else "wrong answers"
 
 
 def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
@@ -198,8 +241,8 @@ def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
     baseline = evaluation.baseline()
     text = f"would be right for {baseline['accuracy']:.1%} of the test nodes"
     if baseline["risk"] is not None:
-        text += f", and cost {format_metric('risk', baseline['risk'])} a node"
-    return Paragraph(f'Always answering "{baseline["name"]}"', f"{text}.")
+        text += f", and cost {format_metric('risk', baseline['risk'])} {_cost_unit(evaluation)} a case"
+    return Paragraph(f"Always answering {class_title(baseline['name'])}", f"{text}.")
 
 
 def _avoided_mistakes(evaluation: Evaluation) -> list[Paragraph]:
@@ -212,14 +255,15 @@ def _avoided_mistakes(evaluation: Evaluation) -> list[Paragraph]:
 
 
 def _threshold_blocks(classifier: Classifier) -> list[Block]:
-    """Return what each threshold would find of the positive class or, among uneven classes, of the rarest."""
+    """Return what other thresholds would find of the positive class or, without one, what other coverages give."""
     evaluation = classifier.evaluation
-    if evaluation.decisions.probabilities is None or not evaluation.uneven or not _is_tested(evaluation):
+    label = evaluation.rule.positive
+    if not _is_tested(evaluation):
         return []
-    class_name = evaluation.classes_by_interest[0].name
-    if evaluation.positive not in (None, class_name):  # No test node is positive.
+    if label is None:
+        return [model_review.coverage_table(evaluation)]
+    if evaluation.decisions.probabilities is None or not (evaluation.labels == label).any():
         return []
-    label = evaluation.class_names.index(class_name)
     probabilities = evaluation.decisions.probabilities[:, label]
     return [
         model_review.threshold_table(classifier, label, probabilities),
@@ -248,7 +292,7 @@ def _provenance_paragraphs(classifier: Classifier) -> list[Paragraph]:
     settings["seed"] = classifier.seed
     assignments = [f"{key}={value}" for key, value in settings.items() if value is not None]
     return [
-        *(Paragraph("", line) for line in classifier.evaluation.data_summary),
+        *_bounded([Paragraph("", line) for line in classifier.evaluation.data_summary]),
         Paragraph("Model:", f"{classifier.model.describe()}."),
-        Paragraph("Settings:", " ".join(assignments)),
+        Paragraph("Settings:", clipped(" ".join(assignments), 10 * MAX_PARAGRAPH_LENGTH)),
     ]

@@ -1,70 +1,189 @@
-"""These are the tables of a model's report, which a reviewer works from: outcomes, thresholds and lists of nodes."""
+"""These are the tables of a model's report: outcomes, thresholds, important columns and doubtful labels.
+
+On this page a *missed* case is a positive that is cleared, and *recall* is the share of positives that are not.
+"""
 
 from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+import scipy  # loads scipy.special on first use
 
 from nodecwr.classifier.classifier import Classifier
-from nodecwr.classifier.evaluation import Evaluation
-from nodecwr.classifier.predictions import MOST_LISTED, listed_nodes
-from nodecwr.core.types import FloatArray
+from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
+from nodecwr.classifier.predictions import MOST_LISTED
+from nodecwr.core.types import BoolArray, FloatArray
+from nodecwr.diagnostics.value_wording import clipped
+from nodecwr.metrics import proportion_interval
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
+from nodecwr.rules import CostsRule
+from nodecwr.rules.positive import CertifiedRule
 
-# These were set by judgement, so that each table fits on a screen.
+# These were set by judgement, so that each table fits on a screen, and the page stays small.
 UNFOLDED_NODES = 20
 MAX_IMPORTANT_COLUMNS = 15
+MAX_CLASSES = 200
+MAX_NAME_LENGTH = 60
 LONGEST_BAR = 12
 
 # They crowd towards zero, because a rare class is worth a review even at a low probability.
 THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005)
+COVERAGES = (1, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3)
+
+
+def shown_name(name: object) -> str:
+    """Return an id, a class or a column's name, cut to a length."""
+    return clipped(str(name), MAX_NAME_LENGTH)
+
+
+def class_title(name: object) -> str:
+    """Return a class's name in quotes."""
+    return f'"{shown_name(name)}"'
+
+
+def weakest_first(evaluation: Evaluation) -> list[ClassOutcomes]:
+    """Return the tested classes, from the one that is most surely answered rightly least often.
+
+    They are ranked by the top of that share's interval, so that a class of one unlucky node does not lead.
+    """
+    tested = [outcome for outcome in evaluation.classes if outcome.nodes]
+    return sorted(tested, key=lambda outcome: proportion_interval(outcome.found, outcome.nodes).high)
 
 
 def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> ReportTable:
-    """Return the table of how many test nodes of each class are found, left for review and missed."""
+    """Return the table of what became of each class's test nodes."""
+    positive = evaluation.positive
+    outcomes = weakest_first(evaluation) if positive is None else evaluation.classes_by_interest
+    num_flagged = np.bincount(evaluation.labels[evaluation.flagged], minlength=len(evaluation.class_names))
+    flagged_by_class = dict(zip(evaluation.class_names, num_flagged.tolist(), strict=True))
     rows = []
-    for outcome in evaluation.classes_by_interest:
-        counts = {"Found": outcome.found, "Left for review": outcome.review, "Missed": outcome.missed}
-        shown = {"True class": outcome.name}
+    for outcome in outcomes[:MAX_CLASSES]:
+        counts = {
+            "Answered rightly": outcome.found,
+            "Left for review": outcome.review,
+            "Answered wrongly": outcome.missed,
+        }
+        if positive is not None:
+            flagged = flagged_by_class[outcome.name]
+            cleared = outcome.found + outcome.missed - flagged
+            counts = {"Flagged": flagged, "Left for review": outcome.review, "Cleared": cleared}
+        shown = {"True class": shown_name(outcome.name)}
         for heading, count in counts.items():
             shown[heading] = f"{count:,} ({count / outcome.nodes:.0%})"
         rows.append(Row(shown, tone="bad" if outcome.name in tinted_classes else ""))
-    note = "Test nodes. Found means answered rightly, and missed wrongly. metrics.json has intervals for each class."
+
+    if positive is None:
+        note = "Test nodes, with the weakest class first."
+    else:
+        note = f"Test nodes. Missed means {class_title(positive)} but cleared, and recall is the share not missed."
+    note += " metrics.json has every class, with intervals."
     return ReportTable("classes", "What became of each class", note, rows)
 
 
+def coverage_table(evaluation: Evaluation) -> ReportTable:
+    """Return the table of what answering other shares of the test nodes would give, beside the model's own."""
+    decisions = evaluation.decisions
+    num_nodes = len(evaluation.labels)
+    surest_first = np.argsort(-decisions.score, kind="stable")
+    own_row = _coverage_row(evaluation, decisions.accepted) | {"Now": "◀ this model"}
+    rows_by_count = {int(decisions.accepted.sum()): Row(own_row, tone="current")}
+    for coverage in COVERAGES:
+        count = max(1, round(coverage * num_nodes))
+        answered = np.zeros(num_nodes, bool)
+        answered[surest_first[:count]] = True
+        rows_by_count.setdefault(count, Row(_coverage_row(evaluation, answered)))
+    rows = [rows_by_count[count] for count in sorted(rows_by_count, reverse=True)]
+    note = "If it answered only the test nodes that it is surest of. Fit with --coverage to get another row's share."
+    return ReportTable("coverages", "What other coverages would give", note, rows)
+
+
+def _coverage_row(evaluation: Evaluation, answered: BoolArray) -> dict[str, str]:
+    wrong = answered & ~evaluation.correct
+    shown = {
+        "Coverage": f"{answered.mean():.1%}",
+        "Right, of those": f"{evaluation.correct[answered].mean():.1%}" if answered.any() else UNDEFINED,
+        "Wrong per 100 cases": f"{100 * wrong.mean():.1f}",
+    }
+    if evaluation.cost is not None:
+        cost = wrong.mean() + evaluation.cost * (~answered).mean()
+        shown["Cost per 100 cases, in wrong answers"] = f"{100 * cost:.1f}"
+    return shown
+
+
 def threshold_table(classifier: Classifier, label: int, probabilities: FloatArray) -> ReportTable:
-    """Return the table of reviews, finds and misses at each threshold on the test nodes' probability of `label`."""
+    """Return the table of what clearing the test nodes below each probability of `label` would find and miss."""
     evaluation = classifier.evaluation
     class_name = classifier.class_names[label]
     in_class = evaluation.labels == label
     weights = evaluation.weights
     unlabelled_probabilities = _unlabelled_probabilities(classifier.predictions, class_name)
+    marks = _current_thresholds(classifier)
+    thresholds = {f"{100 * threshold:.3g}%": threshold for threshold in (*THRESHOLDS, *marks.values())}
     rows = []
-    for threshold in THRESHOLDS:
-        reviewed = probabilities >= threshold
-        num_reviews = weights[reviewed].sum()
-        num_finds = weights[in_class & reviewed].sum()
-        num_misses = weights[in_class & ~reviewed].sum()
+    for title, threshold in sorted(thresholds.items(), key=lambda item: -item[1]):
+        kept = probabilities >= threshold
+        num_kept = weights[kept].sum()
+        num_finds = weights[in_class & kept].sum()
         shown = {
-            "Threshold": f"{100 * threshold:g}%",
-            "Reviews": f"{num_reviews:,.0f}",
-            "Finds": f"{num_finds:,.0f}",
-            "Misses": f"{num_misses:,.0f}",
-            "Precision": f"{num_finds / num_reviews:.0%}" if reviewed.any() else UNDEFINED,
-            "Recall": f"{reviewed[in_class].mean():.0%}",
+            "Threshold": title,
+            "Not cleared": f"{num_kept:,.0f}",
+            "Positives among them": f"{num_finds:,.0f}",
+            "Missed": f"{weights[in_class & ~kept].sum():,.0f}",
+            "Precision": f"{num_finds / num_kept:.0%}" if kept.any() else UNDEFINED,
+            "Recall": f"{kept[in_class].mean():.0%}",
         }
         if len(unlabelled_probabilities):
-            shown["Unlabelled to review"] = f"{np.sum(unlabelled_probabilities >= threshold):,}"
-        rows.append(Row(shown))
+            shown["Unlabelled, not cleared"] = f"{np.sum(unlabelled_probabilities >= threshold):,}"
+        actions = [action for action, cut in marks.items() if f"{100 * cut:.3g}%" == title]
+        shown["Now"] = f"◀ this model {' and '.join(actions)}" if actions else ""
+        rows.append(Row(shown, tone="current" if actions else ""))
+
     note = (
-        f'If a person saw each of the {len(in_class):,} test nodes that is at least this likely to be "{class_name}".'
+        f"If each of the {len(in_class):,} test nodes were cleared when it is less likely than this to be "
+        f"{class_title(class_name)}. Precision is that of flagging all the others."
     )
     if evaluation.rule.base_rate:
         note += " Counts are weighted to the base rate."
-    return ReportTable("thresholds", "Reviews, finds and misses at each threshold", note, rows)
+    if not marks:
+        note += " This model has no one threshold to mark."
+    return ReportTable("thresholds", "What other thresholds would give", note, rows, leading=("Threshold", "Now"))
+
+
+def _current_thresholds(classifier: Classifier) -> dict[str, float]:
+    """Return the probabilities of the positive class from which the model flags and below which it clears, if any."""
+    rule = classifier.rule
+    if isinstance(rule, CostsRule) and not isinstance(rule.miss_cost, str):
+        break_even = 1 / (1 + rule.miss_cost)
+        flag_from = max(1 - rule.cost, break_even)
+        clear_below = min(rule.cost / rule.miss_cost, break_even)
+    elif isinstance(rule, CertifiedRule):
+        flag_from = scipy.special.expit(classifier.threshold.flag_from)
+        clear_below = min(scipy.special.expit(classifier.threshold.clear_below), flag_from)
+    else:
+        flag_from, clear_below = _observed_thresholds(classifier)
+    cuts = {"flags from here": flag_from, "clears below here": clear_below}
+    return {action: float(cut) for action, cut in cuts.items() if 0 < cut < 1}
+
+
+def _observed_thresholds(classifier: Classifier) -> tuple[float, float]:
+    """Return the cuts that the decisions show. Each is NaN unless one probability parts all the nodes so."""
+    predictions = classifier.predictions
+    if predictions is None:
+        return np.nan, np.nan
+    positive = classifier.evaluation.positive
+    probabilities = predictions[f"p_{positive}"].to_numpy()
+    flagged = (predictions["prediction"] == positive).to_numpy()
+
+    def cut_under(is_above: BoolArray) -> float:
+        if is_above.all() or not is_above.any():
+            return np.nan
+        lowest_above = probabilities[is_above].min()
+        highest_below = probabilities[~is_above].max()
+        return (lowest_above + highest_below) / 2 if highest_below <= lowest_above else np.nan
+
+    return cut_under(flagged), cut_under(flagged | ~predictions["accepted"].to_numpy())
 
 
 def _unlabelled_probabilities(predictions: pd.DataFrame | None, class_name: str) -> FloatArray:
@@ -74,62 +193,15 @@ def _unlabelled_probabilities(predictions: pd.DataFrame | None, class_name: str)
     return predictions.loc[predictions["label"].isna(), column].to_numpy()
 
 
-def queue_tables(classifier: Classifier) -> list[ReportTable]:
-    """Return the head of the review queue: the unlabelled nodes that a person should see first."""
-    if classifier.predictions is None:
-        return []
-    positive = classifier.evaluation.positive
-    queue, _ = listed_nodes(classifier.predictions, positive)
-    order = "Least sure first." if positive is None else f'The likeliest to be "{positive}" first.'
-    note = f"{order} {_how_to_read_nodes(positive)}"
-    return _head_and_rest("queue", "Review queue", note, _node_rows(classifier, queue, "Priority"))
-
-
-def flag_tables(classifier: Classifier) -> list[ReportTable]:
-    """Return the unlabelled nodes that are flagged as positive with the most confidence."""
-    positive = classifier.evaluation.positive
-    if classifier.predictions is None or positive is None:
-        return []
-    _, flags = listed_nodes(classifier.predictions, positive)
-    note = f"The surest first. {_how_to_read_nodes(positive)}"
-    return _head_and_rest("flags", f'Flagged as "{positive}"', note, _node_rows(classifier, flags, "Rank"))
-
-
-def _how_to_read_nodes(positive: str | None) -> str:
-    explained_class = "the best guess" if positive is None else f'"{positive}"'
-    return (
-        f"A reason's number is how far it moves the log-odds of {explained_class}, against an ordinary value. "
-        f"Up to {MOST_LISTED} are listed; predictions.csv has them all."
-    )
-
-
-def _node_rows(classifier: Classifier, predictions: pd.DataFrame, rank_heading: str) -> list[Row]:
-    positive = classifier.evaluation.positive
-    score_heading = "Confidence" if positive is None else f'Chance of "{positive}"'
-    score_column = "confidence" if positive is None else f"p_{positive}"
-    rows = []
-    for rank, (node, prediction) in enumerate(predictions.iterrows(), start=1):
-        shown = {
-            rank_heading: f"{rank:,}",
-            "Node": str(prediction["node_id"]),
-            "Best guess": prediction["best_guess"],
-            score_heading: f"{prediction[score_column]:.1%}",
-        }
-        if classifier.reasons is not None:
-            shown["Reasons"] = classifier.reasons.get(node, "")
-        rows.append(Row(shown))
-    return rows
-
-
 def importance_table(classifier: Classifier) -> ReportTable:
     """Return the table of the columns that move the classifier's scores most."""
-    effects = Counter(classifier.importance).most_common(MAX_IMPORTANT_COLUMNS)
+    effects = Counter(classifier.importance or {}).most_common(MAX_IMPORTANT_COLUMNS)
     largest_effect = max((effect for _, effect in effects), default=0)
     rows = []
     for column, effect in effects:
         if effect > 0:
             bar = "▇" * round(LONGEST_BAR * effect / largest_effect)
-            rows.append(Row({"Column": column, "Mean effect": f"{effect:.2f}", "Against the first": bar}))
+            rows.append(Row({"Column": shown_name(column), "Mean effect": f"{effect:.2f}", "Against the first": bar}))
     note = "How far the log-odds move when a column gets ordinary values everywhere. It shows use, not cause."
     return ReportTable("importance", "Important columns", note, rows)
 
@@ -138,18 +210,17 @@ def doubtful_label_tables(classifier: Classifier) -> list[ReportTable]:
     """Return the labels that the classifier finds least likely."""
     if classifier.doubtful is None:
         return []
-    rows = [
-        Row({"Node": str(node_id), "Label": label, "Its probability": f"{probability:.1%}", "Likelier": best_guess})
-        for node_id, label, probability, best_guess in classifier.doubtful.head(MOST_LISTED).itertuples(index=False)
-    ]
+    rows = []
+    for node_id, label, probability, best_guess in classifier.doubtful.head(MOST_LISTED).itertuples(index=False):
+        shown = {
+            "Node": shown_name(node_id),
+            "Label": shown_name(label),
+            "Its probability": f"{probability:.1%}",
+            "Likelier": shown_name(best_guess),
+        }
+        rows.append(Row(shown))
     note = "Labels that a model which did not see them finds least likely. Check them; some will be right but unusual."
-    return _head_and_rest("doubtful", "Doubtful labels", note, rows)
-
-
-def _head_and_rest(name: str, title: str, note: str, rows: list[Row]) -> list[ReportTable]:
-    """Return a list of nodes as two tables, of which the second opens on a click."""
-    leading = ("Priority", "Rank", "Node")
     return [
-        ReportTable(name, title, note, rows[:UNFOLDED_NODES], leading=leading),
-        ReportTable(f"{name}_more", "The next ones", "", rows[UNFOLDED_NODES:], folded=True, leading=leading),
+        ReportTable("doubtful", "Doubtful labels", note, rows[:UNFOLDED_NODES]),
+        ReportTable("doubtful_more", "The next ones", "", rows[UNFOLDED_NODES:], folded=True),
     ]

@@ -30,7 +30,7 @@ LATEX_ESCAPES = str.maketrans(
 )
 NUMBER_STARTS = (*"0123456789+-", UNDEFINED)
 
-Tone: TypeAlias = Literal["", "good", "bad"]
+Tone: TypeAlias = Literal["", "good", "bad", "current"]
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,7 @@ def test_the_weekly_loop(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     results = {}
     card_results = {}
-    for language, text in blocks(ROOT / "docs" / "weekly-loop.md"):
-        if language == "python":
-            exec(text, {})
+    for _, text in blocks(ROOT / "docs" / "weekly-loop.md"):
         for _, command, *words in map(shlex.split, commands(text)):
             extra = ["backbone=trees", "max_epochs=30"] * (command == "fit") + ["--json"] * (command != "demo")
             capsys.readouterr()
@@ -26,8 +24,9 @@ def test_the_weekly_loop(tmp_path, monkeypatch, capsys):
             section[command] = command == "demo" or json.loads(capsys.readouterr().out)
 
     first, second = (pd.read_csv(f"bank/week{week}/labels.csv") for week in (1, 2))
-    audited, reviewed = second["split"].isna(), second["id"][second["split"] == "extra"]
-    assert results["evaluate"]["test_nodes"] == audited.sum() - len(first) > 100
+    verdicts = pd.read_csv("bank/verdicts.csv")
+    reviewed = verdicts["id"][~verdicts["id"].isin(second["id"])]
+    assert results["evaluate"]["test_nodes"] == len(second) - len(first) > 100
     assert results["evaluate"]["test_risk"] < results["evaluate"]["commonest_class"]["risk"] / 2
 
     scored = pd.read_csv("week2.csv").set_index("node_id").join(pd.read_csv("bank/truth.csv", index_col="id"))
@@ -39,7 +38,7 @@ def test_the_weekly_loop(tmp_path, monkeypatch, capsys):
     refitted = pd.read_csv("model2/predictions.csv").set_index("node_id")
     assert results["fit"] == json.loads(Path("model2/metrics.json").read_text())
     assert set(refitted["part"][reviewed]) == {"extra"} and results["fit"]["nodes"]["extra"] == len(reviewed) == 100
-    assert results["fit"]["nodes"]["validation"] <= audited.sum() and results["fit"]["representative"]
+    assert results["fit"]["nodes"]["validation"] <= len(second) and results["fit"]["representative"]
 
     known_before, known_now = (pd.read_csv(f"bank/cards/week{week}.csv")["status"].notna().sum() for week in (1, 2))
     assert card_results["evaluate"]["test_nodes"] == known_now - known_before > 500

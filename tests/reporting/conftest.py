@@ -1,5 +1,8 @@
+import shutil
+
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 from rich.console import Console
 
 from benchmarks.generated_sweeps import generate_sweep
@@ -8,6 +11,14 @@ from nodecwr.data.graph import Graph
 from nodecwr.reporting.terminal_table import summary_table
 
 HOSTILE = '=1+1 <script>alert("x")</script> [bold]$\\frac{a$ 50%_&'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

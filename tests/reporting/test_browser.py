@@ -1,24 +1,14 @@
 """The reports in a real browser."""
 
-import shutil
 from dataclasses import replace
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from nodecwr.reporting.model_report import render_model_report
 from nodecwr.reporting.sweep_report import write_report
 from tests.reporting.conftest import HOSTILE
 
 PHONE, DESKTOP = 360, 1280
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 def check(browser, path, pictures):
@@ -68,9 +58,8 @@ def test_the_legend_stays_in_view_on_a_phone(browser, make_sweep, tmp_path):
 
 
 def test_a_model_report(browser, classifier, tmp_path):
-    predictions = classifier.predictions.assign(node_id=HOSTILE, accepted=False, priority=1)
     path = tmp_path / "report.html"
-    path.write_text(render_model_report(replace(classifier, name=HOSTILE, predictions=predictions)), encoding="utf-8")
+    path.write_text(render_model_report(replace(classifier, name=HOSTILE)), encoding="utf-8")
     check(browser, path, pictures=2)
 
 

@@ -10,13 +10,14 @@ from nodecwr.classifier.predictions import Workload, decision_table
 from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.graph import Graph
 from nodecwr.findings import Finding, Option
+from nodecwr.reporting.model_opening import opening_sentence
 from nodecwr.reporting.model_report import render_model_report
 from nodecwr.rules.rule import Decisions
 
 
 def text_of(classifier):
     page = render_model_report(classifier)
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page.partition("<body>")[2])).split())
+    return " ".join(html.unescape(re.sub(r"(?s)<script.*?</script>|<[^>]*>", " ", page.partition("<body>")[2])).split())
 
 
 def deciding(classifier, confidence, accepted, **parts):
@@ -37,11 +38,17 @@ def evaluated_on(classifier, labels, guesses, accepted):
 def test_the_headline_figures_and_a_dropped_class(classifier):
     labels = [0] * 90 + [1] * 10
     text = text_of(evaluated_on(classifier, labels, [0] * 95 + [1] * 5, [True] * 91 + [False] * 8 + [True]))
-    assert "left for review 80.0%" in text and "1 (10%) 8 (80%) 1 (10%)" in text
+    opening = "Of 100 cases it handles 92, gets about 1 of those wrong, and passes on 8, which all costs as much as 3.4"
+    assert text.startswith(f"Predicting the class {opening} wrong answers.")
+    assert "1 (10%) 8 (80%) 1 (10%)" in text
+    assert "missed" not in text.lower() and "recall" not in text.replace("--recall", "").lower()
+    assert f'Its weakest class is "{classifier.class_names[1]}".' in text
+    assert f"92.0% {91 / 92:.1%} 1.0 3.4 ◀ this model" in text and "100.0% 95.0% 5.0 5.0" in text
+    assert "none is left" not in text
     assert 'Always answering "common" would be right for 90.0% of the test nodes' in text
     assert "Answered 92.0%" in text
     assert f"Right, of those {91 / 92:.1%}" in text
-    assert "0-d-1 risk 0.034" in text and "Answer all: 0.050. Reject all: 0.300." in text
+    assert "Cost a case 0.034 In wrong answers." in text and "Answer all: 0.050. Reject all: 0.300." in text
     assert "avoids 80% of the mistakes: 4 of 5." in text
     rare = classifier.class_names[1]
     assert f'Class "{rare}" is mostly rejected. Of its 10 test nodes, 20% are answered, and 50% of those' in text
@@ -63,7 +70,7 @@ def test_no_answers_or_no_test_nodes_show_no_made_up_figure(classifier, count):
 def test_a_million_rejected_nodes_make_a_short_list(classifier):
     count = 1_000_000
     text = text_of(deciding(classifier, np.linspace(0.7, 0.5, count), np.zeros(count, bool), y=np.full(count, -1)))
-    assert "leaves 1,000,000 for a person" in text and "Confidence 1 999999 " in text and " 200 999800 " in text
+    assert "leaves 1,000,000 for a person" in text and "first 1 999999 " in text and " 200 999800 " in text
     assert len(text) < 50_000
 
 
@@ -89,7 +96,36 @@ def test_thresholds_count_the_reviews_finds_and_misses(fit_small):
     reviewed, text = probabilities >= 0.3, text_of(model)
     assert text.startswith('Predicting the class = "common"')
     assert f" 30% {reviewed.sum()} {(reviewed & in_class).sum()} {(~reviewed & in_class).sum()} " in text
+    assert re.search(r" 70% [^◀]{10,30}◀ this model flags from here 50%", text)
+    assert re.search(r" 15% [^◀]{10,30}◀ this model clears below here 10%", text)
     assert f"The average precision is {average_precision_score(in_class, probabilities):.2f}." in text
+
+
+@pytest.mark.parametrize(
+    ("aim", "ending"),
+    [
+        ({"coverage": 0.8}, r"and passes on \d+"),
+        ({"risk": 0.9}, "it is certified that at most 90 in 100 answers are wrong"),
+        ({"risk": 0.001}, "handles none, and passes on all; it could not be certified that at most 0.1 in 100 .*"),
+        ({"sets": 0.9}, r"about \d+ get a set that holds their true class, and you asked for 90"),
+        ({"positive": "common", "recall": 0.8}, "it is certified that it misses at most 20 in 100"),
+    ],
+)
+def test_the_opening_sentence_is_about_the_aim(fit_small, aim, ending):
+    assert re.fullmatch(rf"Of 100 .*{ending}\.", opening_sentence(fit_small(**aim)))
+
+
+def test_the_opening_sentence_counts_the_positives(fit_small):
+    model = evaluated_on(
+        fit_small(cost=0.3, miss_cost=2, positive="common"),
+        labels=[0] * 10 + [1] * 40,
+        guesses=[0] * 9 + [1] * 41,
+        accepted=[False] * 3 + [True] * 47,
+    )
+    assert opening_sentence(model) == (
+        'Of 100 "common" cases it flags 60, passes on 30 and misses 10; '
+        "of 100 cases in all, a person reviews 6, which all costs as much as 5.8 wrong flags."
+    )
 
 
 def test_a_finding_is_worded_with_flags_and_stays_text(classifier):

@@ -1,0 +1,106 @@
+"""This module words the sentence that opens a model's report, which says in plain counts how the aim is met."""
+
+import numpy as np
+
+from nodecwr.classifier.classifier import Classifier
+from nodecwr.classifier.evaluation import Evaluation
+from nodecwr.core.types import BoolArray
+from nodecwr.reporting.model_review import class_title
+from nodecwr.rules import ChowRule, ConformalRule, CostsRule, RiskRule
+from nodecwr.rules.positive import CertifiedRule
+
+# With fewer unlabelled nodes, their exact coverage says less about the next hundred than the test nodes' does.
+MIN_UNLABELLED = 100
+
+
+def opening_sentence(classifier: Classifier) -> str:
+    """Return a sentence such as "Of 100 cases it handles 80, gets about 5 of those wrong, and passes on 20"."""
+    evaluation = classifier.evaluation
+    if not len(evaluation.labels):
+        return ""
+    has_positives = evaluation.positive is not None and (evaluation.labels == evaluation.rule.positive).any()
+    outcome = _positives(classifier) if has_positives else _all_cases(classifier)
+    return f"{outcome}{_aim(classifier)}."
+
+
+def _all_cases(classifier: Classifier) -> str:
+    evaluation = classifier.evaluation
+    accepted = evaluation.decisions.accepted
+    coverage = _coverage(classifier)
+    if coverage == 0:
+        return "Of 100 cases it handles none, and passes on all"
+    num_handled = round(100 * coverage)
+    handled = "all" if coverage == 1 else "nearly all" if num_handled == 100 else _of_100(coverage)
+    passed_on = 100 - num_handled if 0 < num_handled < 100 else _of_100(1 - coverage)
+    if not accepted.any():
+        return f"Of 100 cases it handles {handled}, and passes on {passed_on}"
+    error = _share(evaluation, ~evaluation.correct, among=accepted)
+    return (
+        f"Of 100 cases it handles {handled}, gets {_about(coverage * error)} of those wrong, and passes on {passed_on}"
+    )
+
+
+def _positives(classifier: Classifier) -> str:
+    evaluation = classifier.evaluation
+    outcome = evaluation.classes_by_interest[0]
+    counts = np.array([outcome.found, outcome.review, outcome.missed])
+    # Rounding the running totals makes the three add up to 100.
+    rounded = np.diff(np.round(100 * counts.cumsum() / outcome.nodes), prepend=0)
+    flagged, passed_on, missed = (
+        f"{share:.0f}" if share else _of_100(min(count / outcome.nodes, 0.004))
+        for share, count in zip(rounded, counts, strict=True)
+    )
+    return (
+        f"Of 100 {class_title(outcome.name)} cases it flags {flagged}, passes on {passed_on} and misses {missed}; "
+        f"of 100 cases in all, a person reviews {_of_100(1 - _coverage(classifier))}"
+    )
+
+
+def _aim(classifier: Classifier) -> str:
+    """Return the end of the sentence, which holds the outcome against what was asked for."""
+    evaluation = classifier.evaluation
+    rule = classifier.rule
+    if isinstance(rule, ChowRule | CostsRule):
+        costs = rule.costs(evaluation.decisions, evaluation.labels)
+        assert costs is not None
+        cost = 100 * np.average(costs, weights=evaluation.weights)
+        mistakes = "wrong flags" if isinstance(rule, CostsRule) else "wrong answers"
+        return f", which all costs as much as {cost:,.{0 if cost >= 10 else 1}f} {mistakes}"
+    if isinstance(rule, ConformalRule):
+        held = _of_100(evaluation.estimates["set_coverage"].estimate)
+        return f"; about {held} get a set that holds their true class, and you asked for {100 * (1 - rule.alpha):.4g}"
+
+    promises = []
+    if isinstance(rule, RiskRule):
+        promises.append(f"at most {100 * rule.risk:.4g} in 100 answers are wrong")
+    if isinstance(rule, CertifiedRule) and rule.recall:
+        promises.append(f"it misses at most {100 * (1 - rule.recall):.4g} in 100")
+    if isinstance(rule, CertifiedRule) and rule.precision:
+        promises.append(f"at least {100 * rule.precision:.4g} in 100 flags are right")
+    if not promises:
+        return ""
+    status = "is" if classifier.certified else "is only partly" if classifier.guaranteed else "could not be"
+    return f"; it {status} certified that {' and that '.join(promises)}"
+
+
+def _coverage(classifier: Classifier) -> float:
+    workload = classifier.workload
+    if workload and workload.coverage is not None and workload.nodes >= MIN_UNLABELLED:
+        return workload.coverage
+    evaluation = classifier.evaluation
+    return float(np.average(evaluation.decisions.accepted, weights=evaluation.weights))
+
+
+def _share(evaluation: Evaluation, is_true: BoolArray, among: BoolArray) -> float:
+    return float(np.average(is_true[among], weights=evaluation.weights[among]))
+
+
+def _of_100(share: float) -> str:
+    if share == 0:
+        return "none"
+    return f"{100 * share:.0f}" if share > 0.005 else "fewer than 1"
+
+
+def _about(share: float) -> str:
+    """An estimate never says none, since more nodes might show a mistake."""
+    return f"about {100 * share:.0f}" if share > 0.005 else "fewer than 1"
