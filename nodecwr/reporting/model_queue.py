@@ -6,7 +6,7 @@ The lists are HTML, so they show without a script. The cases are JSON, which `te
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -40,8 +40,8 @@ class _Detail(NamedTuple):
 
 
 # A case gets the first of these that fits its share of the bytes.
-_DETAILS = [_Detail(100, 12, 20), _Detail(100, 12, 8), _Detail(25, 12, 3), _Detail(10, 4, 1), _Detail(3, 0, 0)]
-_NO_DETAIL = Case(fields=[], likeliest=[], reasons=[], related=[])
+_DETAILS = [_Detail(100, 12, 20), _Detail(100, 12, 8), _Detail(25, 12, 3), _Detail(10, 4, 1), _Detail(0, 0, 0)]
+_NO_CASE = Case(fields=[], likeliest=[], reasons=[], related=[])
 
 
 class _Entry(NamedTuple):
@@ -115,46 +115,55 @@ def _case_lists(classifier: Classifier) -> list[_CaseList]:
 
 def _fill_lists(classifier: Classifier, lists: list[_CaseList]) -> list[dict[str, Any]]:
     """Give the lists their entries, and return those entries' cases, each in as much detail as there is room for."""
-    positive = classifier.evaluation.positive
     by_node = classifier.cases.by_node if classifier.cases else {}
+    positive = classifier.rule.positive
     label_of_name = {name: label for label, name in enumerate(classifier.class_names)}
     cases: list[dict[str, Any]] = []
-    bytes_left = MAX_CASE_BYTES
-    cases_left = sum(len(case_list.rows) for case_list in lists)
+    spare_bytes = MAX_CASE_BYTES
     for case_list in lists:
         rows = case_list.rows
-        chances = rows["confidence" if positive is None else f"p_{positive}"]
+        chances = rows["confidence" if positive is None else f"p_{classifier.evaluation.positive}"]
         for node, node_id, guess, chance in zip(rows.index, rows["node_id"], rows["best_guess"], chances, strict=True):
-            case = by_node.get(node, _NO_DETAIL)
-            identity = {
+            case = by_node.get(node, _NO_CASE)
+            bare_case = {
                 "node": node,
                 "key": _digest(str(node_id)),
                 "id": shown_name(node_id),
                 "cell": as_csv_cell(str(node_id)),
                 "guess": label_of_name[guess],
                 "place": f"{case_list.title}, no. {len(case_list.entries) + 1}",
-                "likeliest": case.likeliest or [(label_of_name[guess if positive is None else positive], chance)],
+                "likeliest": case.likeliest or [(label_of_name[guess] if positive is None else positive, chance)],
+                **_content(case, _DETAILS[-1]),
             }
-            for detail in _DETAILS:
-                content = identity | _content(case, detail)
-                size = len(_to_json(content).encode())
-                if size <= bytes_left / cases_left:
-                    break
-            cases_left -= 1
-            if size > bytes_left:  # An id is never cut, so very long ones shorten the lists.
+            if _size(bare_case) > spare_bytes:  # An id is never cut, so very long ones shorten the lists.
                 continue
-            bytes_left -= size
+            spare_bytes -= _size(bare_case)
             score = f"{shown_name(guess)} {chance:.0%}" if positive is None else f"{chance:.1%}"
             reason = clipped(case.reasons[0].text, MAX_LISTED_REASON_LENGTH) if case.reasons else ""
             case_list.entries.append(_Entry(len(cases), shown_name(node_id), score, reason))
-            cases.append(content)
+            cases.append(bare_case)
+    _add_details(cases, by_node, spare_bytes)
     return cases
+
+
+def _add_details(cases: list[dict[str, Any]], by_node: Mapping[int, Case], spare_bytes: int) -> None:
+    """Give each case the most detail that fits its share of the bytes. What one leaves over goes to those after it."""
+    for position, content in enumerate(cases):
+        case = by_node.get(content["node"], _NO_CASE)
+        bare_size = _size(_content(case, _DETAILS[-1]))
+        for detail in _DETAILS:
+            details = _content(case, detail)
+            added_size = _size(details) - bare_size
+            if added_size <= spare_bytes / (len(cases) - position):
+                content.update(details)
+                spare_bytes -= added_size
+                break
 
 
 def _content(case: Case, detail: _Detail) -> dict[str, Any]:
     return {
         "fields": case.fields[: detail.fields],
-        "is_cut": len(case.fields) > detail.fields,
+        "is_cut": len(case.fields) > detail.fields or len(case.related) > detail.relations,
         "reasons": [(clipped(text, MAX_REASON_LENGTH), round(effect, 2)) for text, effect in case.reasons],
         "related": [_first_rows(related, detail.rows) for related in case.related[: detail.relations]],
         "further": dict(list(case.further.items())[: detail.rows]),
@@ -172,7 +181,7 @@ def _classes(classifier: Classifier, cases: list[dict[str, Any]]) -> Iterator[tu
     for label in dict.fromkeys([*likely, *range(len(classifier.class_names))]):
         name = classifier.class_names[label]
         content = {"name": shown_name(name), "cell": as_csv_cell(name)}
-        size = len(_to_json({label: content}).encode())
+        size = _size({label: content})
         if size <= bytes_left:
             bytes_left -= size
             yield label, content
@@ -199,6 +208,10 @@ def _column_name(name: str | None, default: str) -> str:
 
 def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def _size(value: object) -> int:
+    return len(_to_json(value).encode())
 
 
 def _to_json(value: object) -> str:

@@ -34,7 +34,7 @@ def related(case):
 def accounts():
     tables = demo_tables()
     graph = Graph.from_pandas(tables["nodes"], tables["edges"], labels=tables["labels"])
-    model = fit(graph, backbone="sage", max_epochs=15, **AIM, **{"backbone.labels": 0.5})
+    model = fit(graph, backbone="sage", max_epochs=15, **AIM)
     nodes = tables["nodes"].assign(status=tables["labels"]["status"]).set_index("id")
     return model, nodes, tables["edges"]
 
@@ -73,6 +73,8 @@ def test_reasons_on_edges_and_neighbours_can_be_checked(accounts):
     for node, age, mean in matches(model, rf"age_days = {NUMBER} [^;]*neighbours' mean is {NUMBER}")[:20]:
         expected = nodes["age_days"].iloc[node], nodes["age_days"][neighbours(nodes.index[node])].mean()
         assert (age, mean) == pytest.approx(expected, abs=0.011)
+
+    model = fit(Graph.from_pandas(nodes, edges, label="status"), backbone="propagation", **AIM)
     for node, frauds, labelled in matches(model, r'neighbours: (\d+) of (\d+) labelled are "fraud"')[:20]:
         labels = nodes["status"][neighbours(nodes.index[node])]
         assert (frauds, labelled) == ((labels == "fraud").sum(), labels.count())

@@ -26,7 +26,7 @@ def check(browser, path, pictures):
     for width in (PHONE, DESKTOP):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("#choice_ranges td, .findings").first.bounding_box()["y"] < 800
+        assert page.locator(".opening, #choice_ranges td, .findings").first.bounding_box()["y"] < 800
         assert page.locator(".panels img").first.bounding_box()["width"] > 300
 
 

@@ -169,6 +169,7 @@ def test_many_classes_are_chosen_from_a_menu(browser, tmp_path):
     assert rows[1][1] == "11" and rows[2] == [str(second["node_id"]), second["best_guess"], "extra"]
 
 
+@pytest.mark.slow
 def test_the_page_stays_under_5_mb():
     """It has long ids and names that grow when escaped, wide tables, and hubs."""
     rng = np.random.default_rng(0)

@@ -227,7 +227,8 @@ function picturePart(listed) {
 function caseBody(listed, verdictOf) {
   const own = [
     listed.reasons.length > 0 && reasonsPart(listed),
-    listed.fields.length > 0 && part("Its columns", listed.is_cut ? "some are left out" : "", fieldList(listed.fields)),
+    listed.fields.length > 0 && part("Its columns", "", fieldList(listed.fields)),
+    listed.is_cut && html("p", { class: "note" }, "Some columns or tables are left out, to keep this page small."),
   ];
   const byKind = (isLookup) => listed.related.filter((related) => (related.kind === "lookup") === isLookup);
   const related = [...byKind(true), ...byKind(false)].map((rows) => relatedPart(rows, verdictOf));
