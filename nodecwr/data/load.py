@@ -128,7 +128,7 @@ def _with_verdicts(graph: Graph, options: TableOptions) -> Graph:
     graph.class_names = tuple(dict.fromkeys([*graph.class_names, *read.class_names]))
     graph.y = read.labels_among(graph.class_names)
     graph.extra = read.extra
-    graph.notes += tuple(note for note in read.notes if note.kind != "split_column")
+    graph.notes += read.notes
     return graph
 
 

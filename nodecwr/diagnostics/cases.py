@@ -145,10 +145,13 @@ class CaseReader:
         rows = (RelatedRow(other, row_cells) for other, *row_cells in zip(others_shown, *cells, strict=True))
         title = clipped(relation.title, 2 * MAX_CELL_LENGTH)
         headings = [clipped(name, MAX_CELL_LENGTH) for name in (*(column.name for column in columns), *key_cells)]
-        return [
-            RelatedRows(title, relation.kind, count, headings, list(islice(rows, min(count, MAX_ROWS))), *counted)
-            for count, *counted in totals
-        ]
+        related = []
+        for count, num_labelled, label_counts, summaries in totals:
+            first_rows = list(islice(rows, min(count, MAX_ROWS)))
+            related.append(
+                RelatedRows(title, relation.kind, count, headings, first_rows, num_labelled, label_counts, summaries)
+            )
+        return related
 
     def _urgency(self, relation: Relation, columns: list[ShownColumn]) -> FloatArray:
         """Rank the entries: any of the positive class first, then other labelled ones, each by their first amount."""

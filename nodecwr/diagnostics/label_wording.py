@@ -153,7 +153,7 @@ class LabelWording:
         own_labels = self._one_hot[nodes] * members[nodes].sum(axis=1)[:, None]  # each key hands a node's label back
         return csr_array(members[nodes] @ (members.T @ self._one_hot) - own_labels)
 
-    def _count_next_to(self, nodes: IntArray, label: int) -> FloatArray:
+    def _count_next_to(self, nodes: IntArray, label: int) -> np.ndarray:
         """Return how many of each node's neighbours have another neighbour with this label."""
         has_label = self._labels == label
         num_adjacent = self._adjacency @ has_label.astype(np.int64)
@@ -176,7 +176,7 @@ class LabelWording:
             in_class = np.where(classes == label, counts, in_class)
         return self._shares(in_class, self._sum_by_node(askers, timeline.count(moments), nodes), classes)
 
-    def _sum_by_node(self, askers: Pairs, values: FloatArray, nodes: IntArray) -> FloatArray:
+    def _sum_by_node(self, askers: Pairs, values: FloatArray, nodes: IntArray) -> np.ndarray:
         return np.bincount(askers.cases, values, self.graph.num_nodes)[nodes]
 
     def _shares(self, in_class: np.ndarray, totals: np.ndarray, classes: IntArray) -> list[str]:

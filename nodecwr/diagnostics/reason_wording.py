@@ -56,7 +56,7 @@ class _Statistic(NamedTuple):
     """These are one feature's values for every node, before scaling. A flag's name already says its value."""
 
     feature_name: str
-    values: FloatArray
+    values: np.ndarray
     type: ColumnType | None = None
     is_flag: bool = False
 

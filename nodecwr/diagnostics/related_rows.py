@@ -104,7 +104,8 @@ def _themselves(nodes: IntArray) -> Pairs:
 def _edge_relations(nodes: IntArray, joins: Joins, name: str, encoding: Encoding) -> Iterator[Relation]:
     """Yield a table's outgoing and incoming edges apart if their direction is a fact, and otherwise together."""
     all_edges = replace(Edges.in_table(joins.tables[name]), time=joins.row_times(name))
-    edges = all_edges.where(np.isin(all_edges.ends, nodes).any(axis=0))
+    source_is_listed, target_is_listed = np.isin(all_edges.ends, nodes)
+    edges = all_edges.where(source_is_listed | target_is_listed)
     listings = [encoder.listing for encoder in encoding.edge_tables if encoder.table == name]
     if listings:
         has_direction = listings == ["directed"]
