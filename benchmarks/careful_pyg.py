@@ -76,7 +76,7 @@ def _train_peer(backbone: str, arrays: GraphArrays, task: Task, test: Labelled) 
 
     val_losses = []
     for epoch in range(MAX_EPOCHS):
-        val_losses.append(run_epoch())
+        val_losses.append(float(run_epoch()))
         if val_losses[-1] == min(val_losses):
             best_weights = deepcopy(network.state_dict())
         if epoch - np.argmin(val_losses) >= PATIENCE:

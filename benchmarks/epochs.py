@@ -39,13 +39,15 @@ OBJECTIVES = ("plain", "cost", "coverage")
 LOSSES = ("ce", "mse", "mae", "hinge")
 
 
-def time_our_epoch(graph: GraphArrays, config: Learner, task: Task, epochs: int, device: str = "cpu") -> float:
-    """Return the seconds per epoch of each of ten seeds, with the set-up of their fits counted in."""
+def time_our_epoch(
+    graph: GraphArrays, config: Learner, task: Task, epochs: int, device: str = "cpu", num_seeds: int = NUM_SEEDS
+) -> float:
+    """Return the seconds per epoch of each of the seeds, with the set-up of their fits counted in."""
     config = config.model_copy(update={"max_epochs": epochs, "patience": epochs})
     started = perf_counter()
-    fits = fit_seeds(graph, config, [replace(task, seed=seed) for seed in range(NUM_SEEDS)], device=device)
-    assert [fit.epochs for fit in fits] == [epochs] * NUM_SEEDS
-    return (perf_counter() - started) / (epochs * NUM_SEEDS)
+    fits = fit_seeds(graph, config, [replace(task, seed=seed) for seed in range(num_seeds)], device=device)
+    assert [fit.epochs for fit in fits] == [epochs] * num_seeds
+    return (perf_counter() - started) / (epochs * num_seeds)
 
 
 def compile_our_kernels(graph: GraphArrays, config: Learner, task: Task, device: str = "cpu") -> None:

@@ -170,7 +170,7 @@ class Variant:
 
 def stock_epoch(graph: GraphArrays, config: TrainConfig, task: Task, device: str = "cpu") -> Epoch:
     """Return the epoch of a new `Stock` network."""
-    x = torch.tensor(_dense(graph.x), device=device)
+    x = torch.tensor(dense(graph.x), device=device)
     edge_index = _distinct_edges(graph).to(device)
     network = Stock(config, x.shape[1], task.classes + config.objective.extra_outputs).to(device)
 
@@ -178,24 +178,21 @@ def stock_epoch(graph: GraphArrays, config: TrainConfig, task: Task, device: str
         nodes = torch.tensor(part.nodes, device=device)
         return lambda: network(x, edge_index)[nodes]
 
-    return make_epoch(network, forward_for, config, task, device, fused=False)
+    epoch = make_epoch(network, forward_for, config, task, device)
+    return lambda: float(epoch())
 
 
 def tuned_epoch(graph: GraphArrays, config: TrainConfig, task: Task, variant: Variant) -> Epoch:
     """Return the epoch of a new `Tuned` network."""
     network, forward_for = tuned_network(graph, config, task, variant)
-    return make_epoch(network, forward_for, config, task, "cpu", fused=True)
+    epoch = make_epoch(network, forward_for, config, task, "cpu", fused=True)
+    return lambda: float(epoch())
 
 
 def tuned_network(graph: GraphArrays, config: TrainConfig, task: Task, variant: Variant) -> tuple[Tuned, ForwardFor]:
     """Return a new `Tuned` network, and a function that prepares its pass over some nodes' receptive field."""
     backbone = config.backbone
-    edge_index = _distinct_edges(graph)
-    if backbone.kind == "sage":
-        in_degrees = edge_index[1].bincount(minlength=graph.num_nodes)
-        edge_weights = 1 / in_degrees[edge_index[1]]
-    else:
-        edge_index, edge_weights = gcn_norm(edge_index, num_nodes=graph.num_nodes)
+    edge_index, edge_weights = weighted_edges(graph, backbone.kind)
     network_class = TunedResidual if getattr(backbone, "residual", False) else Tuned
     network = network_class(config, graph.x.shape[1], task.classes + config.objective.extra_outputs)
     layers = torch.compile(network) if variant.compiled else network
@@ -213,7 +210,7 @@ def tuned_network(graph: GraphArrays, config: TrainConfig, task: Task, variant: 
             target_rows = slice(None)
         if backbone.kind != "gat":
             edges = to_torch_csr_tensor(edges.flip(0), weights, len(nodes))
-        x = torch.tensor(_dense(features))
+        x = torch.tensor(dense(features))
         if variant.sparse:
             x = x.to_sparse_csr()
         return lambda: layers(network.project(x), edges)[target_rows]
@@ -222,9 +219,9 @@ def tuned_network(graph: GraphArrays, config: TrainConfig, task: Task, variant: 
 
 
 def make_epoch(
-    network: nn.Module, forward_for: ForwardFor, config: TrainConfig, task: Task, device: str, fused: bool
-) -> Epoch:
-    """Return a function that takes one step of Adam on the config's objective, and then validates."""
+    network: nn.Module, forward_for: ForwardFor, config: TrainConfig, task: Task, device: str, **adam_options: bool
+) -> Callable[[], Tensor]:
+    """Return a function that takes one step of Adam on the config's objective, and returns the validation loss."""
     objective = config.objective
     parameters = list(network.parameters())
     if objective.kind == "coverage":
@@ -235,8 +232,7 @@ def make_epoch(
             nn.Linear(SELECTOR_WIDTH, 1),
         )
         parameters += selector.to(device).parameters()
-    # With False, torch would also give up the multi-tensor form that it uses on a GPU by default.
-    optimiser = torch.optim.Adam(parameters, config.lr, weight_decay=config.weight_decay, fused=fused or None)
+    optimiser = torch.optim.Adam(parameters, config.lr, weight_decay=config.weight_decay, **adam_options)
     train_forward = forward_for(task.train)
     val_forward = forward_for(task.val)
     train_labels = torch.tensor(task.train.labels, device=device)
@@ -254,14 +250,14 @@ def make_epoch(
         penalty = objective.penalty * (objective.coverage - selection.mean()).relu() ** 2
         return objective.mix * (selective_loss + penalty) + (1 - objective.mix) * losses.mean()
 
-    def epoch() -> float:
+    def epoch() -> Tensor:
         network.train()
         optimiser.zero_grad()
         objective_value(train_forward(), train_labels).backward()
         optimiser.step()
         network.eval()
         with torch.no_grad():
-            return float(objective_value(val_forward(), val_labels))
+            return objective_value(val_forward(), val_labels)
 
     return epoch
 
@@ -278,7 +274,17 @@ def _node_losses(config: TrainConfig, logits: Tensor, labels: Tensor) -> Tensor:
     return errors.square().sum(dim=1) if config.loss.kind == "mse" else errors.abs().sum(dim=1)
 
 
-def _dense(x: np.ndarray | csr_array) -> np.ndarray:
+def weighted_edges(graph: GraphArrays, backbone: str) -> tuple[Tensor, Tensor]:
+    """Return the edges and their weights: for SAGE those of a mean, and otherwise GCN's, with self-loops."""
+    edge_index = _distinct_edges(graph)
+    if backbone == "sage":
+        in_degrees = edge_index[1].bincount(minlength=graph.num_nodes)
+        return edge_index, 1 / in_degrees[edge_index[1]]
+    return gcn_norm(edge_index, num_nodes=graph.num_nodes)
+
+
+def dense(x: np.ndarray | csr_array) -> np.ndarray:
+    """Return features as a dense array."""
     return x if isinstance(x, np.ndarray) else x.toarray()
 
 
