@@ -99,6 +99,9 @@ def _groups(graph: Graph, column: str) -> pd.Categorical:
     if values is None:
         values = required_column(graph, column)
     if isinstance(values, pd.Categorical):
+        for name, spellings in graph.spellings.items():
+            if graph.columns.get(name) is values:
+                values = values.rename_categories(spellings)
         return values.remove_unused_categories()
     if values.ndim > 1:
         raise InputError.of("bad_group", 'Column "{column}" holds lists, so it names no groups.', column=column)

@@ -39,7 +39,8 @@ class Graph:
         class_names: Each class's name. By default, its number as text.
         feature_names: Names for the columns of a sparse `x`, by which another graph's are matched to them.
         columns: More features by name, each with a number or a category for every node.
-        edge_columns: The same for edges, each with a value for every column of `edge_index`.
+        spellings: For columns of a few categories, how each was first written. The readers give this.
+        edge_columns: The same as `columns` for edges, each with a value for every column of `edge_index`.
         tables: The other tables by name, those of edges included. The readers give this.
         foreign_keys: The nodes' keys to those tables, by the names of their columns. The readers give this.
         vectors: More features by name, each of shape (nodes, length).
@@ -73,6 +74,7 @@ class Graph:
         class_names: Sequence[str] | None = None,
         feature_names: Sequence[str] | None = None,
         columns: Mapping[str, Column] | None = None,
+        spellings: Mapping[str, Sequence[str]] | None = None,
         edge_columns: Mapping[str, Column] | None = None,
         tables: Mapping[str, TypedTable] | None = None,
         foreign_keys: Mapping[str, ForeignKey] | None = None,
@@ -85,6 +87,7 @@ class Graph:
     ) -> None:
         self.name = name
         self.feature_names = feature_names
+        self.spellings = dict(spellings or {})
         self.schema = schema
         self.notes = tuple(notes)
         self.ids_are_positions = node_ids is None if ids_are_positions is None else ids_are_positions

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
 from nodecwr.classifier.aims import look_up_positive
 from nodecwr.classifier.causality import require_causal_rule
 from nodecwr.classifier.pipeline import Problem
+from nodecwr.classifier.rule_columns import read_rule_columns, require_rule_columns
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
@@ -42,7 +44,7 @@ class Dataset:
         self._arrays_by_cutoff: dict[float, GraphArrays] = {}
         self.inputs = WorkerInputs(problems={}, plugins=PluginPayload(plugins))
         self.splits: dict[str, Split] = {}
-        self._problem_hashes: dict[tuple[SplitConfig, int, bool, bool, int | None], str] = {}
+        self._problem_hashes: dict[tuple[SplitConfig, int, bool, bool, tuple, int | None], str] = {}
         self._induced_graphs: dict[str, tuple[InductiveView, GraphArrays]] = {}
 
     def arrays(self, cutoff: float = np.inf) -> GraphArrays:
@@ -59,12 +61,16 @@ class Dataset:
             require_causal_rule(rule, self.graph)
         calibrated = any(rule.needs_calibration for rule in rules)
         with_graph = any(rule.reads_graph for rule in rules)
-        request = (config, seed, calibrated, with_graph, published_split)
+        named_columns = tuple(dict.fromkeys((rule.by, rule.cost_column, rule.reads_unlabelled) for rule in rules))
+        request = (config, seed, calibrated, with_graph, named_columns, published_split)
         if request not in self._problem_hashes:
+            for rule in rules:
+                require_rule_columns(self.graph, rule)
             graph = self.graph if published_split is None else _with_one_split(self.graph, config, published_split)
             split = make_split(
                 graph, config, seed, calibrated=calibrated, with_graph=with_graph, set_aside=self.set_aside
             )
+            split = replace(split, columns=read_rule_columns(self.graph, rules))
             problem = self._build_problem(config, split)
             problem_hash = _hash_problem(problem, split, seed)
             self.splits[problem_hash] = split
@@ -116,7 +122,7 @@ def _with_one_split(graph: Graph, config: SplitConfig, number: int) -> Graph:
 
 
 def _hash_problem(problem: Problem, split: Split, seed: int) -> str:
-    """Hash the graphs, the seed, and every part's nodes and labels after the split and the noise."""
+    """Hash the graphs, the seed, every part's nodes and labels after any noise, and the rules' columns."""
     graphs = [problem.graph, problem.training_graph, problem.training_graph.seen]
     of_folds = []
     if split.folds:
@@ -133,4 +139,6 @@ def _hash_problem(problem: Problem, split: Split, seed: int) -> str:
         *(part.labels for part in split.held_out.values()),
         *of_folds,
         split.with_graph,
+        *sorted(split.columns),
+        *(split.columns[name] for name in sorted(split.columns)),
     )

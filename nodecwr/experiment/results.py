@@ -33,7 +33,7 @@ from nodecwr.rules.rule import Decisions, Rule, Threshold
 
 # The columns of `Sweep.results`, after the keys.
 RULE_VALUES = list(RULE_KEYS)
-TEXT_RULE_VALUES = ["rule.score", "rule.positive", "rule.set_score"]
+TEXT_RULE_VALUES = ["rule.score", "rule.positive", "rule.set_score", "rule.by"]
 RULE_COLUMNS = ["rule", *RULE_VALUES]
 FIT_COLUMNS = ["seed", "status", "epochs", "seconds", "device"]
 METRICS = [f"{part}_{metric}" for part in ("val", "test") for metric in METRIC_NAMES]
@@ -372,6 +372,8 @@ def _results_table(records: list[CellRecord], key_columns: list[str]) -> pd.Data
     columns = [*key_columns, "variant", *RULE_COLUMNS, *FIT_COLUMNS, *metrics, *ID_COLUMNS]
     # A column that no row fills would otherwise have no useful type.
     types = dict.fromkeys([*RULE_VALUES, *metrics], "float") | dict.fromkeys(TEXT_RULE_VALUES, "str")
+    if any(isinstance(row.get("rule.miss_cost"), str) for row in rows):  # it names a column
+        types["rule.miss_cost"] = "object"
     return pd.DataFrame(rows, columns=columns).astype(types)
 
 

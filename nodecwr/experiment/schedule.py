@@ -126,9 +126,12 @@ class Schedule:
         self.deliver()
 
     def _with_labels(self, fit: StoredFit, data: str, problem: str) -> StoredFit:
-        """Add the held-out nodes and their labels, which the worker never had."""
+        """Add the held-out nodes and their labels, and the columns that rules read, which the worker never had."""
         arrays = dict(fit.arrays)
-        for part, labelled in self.datasets[data].splits[problem].held_out.items():
+        split = self.datasets[data].splits[problem]
+        for part, scores in split.with_columns(fit.scores).items():
+            arrays |= {f"{part}/{name}.column": column for name, column in scores.columns.items()}
+        for part, labelled in split.held_out.items():
             arrays[f"{part}.nodes"] = labelled.nodes
             arrays[f"{part}.labels"] = labelled.labels
         return replace(fit, arrays=arrays)

@@ -123,6 +123,7 @@ class _Reporter:
 
     def report(self, epoch: int, scores: Mapping[str, Scores]) -> None:
         rule = self._rule
+        scores = self._split.with_columns(scores)
         metrics = val_metrics(scores, self._split.held_out, rule, self._cell.config.objective.kind, self._cell.metrics)
         # Tune refuses a goal that is not reported, which is clearer than a search over NaN.
         if rule.cost is None:

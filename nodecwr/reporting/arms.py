@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, isnan, nan
-from statistics import median_low
 from typing import Any, TypeVar
 
 from nodecwr.experiment.graph_names import graph_name, is_data_key
@@ -18,8 +17,8 @@ from nodecwr.reporting.wording import format_mean
 
 # These ask for something else than right answers: to find one class, or prediction sets. Each value is another task.
 TASK_KEYS = ["rule.miss_cost", "rule.recall", "rule.precision", "rule.alpha"]
-# An aim is what a rule is asked to meet: a cost of rejection d, a coverage c, a risk, or one of those tasks.
-AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK, *TASK_KEYS]
+# An aim is what a rule is asked to meet: a cost of rejection d, a coverage c, a risk, so many reviews, or such a task.
+AIM_KEYS = [RULE_COST, RULE_COVERAGE, RULE_RISK, "rule.reviews", *TASK_KEYS]
 # These usually follow from an aim, and are shown only where they do not.
 SECONDARY_AIM_KEYS = [RULE_DELTA, TRAINED_COST, TRAINED_COVERAGE]
 
@@ -235,7 +234,8 @@ def best_at_middle_aim(arms: Sequence[Arm]) -> Arm:
     for aim_key in AIM_KEYS:
         aims = {arm.keys[aim_key] for arm in candidates if aim_key in arm.keys}
         if aims:
-            middle = median_low(aims)
+            in_order = sorted(aims, key=lambda aim: (isinstance(aim, str), aim))  # a miss cost may name a column
+            middle = in_order[(len(aims) - 1) // 2]
             candidates = [arm for arm in candidates if arm.keys.get(aim_key) == middle]
     if "rule.alpha" in candidates[0].keys:
         return best_on_validation(candidates, "set_size")

@@ -30,8 +30,17 @@ HIGH_COST = 0.5
 # The accuracy of fewer answers than this is noise that would drown an average. Set by judgement.
 MIN_ANSWERS = 10
 # Of any other metric, a verdict says only which side is higher, unless a search had it as its goal.
-HIGHER_IS_BETTER = ("accuracy", "ap", "roc_auc", "recall", "precision", "ood_auroc")
-LOWER_IS_BETTER = ("risk", "set_size", "ood_fpr95")
+HIGHER_IS_BETTER = (
+    "accuracy",
+    "ap",
+    "roc_auc",
+    "recall",
+    "precision",
+    "ood_auroc",
+    "worst_group_coverage",
+    "worst_group_recall",
+)
+LOWER_IS_BETTER = ("risk", "set_size", "ood_fpr95", "worst_group_error")
 
 
 class Verdict(StrEnum):

@@ -14,6 +14,7 @@ from nodecwr.flat_keys import (
     TRAINED_COST,
     TRAINED_COVERAGE,
 )
+from nodecwr.rules.protocol import GROUP_METRICS
 
 UNDEFINED = "–"
 ANSWER_ALL = "Answer all"
@@ -32,6 +33,8 @@ KEY_NAMES = SYMBOLS | {
     "rule.recall": "recall target",
     "rule.precision": "precision target",
     "rule.positive": "positive class",
+    "rule.reviews": "reviews",
+    "rule.by": "groups",
     "rule.alpha": "alpha",
     "rule.set_score": "set score",
     TRAINED_COST: "trained d",
@@ -59,6 +62,9 @@ METRIC_NAMES = {
     "precision": "Precision (%)",
     "set_coverage": "Set coverage (%)",
     "set_size": "Set size",
+    "worst_group_coverage": "Worst group's coverage (%)",
+    "worst_group_error": "Worst group's error (%)",
+    "worst_group_recall": "Worst group's recall (%)",
     "ood_auroc": "OOD AUROC",
     "ood_fpr95": "OOD FPR95",
 }
@@ -68,7 +74,7 @@ VALUE_NAMES = {
     "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
     "rule.set_score": {name: name.upper() for name in ("lac", "aps", "daps")},
 }
-PERCENT_METRICS = ("accuracy", "coverage", "recall", "precision", "set_coverage")
+PERCENT_METRICS = ("accuracy", "coverage", "recall", "precision", "set_coverage", *GROUP_METRICS)
 # The values of these keys are understood without the key: "GAT", not "backbone = GAT".
 SELF_EXPLAINING_KEYS = {"data", "method", "objective", "backbone", "loss", "variant", "sweep", "rule.set_score"}
 

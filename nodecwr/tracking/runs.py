@@ -27,7 +27,7 @@ TRIAL_CURVE_POINTS = 12
 
 MAX_NAME_LENGTH = 250  # the width of the column in MLflow's database
 AIM_SYMBOLS = {"cost": "d", "coverage": "c", "risk": "A", "delta": "δ"} | {
-    aim: aim for aim in ("miss_cost", "recall", "precision", "alpha")
+    aim: aim for aim in ("miss_cost", "recall", "precision", "alpha", "reviews", "by")
 }
 AXIS_KEYS = ("smoothing", "noise", "labels_per_class")
 
@@ -195,7 +195,7 @@ def _cell_run_name(label: str, keys: Mapping[str, Any]) -> str:
     for aim, symbol in AIM_SYMBOLS.items():
         rule_aim = keys.get(f"rule.{aim}")
         if rule_aim is not None and rule_aim != keys.get(f"objective.{aim}"):
-            words.append(f"{symbol}={rule_aim:g}")
+            words.append(f"{symbol}={rule_aim}" if isinstance(rule_aim, str) else f"{symbol}={rule_aim:g}")
     return " ".join(words)[:MAX_NAME_LENGTH]
 
 

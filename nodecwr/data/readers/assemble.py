@@ -114,6 +114,7 @@ def _node_arguments(nodes: Nodes) -> GraphArguments:
         "node_ids": nodes.ids.to_pandas().array,
         "ids_are_positions": nodes.ids_are_positions(),
         "columns": nodes.columns,
+        "spellings": nodes.spellings,
         "vectors": nodes.vectors,
         "time": nodes.time,
         **nodes.masks,

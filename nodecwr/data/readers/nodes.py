@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,6 +24,8 @@ from nodecwr.data.tables import CASES
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
 
+# Categories are read in one letter case. Where they are few enough to be groups, their names are kept as written.
+MOST_SPELLINGS = 500
 _WORDS = ColumnType("text", asked=True)
 
 
@@ -48,6 +51,7 @@ class Nodes:
         self.time: FloatArray | None = None
         self.clock: TimeReader | None = None
         self.columns: dict[str, Column] = {}
+        self.spellings: dict[str, list[str]] = {}
         self.vectors: dict[str, FloatArray] = {}
         self.types: dict[str, ColumnType] = {}
 
@@ -263,6 +267,11 @@ class Nodes:
             cells = words
             wanted = wanted or _WORDS
         self.columns[name], self.types[name] = self.context.read_column(table, column, cells, wanted)
+        values = self.columns[name]
+        if isinstance(values, pd.Categorical) and len(values.categories) <= MOST_SPELLINGS:
+            first_rows = pc.index_in(np.arange(len(values.categories)), pa.array(values.codes, pa.int64()))
+            written = table.as_text(cells.take(first_rows), column).fill_null("")
+            self.spellings[name] = pc.utf8_trim_whitespace(written).to_pylist()
 
 
 def _may_be_parsed_early(wanted: ColumnType | None) -> bool:

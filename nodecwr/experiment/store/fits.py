@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,8 +66,12 @@ class StoredFit:
         selections = self._by_part("selection")
         rows = self._by_part("rows")
         graph = ScoredGraph(self.arrays["all_logits"], self.arrays["edge_index"]) if rows else None
+        columns: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        for path, column in self._by_part("column").items():
+            part, _, name = path.partition("/")
+            columns[part][name] = column
         return {
-            part: Scores(logits, selections.get(part), graph=graph, nodes=rows.get(part))
+            part: Scores(logits, selections.get(part), graph=graph, nodes=rows.get(part), columns=columns[part])
             for part, logits in self._by_part("logits").items()
         }
 
