@@ -19,7 +19,7 @@ from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import EDGE_COUNT
 from nodecwr.data.encoders.history import Clock, History, RecentLabels
 from nodecwr.data.encoders.keys import KeyFeatures
-from nodecwr.data.encoders.matrices import Standardised, Vectors
+from nodecwr.data.encoders.matrices import Counts, Standardised, Vectors
 from nodecwr.data.encoders.related import Lookup, Summary
 from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoding import Encoding
@@ -35,6 +35,7 @@ from nodecwr.diagnostics.value_wording import BLANK, DURATION, format_cells, for
 _UNUSUAL_AMONG_NEIGHBOURS = 0.5
 _MAX_TEXT_LENGTH = 40
 _WEEKDAYS = "Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"  # from 1 January 1970
+_DEGREE = "degree"  # the name of its feature
 _SECONDS_IN_DAY = 86_400
 # A summary's other statistics are decayed or on another scale, so nobody could work them out by hand.
 _PLAIN_STATISTICS = "mean of", "maximum of", "minimum of", "sum of", "latest"
@@ -76,11 +77,11 @@ class ReasonWording:
 
     def of_items(self, source: Source, subjects: Subjects, items_of_nodes: Sequence[IntArray]) -> list[str]:
         """Name each node's decisive items, such as `note: "prize", "winner"`. Without any, describe the source."""
-        texts = []
-        for items, description in zip(items_of_nodes, self.of_source(source, subjects), strict=True):
-            names = [self._feature_names[feature] for feature in dict.fromkeys(items)]
-            further_names = [name.removeprefix(f"{source.name}: ") for name in names[1:]]
-            texts.append(", ".join(names[:1] + further_names) or description)
+        texts = self.of_source(source, subjects)
+        for row, (node, items) in enumerate(zip(subjects.nodes, items_of_nodes, strict=True)):
+            names = [self._item_name(source, node, feature) for feature in dict.fromkeys(items)]
+            if names:
+                texts[row] = f"{source.name}: {', '.join(names)}"
         return texts
 
     def of_source(self, source: Source, subjects: Subjects) -> list[str]:
@@ -105,7 +106,7 @@ class ReasonWording:
                 return self._most_telling(source, subjects)
             case Standardised():
                 assert self.graph.x is not None
-                position = self.encoding.feature_names.index(source.name)
+                position = source.features[0]
                 return self._numbers(source, dense(self.graph.x[:, [position]])[:, 0], nodes)
         if isinstance(column, pd.Categorical):
             return [f"{source.name} = {text}" for text in format_cells(column, nodes, None, _MAX_TEXT_LENGTH)]
@@ -114,7 +115,14 @@ class ReasonWording:
         if source.name == EDGE_COUNT:
             return self._most_telling(source, subjects)
         counts = np.diff(csr_array(self.ablation.arrays.x[nodes][:, source.items]).indptr)
-        return [f"{source.name}: {count:,} together, and no one alone" for count in counts]
+        return [f"{source.name}: all {count:,} together" if count else f"{source.name}: it has 0" for count in counts]
+
+    def _item_name(self, source: Source, node: int, feature: int) -> str:
+        name = self._feature_names[feature].removeprefix(f"{source.name}: ")
+        if isinstance(self._encoder_of(source), Counts):  # its features are the columns of x, in their order
+            assert self.graph.x is not None
+            return f"{name} = {self.graph.x[node, feature]:g}"
+        return name
 
     @cached_property
     def _labels(self) -> LabelWording:
@@ -128,10 +136,13 @@ class ReasonWording:
     def _types(self) -> dict[str, ColumnType]:
         return (self.graph.schema or NO_TABLES).types
 
+    @cached_property
+    def _encoder_ends(self) -> IntArray:
+        return np.cumsum([encoder.num_features for encoder in self.encoding.encoders])
+
     def _encoder_of(self, source: Source) -> Encoder:
         """Return the encoder of the source's first feature."""
-        ends = np.cumsum([encoder.num_features for encoder in self.encoding.encoders])
-        return self.encoding.encoders[ends.searchsorted(source.features[0], "right")]
+        return self.encoding.encoders[self._encoder_ends.searchsorted(source.features[0], "right")]
 
     def _numbers(self, source: Source, column: FloatArray, nodes: IntArray) -> list[str]:
         """Give the value and the column's median, and the neighbours' mean where that is the more unusual."""
@@ -165,7 +176,7 @@ class ReasonWording:
     def _most_telling(self, source: Source, subjects: Subjects) -> list[str]:
         """Give the value of the statistic that pushes each node furthest, among those that have one for it."""
         nodes, classes, effects = subjects
-        feature_of_name = {self._feature_names[feature]: feature for feature in source.features}
+        position_of_name = {self._feature_names[feature]: column for column, feature in enumerate(source.features)}
         offsets = dense(self.ablation.arrays.x[nodes][:, source.features]) - self.ablation.usual_values[source.features]
         pushes = offsets * np.sign(effects)[:, None]
         for label in np.unique(classes):
@@ -174,11 +185,12 @@ class ReasonWording:
         texts = np.full(len(nodes), f"{source.name}: no rows", object)
         best_pushes = np.full(len(nodes), -np.inf)
         for statistic in self._statistics(source):
-            if statistic.feature_name not in feature_of_name:
-                continue
             values = statistic.values[nodes]
             has_value = values == 1 if statistic.is_flag else np.isfinite(values)
-            push = pushes[:, source.features.searchsorted(feature_of_name[statistic.feature_name])]
+            # One that only repeats another has no feature, and serves where nothing else has a value.
+            push = np.full(len(nodes), np.finfo(float).min)
+            if statistic.feature_name in position_of_name:
+                push = pushes[:, position_of_name[statistic.feature_name]]
             rows = np.flatnonzero(has_value & (push > best_pushes))
             best_pushes[rows] = push[rows]
             if len(rows):
@@ -194,7 +206,7 @@ class ReasonWording:
                 yield _Statistic(f"{encoder.column}[{position}]", values)
         else:
             if source.name == EDGE_COUNT:
-                yield _Statistic("degree", np.bincount(self.graph.edge_index[1], minlength=self.graph.num_nodes))
+                yield _Statistic(_DEGREE, np.bincount(self.graph.edge_index[1], minlength=self.graph.num_nodes))
             for table in self.encoding.edge_tables:
                 if source.name in table.feature_sources:
                     yield from self._edge_statistics(table, source)
@@ -203,6 +215,8 @@ class ReasonWording:
         names = [name for name, of in zip(table.feature_names, table.feature_sources, strict=True) if of == source.name]
         if names[0] in table.curves:
             for column, name, values in table.summaries(self.graph):
+                if name not in names:
+                    continue
                 if column is None:
                     yield _Statistic(name, np.expm1(values).round())
                     continue
@@ -247,6 +261,7 @@ class ReasonWording:
 def _word_statistic(statistic: _Statistic, values: FloatArray) -> list[str]:
     if statistic.is_flag:
         return [statistic.feature_name] * len(values)
+    name = "number of neighbours" if statistic.feature_name == _DEGREE else statistic.feature_name
     median = format_median(statistic.values, statistic.type)
     usual = "" if median == BLANK else f" against a median of {median}"
-    return [f"{statistic.feature_name} is {text}{usual}" for text in format_statistics(values, statistic.type)]
+    return [f"{name} is {text}{usual}" for text in format_statistics(values, statistic.type)]

@@ -6,8 +6,7 @@ from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.core.types import BoolArray
 from nodecwr.reporting.model_review import class_title
-from nodecwr.rules import ChowRule, ConformalRule, CostsRule, RiskRule
-from nodecwr.rules.positive import CertifiedRule
+from nodecwr.rules import CertifiedRule, ChowRule, ConformalRule, CostsRule, ReviewsRule, RiskRule, Rule
 
 # With fewer unlabelled nodes, their exact coverage says less about the next hundred than the test nodes' does.
 MIN_UNLABELLED = 100
@@ -20,21 +19,40 @@ def opening_sentence(classifier: Classifier) -> str:
         return ""
     has_positives = evaluation.positive is not None and (evaluation.labels == evaluation.rule.positive).any()
     outcome = _positives(classifier) if has_positives else _all_cases(classifier)
-    return f"{outcome}{_aim(classifier)}."
+    return f"{outcome}{_aim(classifier)}{_worst_group(evaluation)}."
+
+
+def miss_cost_of(rule: Rule) -> float | str | None:
+    """Return the price of a miss, or the column that holds it, if the rule has one."""
+    return getattr(rule, "miss_cost", None)
+
+
+def cost_unit(rule: Rule) -> str:
+    """Return what the rule's costs are counted in."""
+    if rule.cost_column is not None:
+        return f"units of {class_title(rule.cost_column)}"
+    return "wrong answers" if miss_cost_of(rule) is None else "wrong flags"
 
 
 def _all_cases(classifier: Classifier) -> str:
     evaluation = classifier.evaluation
     accepted = evaluation.decisions.accepted
     coverage = _coverage(classifier)
+    workload = classifier.workload
+    error = _share(evaluation, ~evaluation.correct, among=accepted) if accepted.any() else None
+    if isinstance(classifier.rule, ReviewsRule) and workload and workload.answered and error is not None:
+        wrong = f"about {workload.answered * error:,.0f}" if workload.answered * error > 0.5 else "fewer than 1"
+        return (
+            f"Of the {workload.nodes:,} cases without a label it handles {workload.answered:,}, "
+            f"gets {wrong} of those wrong, and passes on {workload.review:,}"
+        )
     if coverage == 0:
         return "Of 100 cases it handles none, and passes on all"
     num_handled = round(100 * coverage)
     handled = "all" if coverage == 1 else "nearly all" if num_handled == 100 else _of_100(coverage)
     passed_on = 100 - num_handled if 0 < num_handled < 100 else _of_100(1 - coverage)
-    if not accepted.any():
+    if error is None:
         return f"Of 100 cases it handles {handled}, and passes on {passed_on}"
-    error = _share(evaluation, ~evaluation.correct, among=accepted)
     return (
         f"Of 100 cases it handles {handled}, gets {_about(coverage * error)} of those wrong, and passes on {passed_on}"
     )
@@ -50,10 +68,12 @@ def _positives(classifier: Classifier) -> str:
         f"{share:.0f}" if share else _of_100(min(count / outcome.nodes, 0.004))
         for share, count in zip(rounded, counts, strict=True)
     )
-    return (
-        f"Of 100 {class_title(outcome.name)} cases it flags {flagged}, passes on {passed_on} and misses {missed}; "
-        f"of 100 cases in all, a person reviews {_of_100(1 - _coverage(classifier))}"
-    )
+    reviews = f"of 100 cases in all, a person reviews {_of_100(1 - _coverage(classifier))}"
+    workload = classifier.workload
+    if isinstance(classifier.rule, ReviewsRule) and workload and workload.nodes:
+        reviews = f"a person reviews {workload.review:,} of the {workload.nodes:,} cases without a label"
+    fates = f"flags {flagged}, passes on {passed_on} and misses {missed}"
+    return f"Of 100 {class_title(outcome.name)} cases it {fates}; {reviews}"
 
 
 def _aim(classifier: Classifier) -> str:
@@ -64,8 +84,7 @@ def _aim(classifier: Classifier) -> str:
         costs = rule.costs(evaluation.decisions, evaluation.labels)
         assert costs is not None
         cost = 100 * np.average(costs, weights=evaluation.weights)
-        mistakes = "wrong flags" if isinstance(rule, CostsRule) else "wrong answers"
-        return f", which all costs as much as {cost:,.{0 if cost >= 10 else 1}f} {mistakes}"
+        return f", which all costs as much as {cost:,.{0 if cost >= 10 else 1}f} {cost_unit(rule)}"
     if isinstance(rule, ConformalRule):
         held = _of_100(evaluation.estimates["set_coverage"].estimate)
         return f"; about {held} get a set that holds their true class, and you asked for {100 * (1 - rule.alpha):.4g}"
@@ -80,7 +99,16 @@ def _aim(classifier: Classifier) -> str:
     if not promises:
         return ""
     status = "is" if classifier.certified else "is only partly" if classifier.guaranteed else "could not be"
-    return f"; it {status} certified that {' and that '.join(promises)}"
+    scope = "" if rule.by is None else f" in each group of {class_title(rule.by)}"
+    return f"; it {status} certified that {' and that '.join(promises)}{scope}"
+
+
+def _worst_group(evaluation: Evaluation) -> str:
+    """Under a promise the groups differ only in their coverage, which the page gives below."""
+    worst = evaluation.worst_group
+    if worst is None or len(evaluation.groups) < 2 or evaluation.rule.needs_calibration:
+        return ""
+    return f"; it does worst where {class_title(evaluation.rule.by)} is {class_title(worst.title)}"
 
 
 def _coverage(classifier: Classifier) -> float:

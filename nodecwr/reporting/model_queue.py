@@ -107,9 +107,11 @@ def _case_lists(classifier: Classifier) -> list[_CaseList]:
     positive = classifier.evaluation.positive
     queue, flags = listed_nodes(classifier.predictions, positive)
     order = "the least sure first" if positive is None else "the likeliest first"
+    if classifier.rule.cost_column is not None:
+        order = f"by chance × {shown_name(classifier.rule.cost_column)}"
     return [
         _CaseList("queue", "Left for a person", order, queue, workload.review),
-        _CaseList("flags", f'Flagged as "{shown_name(positive)}"', "the surest first", flags, workload.flagged or 0),
+        _CaseList("flags", f'Flagged as "{shown_name(positive)}"', order, flags, workload.flagged or 0),
     ]
 
 

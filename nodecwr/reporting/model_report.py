@@ -14,12 +14,11 @@ from nodecwr.diagnostics.value_wording import clipped
 from nodecwr.findings import with_flags
 from nodecwr.metrics import Interval, proportion_interval
 from nodecwr.reporting import model_charts, model_review
-from nodecwr.reporting.model_opening import opening_sentence
+from nodecwr.reporting.model_opening import cost_unit, miss_cost_of, opening_sentence
 from nodecwr.reporting.model_queue import queue_widgets
 from nodecwr.reporting.model_review import class_title, shown_name
 from nodecwr.reporting.page import Block, Page, Paragraph, Section, Tile
 from nodecwr.reporting.wording import UNDEFINED, counted, format_interval, format_metric
-from nodecwr.rules import CostsRule
 
 # More warnings about single classes than this would push the metrics off the first screen. Set by judgement.
 MAX_CLASS_WARNINGS = 8
@@ -147,8 +146,8 @@ def _tiles(evaluation: Evaluation, workload: Workload | None) -> list[Tile]:
         tiles.append(_share_tile("Right, answering all", metrics["accuracy_answering_all"]))
     elif evaluation.flagged.any():
         tiles.append(_share_tile("Flags that are right", metrics["precision"]))
-    if evaluation.cost is not None:
-        tiles.append(_risk_tile(evaluation, evaluation.cost))
+    if "risk" in metrics:
+        tiles.append(_risk_tile(evaluation))
     return tiles
 
 
@@ -174,13 +173,15 @@ def _share_tile(label: str, share: Interval) -> Tile:
     return Tile(label, value, f"95% interval {format_interval('accuracy', share.low, share.high)}%")
 
 
-def _risk_tile(evaluation: Evaluation, rejection_cost: float) -> Tile:
+def _risk_tile(evaluation: Evaluation) -> Tile:
+    rule = evaluation.rule
     risk = evaluation.estimates["risk"]
-    value = format_metric("risk", risk.estimate)
-    detail = f"In {_cost_unit(evaluation)}. 95% interval {format_interval('risk', risk.low, risk.high)}."
-    if not isinstance(evaluation.rule, CostsRule):  # Where mistakes differ in cost, this is not the error rate.
+    detail = f"In {cost_unit(rule)}. 95% interval {format_interval('risk', risk.low, risk.high)}."
+    if miss_cost_of(rule) is None:  # Where mistakes differ in cost, this is not the error rate.
         detail += f" Answer all: {format_metric('risk', 1 - evaluation.correct.mean())}."
-    return Tile("Cost a case", value, f"{detail} Reject all: {format_metric('risk', rejection_cost)}.")
+    if rule.cost is not None:
+        detail += f" Reject all: {format_metric('risk', rule.cost)}."
+    return Tile("Cost a case", format_metric("risk", risk.estimate), detail)
 
 
 def _highlights(classifier: Classifier) -> list[Paragraph]:
@@ -222,17 +223,16 @@ def _weakest_class(evaluation: Evaluation) -> list[Paragraph]:
 
 
 def _unit_of_cost(evaluation: Evaluation) -> list[Paragraph]:
-    rule = evaluation.rule
-    if evaluation.cost is None:
+    if "risk" not in evaluation.estimates:
         return []
-    prices = f"One costs 1, and a review {evaluation.cost:g}"
-    if isinstance(rule, CostsRule):
-        prices += f". A missed {class_title(evaluation.positive)} case costs {rule.miss_cost:g}"
-    return [Paragraph(f"Costs are counted in {_cost_unit(evaluation)}.", f"{prices}.")]
-
-
-def _cost_unit(evaluation: Evaluation) -> str:
-    return "wrong flags" if isinstance(evaluation.rule, CostsRule) else "wrong answers"
+    rule = evaluation.rule
+    miss_cost = miss_cost_of(rule)
+    prices = [f"A wrong {'answer' if miss_cost is None else 'flag'} costs 1"]
+    if miss_cost is not None:
+        price = f"its {class_title(miss_cost)}" if isinstance(miss_cost, str) else f"{miss_cost:g}"
+        prices.append(f"a missed {class_title(evaluation.positive)} case {price}")
+    prices.append("and reviews are not priced" if rule.cost is None else f"and a review {rule.cost:g}")
+    return [Paragraph(f"Costs are counted in {cost_unit(rule)}.", f"{', '.join(prices)}.")]
 
 
 def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
@@ -241,7 +241,7 @@ def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
     baseline = evaluation.baseline()
     text = f"would be right for {baseline['accuracy']:.1%} of the test nodes"
     if baseline["risk"] is not None:
-        text += f", and cost {format_metric('risk', baseline['risk'])} {_cost_unit(evaluation)} a case"
+        text += f", and cost {format_metric('risk', baseline['risk'])} {cost_unit(evaluation.rule)} a case"
     return Paragraph(f"Always answering {class_title(baseline['name'])}", f"{text}.")
 
 

@@ -158,7 +158,7 @@ def _current_thresholds(classifier: Classifier) -> dict[str, float]:
         break_even = 1 / (1 + rule.miss_cost)
         flag_from = max(1 - rule.cost, break_even)
         clear_below = min(rule.cost / rule.miss_cost, break_even)
-    elif isinstance(rule, CertifiedRule):
+    elif isinstance(rule, CertifiedRule) and rule.by is None:
         flag_from = scipy.special.expit(classifier.threshold.flag_from)
         clear_below = min(scipy.special.expit(classifier.threshold.clear_below), flag_from)
     else:

@@ -3,9 +3,11 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
 
+from nodecwr import fit
 from nodecwr.classifier.predictions import Workload, decision_table
 from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.graph import Graph
@@ -126,6 +128,30 @@ def test_the_opening_sentence_counts_the_positives(fit_small):
         'Of 100 "common" cases it flags 60, passes on 30 and misses 10; '
         "of 100 cases in all, a person reviews 6, which all costs as much as 5.8 wrong flags."
     )
+
+
+@pytest.mark.parametrize(
+    ("aim", "expected"),
+    [
+        ({"reviews": 40}, r"Of the 1,000 cases without a label it handles 960, gets about \d+ .* passes on 40\."),
+        ({"reviews": 40, "positive": "bad", "miss_cost": 5}, r"a person reviews 40 of the 1,000 .*not priced"),
+        (
+            {"cost": 0.3, "positive": "bad", "miss_cost": "sum"},
+            r'\d units of "sum"\..* case its "sum".*by chance × sum',
+        ),
+        ({"coverage": 0.9, "by": "town"}, r'it does worst where "town" is "noisy"\.'),
+        ({"recall": 0.8, "positive": "bad", "by": "town"}, r'at most 20 in 100 in each group of "town"\..*no one thr'),
+    ],
+)
+def test_a_report_on_a_users_own_scores_suits_its_aim(aim, expected):
+    rng = np.random.default_rng(0)
+    cases = pd.DataFrame({"sum": rng.integers(1, 99, 4000), "town": rng.choice(["calm", "noisy"], 4000)})
+    cases["score"] = np.where(cases["town"] == "calm", rng.beta(0.1, 0.2, 4000), rng.beta(2, 4, 4000))
+    cases["label"] = pd.Series(np.where(rng.random(4000) < cases["score"], "bad", "good")).head(3000)
+    scores = "score" if "positive" in aim else "p_"
+    cases = cases.assign(p_bad=cases["score"], p_good=1 - cases["score"])
+    text = text_of(fit(Graph.from_pandas(cases), scores=scores, **aim))
+    assert re.search(expected, text) and "Cases to review" in text and not re.search(r"\b(nan|None)\b", text)
 
 
 def test_a_finding_is_worded_with_flags_and_stays_text(classifier):
