@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import product
+from itertools import product, takewhile
 from typing import Annotated, Self, TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ from nodecwr.data.encoders.matrices import Counts, Vectors
 from nodecwr.data.encoders.means import KeyMeans, KindMeans, features_to_average
 from nodecwr.data.encoders.related import Lookup, Summary, UsedColumns
 from nodecwr.data.encoders.relation_selection import edge_encoders, key_encoders, key_means, kind_means
-from nodecwr.data.encoders.selection import NodeEncoder, node_encoders
+from nodecwr.data.encoders.selection import NodeEncoder, RowEncoder, node_encoders
 from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoders.table_selection import MAX_FLAGS, TableEncoder, table_encoders
 from nodecwr.data.encoders.text import Embedded, Text
@@ -110,21 +110,28 @@ class Encoding(BaseModel):
             graph.time = None
         return graph
 
-    def features(self, graph: Graph) -> Features:
-        """Return a row of features for each node, without the hubs' rows and flags."""
-        graph = self.timed(graph)
-        blocks = [encoder.encode(graph) for encoder in self.encoders]
+    def row_blocks(self, graph: Graph) -> list[Features]:
+        """Return a block of features for each of `row_encoders`."""
+        blocks = [encoder.encode(graph) for encoder in self.row_encoders]
         if self.edge_tables and isinstance(self.encoders[0], Counts):
             # A network rescales such shares if they stand alone. Beside other features that must be done here.
             blocks[0] = unit_rows(blocks[0])
+        return blocks
+
+    def features(self, graph: Graph, row_blocks: list[Features] | None = None) -> Features:
+        """Return a row of features for each node, without the hubs' rows and flags. `row_blocks` may be known."""
+        graph = self.timed(graph)
+        if row_blocks is None:
+            row_blocks = self.row_blocks(graph)
+        blocks = row_blocks + [encoder.encode(graph) for encoder in self.encoders[len(row_blocks) :]]
         if self.means:
             x = features_to_average(graph, self.encoders, blocks)
             blocks += [means.encode(graph, x) for means in self.means]
         return blocks[0] if len(blocks) == 1 else hstack_features(blocks)
 
-    def apply(self, graph: Graph) -> GraphArrays:
+    def apply(self, graph: Graph, row_blocks: list[Features] | None = None) -> GraphArrays:
         """Return the features and edges to learn from. The nodes' rows come first, then a hub for each shared key."""
-        x = self.features(graph)
+        x = self.features(graph, row_blocks)
         if self.timing:
             edge_index = past_edges(self.timed(graph)) if self.timing.has_edges else graph.edge_index[:, :0]
             monotone = np.array([sign for encoder in self.encoders for sign in encoder.monotone], np.int8)
@@ -200,6 +207,11 @@ class Encoding(BaseModel):
             for statistic, position in product(means.statistics, means.positions):
                 names.append(f"{names[position]}: {statistic}")
         return names + [f"{link.column}: is a key" for link in self.links]
+
+    @property
+    def row_encoders(self) -> list[Encoder]:
+        """These are the leading encoders, each of which reads nothing but a node's own row."""
+        return list(takewhile(lambda encoder: isinstance(encoder, RowEncoder), self.encoders))
 
     @property
     def edge_tables(self) -> list[EdgeSummaries]:

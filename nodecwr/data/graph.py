@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from nodecwr.data.relations import LONE_TABLE, Edges, KeyMembership, key_members
 from nodecwr.data.schema import MASKS, DecimalMark, Schema, folded
 from nodecwr.data.tables import CASES, ForeignKey, TypedTable, with_cases_renumbered
 from nodecwr.errors import InputError
+
+if TYPE_CHECKING:
+    from nodecwr.data.aggregator import Aggregator
 
 
 class Graph:
@@ -57,6 +60,11 @@ class Graph:
         >>> Graph(x=[[0.5], [1.5], [2.5]], edge_index=[[0, 1], [1, 2]], y=[0, 1, -1], name="path")
         Graph('path', nodes=3, edges=2, classes=2)
     """
+
+    is_whole = True
+    """Whether the graph stands alone. Otherwise it is a few rows of a held one, or rows to add to that."""
+    aggregator: "Aggregator | None" = None
+    """What sums up groups of rows for the encoders, if that takes more than the graph's own rows."""
 
     def __init__(
         self,
@@ -329,6 +337,11 @@ class Graph:
     def num_edges(self) -> int:
         """The number of columns of `edge_index`, in which an undirected edge counts twice."""
         return self.edge_index.shape[1]
+
+    @property
+    def in_degrees(self) -> IntArray:
+        """The number of edges into each node."""
+        return np.bincount(self.edge_index[1], minlength=self.num_nodes)
 
     @property
     def is_directed(self) -> bool:

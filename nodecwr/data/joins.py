@@ -3,19 +3,22 @@
 Data without times is the case in which every row always existed, and every decision is infinitely late.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 import numpy as np
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
+from nodecwr.data.aggregator import Aggregator
 from nodecwr.data.graph import Graph
 from nodecwr.data.relations import IDS_SUFFIX, LINKS_SUFFIX, LONE_TABLE, Edges
 from nodecwr.data.tables import CASES, ForeignKey, Step, TypedTable
+from nodecwr.data.timeline import Timeline
 from nodecwr.errors import InputError
 
 # The foreign keys that lead from the cases to another table, in order.
 KeyPath = tuple[Step, ...]
+_SomePairs = TypeVar("_SomePairs", bound="Pairs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,24 @@ class Pairs:
 
     def where(self, keep: BoolArray | IntArray) -> Self:
         """Return some of the pairs."""
-        return type(self)(self.cases[keep], self.rows[keep], self.times[keep])
+        return replace(self, cases=self.cases[keep], rows=self.rows[keep], times=self.times[keep])
+
+    def no_earlier_than(self, times: FloatArray) -> Self:
+        """Return the same pairs, each known from its own time or from its entry in `times`, whichever is later."""
+        return replace(self, times=np.maximum(self.times, times))
+
+
+@dataclass(frozen=True, eq=False)
+class JoinedPairs(Pairs):
+    """These pairs come from `Joins`, with what it takes to sum them up in an excerpt of a held graph."""
+
+    is_new: BoolArray
+    """Whether each pair needs a row that was added to a held graph."""
+    row_ids: IntArray
+    """For each value that `rows` can take, a number that stays the same when rows are added or left out."""
+
+    def where(self, keep: BoolArray | IntArray) -> Self:
+        return type(self)(self.cases[keep], self.rows[keep], self.times[keep], self.is_new[keep], self.row_ids)
 
 
 class Joins:
@@ -41,6 +61,7 @@ class Joins:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._aggregator = graph.aggregator or Aggregator()
         self.tables = dict(graph.tables)
         if graph.edges_given and not graph.edge_tables:
             self.tables[LONE_TABLE] = Edges.of(graph.edge_index, {}).as_table()
@@ -81,22 +102,42 @@ class Joins:
                     times = np.maximum(times, self.graph.time[key.rows])
         return times
 
-    def follow(self, path: KeyPath, key_value_only: bool = False) -> Pairs:
+    def row_ids(self, name: str) -> IntArray:
+        """Return a number for each of a table's rows, which stays the same when rows are added or left out."""
+        return self._aggregator.row_ids(name, self.table(name))
+
+    def is_new(self, name: str) -> BoolArray:
+        """Return whether each of a table's rows was added to a held graph."""
+        return self._aggregator.is_new(name, self.table(name))
+
+    def timeline(self, pairs: JoinedPairs) -> Timeline:
+        """Return the timeline in which each pair is an entry, and its row is its key."""
+        return self._aggregator.timeline(pairs.rows, pairs.times, pairs.row_ids, pairs.is_new)
+
+    def each_case(self) -> JoinedPairs:
+        """Return the pairs of each case with itself."""
+        cases = np.arange(self.graph.num_nodes)
+        return JoinedPairs(cases, cases, np.full(len(cases), -np.inf), self.is_new(CASES), self.row_ids(CASES))
+
+    def reversed(self, pairs: JoinedPairs) -> JoinedPairs:
+        """Return the pairs with their rows in the place of their cases, and their cases in the place of their rows."""
+        return replace(pairs, cases=pairs.rows, rows=pairs.cases, row_ids=self.row_ids(CASES))
+
+    def follow(self, path: KeyPath, key_value_only: bool = False) -> JoinedPairs:
         """Return the rows that a path leads to from each case. It may not go back after it has gone forwards.
 
         `key_value_only` asks for the last key's value, which is known before the row that it names exists.
         """
-        cases = np.arange(self.graph.num_nodes)
-        pairs = Pairs(cases, cases, np.full(len(cases), -np.inf))
+        pairs = self.each_case()
         for number, step in enumerate(path, start=1):
             pairs = self._forwards(pairs, step) if step.is_forward else self._backwards(pairs, step)
             # A key to a case that does not exist yet is read as blank, so it has no value before then.
             if number < len(path) or not key_value_only or step.end == CASES:
-                row_times = self.row_times(step.end)[pairs.rows]
-                pairs = Pairs(pairs.cases, pairs.rows, np.maximum(pairs.times, row_times))
+                pairs = pairs.no_earlier_than(self.row_times(step.end)[pairs.rows])
+                pairs = replace(pairs, is_new=pairs.is_new | self.is_new(step.end)[pairs.rows])
         return pairs
 
-    def known_by_decision(self, pairs: Pairs) -> Pairs:
+    def known_by_decision(self, pairs: _SomePairs) -> _SomePairs:
         """Return the pairs that are known when their cases are decided."""
         return pairs.where(pairs.times <= self.decisions[pairs.cases])
 
@@ -107,17 +148,17 @@ class Joins:
         rows[pairs.cases] = pairs.rows
         return rows
 
-    def _forwards(self, pairs: Pairs, step: Step) -> Pairs:
+    def _forwards(self, pairs: JoinedPairs, step: Step) -> JoinedPairs:
         rows = self.key(step).rows[pairs.rows]
-        return Pairs(pairs.cases, rows, pairs.times).where(rows >= 0)
+        return replace(pairs, rows=rows, row_ids=self.row_ids(step.end)).where(rows >= 0)
 
-    def _backwards(self, pairs: Pairs, step: Step) -> Pairs:
+    def _backwards(self, pairs: JoinedPairs, step: Step) -> JoinedPairs:
         # No forward step came before, so a row is in at most one pair. A blank key indexes the last entry.
         pair_of_target = np.full(self.table(step.target).num_rows + 1, -1)
         pair_of_target[pairs.rows] = np.arange(len(pairs.rows))
         pair_of_row = pair_of_target[self.key(step).rows]
         rows = np.flatnonzero(pair_of_row >= 0)
-        return Pairs(pairs.cases[pair_of_row[rows]], rows, pairs.times[pair_of_row[rows]])
+        return replace(pairs.where(pair_of_row[rows]), rows=rows, row_ids=self.row_ids(step.end))
 
 
 def past_edges(graph: Graph) -> IntArray:

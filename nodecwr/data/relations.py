@@ -126,6 +126,18 @@ class KeyMembership:
         """These are the columns of `members` for the keys that two or more nodes have."""
         return self.members[:, self.sizes > 1]
 
+    def sums(self, values: FloatArray) -> FloatArray:
+        """Return the sums (keys, features) of the values (nodes, features) of each key's nodes."""
+        return self.members.T @ values
+
+    def maxima(self, values: FloatArray) -> FloatArray:
+        """Return the same as `sums`, but the highest values."""
+        nodes, keys = self.members.tocoo().coords
+        highest = np.full((self.members.shape[1], values.shape[1]), -np.inf)
+        for feature in range(values.shape[1]):
+            np.maximum.at(highest[:, feature], keys, values[:, feature][nodes])
+        return highest
+
 
 def key_memberships(tables: Mapping[str, TypedTable]) -> dict[str, KeyMembership]:
     """Return the keys that cases can share: those in their own columns, and those of the rows that belong to them.

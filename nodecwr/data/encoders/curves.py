@@ -115,4 +115,4 @@ class Degree(Encoder, ScalingCurve):
 
 def log_degrees(graph: Graph) -> FloatArray:
     """Return log(1 + the number of incoming edges) for each node."""
-    return np.log1p(np.bincount(graph.edge_index[1], minlength=graph.num_nodes))
+    return np.log1p(graph.in_degrees)

@@ -1,6 +1,7 @@
 """These encoders describe a case by the earlier cases that share a key with it, and by the time at which it came."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,9 +15,8 @@ from nodecwr.data.encoders.base import numeric_columns
 from nodecwr.data.encoders.labels import LabelHistory, RatedClasses, rate_name
 from nodecwr.data.encoders.related import RECENT_ROWS, UsedColumns, time_statistics
 from nodecwr.data.encoders.statistics import MEMORY_ROWS, Statistic, StatisticsEncoder, difference
-from nodecwr.data.joins import Joins, KeyPath, Pairs, is_forward, path_title
+from nodecwr.data.joins import JoinedPairs, Joins, KeyPath, is_forward, path_title
 from nodecwr.data.tables import CASES
-from nodecwr.data.timeline import NO_MOMENT, Timeline
 
 # The recent rates of a key follow about so many labels. They are a decade apart, so that one suits any pace of change.
 HALF_LIVES = (3, 30, 300, np.inf)
@@ -40,26 +40,27 @@ class Grouping(Settings):
         """This is the name of what the cases share."""
         return " of ".join(filter(None, [self.column, path_title(self.path)]))
 
-    def members(self, joins: Joins) -> Pairs:
+    def members(self, joins: Joins) -> JoinedPairs:
         """Return each case with each of its keys, and the time from which it has that key."""
         assert joins.graph.time is not None
         pairs = joins.follow(self.path, key_value_only=self.column is None)
-        keys = pairs.rows
         if self.column is not None:
-            keys = self._category_codes(joins, self.column)[pairs.rows]
-        pairs = Pairs(pairs.cases, keys, np.maximum(pairs.times, joins.graph.time[pairs.cases])).where(keys >= 0)
+            pairs = self._with_categories(joins, pairs, self.column)
+        pairs = pairs.no_earlier_than(joins.graph.time[pairs.cases])
         if is_forward(self.path):
             return pairs
         # A case may come to one key by many rows, of which the first counts.
         pairs = pairs.where(pairs.times.argsort(kind="stable"))
         return pairs.where(~pd.Index(pairs.cases << 32 | pairs.rows).duplicated())
 
-    def _category_codes(self, joins: Joins, name: str) -> IntArray:
+    def _with_categories(self, joins: Joins, pairs: JoinedPairs, name: str) -> JoinedPairs:
+        """Return the pairs with each row's category in the place of the row. A blank one makes no pair."""
         table = self.path[-1].end if self.path else CASES
         column = UsedColumns(table=table, numbers=[], categories={}).column(joins, name)
-        codes, _ = pd.factorize(column)
-        is_blank = category_positions(column, [""]) == 0
-        return np.where(is_blank, -1, codes)
+        codes, categories = pd.factorize(column)
+        is_filled = category_positions(column, [""]) != 0
+        category_ids = _hashes(np.asarray(categories))
+        return replace(pairs, rows=codes[pairs.rows], row_ids=category_ids).where(is_filled[pairs.rows])
 
 
 class History(StatisticsEncoder):
@@ -103,17 +104,17 @@ class History(StatisticsEncoder):
             yield f"highest {name}", maxima
             yield f"mean {name}", np.bincount(askers.cases, values, num_cases) / np.where(num_keys, num_keys, np.nan)
 
-    def _statistics_of_keys(self, joins: Joins, members: Pairs, askers: Pairs) -> Iterator[Statistic]:
+    def _statistics_of_keys(self, joins: Joins, members: JoinedPairs, askers: JoinedPairs) -> Iterator[Statistic]:
         """Yield statistics with a value for each of `askers`, which are the members known by their own decisions."""
         graph = joins.graph
         assert graph.time is not None
         now = graph.time[askers.cases]
-        timeline = Timeline(members.rows, members.times)
+        timeline = joins.timeline(members)
         earlier = timeline.moments_at(askers.rows, _just_before(now))
         num_earlier = timeline.count(earlier)
         yield "count of earlier cases", num_earlier.clip(max=MEMORY_ROWS)
 
-        labels = LabelHistory(graph, self.classes)
+        labels = LabelHistory(joins, self.classes)
         half_lives = BRIEF_HALF_LIVES if self.is_brief else HALF_LIVES
         yield from labels.statistics(members, askers, half_lives)
         if self.is_brief:
@@ -135,12 +136,12 @@ class History(StatisticsEncoder):
         for habit in self.habits:
             alike = _with_habit(joins, habit, members)
             alike_askers = joins.known_by_decision(alike)
-            by_habit = Timeline(alike.rows, alike.times)
+            by_habit = joins.timeline(alike)
             earlier_alike = by_habit.moments_at(alike_askers.rows, _just_before(now))
             shares = by_habit.count(earlier_alike) / np.where(num_earlier, num_earlier, np.nan)
             yield f"share with this {habit.title}", shares
             yield f"time since this {habit.title}", now - by_habit.time_before(earlier_alike, 0)
-            is_first = by_habit.moments_at(alike.rows, _just_before(alike.times)) == NO_MOMENT
+            is_first = by_habit.count(by_habit.moments_at(alike.rows, _just_before(alike.times))) == 0
             yield f"share with a new {habit.title}", timeline.mean(is_first.astype(float), earlier, HABIT_HALF_LIFE)
             for name, rates in labels.rates(alike, alike_askers, HABIT_HALF_LIFE):
                 yield f"{name} with this {habit.title}", rates
@@ -161,7 +162,7 @@ class RecentLabels(StatisticsEncoder):
         return self.classes.monotone(sorted(self.curves))
 
     def statistics(self, joins: Joins) -> Iterator[Statistic]:
-        labels = LabelHistory(joins.graph, self.classes)
+        labels = LabelHistory(joins, self.classes)
         for half_life in OVERALL_HALF_LIVES:
             for name, rates in labels.overall_rates(half_life).items():
                 yield rate_name(name, half_life), logit(rates)
@@ -186,13 +187,19 @@ class Clock(StatisticsEncoder):
             yield f"since {name}", seconds - column
 
 
-def _with_habit(joins: Joins, habit: Grouping, members: Pairs) -> Pairs:
+def _with_habit(joins: Joins, habit: Grouping, members: JoinedPairs) -> JoinedPairs:
     """Return the members with a key for each pair of their key and their group in `habit`. Blanks are a group too."""
     grouped = habit.members(joins)
     group_of_case = np.zeros(joins.graph.num_nodes, np.int64)
     group_of_case[grouped.cases] = grouped.rows + 1
-    codes, _ = pd.factorize(members.rows.astype(np.int64) << 32 | group_of_case[members.cases])
-    return Pairs(members.cases, codes, members.times)
+    codes, combinations = pd.factorize(members.rows.astype(np.int64) << 32 | group_of_case[members.cases])
+    keys, groups = np.divmod(combinations, 2**32)
+    group_ids = np.append(-1, grouped.row_ids)
+    return replace(members, rows=codes, row_ids=_hashes(members.row_ids[keys]) + group_ids[groups])
+
+
+def _hashes(values: np.ndarray) -> IntArray:
+    return pd.util.hash_array(values, categorize=False).view(np.int64)
 
 
 def _just_before(times: FloatArray) -> FloatArray:

@@ -1,6 +1,7 @@
 """This module turns the labels that were known at each decision into rates. They are the only labels in any feature."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.columns import name_positions
 from nodecwr.data.encoders.statistics import DECIMALS, MEMORY_ROWS, Statistic
 from nodecwr.data.graph import Graph
-from nodecwr.data.joins import Pairs
+from nodecwr.data.joins import JoinedPairs, Joins
 from nodecwr.data.timeline import Timeline
 
 # These were set by judgement. Each class adds several features for every key.
@@ -57,7 +58,9 @@ class _Known(NamedTuple):
 class LabelHistory:
     """This holds a graph's labels with the times at which they are known, and each class's base rate at each case."""
 
-    def __init__(self, graph: Graph, classes: RatedClasses) -> None:
+    def __init__(self, joins: Joins, classes: RatedClasses) -> None:
+        graph = joins.graph
+        self._joins = joins
         assert graph.label_time is not None
         assert graph.decision_time is not None
         self._labels = graph.labels_among(classes.known)
@@ -66,22 +69,22 @@ class LabelHistory:
         self._num_classes = len(classes.known)
         self._rated = dict(zip(classes.rated, name_positions(classes.rated, classes.known), strict=True))
 
-        self._labelled = np.flatnonzero(self._labels >= 0)
-        self._overall = Timeline(np.zeros(len(self._labelled), int), self._label_times[self._labelled])
-        self._overall_moments = self._overall.moments_at(np.zeros(graph.num_nodes, int), self._decisions)
+        with_one_key = replace(joins.each_case(), rows=np.zeros(graph.num_nodes, int), row_ids=np.zeros(1, int))
+        self._overall = self._known(with_one_key, with_one_key)
         self._base_rates = self.overall_rates(BASE_RATE_HALF_LIFE)
 
     def overall_rates(self, half_life: float) -> dict[str, FloatArray]:
         """Return each class's rate among the labels that are known at each decision. The half-life is in labels."""
-        labels = self._labels[self._labelled]
-        weights = self._overall.sum(np.ones(len(labels)), self._overall_moments, half_life)
+        cases, _, timeline, moments = self._overall
+        labels = self._labels[cases]
+        weights = timeline.sum(np.ones(len(labels)), moments, half_life)
         rates = {}
         for name, label in self._rated.items():
-            in_class = self._overall.sum(labels == label, self._overall_moments, half_life)
+            in_class = timeline.sum(labels == label, moments, half_life)
             rates[name] = (in_class + 1 / self._num_classes) / (weights + 1)
         return rates
 
-    def statistics(self, members: Pairs, askers: Pairs, half_lives: Sequence[float]) -> Iterator[Statistic]:
+    def statistics(self, members: JoinedPairs, askers: JoinedPairs, half_lives: Sequence[float]) -> Iterator[Statistic]:
         """Yield what each of `askers` knows, at its decision, of the labels of the `members` that have its key.
 
         The `rows` of both are keys. Each half-life, in labels, gives a rate for each class.
@@ -103,17 +106,18 @@ class LabelHistory:
             latest = timeline.maximum(np.where(in_class, known.times, -np.inf), known.moments)
             yield f'time since "{name}"', np.where(np.isnan(latest), np.inf, decisions - latest)
 
-    def rates(self, members: Pairs, askers: Pairs, half_life: float) -> Iterator[Statistic]:
+    def rates(self, members: JoinedPairs, askers: JoinedPairs, half_life: float) -> Iterator[Statistic]:
         """Yield only the rates among `statistics`, for one half-life."""
         return self._rates(self._known(members, askers), askers, half_life)
 
-    def _known(self, members: Pairs, askers: Pairs) -> _Known:
+    def _known(self, members: JoinedPairs, askers: JoinedPairs) -> _Known:
         labelled = members.where(self._labels[members.cases] >= 0)
-        times = np.maximum(labelled.times, self._label_times[labelled.cases])
-        timeline = Timeline(labelled.rows, times)
-        return _Known(labelled.cases, times, timeline, timeline.moments_at(askers.rows, self._decisions[askers.cases]))
+        labelled = labelled.no_earlier_than(self._label_times[labelled.cases])
+        timeline = self._joins.timeline(labelled)
+        moments = timeline.moments_at(askers.rows, self._decisions[askers.cases])
+        return _Known(labelled.cases, labelled.times, timeline, moments)
 
-    def _rates(self, known: _Known, askers: Pairs, half_life: float) -> Iterator[Statistic]:
+    def _rates(self, known: _Known, askers: JoinedPairs, half_life: float) -> Iterator[Statistic]:
         labels = self._labels[known.cases]
         weights = known.timeline.sum(np.ones(len(labels)), known.moments, half_life) + PRIOR_LABELS
         for name, label in self._rated.items():

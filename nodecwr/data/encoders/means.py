@@ -19,6 +19,7 @@ from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoders.vocabularies import Neighbours
 from nodecwr.data.graph import Graph
 from nodecwr.data.neighbours import simple_edges
+from nodecwr.data.relations import KeyMembership
 
 # Each kind repeats the nodes' features, so these limits trade detail for memory. All were set by judgement.
 _MAX_FEATURES = 100_000  # of all kinds together
@@ -69,7 +70,7 @@ class KindMeans(Means, EdgeKind):
 
     def fit(self, graph: Graph, x: Features, num_kinds: int) -> Self:
         """Return a copy that averages the features that most neighbours have, within its share of the limits."""
-        adjacency = self._adjacency(graph)
+        adjacency = self.adjacency(graph)
         out_degrees = adjacency.sum(axis=0)
         entries = ((x != 0).T @ out_degrees).clip(max=graph.num_nodes).astype(np.int64)  # at most, for each mean
 
@@ -87,19 +88,19 @@ class KindMeans(Means, EdgeKind):
         return [f"mean of neighbours by {self.name}"]
 
     def encode(self, graph: Graph, x: Features) -> Features:
-        adjacency = self._adjacency(graph)
+        adjacency = self.adjacency(graph)
         in_degrees = np.diff(adjacency.indptr)
         return divide_rows(adjacency, in_degrees / self.gain) @ x[:, self.positions]
 
     def cosine_similarities(self, graph: Graph, unit_x: csr_array) -> FloatArray:
         """Return the dot product of the two ends' rows, which have length 1, for a sample of this kind's edges."""
-        lower, higher = np.sort(self._adjacency(graph).tocoo().coords, axis=0).astype(np.int64)
+        lower, higher = np.sort(self.adjacency(graph).tocoo().coords, axis=0).astype(np.int64)
         pairs = np.unique(lower * graph.num_nodes + higher)
         sample = pairs[:: 1 + len(pairs) // _MAX_SAMPLED_PAIRS]
         lower, higher = np.divmod(sample, graph.num_nodes)
         return (unit_x[lower] * unit_x[higher]).sum(axis=1)
 
-    def _adjacency(self, graph: Graph) -> csr_array:
+    def adjacency(self, graph: Graph) -> csr_array:
         """Return the matrix whose row i marks the nodes that send to i along this kind."""
         source, target = simple_edges(self.ends(graph), graph.num_nodes, directed=graph.is_directed)
         return csr_array((np.ones(len(source), np.float32), (target, source)), (graph.num_nodes, graph.num_nodes))
@@ -127,22 +128,17 @@ class KeyMeans(Means):
         values = dense(x[:, self.positions]).astype(np.float64)
         keys_per_node = np.diff(keys.members.indptr)[:, None]
 
-        sum_per_key = keys.members.T @ values
-        sum_of_others = keys.members @ sum_per_key - keys_per_node * values
+        sum_of_others = keys.members @ keys.sums(values) - keys_per_node * values
         num_others = keys.members @ (keys.sizes - 1)
         means = sum_of_others / num_others.clip(1)[:, None]
 
-        below_highest = _gap_to_highest(keys.members, values)
-        above_lowest = _gap_to_highest(keys.members, -values)
+        below_highest = _gap_to_highest(keys, values)
+        above_lowest = _gap_to_highest(keys, -values)
         return np.hstack([means, below_highest, above_lowest], dtype=np.float32)
 
 
-def _gap_to_highest(members: csr_array, values: FloatArray) -> FloatArray:
+def _gap_to_highest(keys: KeyMembership, values: FloatArray) -> FloatArray:
     """Return the root, which widens small gaps, of a node's mean distance from the highest value under each key."""
-    nodes, keys = members.tocoo().coords
-    highest = np.full((members.shape[1], values.shape[1]), -np.inf)
-    for feature in range(values.shape[1]):
-        np.maximum.at(highest[:, feature], keys, values[:, feature][nodes])
-    keys_per_node = np.diff(members.indptr)[:, None]
-    summed_gaps = (members @ highest - keys_per_node * values).clip(0)
+    keys_per_node = np.diff(keys.members.indptr)[:, None]
+    summed_gaps = (keys.members @ keys.maxima(values) - keys_per_node * values).clip(0)
     return np.sqrt(summed_gaps / keys_per_node.clip(1))

@@ -11,7 +11,7 @@ from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.columns import Column, category_positions
 from nodecwr.data.encoders.labels import LabelHistory, RatedClasses
 from nodecwr.data.encoders.statistics import MEMORY_ROWS, Statistic, StatisticsEncoder
-from nodecwr.data.joins import Joins, KeyPath, Pairs, path_title
+from nodecwr.data.joins import JoinedPairs, Joins, KeyPath, path_title
 from nodecwr.data.schema import folded
 from nodecwr.data.timeline import Timeline
 from nodecwr.errors import InputError
@@ -109,7 +109,8 @@ class Summary(StatisticsEncoder):
 
     def statistics(self, joins: Joins) -> Iterator[Statistic]:
         pairs, key_of_case = self._rows_by_key(joins)
-        timeline = Timeline(pairs.cases, pairs.times)
+        # An excerpt of a held graph has all of a case's own rows, but not those that many cases share.
+        timeline = joins.timeline(pairs) if self._shares_rows else Timeline(pairs.rows, pairs.times)
         moments = timeline.moments_at(key_of_case, joins.decisions)
         is_timed = joins.graph.time is not None
         # A row that always existed is no later than any other.
@@ -121,7 +122,7 @@ class Summary(StatisticsEncoder):
         if is_timed:
             yield from time_statistics(timeline, moments, joins.decisions)
 
-        for name, values in self.columns.number_values(joins, pairs.rows):
+        for name, values in self.columns.number_values(joins, pairs.cases):
             if not piles_up:
                 yield from _number_statistics(name, values, timeline, moments)
             if has_latest:
@@ -129,7 +130,7 @@ class Summary(StatisticsEncoder):
                 yield f"latest {name}", timeline.mean(values, moments, half_life=0)
                 yield f"recent mean of {name}", recent
                 yield f"trend of {name}", _trend(timeline.mean(values, moments, half_life=1), recent)
-        for name, flags in self.columns.category_flags(joins, pairs.rows):
+        for name, flags in self.columns.category_flags(joins, pairs.cases):
             yield f"share of {name}", timeline.mean(flags, moments, RECENT_ROWS if piles_up else np.inf)
             if has_latest:
                 yield f"latest {name}", timeline.mean(flags, moments, half_life=0)
@@ -144,40 +145,43 @@ class Summary(StatisticsEncoder):
     def _shares_rows(self) -> bool:
         return self.path[0].is_forward and not self.path[-1].is_forward
 
-    def _rows_by_key(self, joins: Joins) -> tuple[Pairs, IntArray]:
-        """Return the rows, each with a key in the place of its case, and the key under which each case finds its own.
+    def _rows_by_key(self, joins: Joins) -> tuple[JoinedPairs, IntArray]:
+        """Return the pairs of a row to sum up and its key, and the key under which each case finds its own rows.
 
         Many cases may share the rows behind one key, and listing those for each would take quadratic time.
         """
         if not self._shares_rows:
-            return joins.follow(self.path), np.arange(joins.graph.num_nodes)
+            return joins.reversed(joins.follow(self.path)), np.arange(joins.graph.num_nodes)
         first, last = self.path
         keys = joins.key(last).rows
-        pairs = Pairs(keys, np.arange(len(keys)), joins.row_times(last.table))
+        rows = np.arange(len(keys))
+        pairs = JoinedPairs(
+            rows, keys, joins.row_times(last.table), joins.is_new(last.table), joins.row_ids(last.target)
+        )
         return pairs.where(keys >= 0), joins.row_of_case((first,), key_value_only=True)
 
     def _case_statistics(
-        self, joins: Joins, pairs: Pairs, timeline: Timeline, moments: IntArray
+        self, joins: Joins, members: JoinedPairs, timeline: Timeline, moments: IntArray
     ) -> Iterator[Statistic]:
-        """Yield what the other cases were like: how old, how well connected, and with which labels."""
+        """Yield what the other cases were like: how old, how well connected, and with which labels.
+
+        Among `members`, each case is the key under which it finds the others.
+        """
         graph = joins.graph
         assert self.classes
         assert graph.time is not None
+        pairs = joins.reversed(members)
         ages = pairs.times - graph.time[pairs.rows]
         yield "mean age", timeline.mean(np.log1p(ages), moments)
         yield "least age", -timeline.maximum(-ages, moments)
         in_time = joins.known_by_decision(pairs)
         # A row may name a case that is still to come, and makes no pair until then.
-        by_far_end = Timeline(pairs.rows, np.maximum(pairs.times, graph.time[pairs.cases]))
+        by_far_end = joins.timeline(pairs.no_earlier_than(graph.time[pairs.cases]))
         degrees = by_far_end.count(by_far_end.moments_at(in_time.rows, joins.decisions[in_time.cases]))
         counts = np.bincount(in_time.cases, minlength=graph.num_nodes)
         log_degrees = np.bincount(in_time.cases, np.log(degrees), graph.num_nodes)
         yield "mean count of such rows", log_degrees / np.where(counts, counts, np.nan)
-
-        cases = np.arange(graph.num_nodes)
-        # Each case is the key under which it finds the others.
-        members = Pairs(pairs.rows, pairs.cases, pairs.times)
-        yield from LabelHistory(graph, self.classes).statistics(members, Pairs(cases, cases, graph.time), [np.inf])
+        yield from LabelHistory(joins, self.classes).statistics(members, joins.each_case(), [np.inf])
 
 
 def time_statistics(timeline: Timeline, moments: IntArray, now: FloatArray) -> Iterator[Statistic]:

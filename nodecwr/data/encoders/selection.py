@@ -30,7 +30,8 @@ from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
 ColumnEncoder: TypeAlias = Number | Category | SparseColumns | Text | Embedded | Vectors
-NodeEncoder: TypeAlias = Counts | Standardised | NamedFeatures | ColumnEncoder | ScoreColumns | Neighbours | Degree
+RowEncoder: TypeAlias = Counts | Standardised | NamedFeatures | ColumnEncoder | ScoreColumns
+NodeEncoder: TypeAlias = RowEncoder | Neighbours | Degree
 
 # These three were set by judgement.
 _MIN_BAG_COLUMNS = 50  # Fewer mostly empty columns are a table's flags, which are better scaled one by one.

@@ -1,5 +1,6 @@
 """These encoders have a feature for each name that the fit knew: of a category, a word or a neighbour."""
 
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -88,8 +89,15 @@ class Bag(Encoder):
 
     def align(self, x: csr_array, column_names: Any) -> csr_array:
         """Return `x` with the fit's columns in the fit's order, given the names of its own columns."""
-        positions = pd.Index(self.names).get_indexer(pd.Index(column_names).astype("str"))
+        positions = self._index.get_indexer(pd.Index(column_names).astype("str").astype(object))
         return x @ _one_hot(positions, len(self.names))
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        """This is kept, since building it takes longer than encoding a few nodes."""
+        index = pd.Index(self.names, dtype=object)
+        assert index.is_unique  # which builds its hash table now, before several threads can share it
+        return index
 
 
 class SparseColumns(Bag):
@@ -116,7 +124,7 @@ class NamedFeatures(Bag):
             template = "The model was fitted with sparse features; pass them with {option}."
             raise InputError.of("missing_sparse_features", template, option=Option("features"))
         counts = self.align(csr_array(graph.x), graph.feature_names)
-        if graph.feature_names and not counts.nnz:
+        if graph.is_whole and graph.feature_names and not counts.nnz:
             template = 'The model knows none of the sparse features, such as "{example}".'
             raise InputError.of("unknown_sparse_features", template, example=graph.feature_names[0])
         return counts
@@ -155,7 +163,7 @@ class Neighbours(Bag):
         shape = graph.num_nodes, graph.num_nodes
         adjacency = csr_array((np.ones(len(source), bool), (target, source)), shape=shape)
         counts = self.align(adjacency + eye_array(graph.num_nodes, dtype=bool), graph.node_ids)
-        if not counts.nnz:
+        if graph.is_whole and not counts.nnz:
             raise InputError.of(
                 "unknown_neighbours",
                 "The model knows nodes by the ids of their neighbours, but none of these ids was in its graph. "
