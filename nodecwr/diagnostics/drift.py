@@ -51,11 +51,24 @@ class Profile(Settings):
         """
         changes = list(self._edge_changes(graph, encoding)) if reads_edges else []
         changes += self._history_changes(graph)
+        return changes + self.column_changes(graph, encoding, reads)
+
+    def column_changes(self, graph: Graph, encoding: Encoding, reads: Schema) -> list[Change]:
+        """Return those of the `changes` that do not depend on the graph's being whole."""
+        changes = []
         for title, observed in Observer(graph, encoding, reads, self.nodes, self.references).observe():
             change = self.columns[title].change(title, observed) if title in self.columns else None
             if change:
                 changes.append(change)
         return changes
+
+    def is_too_small_to_check(self, graph: Graph) -> bool:
+        """Return whether a graph has so few of the fit's nodes that it could have lost all its edges unnoticed.
+
+        Where nodes are joined by their keys or features, that counts as an edge for each node.
+        """
+        share = graph.num_nodes / self.nodes
+        return share < 1 and (self.edges.get("edges") or self.nodes) * share**2 < _MIN_EDGES
 
     def _history_changes(self, graph: Graph) -> Iterator[Change]:
         num_labels = int((graph.y >= 0).sum())
