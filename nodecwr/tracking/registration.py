@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+HELD_GRAPH = "graph.safetensors"  # the file beside the model's own, if it was registered with a graph
+
 
 @dataclass(frozen=True)
 class Registration:

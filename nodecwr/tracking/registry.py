@@ -1,16 +1,24 @@
 """This module puts a saved model into MLflow's registry. The child process `registrar` does the talking to MLflow."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from nodecwr.child import Child
-from nodecwr.classifier.classifier import Classifier
+from nodecwr.classifier.classifier import Classifier, warn_about
+from nodecwr.classifier.compatibility import as_graph, encode_checked
 from nodecwr.classifier.folder import DESCRIPTION, METRICS, WEIGHTS
+from nodecwr.data.graph import Graph
+from nodecwr.data.held.storage import write_graph
 from nodecwr.errors import InputError
-from nodecwr.findings import Option
+from nodecwr.findings import Finding, Option
 from nodecwr.tracking.failure import NO_ANSWER, Failure
-from nodecwr.tracking.registration import Registration
+from nodecwr.tracking.registration import HELD_GRAPH, Registration
 from nodecwr.tracking.requirements import pip_requirements
 from nodecwr.tracking.store import TrackingStore, client_environment
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 REGISTERED_FILES = (DESCRIPTION, WEIGHTS, METRICS)  # the predictions and the report name nodes, so they stay behind
 STOP_SECONDS = 5  # for an interrupted registrar to close its run; set by judgement
@@ -20,7 +28,14 @@ _IGNORE_UV_PROJECT = {"MLFLOW_UV_AUTO_DETECT": "false"}
 
 
 def register_model(
-    model: str | Path, name: str, *, out: str | Path = "runs", tracking_uri: str | None = None, trust_code: bool = False
+    model: str | Path,
+    name: str,
+    *,
+    graph: "Graph | Data | None" = None,
+    allow_drift: bool = False,
+    out: str | Path = "runs",
+    tracking_uri: str | None = None,
+    trust_code: bool = False,
 ) -> str:
     """Add a saved model to MLflow's registry, from where `mlflow models serve` can answer with it.
 
@@ -30,6 +45,9 @@ def register_model(
     Args:
         model: The folder that `Model.save`, `nodecwr fit` or `nodecwr export` wrote.
         name: The model's name in the registry. A name that is already there gets a new version.
+        graph: A graph to store with the model, so that a request needs only its new rows. Whoever can read the
+            registry can then read its ids, keys, edges, labels and the columns that the model uses.
+        allow_drift: Whether to store that graph even if it is plainly broken.
         out: The folder whose `mlflow.db` holds the registry, unless a tracking URI is set.
         tracking_uri: The MLflow server or database to use instead. By default it is MLFLOW_TRACKING_URI.
         trust_code: Whether the model may import and run the plug-ins that it names, now and wherever it is served.
@@ -46,22 +64,46 @@ def register_model(
         >>> nodecwr.register_model("model", "accounts")
         'models:/accounts/1'
     """
+    uri, findings = register_with_findings(model, name, graph, allow_drift, Path(out), tracking_uri, trust_code)
+    warn_about(findings)
+    return uri
+
+
+def register_with_findings(
+    model: str | Path,
+    name: str,
+    graph: "Graph | Data | None",
+    allow_drift: bool,
+    out: Path,
+    tracking_uri: str | None,
+    trust_code: bool,
+) -> tuple[str, list[Finding]]:
+    """Return what `register_model` does, and its warnings as a list instead of raising them."""
     if not name.strip() or set(name) & set("/:@"):
         template = "{option}: a model's name must not be blank or hold / : or @."
         raise InputError.of("bad_model_name", template, option=Option("name", name))
     classifier = Classifier.load(model, trust_code)
-    store = TrackingStore.choose(Path(out), tracking_uri)
+    store = TrackingStore.choose(out, tracking_uri)
     files = [Path(model, file_name) for file_name in REGISTERED_FILES]
-    registration = Registration(
-        name=name,
-        description=f"{classifier.model.describe()}; {classifier.rule.describe(classifier.threshold)}.",
-        params=_params(classifier),
-        files=[file for file in files if file.exists()],
-        requirements=pip_requirements(_extras_needed(classifier)),
-        trust_code=trust_code,
-    )
-    version = _run_registrar(store, registration)
-    return f"models:/{name}/{version}"
+    description = f"{classifier.model.describe()}; {classifier.rule.describe(classifier.threshold)}."
+    findings: list[Finding] = []
+    with TemporaryDirectory() as scratch:
+        if graph is not None:
+            graph = classifier.encoding.timed(as_graph(graph))
+            _, findings = encode_checked(classifier, graph, allow_drift)
+            files.append(Path(scratch, HELD_GRAPH))
+            write_graph(graph, classifier.reads, files[-1])
+            description += f" It holds the data of a graph of {graph.num_nodes:,} nodes."
+        registration = Registration(
+            name=name,
+            description=description,
+            params=_params(classifier),
+            files=[file for file in files if file.exists()],
+            requirements=pip_requirements(_extras_needed(classifier)),
+            trust_code=trust_code,
+        )
+        version = _run_registrar(store, registration)
+    return f"models:/{name}/{version}", findings
 
 
 def _params(classifier: Classifier) -> dict[str, str]:

@@ -16,12 +16,39 @@ from nodecwr.findings import Finding, Option
 TABLE_INPUTS = ("nodes", "edges", "features", "tables", "link_table", "labels")
 ARRAY_INPUTS = ("x", "edge_index", "y", *CSR_PARTS, *EDGE_ARRAYS)
 ALLOW_DRIFT = "allow_drift"
+WHOLE_GRAPH = "whole_graph"
+SWITCHES = (ALLOW_DRIFT, WHOLE_GRAPH)
 
 
 def read_graph(request: Any, classifier: Classifier) -> Graph:
     """Return the graph in a request, which is a `Graph`, a table of nodes, or a mapping of tables or of arrays."""
     if isinstance(request, Graph):
         return request
+    inputs = _checked_inputs(request)
+    if "nodes" in inputs:
+        return Graph.from_pandas(**_frames(inputs, classifier), expected=classifier.reads)
+    return Graph(**arguments_from_arrays(inputs))
+
+
+def read_new_rows(request: Any, classifier: Classifier) -> dict[str, Any]:
+    """Return the arguments of `OnlineModel.predict` for a request, which is as `read_graph` takes it."""
+    inputs = _checked_inputs(request)
+    if "nodes" not in inputs:
+        arguments = arguments_from_arrays({"edge_index": np.zeros((2, 0), int), **inputs})
+        return {"nodes": {"x": arguments["x"], "y": arguments["y"]}, "edges": inputs}
+    frames = _frames(inputs, classifier)
+    if frames.pop("labels") is not None:
+        template = 'This model holds its graph, with the labels. Give a new node its label in "nodes", if it has one.'
+        raise InputError.of("labels_beside_held_graph", template)
+    return frames
+
+
+def is_switched_on(request: Any, name: str) -> bool:
+    """Return whether a request sets one of `SWITCHES` to true."""
+    return isinstance(request, Mapping) and _unwrapped(request.get(name)) is True
+
+
+def _checked_inputs(request: Any) -> Mapping[str, Any]:
     if isinstance(request, pd.DataFrame):
         request = {"nodes": request}
     if not isinstance(request, Mapping) or request.keys().isdisjoint({"nodes", "x", "x_data"}):
@@ -32,19 +59,11 @@ def read_graph(request: Any, classifier: Classifier) -> Graph:
             arrays='{"inputs": {"x": ..., "edge_index": ...}}',
         )
 
-    has_tables = "nodes" in request
-    known_inputs = [*(TABLE_INPUTS if has_tables else ARRAY_INPUTS), ALLOW_DRIFT]
+    known_inputs = [*(TABLE_INPUTS if "nodes" in request else ARRAY_INPUTS), *SWITCHES]
     unknown_inputs = request.keys() - set(known_inputs)
     if unknown_inputs:
         raise unknown("input", min(unknown_inputs), known_inputs)
-    if has_tables:
-        return _graph_from_tables(request, classifier)
-    return Graph(**arguments_from_arrays(request))
-
-
-def allows_drift(request: Any) -> bool:
-    """Return whether a request asks for answers even if its input seems broken."""
-    return isinstance(request, Mapping) and _unwrapped(request.get(ALLOW_DRIFT)) is True
+    return request
 
 
 def worded_for_request(value: Any) -> Any:
@@ -59,14 +78,14 @@ def worded_for_request(value: Any) -> Any:
         return value
     if value.name == "table":
         return json.dumps("tables")
-    if value.name not in (*TABLE_INPUTS, *ARRAY_INPUTS, ALLOW_DRIFT):
+    if value.name not in (*TABLE_INPUTS, *ARRAY_INPUTS, *SWITCHES):
         return value.as_flag()
     if value.value is None:
         return json.dumps(value.name)
     return f"{json.dumps(value.name)}: {json.dumps(value.value, default=str)}"
 
 
-def _graph_from_tables(request: Mapping[str, Any], classifier: Classifier) -> Graph:
+def _frames(request: Mapping[str, Any], classifier: Classifier) -> dict[str, Any]:
     tables = {name: _unwrapped(request.get(name)) for name in TABLE_INPUTS}
 
     features = tables["features"]
@@ -79,15 +98,14 @@ def _graph_from_tables(request: Mapping[str, Any], classifier: Classifier) -> Gr
     else:
         edges = _to_frame("edges", edges)
 
-    return Graph.from_pandas(
-        _to_frame("nodes", tables["nodes"]),
-        edges,
-        features,
-        tables=_describing_frames(tables["tables"]),
-        link_table=_to_frame("link_table", tables["link_table"]),
-        labels=_to_frame("labels", tables["labels"]),
-        expected=classifier.reads,
-    )
+    return {
+        "nodes": _to_frame("nodes", tables["nodes"]),
+        "edges": edges,
+        "features": features,
+        "tables": _describing_frames(tables["tables"]),
+        "link_table": _to_frame("link_table", tables["link_table"]),
+        "labels": _to_frame("labels", tables["labels"]),
+    }
 
 
 def _describing_frames(tables: Any) -> dict[str, pd.DataFrame] | None:

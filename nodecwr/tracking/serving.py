@@ -1,6 +1,7 @@
 """This module makes a saved model an MLflow pyfunc. Registered models name it as their loader, so it must not move."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -8,8 +9,21 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INTERNAL_ERROR, INVALID_PARAMETER_VALUE
 
 from nodecwr.classifier.classifier import Classifier, warn_about
+from nodecwr.classifier.compatibility import TOO_SMALL
+from nodecwr.classifier.online import OnlineModel
+from nodecwr.data.graph import Graph
+from nodecwr.data.held import storage
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.tracking.request import allows_drift, read_graph, worded_for_request
+from nodecwr.findings import Finding
+from nodecwr.tracking.registration import HELD_GRAPH
+from nodecwr.tracking.request import (
+    ALLOW_DRIFT,
+    WHOLE_GRAPH,
+    is_switched_on,
+    read_graph,
+    read_new_rows,
+    worded_for_request,
+)
 
 NULLABLE_COLUMNS = ["prediction", "label", "part", "priority"]
 
@@ -28,10 +42,12 @@ class ServingError(MlflowException):
 
 
 class ServedModel:
-    """A served model answers each request with a classifier's predictions on the graph that the request holds."""
+    """A served model answers for a request's nodes: as new ones if it holds a graph, and else as a whole graph."""
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier, graph: Graph | None = None) -> None:
         self.classifier = classifier
+        # The graph was checked when it was registered.
+        self.online = None if graph is None else OnlineModel(classifier, graph, allow_drift=True)
 
     def predict(self, model_input: Any) -> pd.DataFrame:
         """Return a row for each node, with the columns of `predictions.csv`.
@@ -40,8 +56,7 @@ class ServedModel:
         them in the first row. To repeat them in every row could make the reply several times as large.
         """
         try:
-            graph = read_graph(model_input, self.classifier)
-            predictions, findings = self.classifier.predict_with_findings(graph, allow_drift=allows_drift(model_input))
+            predictions, findings = self._answer(model_input)
         except NodecwrError as error:
             raise ServingError(error) from None
         warn_about(findings)
@@ -54,6 +69,19 @@ class ServedModel:
             predictions["warnings"] = [messages] + [None] * (len(predictions) - 1)
         return predictions
 
+    def _answer(self, request: Any) -> tuple[pd.DataFrame, list[Finding]]:
+        classifier = self.classifier
+        allow_drift = is_switched_on(request, ALLOW_DRIFT)
+        is_whole = is_switched_on(request, WHOLE_GRAPH)
+        if self.online and not (is_whole or isinstance(request, Graph)):
+            return self.online.predict_with_findings(**read_new_rows(request, classifier), allow_drift=allow_drift)
+
+        graph = read_graph(request, classifier)
+        predictions, findings = classifier.predict_with_findings(graph, allow_drift=allow_drift)
+        if is_whole:
+            return predictions, [finding for finding in findings if finding.kind != TOO_SMALL]
+        return predictions, findings
+
 
 def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> ServedModel:
     """Load the model in the folder `path`. MLflow calls this function by its name.
@@ -61,4 +89,7 @@ def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> Se
     Version 0.2.0 stored no `model_config`, but it registered a model with plug-ins only if they were trusted.
     """
     trust_code = model_config is None or model_config.get("trust_code") is True
-    return ServedModel(Classifier.load(path, trust_code))
+    graph_file = Path(path, HELD_GRAPH)
+    return ServedModel(
+        Classifier.load(path, trust_code), storage.read_graph(graph_file) if graph_file.exists() else None
+    )

@@ -30,6 +30,10 @@ from tests.tracking.new_environment import create_environment
 
 NODES, EDGES = accounts()
 IN_CENTS = NODES.assign(balance=100 * NODES["balance"])
+NEW_NODE = NODES[NODES["label"].isna()][:1]
+HELD_NODES = NODES.drop(NEW_NODE.index)
+NEW_EDGES = EDGES[EDGES.isin(NEW_NODE["id"].tolist()).any(axis=1)]
+HELD_EDGES = EDGES.drop(NEW_EDGES.index)
 
 
 def records(frame):
@@ -220,3 +224,62 @@ def test_nothing_is_written_for_a_bad_name_or_folder(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         register_model(tmp_path, name, out=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_holds_its_graph_takes_new_rows_or_else_a_whole_graph(classifier):
+    served = ServedModel(classifier, Graph.from_pandas(HELD_NODES, HELD_EDGES, expected=classifier.reads))
+    answer = served.predict({"nodes": records(NEW_NODE), "edges": NEW_EDGES.to_numpy().tolist()})
+    assert_same(answer.drop(columns="priority"), classifier.predictions.loc[NEW_NODE.index].drop(columns="priority"))
+    assert len(served.predict({"nodes": records(NEW_NODE), "edges": []})) == 1
+    assert_same(served.predict({"nodes": NODES, "edges": EDGES, "whole_graph": True}), classifier.predictions)
+    with pytest.raises(MlflowException, match="already"):
+        served.predict({"nodes": NODES, "edges": EDGES})
+
+
+def test_a_model_that_holds_arrays_takes_new_rows_of_x():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(201, 5))
+    edge_index = rng.integers(200, size=(2, 300))
+    held = Graph(x=x[:200], edge_index=edge_index, y=x[:200, 0] > 0)
+    classifier = fit(held, coverage=0.5, **QUICK)
+    new_edges = np.array([[3, 8], [200, 200]])
+    grown = Graph(x=x, edge_index=np.hstack([edge_index, new_edges]), y=np.append(held.y, -1))
+    answer = ServedModel(classifier, held).predict({"x": x[200:], "edge_index": new_edges})
+    assert_same(answer.drop(columns="priority"), classifier.predict(grown)[200:].drop(columns="priority"))
+
+
+@pytest.mark.slow
+def test_a_model_that_was_registered_with_its_graph_scores_one_new_node_in_a_server(
+    classifier, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    classifier.save("accounts")
+    HELD_NODES.to_csv("nodes.csv", index=False)
+    HELD_EDGES.to_csv("edges.csv", index=False)
+    main(["register", "accounts", "--graph", "nodes.csv", "--edges", "edges.csv"])
+    printed = capsys.readouterr().out
+    assert "holds your data: the 299 nodes of nodes.csv" in printed
+    Path("nodes.csv").unlink()
+
+    port = unused_port()
+    address = f"http://127.0.0.1:{port}"
+    command = ["env", *shlex.split(printed.splitlines()[-1]), "--port", str(port)]
+    with serving(command, f"{address}/ping", tmp_path / "log"):
+        replies = [
+            requests.post(f"{address}/invocations", json={"inputs": inputs}, timeout=60)
+            for inputs in (
+                {"nodes": records(NEW_NODE), "edges": records(NEW_EDGES)},
+                {"nodes": records(HELD_NODES[:1])},
+            )
+        ]
+    served = pd.DataFrame(replies[0].json()["predictions"])
+    assert_same(served.drop(columns="priority"), classifier.predictions.loc[NEW_NODE.index].drop(columns="priority"))
+    assert replies[1].status_code == 400 and replies[1].json()["kind"] == "duplicate_id"
+
+
+def test_a_graph_that_the_model_cannot_use_is_not_registered(classifier, tmp_path):
+    classifier.save(tmp_path / "model")
+    in_cents = Graph.from_pandas(IN_CENTS, EDGES, expected=classifier.reads)
+    with pytest.raises(InputError, match="other units"):
+        register_model(tmp_path / "model", "accounts", graph=in_cents, out=tmp_path / "runs")
+    assert not (tmp_path / "runs").exists()
