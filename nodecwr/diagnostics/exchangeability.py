@@ -16,6 +16,7 @@ LEVEL = 0.006
 # Distances are taken in a random projection to this many dimensions, in which a k-d tree is quick and copies stay near.
 PROJECTED_DIMENSIONS = 8
 PERMUTATIONS = 999
+BATCHES = 20  # of those; where the samples are alike, the first mostly settles it
 
 # The scores are binned at these quantiles, which crowd towards both ends, where rare positives and errors are.
 _TAIL = 2.0 ** -np.array([3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 9, 10])
@@ -44,9 +45,13 @@ def scores_differ(
     # To permute the nodes is to draw the calibration nodes from the bins again.
     rng = np.random.default_rng(0)
     permuted = rng.multivariate_hypergeometric(totals, len(calibration_scores), PERMUTATIONS)
-    statistics = _scan_statistic(np.vstack([observed, permuted]), totals)
-    p_value = np.mean(statistics >= statistics[0])
-    return bool(p_value <= LEVEL)
+    (statistic,) = _scan_statistic(observed[None], totals)
+    num_as_extreme = 1  # the observed sample counts among its permutations
+    for batch in np.array_split(permuted, BATCHES):
+        num_as_extreme += np.count_nonzero(_scan_statistic(batch, totals) >= statistic)
+        if num_as_extreme / (PERMUTATIONS + 1) > LEVEL:
+            return False
+    return True
 
 
 def distances_to_nearest(x: Features, nodes: IntArray, training_nodes: IntArray) -> FloatArray:

@@ -19,6 +19,9 @@ def log_odds(logits: FloatArray, classes: IntArray | int) -> FloatArray:
 
     That is the class's logit less the log-sum-exp of the others'.
     """
+    if logits.shape[1] == 2:  # the same, but much quicker
+        lead_of_second = logits[:, 1].astype(float) - logits[:, 0]
+        return np.where(np.equal(classes, 1), lead_of_second, -lead_of_second)
     by_class = np.array(logits.T, dtype=float, order="C")  # classes first, so that reductions run along whole rows
     nodes = np.arange(len(logits))
     class_logits = by_class[classes, nodes]

@@ -7,7 +7,6 @@ calibration nodes in general, and for the finite pool of unlabelled nodes that i
 A precision is one less the error rate of the flags, so it is certified in the same way.
 """
 
-from bisect import bisect_left
 from math import ceil, log
 
 import numpy as np
@@ -16,11 +15,14 @@ import scipy  # loads scipy.special on first use
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.errors import InputError
 from nodecwr.rules.certificates import PrecisionCertificate, RiskCertificate
-from nodecwr.rules.p_values import binomial_p_value, passes
+from nodecwr.rules.p_values import binomial_p_value, each_passes, passes
 
-# The next two were set by judgement. More cuts waste less coverage between steps, but offer more places to fail by
-# chance. More rehearsals steady the choice of the first cut, and take longer.
-CANDIDATE_COVERAGES = np.linspace(0, 1, 41)[1:-1]
+# These were set by judgement. More cuts waste less coverage between steps, but offer more places to fail by chance. So
+# the first cut is planned on coarse steps, which are then divided for as long as each adds so many calibration nodes.
+# More rehearsals steady the choice of the first cut, and take longer.
+COARSE_STEPS = 40
+MOST_DIVISIONS = 10
+NODES_PER_STEP = 12
 REHEARSALS = 200
 
 WHOLE_PERCENTS = np.arange(1, 100) / 100
@@ -34,13 +36,32 @@ def candidate_cuts(
     delta: float,
     pool_score: FloatArray | None = None,
 ) -> FloatArray:
-    """Return the cuts to test, from strict to loose, planned on the validation nodes' `score`.
+    """Return the cuts to test, from strict to loose, planned on the validation nodes' `score`."""
+    first = _first_cut(score, error_probability, calibration_size, risk, delta, pool_score)
+    divisions = np.clip(calibration_size // (COARSE_STEPS * NODES_PER_STEP), 1, MOST_DIVISIONS)
+    cuts = _evenly_covering_cuts(score, COARSE_STEPS * divisions)
+    return np.append(first, cuts[cuts < first])
 
-    A strict start has too few nodes to pass, and a loose one has too many errors. So this rehearses the tests on
-    simulated calibration sets, and starts where the coverage that they reach is highest on average.
+
+def _evenly_covering_cuts(score: FloatArray, num_steps: int) -> FloatArray:
+    """Return cuts from strict to loose, each of which answers one more of `num_steps` equal shares of the nodes."""
+    quantiles = np.unique(np.quantile(score, 1 - np.linspace(0, 1, num_steps + 1)[1:-1]))
+    return np.append(quantiles[::-1], -np.inf)
+
+
+def _first_cut(
+    score: FloatArray,
+    error_probability: FloatArray,
+    calibration_size: int,
+    risk: float,
+    delta: float,
+    pool_score: FloatArray | None,
+) -> float:
+    """Return the cut to start from. A strict start has too few nodes to pass, and a loose one has too many errors.
+
+    So this rehearses the tests on simulated calibration sets, and starts where they reach the most coverage on average.
     """
-    quantiles = np.unique(np.quantile(score, 1 - CANDIDATE_COVERAGES))
-    cuts = np.append(quantiles[::-1], -np.inf)
+    cuts = _evenly_covering_cuts(score, COARSE_STEPS)
     answered, errors = _count_at_cuts(score, error_probability, cuts)
     coverage = answered / len(score)
     expected_answered = coverage * calibration_size
@@ -49,18 +70,18 @@ def candidate_cuts(
     passed = binomial_p_value(rehearsed_errors, rehearsed_answered, risk) <= delta
     if pool_score is not None:
         # The finite test is too slow to run on every rehearsal, so the highest rate that passes stands in for it.
-        counts = zip(expected_answered, _answered_in_pool(pool_score, cuts), strict=True)
-        highest_rates = [_highest_passing_rate(round(count), in_pool, risk, delta) for count, in_pool in counts]
-        passed &= rehearsed_errors <= rehearsed_answered * np.array(highest_rates)
+        in_pool = _answered_in_pool(pool_score, cuts)
+        highest_rates = _highest_passing_rates(expected_answered.round().astype(int), in_pool, risk, delta)
+        passed &= rehearsed_errors <= rehearsed_answered * highest_rates
     if not passed.any():
         expected_errors = errors / len(score) * calibration_size
-        return cuts[_error_bound(expected_errors, expected_answered, delta).argmin() :]
+        return cuts[_error_bound(expected_errors, expected_answered, delta).argmin()]
 
     # Row i holds the coverage that each rehearsal reaches if the tests start at cut i.
     reached = np.zeros((len(cuts) + 1, REHEARSALS))
     for start in reversed(range(len(cuts))):
         reached[start] = passed[:, start] * np.maximum(coverage[start], reached[start + 1])
-    return cuts[reached.mean(axis=1).argmax() :]
+    return cuts[reached.mean(axis=1).argmax()]
 
 
 def certify_risk(
@@ -78,11 +99,8 @@ def certify_risk(
     answered, errors = _count_at_cuts(score, is_wrong, cuts)
     pool_answered = _answered_in_pool(pool_score, cuts)
 
-    num_passed = 0
-    for step in range(len(cuts)):
-        if not passes(errors[step], answered[step], pool_answered[step], risk, delta):
-            break
-        num_passed += 1
+    passed = each_passes(errors, answered, pool_answered, risk, delta)
+    num_passed = int(np.logical_and.accumulate(passed).sum())
 
     last = max(num_passed - 1, 0)
     certificate = RiskCertificate(
@@ -98,7 +116,8 @@ def certify_risk(
         return float(cuts[last]), certificate
 
     higher_risks = WHOLE_PERCENTS[risk < WHOLE_PERCENTS].tolist()
-    certifiable = (higher for higher in higher_risks if passes(errors[0], answered[0], pool_answered[0], higher, delta))
+    first_in_pool = None if pool_answered is None else pool_answered[0]
+    certifiable = (higher for higher in higher_risks if passes(errors[0], answered[0], first_in_pool, higher, delta))
     advice = {
         "certifiable_risk": next(certifiable, None),
         "labels_needed": _labels_needed(score, is_wrong, pool_score, risk, delta),
@@ -161,11 +180,11 @@ def _count_at_cuts(score: FloatArray, is_wrong: BoolArray | FloatArray, cuts: Fl
     return answered, cumulative_errors[answered]
 
 
-def _answered_in_pool(pool_score: FloatArray | None, cuts: FloatArray) -> list[int | None]:
-    """Return the number of the pool's nodes that each cut answers, which is None for an endless pool."""
+def _answered_in_pool(pool_score: FloatArray | None, cuts: FloatArray) -> IntArray | None:
+    """Return the number of the pool's nodes that each cut answers, or None for an endless pool."""
     if pool_score is None:
-        return [None] * len(cuts)
-    return [int(np.count_nonzero(pool_score >= cut)) for cut in cuts]
+        return None
+    return len(pool_score) - np.sort(pool_score).searchsorted(cuts)
 
 
 def _rehearse(answered: IntArray, errors: IntArray, calibration_size: int) -> tuple[IntArray, IntArray]:
@@ -183,12 +202,19 @@ def _rehearse(answered: IntArray, errors: IntArray, calibration_size: int) -> tu
     return wrong + right, wrong
 
 
-def _highest_passing_rate(answered: int, pool_answered: int | None, risk: float, delta: float) -> float:
-    """Return the error rate halfway between the most errors that pass and the fewest that fail."""
-    fewest_failing = bisect_left(
-        range(answered), True, key=lambda errors: not passes(errors, answered, pool_answered, risk, delta)
-    )
-    return (fewest_failing - 0.5) / max(answered, 1)
+def _highest_passing_rates(answered: IntArray, pool_answered: IntArray | None, risk: float, delta: float) -> FloatArray:
+    """Return, for each cut, the error rate halfway between the most errors that pass and the fewest that fail.
+
+    This is a bisection, for all the cuts at once.
+    """
+    most_passing = np.full(len(answered), -1)
+    fewest_failing = answered.copy()
+    while (is_open := fewest_failing - most_passing > 1).any():
+        errors = (most_passing + fewest_failing) // 2
+        passed = is_open & each_passes(errors.clip(min=0), answered, pool_answered, risk, delta)
+        most_passing = np.where(passed, errors, most_passing)
+        fewest_failing = np.where(is_open & ~passed, errors, fewest_failing)
+    return (fewest_failing - 0.5) / np.maximum(answered, 1)
 
 
 def _error_bound(errors: FloatArray, answered: FloatArray, delta: float) -> FloatArray:
@@ -207,9 +233,9 @@ def _labels_needed(
     answered, errors = _count_at_cuts(score, is_wrong, cuts)
     pool_answered = _answered_in_pool(pool_score, cuts)
     for growth in np.geomspace(1.1, 1000, 40):
-        for cut_errors, cut_answered, in_pool in zip(growth * errors, growth * answered, pool_answered, strict=True):
-            if passes(round(cut_errors), round(cut_answered), in_pool, risk, delta):
-                return _two_digits(growth * len(score))
+        grown_errors, grown_answered = (growth * np.array([errors, answered])).round().astype(int)
+        if each_passes(grown_errors, grown_answered, pool_answered, risk, delta).any():
+            return _two_digits(growth * len(score))
     return None
 
 

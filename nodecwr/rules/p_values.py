@@ -6,7 +6,7 @@ Each takes the `errors` among the `answered` calibration nodes.
 import numpy as np
 import scipy  # loads scipy.special and scipy.stats on first use
 
-from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.core.types import BoolArray, FloatArray, IntArray
 
 Counts = IntArray | int
 
@@ -29,11 +29,20 @@ def finite_pool_p_value(errors: Counts, answered: Counts, pool_answered: Counts,
     return np.where(pool_errors > pool_answered, 0.0, cdf)
 
 
+def each_passes(
+    errors: IntArray, answered: IntArray, pool_answered: IntArray | None, risk: float, delta: float
+) -> BoolArray:
+    """Return whether each cut passes at level `delta`, both for an endless pool and for any finite one."""
+    passed = binomial_p_value(errors, answered, risk) <= delta
+    if pool_answered is not None and passed.any():  # the second test is the slower
+        passed[passed] = finite_pool_p_value(errors[passed], answered[passed], pool_answered[passed], risk) <= delta
+    return passed
+
+
 def passes(errors: int, answered: int, pool_answered: int | None, risk: float, delta: float) -> bool:
-    """Return whether one cut passes at level `delta`, both for an endless pool and for any finite one."""
-    if binomial_p_value(errors, answered, risk) > delta:
-        return False
-    return pool_answered is None or bool(finite_pool_p_value(errors, answered, pool_answered, risk) <= delta)
+    """Return whether one cut passes."""
+    in_pool = None if pool_answered is None else np.array([pool_answered])
+    return bool(each_passes(np.array([errors]), np.array([answered]), in_pool, risk, delta)[0])
 
 
 def fewest_errors_above(risk: float, answered: Counts) -> IntArray:
