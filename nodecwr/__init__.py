@@ -17,6 +17,7 @@ from nodecwr.findings import Finding
 if _typing.TYPE_CHECKING:
     from nodecwr.api import IncompleteSweep, sweep
     from nodecwr.classifier.evaluation import Evaluation
+    from nodecwr.classifier.online import OnlineModel
     from nodecwr.data.graph import Graph
     from nodecwr.data.load import load_graph
     from nodecwr.experiment.results import Sweep, load_sweep
@@ -34,6 +35,7 @@ __all__ = [
     "InputError",
     "Model",
     "NodecwrError",
+    "OnlineModel",
     "Sweep",
     "VoidGuaranteeWarning",
     "__version__",
@@ -52,6 +54,7 @@ _MODULE_OF_NAME = {
     "Graph": "nodecwr.data.graph",
     "IncompleteSweep": "nodecwr.api",
     "Model": "nodecwr.model",
+    "OnlineModel": "nodecwr.classifier.online",
     "Sweep": "nodecwr.experiment.results",
     "calibrate": "nodecwr.model",
     "fit": "nodecwr.model",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nodecwr.classifier.classifier import Classifier
+from nodecwr.classifier.classifier import Classifier, warn_about
 from nodecwr.classifier.compatibility import as_graph
 from nodecwr.classifier.fitting import Recipe
 from nodecwr.classifier.folder import PREDICTIONS, REPORT
@@ -20,6 +20,8 @@ from nodecwr.files import write_csv
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
+
+    from nodecwr.classifier.online import OnlineModel
 
 
 class Model(Classifier):
@@ -37,6 +39,23 @@ class Model(Classifier):
     def of(cls, classifier: Classifier) -> Self:
         """Return a model with the classifier's fields."""
         return cls(**{field.name: getattr(classifier, field.name) for field in fields(classifier)})
+
+    def online(self, graph: "Graph | Data", *, allow_drift: bool = False) -> "OnlineModel":
+        """Hold a graph, so that new cases can be scored from their own rows alone. Call it again for a newer graph.
+
+        Args:
+            graph: a `Graph` or a PyG `Data`, as `predict` takes it. Its labels are inputs.
+            allow_drift: go on even if the graph is plainly broken.
+
+        Example:
+            >>> online = model.online(nodecwr.load_graph("demo", expected=model.reads))
+            >>> online.predict(new_accounts, their_payments)
+        """
+        from nodecwr.classifier.online import OnlineModel  # slow to import
+
+        online = OnlineModel(self, as_graph(graph), allow_drift)
+        warn_about(online.findings)
+        return online
 
     def write_files(self, folder: Path, metrics: Mapping[str, object]) -> None:
         from nodecwr.reporting.model_report import render_model_report  # slow to import

@@ -14,7 +14,7 @@ from nodecwr.classifier.online import OnlineModel
 from nodecwr.data.graph import Graph
 from nodecwr.data.held import storage
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.findings import Finding
+from nodecwr.findings import Finding, Option
 from nodecwr.tracking.registration import HELD_GRAPH
 from nodecwr.tracking.request import (
     ALLOW_DRIFT,
@@ -80,7 +80,21 @@ class ServedModel:
         predictions, findings = classifier.predict_with_findings(graph, allow_drift=allow_drift)
         if is_whole:
             return predictions, [finding for finding in findings if finding.kind != TOO_SMALL]
+        if graph is not request:  # a `Graph` has no place for the switch, so it gets only the warning
+            _refuse_too_small(findings)
         return predictions, findings
+
+
+def _refuse_too_small(findings: list[Finding]) -> None:
+    for finding in findings:
+        if finding.kind == TOO_SMALL:
+            raise InputError.of(
+                TOO_SMALL,
+                "{problem} To score new nodes, register the model with {graph}. If this graph is whole, add {whole}.",
+                problem=finding,
+                graph=Option("graph"),
+                whole=Option(WHOLE_GRAPH, True),
+            )
 
 
 def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> ServedModel:

@@ -97,7 +97,7 @@ def test_predict_names_the_input_that_is_missing():
 def test_one_new_node_without_edges_or_known_keys_is_decided():
     model = quick(everything())
     request = {"nodes": [{"id": "new", "noise": 0, "card": "unseen"}], "edges": {"paid": [], "knows": []}}
-    answer = ServedModel(model).predict(request | {"link_table": []})
+    answer = ServedModel(model).predict(request | {"link_table": [], "whole_graph": True})
     assert answer["node_id"].tolist() == ["new"] and 0.5 <= answer["confidence"][0] <= 1
 
 

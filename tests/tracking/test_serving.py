@@ -226,6 +226,15 @@ def test_nothing_is_written_for_a_bad_name_or_folder(tmp_path, name, cause):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_request_too_small_to_check_is_refused_unless_it_says_that_it_is_whole(classifier):
+    request = {"nodes": records(NODES[:1]), "edges": []}
+    with pytest.raises(MlflowException, match=r'only 1 against 300.*--graph.*"whole_graph": true') as refusal:
+        ServedModel(classifier).predict(request)
+    assert refusal.value.get_http_status_code() == 400
+    answer = ServedModel(classifier).predict(request | {"whole_graph": np.array(True)})
+    assert len(answer) == 1 and "warnings" not in answer
+
+
 def test_a_model_that_holds_its_graph_takes_new_rows_or_else_a_whole_graph(classifier):
     served = ServedModel(classifier, Graph.from_pandas(HELD_NODES, HELD_EDGES, expected=classifier.reads))
     answer = served.predict({"nodes": records(NEW_NODE), "edges": NEW_EDGES.to_numpy().tolist()})
