@@ -218,7 +218,7 @@ class Classifier(StoredModel):
         if explain and isinstance(self.model, GivenScores):
             template = "{explain}: this model only calibrates your own scores, so it does not know their reasons."
             raise InputError.of("no_reasons", template, explain=Option("explain", True))
-        graph = self._as_graph(graph, by, miss_cost)
+        graph = self._as_graph(graph, by=by, miss_cost=miss_cost)
         with self._thread_limit(threads, graph):
             context, parts, findings = self._decide_checked(graph, device, allow_drift)
             predictions = self.decision_table(graph, context.decisions, parts)
@@ -269,7 +269,7 @@ class Classifier(StoredModel):
         Example:
             >>> model.evaluate(graph_with_new_labels).to_json()["test_accuracy"]
         """
-        graph = self._as_graph(graph, by, miss_cost, labels)
+        graph = self._as_graph(graph, by=by, miss_cost=miss_cost, labels=labels)
         with self._thread_limit(threads, graph):
             if not self.split_record.id_hashes:
                 template = "This model does not record which labels its fit saw, so none is known to be new. Refit it."
@@ -321,19 +321,15 @@ class Classifier(StoredModel):
         """Return the rows of `predictions.csv` for what `decide` returned."""
         return decision_table(graph, self.class_names, decisions, self.rule.positive, parts, self._group_names(graph))
 
-    def _as_graph(
-        self,
-        data: Any,
-        by: ArrayLike | None = None,
-        miss_cost: ArrayLike | None = None,
-        labels: ArrayLike | None = None,
-    ) -> Graph:
-        """Return a graph as the model is to see it. A model of a user's own scores also takes arrays."""
+    def _as_graph(self, data: Any, **arrays: ArrayLike | None) -> Graph:
+        """Return a graph as the model is to see it. An array of own scores may come with `labels` and such `arrays`."""
         score_encoders = self.encoding.encoders_of(ScoreColumns)
         if score_encoders and (hasattr(data, "__array__") or isinstance(data, list)):
-            rule_columns = {"by": (self.rule.by, by), "miss_cost": (self.rule.cost_column, miss_cost)}
+            labels = arrays.pop("labels", None)
+            names = {"by": self.rule.by, "miss_cost": self.rule.cost_column}
+            rule_columns = {option: (names[option], values) for option, values in arrays.items()}
             data = graph_of_arrays(data, labels, rule_columns, score_encoders[0].columns, self.class_names)
-        elif any(array is not None for array in (by, miss_cost, labels)):
+        elif any(array is not None for array in arrays.values()):
             template = "{by}, {miss_cost} and {labels} go with an array of scores. A graph has its own."
             options = {name: Option(name) for name in ("by", "miss_cost", "labels")}
             raise InputError.of("arrays_beside_graph", template, **options)

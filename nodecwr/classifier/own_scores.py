@@ -29,15 +29,20 @@ from nodecwr.diagnostics.drift import Profile
 from nodecwr.diagnostics.sampling import Sampling, check_own_scores
 from nodecwr.diagnostics.shown_columns import ShownColumns
 from nodecwr.errors import InputError
-from nodecwr.findings import Option
+from nodecwr.findings import Finding, Option
 from nodecwr.learners.given_scores import GivenScores, OddsCurve, score_of_class
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels
 from nodecwr.metrics import roc_auc
 from nodecwr.rules import Rule
 from nodecwr.rules.confidence_scores import confidence, log_odds
+from nodecwr.rules.temperature import fit_platt_scaling, fit_temperature
 
 # A score is refused if it ranks the positives last by this many standard errors, as a useless one does once in 30,000.
 REVERSED_Z_SCORE = 4
+# Probabilities are suspect if their log-odds must be stretched by this factor to suit the labels, and each of two
+# classes has enough labels to tell. Both were set by judgement.
+SUSPECT_STRETCH = 1.4
+LABELS_TO_SUSPECT = 100
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ class OwnScores:
             by_part={part: scores[nodes] for part, nodes in split.scored.items()},
             every_node=scores,
             data_summary=summarise_data(graph, encoding),
-            cautions=(),
+            cautions=_find_cautions(encoding, arrays, split),
         )
 
     def _encoding(self, graph: Graph, val: Labelled) -> Encoding:
@@ -160,6 +165,27 @@ class OwnScores:
     @property
     def _option(self) -> Option:
         return Option("scores", self.name)
+
+
+def _find_cautions(encoding: Encoding, arrays: GraphArrays, split: Split) -> tuple[Finding, ...]:
+    """A model can fit its labels too well and still score them as it does other rows, which no test would then see."""
+    (encoder,) = encoding.encoders_of(ScoreColumns)
+    labels = np.concatenate([part.labels for part in split.held_out.values()])
+    x = np.asarray(arrays.x[np.concatenate([part.nodes for part in split.held_out.values()])], float)
+    if encoder.floor is None or np.sort(np.bincount(labels, minlength=2))[-2] < LABELS_TO_SUSPECT:
+        return ()
+    if x.shape[1] > 2:
+        stretch = 1 / fit_temperature(x, labels)
+    else:  # a lone column may rank either class
+        stretch = max(fit_platt_scaling(score_of_class(x, label), labels == label, None)[0] for label in (0, 1))
+    if stretch < SUSPECT_STRETCH:
+        return ()
+    template = (
+        "The labels agree with the scores far better than the scores themselves expect, as they do if the model was "
+        "trained on those labels. If it was, neither the metrics nor a promise hold: score the labelled rows by "
+        "cross-validation. If it was not, calibration has mended the scores."
+    )
+    return (Finding("scores_too_good", template),)
 
 
 def _schema(graph: Graph, encoding: Encoding, reads_edges: bool) -> Schema:

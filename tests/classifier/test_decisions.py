@@ -1,0 +1,155 @@
+"""Costs by row, a number of reviews and groups, from the fit to `predict`, `evaluate` and a saved model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+
+from nodecwr import ChangedGraphWarning, Graph, InputError, VoidGuaranteeWarning, calibrate, fit, load_model
+from tests.accounts import QUICK, accounts
+from tests.scored import as_arrays, payments
+
+TABLE, IS_FRAUD, _ = payments()
+GRAPH = Graph.from_pandas(TABLE)
+NEXT_WEEK, NEXT_FRAUD, _ = payments(3000, labelled=0, seed=1)
+FRAUD = {"scores": "score", "positive": "fraud"}
+
+
+def read(table, model):
+    return Graph.from_pandas(table, expected=model.reads)
+
+
+def with_truth(table, is_fraud):
+    return table.assign(label=np.where(is_fraud, "fraud", "ok"))
+
+
+def test_the_amount_orders_the_queue_with_its_flags_and_is_what_a_miss_costs():
+    model = fit(GRAPH, **FRAUD, cost=0.3, miss_cost="amount")
+    table = model.predictions
+    assert table["priority"].notna().equals(table["label"].isna() & (table["prediction"] != "ok"))
+    queue = table.assign(loss=table["p_fraud"] * TABLE["amount"]).dropna(subset="priority").sort_values("priority")
+    assert queue["accepted"].any() and (np.diff(queue["loss"]) < 1e-4).all()
+
+    tested = table["part"] == "test"
+    costs = np.select(
+        [~table["accepted"], table["prediction"] == table["label"], IS_FRAUD], [0.3, 0, TABLE["amount"]], 1
+    )
+    assert model.metrics()["test_risk"] == pytest.approx(costs[tested].mean())
+    assert model.metrics()["commonest_class"]["risk"] == pytest.approx((IS_FRAUD * TABLE["amount"])[tested].mean())
+
+
+@pytest.mark.parametrize("costs", [{}, {"miss_cost": "amount"}, {"miss_cost": 20, "cost": 0.3}], ids=str)
+def test_fit_predict_and_evaluate_each_leave_exactly_so_many(costs):
+    model = fit(GRAPH, **FRAUD, reviews=200, **costs)
+    assert model.workload.review == 200
+    assert model.metrics()["test_coverage"] == pytest.approx(0.9, abs=0.03)
+    for count in 3000, 500, 120:
+        assert (~model.predict(read(NEXT_WEEK[:count], model))["accepted"]).sum() == min(count, 200)
+    evaluation = model.evaluate(read(with_truth(NEXT_WEEK, NEXT_FRAUD), model))
+    assert np.array_equal(evaluation.decisions.accepted, model.predict(read(NEXT_WEEK, model))["accepted"])
+
+
+def test_each_group_gets_its_figures_and_the_worst_is_named():
+    model = fit(GRAPH, **FRAUD, cost=0.3, miss_cost=5, by="Country")
+    metrics = model.metrics()
+    table = model.predictions
+    assert table["group"].tolist() == TABLE["country"].tolist()
+    india = table[(table["part"] == "test") & (table["group"] == "India")]
+    answers = india[india["accepted"]]
+    counts = {
+        "coverage": india["accepted"],
+        "error": answers["prediction"] != answers["label"],
+        "recall": india["prediction"][india["label"] == "fraud"] != "ok",
+    }
+    (reported,) = (group for group in metrics["groups"] if group["name"] == "India")
+    for name, is_true in counts.items():
+        assert reported[name] == pytest.approx(is_true.mean())
+        interval = binomtest(int(is_true.sum()), len(is_true)).proportion_ci()
+        assert reported[f"{name}_interval"] == pytest.approx(interval)
+    assert metrics["worst_group"] == "India" and 'The worst group is "India"' in "".join(model.summary())
+    assert table["accepted"].equals(fit(GRAPH, **FRAUD, cost=0.3, miss_cost=5).predictions["accepted"])
+
+
+def test_a_guarantee_leaves_small_and_new_groups_to_people_and_says_so(tmp_path):
+    fit(GRAPH, **FRAUD, recall=0.8, by="country").save(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    groups = {group["name"]: (group["certified"], group["too_few_labels"]) for group in model.metrics()["groups"]}
+    assert groups == dict.fromkeys(["France", "Ghana", "India"], (True, False)) | {"Nauru": (False, True)}
+    assert model.guaranteed and not model.certified
+    assert "too few labels, and are left to people: Nauru" in model.promise()
+
+    renamed = NEXT_WEEK.assign(country=NEXT_WEEK["country"].replace({"Ghana": "Peru", "France": "FRANCE"}))
+    with pytest.warns(ChangedGraphWarning) as caught:
+        table = model.predict(read(renamed, model))
+    assert [warning.message.finding.kind for warning in caught] == ["void_guarantee", "new_groups"]
+    assert table.groupby("group")["accepted"].any().to_dict() == {
+        "France": True,
+        "India": True,
+        "Nauru": False,
+        "Peru": False,
+    }
+    with pytest.warns(ChangedGraphWarning, match="Peru"):
+        evaluation = model.evaluate(read(with_truth(renamed, NEXT_FRAUD), model))
+    assert evaluation.worst_group.name == "Peru"
+
+    with pytest.warns(VoidGuaranteeWarning):
+        model.predict(read(TABLE.assign(country=TABLE["country"][::-1].array), model))
+    with pytest.raises(InputError, match='lacks the column "country"'):
+        model.predict(read(TABLE.drop(columns="country"), model))
+
+
+def test_groups_may_be_numbers_keys_or_blank():
+    numbers = TABLE["country"].map({"France": 33, "Ghana": 233})
+    assert fit(Graph.from_pandas(TABLE.assign(code=numbers)), **FRAUD, cost=0.3, by="code").evaluation.group_names == (
+        "",
+        "233",
+        "33",
+    )
+    model = fit(Graph.from_pandas(TABLE, link="country"), **FRAUD, recall=0.8, by="country")
+    assert model.predict(read(TABLE, model)).equals(model.predictions)
+
+
+def test_arrays_of_groups_and_costs_go_with_an_array_of_scores():
+    probabilities, labels = as_arrays(TABLE)
+    columns = {"by": TABLE["country"], "miss_cost": TABLE["amount"].to_numpy()}
+    model = calibrate(probabilities, labels, positive=1, cost=0.3, **columns)
+    from_table = fit(GRAPH, **FRAUD, cost=0.3, miss_cost="amount", by="country")
+    predicted = model.predict(probabilities, **columns)
+    assert (predicted["accepted"] != from_table.predictions["accepted"]).mean() < 0.001
+    assert predicted["group"].equals(from_table.predictions["group"])
+    assert np.array_equal(model.predict_proba(probabilities)[:, 1], predicted["p_1"])
+    with pytest.raises(InputError, match="miss_cost="):
+        model.predict(probabilities, by=TABLE["country"])
+
+
+@pytest.mark.parametrize(
+    "aim",
+    [{"reviews": 20, "positive": "reject", "miss_cost": "balance", "by": "verified"}, {"risk": 0.3, "by": "country"}],
+    ids=str,
+)
+def test_a_trained_model_decides_alike_once_saved(aim, tmp_path):
+    nodes, edges = accounts(700)
+    model = fit(Graph.from_pandas(nodes, edges), **aim, **QUICK)
+    model.save(tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        loaded.predict(Graph.from_pandas(nodes, edges, expected=loaded.reads)), model.predictions
+    )
+    assert loaded.metrics() == model.metrics() and 0 < model.workload.review < model.workload.nodes
+    assert "reviews" not in aim or model.workload.review == 20
+
+
+@pytest.mark.parametrize(
+    ("aim", "words"),
+    [
+        ({"reviews": 10, "risk": 0.1}, "exactly one aim"),
+        ({"reviews": -1}, "reviews=-1"),
+        ({"reviews": 2.5}, "reviews=2.5"),
+        ({"reviews": 10, "miss_cost": 5}, "positive="),
+        ({"cost": 0.3, "positive": "fraud", "miss_cost": -5}, "miss_cost=-5.*greater than 0"),
+        ({"by": "country"}, "exactly one aim"),
+    ],
+)
+def test_aims_that_make_no_sense_are_refused(aim, words):
+    with pytest.raises(InputError, match=words):
+        fit(GRAPH, scores="score", **aim)
