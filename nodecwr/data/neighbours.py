@@ -16,12 +16,17 @@ _ROWS_PER_BLOCK = 1024  # The distances of so many rows are held at once. It is 
 
 def simple_edges(edge_index: IntArray, num_nodes: int, *, directed: bool) -> IntArray:
     """Return each edge once, sorted and without self-loops. Unless `directed`, it stands in both directions."""
+    adjacency = simple_adjacency(edge_index, num_nodes, directed=directed)
+    sources = np.arange(num_nodes, dtype=adjacency.indices.dtype).repeat(np.diff(adjacency.indptr))
+    return np.stack([sources, adjacency.indices])
+
+
+def simple_adjacency(edge_index: IntArray, num_nodes: int, *, directed: bool) -> csr_array:
+    """Return `simple_edges` as a boolean matrix (sources, targets)."""
     is_loop = edge_index[0] == edge_index[1]
-    source, target = edge_index[:, ~is_loop].astype(np.int32, copy=False)
-    adjacency = csr_array((np.ones(len(source), bool), (source, target)), shape=(num_nodes, num_nodes))
-    if not directed:
-        adjacency = adjacency + adjacency.T
-    return np.stack(adjacency.tocoo().coords)
+    ends = edge_index[:, ~is_loop].astype(np.int32, copy=False)
+    source, target = ends if directed else np.hstack([ends, ends[::-1]])
+    return csr_array((np.ones(len(source), bool), (source, target)), shape=(num_nodes, num_nodes))
 
 
 def nearest_neighbour_edges(x: Features, k: int = NUM_NEIGHBOURS) -> IntArray:

@@ -18,7 +18,7 @@ from nodecwr.data.encoders.kinds import EdgeKind
 from nodecwr.data.encoders.summaries import EdgeSummaries
 from nodecwr.data.encoders.vocabularies import Neighbours
 from nodecwr.data.graph import Graph
-from nodecwr.data.neighbours import simple_edges
+from nodecwr.data.neighbours import simple_adjacency
 from nodecwr.data.relations import KeyMembership
 
 # Each kind repeats the nodes' features, so these limits trade detail for memory. All were set by judgement.
@@ -102,8 +102,9 @@ class KindMeans(Means, EdgeKind):
 
     def adjacency(self, graph: Graph) -> csr_array:
         """Return the matrix whose row i marks the nodes that send to i along this kind."""
-        source, target = simple_edges(self.ends(graph), graph.num_nodes, directed=graph.is_directed)
-        return csr_array((np.ones(len(source), np.float32), (target, source)), (graph.num_nodes, graph.num_nodes))
+        adjacency = simple_adjacency(self.ends(graph)[::-1], graph.num_nodes, directed=graph.is_directed)
+        adjacency.data = adjacency.data.astype(np.float32)
+        return adjacency
 
 
 class KeyMeans(Means):

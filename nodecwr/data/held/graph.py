@@ -31,6 +31,8 @@ ROWS_PER_CASE = 2_000
 MAX_SHARING_CASES = 64
 # With times the answers are to be equal, so far more is spent on the few cases whose wait has not ended.
 ROWS_PER_CASE_IN_TIME = 50_000
+# Up to this width, a few rows are quicker to work on as a dense matrix. All four limits were set by judgement.
+MAX_DENSE_FEATURES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,15 +197,11 @@ class HeldGraph:
     def _row_blocks(self, new_cases: Graph, held_cases: IntArray) -> list[Features]:
         """Return the features of the excerpt's own rows. Those of held cases are known, and may be slow to make."""
         held_x = self.arrays.x[held_cases]
-        blocks = []
-        for block, (start, end) in zip(self._encoding.row_blocks(new_cases), pairwise(self._block_ends), strict=True):
-            blocks.append(
-                stacked(
-                    [block, held_x[:, start:end]],
-                    as_dense=isinstance(block, np.ndarray) or isinstance(held_x, np.ndarray),
-                )
-            )
-        return blocks
+        if self._block_ends[-1] <= MAX_DENSE_FEATURES:
+            held_x = dense(held_x[:, : self._block_ends[-1]])
+        as_dense = isinstance(held_x, np.ndarray)
+        blocks = zip(self._encoding.row_blocks(new_cases), pairwise(self._block_ends), strict=True)
+        return [stacked([block, held_x[:, start:end]], as_dense) for block, (start, end) in blocks]
 
     def _hub_rows(self, excerpt: Excerpt, first_new_row: int) -> IntArray:
         """Return the row in the grown arrays of each of the excerpt's hubs."""
