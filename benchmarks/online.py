@@ -173,6 +173,7 @@ def main() -> None:
     parser.add_argument("sizes", type=int, nargs="+")
     parser.add_argument("--model", type=Path, help="A folder that keeps the fitted model for the next run.")
     parser.add_argument("--compared", type=int, default=2, help="The cases that are also scored in the whole graph.")
+    parser.add_argument("--whole", action="store_true", help="Also send the server the whole graph of the first size.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", nodecwr.ChangedGraphWarning)
 
@@ -191,7 +192,7 @@ def main() -> None:
             graph = nodecwr.Graph.from_pandas(**held, expected=model.reads)
             python_cells = in_python(model, graph, held, cases, arguments.compared)
             model_uri = nodecwr.register_model(model_folder, arguments.data, graph=graph, out=folder)
-            whole = with_case(held, cases[0]) if size == arguments.sizes[0] else None
+            whole = with_case(held, cases[0]) if arguments.whole and size == arguments.sizes[0] else None
             print_row(f"{size:,}", *python_cells, *served(model_uri, folder, cases, whole))
     print(f"\nThe model: {model.model.describe()}")
 
