@@ -14,6 +14,7 @@ from nodecwr.diagnostics.value_wording import clipped
 from nodecwr.findings import with_flags
 from nodecwr.metrics import Interval, proportion_interval
 from nodecwr.reporting import model_charts, model_review
+from nodecwr.reporting.model_groups import group_table
 from nodecwr.reporting.model_opening import cost_unit, miss_cost_of, opening_sentence
 from nodecwr.reporting.model_queue import queue_widgets
 from nodecwr.reporting.model_review import class_title, shown_name
@@ -28,8 +29,8 @@ MAX_PARAGRAPH_LENGTH = 1_000
 
 LIMITS_OF_A_GUARANTEE = [
     Paragraph(
-        "It is about a share, over the whole graph.",
-        "It says nothing about one node or one group, which may fare much worse.",
+        "It is about a share, over the whole graph or each group of --by.",
+        "It says nothing about one node or any other group, which may fare much worse.",
     ),
     Paragraph(
         "It can fail.",
@@ -53,6 +54,7 @@ def render_model_report(classifier: Classifier) -> str:
     underserved_names = {outcome.name for outcome in _underserved_classes(evaluation)}
     sections = [
         Section("Outcomes", [model_review.outcome_table(evaluation, underserved_names)]),
+        Section("Groups", [group_table(classifier)]),
         Section("Cases to review", queue_widgets(classifier)),
         Section("Thresholds", _threshold_blocks(classifier)),
         Section("What it uses", [model_review.importance_table(classifier)]),
