@@ -28,9 +28,14 @@ MAX_ROW_COLUMNS = 8
 MAX_CASE_COLUMNS = 4  # of another case, in a row of a table
 MAX_COUNTED_CLASSES = 4
 MAX_LIKELY_CLASSES = 5
+MAX_DRAWN_NEIGHBOURS = 12  # these three are for the picture
+MAX_DRAWN_MEMBERS = 7
 MAX_SECOND_NEIGHBOURS = 3
 # Summing a hub's rows for each of its cases would take quadratic time, and say little.
 MAX_SUMMED_ROWS = 10_000
+
+
+BY_EDGES = "outgoing", "incoming", "joined"
 
 
 class OtherCase(NamedTuple):
@@ -65,6 +70,8 @@ class RelatedRows:
     """These are the commonest classes among those, each with its count."""
     summaries: dict[str, list[str]]
     """These are rows such as the largest value of each column."""
+    drawn: list[OtherCase]
+    """These stand for all the other cases in the picture. They have the labels in proportion, or are the latest."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,7 @@ class Case:
     reasons: list[Reason]
     related: list[RelatedRows]
     further: dict[int, list[OtherCase]] = field(default_factory=dict)
-    """These are a few neighbours of each of its first neighbours, the labelled ones first."""
+    """These are a few neighbours of each of its first neighbours, with the labels in proportion."""
 
 
 @dataclass(frozen=True)
@@ -127,12 +134,14 @@ class CaseReader:
 
         shown_positions = []
         totals = []
+        drawn = []
         for node in nodes.tolist():
             positions = relation.entries_of(node, self._decisions[node])
             shown_positions.append(positions[:MAX_ROWS].copy())  # a view would keep all of a hub's positions
             others = entries.cases[positions]
             if relation.table_name != CASES:  # several rows may name one case
                 others = pd.unique(others)
+            drawn.append(self._drawn(others[others != NO_CASE], relation))
             summaries = _summaries(columns, entries.rows[positions]) if 1 < len(positions) <= MAX_SUMMED_ROWS else {}
             totals.append((len(positions), *self._count_labels(others, node), summaries))
 
@@ -145,13 +154,25 @@ class CaseReader:
         rows = (RelatedRow(other, row_cells) for other, *row_cells in zip(others_shown, *cells, strict=True))
         title = clipped(relation.title, 2 * MAX_CELL_LENGTH)
         headings = [clipped(name, MAX_CELL_LENGTH) for name in (*(column.name for column in columns), *key_cells)]
+        drawn_cases = self._other_cases_of_each(drawn, nodes)
         related = []
-        for count, num_labelled, label_counts, summaries in totals:
+        for (count, num_labelled, label_counts, summaries), sample in zip(totals, drawn_cases, strict=True):
             first_rows = list(islice(rows, min(count, MAX_ROWS)))
             related.append(
-                RelatedRows(title, relation.kind, count, headings, first_rows, num_labelled, label_counts, summaries)
+                RelatedRows(
+                    title, relation.kind, count, headings, first_rows, num_labelled, label_counts, summaries, sample
+                )
             )
         return related
+
+    def _drawn(self, others: IntArray, relation: Relation) -> IntArray:
+        limit = MAX_DRAWN_NEIGHBOURS if relation.kind in BY_EDGES else MAX_DRAWN_MEMBERS
+        return others[:limit].copy() if self.graph.time is not None else _evenly_spaced(others, limit)
+
+    def _other_cases_of_each(self, others: list[IntArray], askers: IntArray) -> list[list[OtherCase]]:
+        lengths = list(map(len, others))
+        cases = filter(None, self._other_cases(np.concatenate(others), askers.repeat(lengths)))
+        return [list(islice(cases, length)) for length in lengths]
 
     def _urgency(self, relation: Relation, columns: list[ShownColumn]) -> FloatArray:
         """Rank the entries: any of the positive class first, then other labelled ones, each by their first amount."""
@@ -195,7 +216,7 @@ class CaseReader:
     def _node_ids(self) -> pd.Series:
         return pd.Series(self.graph.node_ids)
 
-    def _other_cases(self, others: IntArray, askers: IntArray | int) -> list[OtherCase | None]:
+    def _other_cases(self, others: IntArray, askers: IntArray) -> list[OtherCase | None]:
         probabilities = self.probabilities[others]
         guesses = probabilities.argmax(axis=1) if self.positive is None else np.full(len(others), self.positive)
         percents = (100 * probabilities[np.arange(len(others)), guesses]).round().astype(int)
@@ -208,8 +229,8 @@ class CaseReader:
         """Return some neighbours' own neighbours. With times there are none, since their edges may have come later."""
         if self.graph.time is not None:
             return {}
-        by_edges = [rows for rows in related if rows.kind in ("outgoing", "incoming", "joined")]
-        first = list(dict.fromkeys(row.other.node for rows in by_edges for row in rows.rows if row.other))[:MAX_ROWS]
+        drawn = [other.node for rows in related if rows.kind in BY_EDGES for other in rows.drawn]
+        first = list(dict.fromkeys(drawn))[: 2 * MAX_DRAWN_NEIGHBOURS]
         if not first:
             return {}
         adjacency = self.arrays.neighbours
@@ -217,9 +238,14 @@ class CaseReader:
         for neighbour in first:
             second = adjacency.indices[adjacency.indptr[neighbour] : adjacency.indptr[neighbour + 1]][:MAX_SUMMED_ROWS]
             second = second[(second != node) & (second < self.graph.num_nodes)]
-            chosen.append(second[np.argsort(-self._interest[second], kind="stable")[:MAX_SECOND_NEIGHBOURS]])
-        others = filter(None, self._other_cases(np.concatenate(chosen), node))
-        return {neighbour: list(islice(others, len(second))) for neighbour, second in zip(first, chosen, strict=True)}
+            chosen.append(_evenly_spaced(second[self._interest[second].argsort(kind="stable")], MAX_SECOND_NEIGHBOURS))
+        return dict(zip(first, self._other_cases_of_each(chosen, np.full(len(first), node)), strict=True))
+
+
+def _evenly_spaced(nodes: IntArray, limit: int) -> IntArray:
+    """Return up to `limit` of nodes that are sorted by their labels. The first ones would all be positive."""
+    count = min(limit, len(nodes))
+    return nodes[((np.arange(count) + 0.5) * len(nodes) / max(count, 1)).astype(int)]
 
 
 def _summaries(columns: list[ShownColumn], rows: IntArray) -> dict[str, list[str]]:

@@ -4,7 +4,7 @@ Only an input's effect was measured. Where it has many features, the value is th
 alone, pushes the node furthest in the direction of the effect.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -29,7 +29,14 @@ from nodecwr.data.schema import NO_TABLES, ColumnType
 from nodecwr.diagnostics.ablation import Ablation
 from nodecwr.diagnostics.feature_sources import Source
 from nodecwr.diagnostics.label_wording import LabelWording
-from nodecwr.diagnostics.value_wording import BLANK, DURATION, format_cells, format_median, format_statistics
+from nodecwr.diagnostics.value_wording import (
+    BLANK,
+    DURATION,
+    as_written,
+    format_cells,
+    format_median,
+    format_statistics,
+)
 
 # A lower limit would mention more, and more that is ordinary. It is in standard deviations, and set by judgement.
 _UNUSUAL_AMONG_NEIGHBOURS = 0.5
@@ -109,7 +116,8 @@ class ReasonWording:
                 position = source.features[0]
                 return self._numbers(source, dense(self.graph.x[:, [position]])[:, 0], nodes)
         if isinstance(column, pd.Categorical):
-            return [f"{source.name} = {text}" for text in format_cells(column, nodes, None, _MAX_TEXT_LENGTH)]
+            cells = format_cells(as_written(self.graph, source.name, column), nodes, None, _MAX_TEXT_LENGTH)
+            return [f"{source.name} = {cell}" for cell in cells]
         if column is not None:
             return self._numbers(source, column, nodes)
         if source.name == EDGE_COUNT:
@@ -182,8 +190,10 @@ class ReasonWording:
         for label in np.unique(classes):
             pushes[classes == label] *= self.ablation.slopes(label)[source.features]
 
-        texts = np.full(len(nodes), f"{source.name}: no rows", object)
         best_pushes = np.full(len(nodes), -np.inf)
+        best_values = np.zeros(len(nodes))
+        best_wording = np.full(len(nodes), -1)
+        wordings = []
         for statistic in self._statistics(source):
             values = statistic.values[nodes]
             has_value = values == 1 if statistic.is_flag else np.isfinite(values)
@@ -192,9 +202,15 @@ class ReasonWording:
             if statistic.feature_name in position_of_name:
                 push = pushes[:, position_of_name[statistic.feature_name]]
             rows = np.flatnonzero(has_value & (push > best_pushes))
-            best_pushes[rows] = push[rows]
             if len(rows):
-                texts[rows] = _word_statistic(statistic, values[rows])
+                best_pushes[rows] = push[rows]
+                best_values[rows] = values[rows]
+                best_wording[rows] = len(wordings)
+                wordings.append(_wording_of(statistic))
+
+        texts = np.full(len(nodes), f"{source.name}: no rows", object)
+        for number, word in enumerate(wordings):
+            texts[best_wording == number] = word(best_values[best_wording == number])
         return texts.tolist()
 
     def _statistics(self, source: Source) -> Iterator[_Statistic]:
@@ -215,16 +231,16 @@ class ReasonWording:
         names = [name for name, of in zip(table.feature_names, table.feature_sources, strict=True) if of == source.name]
         if names[0] in table.curves:
             for column, name, values in table.summaries(self.graph):
-                if name not in names:
+                title, _, statistic = name.rpartition(": ")
+                if title != names[0].rpartition(": ")[0] or statistic.startswith("deviation"):  # too hard to check
                     continue
                 if column is None:
                     yield _Statistic(name, np.expm1(values).round())
                     continue
                 column_type = self._types.get(column)
-                statistic = name.rpartition(": ")[2]
                 if statistic.startswith("blank share"):
                     column_type = None
-                elif column in table.dates and statistic.startswith(("span", "deviation")):
+                elif column in table.dates and statistic.startswith("span"):
                     column_type = DURATION
                 yield _Statistic(name, values, column_type)
             return
@@ -258,10 +274,12 @@ class ReasonWording:
                 yield _Statistic(f"{encoder.title}: {name}", values, types.get(name), is_flag=name in flags)
 
 
-def _word_statistic(statistic: _Statistic, values: FloatArray) -> list[str]:
-    if statistic.is_flag:
-        return [statistic.feature_name] * len(values)
+def _wording_of(statistic: _Statistic) -> Callable[[FloatArray], list[str]]:
+    """Return a function that words some of a statistic's values, and does not keep them all in memory."""
     name = "number of neighbours" if statistic.feature_name == _DEGREE else statistic.feature_name
-    median = format_median(statistic.values, statistic.type)
+    if statistic.is_flag:
+        return lambda values: [name] * len(values)
+    column_type = statistic.type
+    median = format_median(statistic.values, column_type)
     usual = "" if median == BLANK else f" against a median of {median}"
-    return [f"{name} is {text}{usual}" for text in format_statistics(values, statistic.type)]
+    return lambda values: [f"{name} is {text}{usual}" for text in format_statistics(values, column_type)]

@@ -21,7 +21,7 @@ from nodecwr.data.encoding import Encoding, listing
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import NO_TABLES, ColumnType
 from nodecwr.data.tables import CASES, TypedTable
-from nodecwr.diagnostics.value_wording import BLANK, clipped, format_cells, format_median, format_statistics
+from nodecwr.diagnostics.value_wording import BLANK, as_written, clipped, format_cells, format_median, format_statistics
 
 # These were set by judgement, so that a case fits on a few screens.
 MAX_OWN_COLUMNS = 40
@@ -123,7 +123,9 @@ class ShownColumns:
         types = (graph.schema or NO_TABLES).columns
         hidden = {*self.withheld, *self._word_columns}
         columns = [
-            ShownColumn(name, values, types.get(name)) for name, values in graph.columns.items() if name not in hidden
+            ShownColumn(name, as_written(graph, name, values), types.get(name))
+            for name, values in graph.columns.items()
+            if name not in hidden
         ]
         if isinstance(graph.x, np.ndarray):
             columns += [ShownColumn(f"x[{position}]", values) for position, values in enumerate(graph.x.T)]

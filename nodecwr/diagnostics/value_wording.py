@@ -6,6 +6,7 @@ import pandas as pd
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.columns import Column
 from nodecwr.data.encoders import sampled
+from nodecwr.data.graph import Graph
 from nodecwr.data.schema import ColumnType
 
 BLANK = "blank"
@@ -20,15 +21,22 @@ def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def as_written(graph: Graph, name: str, column: Column) -> Column:
+    """Return one of the nodes' columns with its categories in their own letter case, if the reader kept that."""
+    if isinstance(column, pd.Categorical) and name in graph.spellings:
+        return column.rename_categories(graph.spellings[name])
+    return column
+
+
 def format_cells(column: Column, rows: IntArray, column_type: ColumnType | None, length: int) -> list[str]:
-    """Return the column's cells at these rows: numbers with all their digits, and text cut to `length`."""
+    """Return the column's cells at these rows: numbers to six decimals, and text cut to `length`."""
     if isinstance(column, pd.Categorical):
         words = column.categories.take(column.codes[rows]).tolist()
         return [clipped(word, length) or BLANK for word in words]
     if column_type and (column_type.is_date or column_type.is_duration):
         return format_statistics(column[rows], column_type)
     # NumPy prints the fewest digits that give the same float, so a float32 of 0.1 does not become 0.100000001.
-    return [_format_number(float(digits)) for digits in column[rows].astype(str)]
+    return [_format_number(_without_tail(float(digits))) for digits in column[rows].astype(str)]
 
 
 def format_statistics(values: FloatArray, column_type: ColumnType | None = None) -> list[str]:
@@ -45,6 +53,11 @@ def format_median(values: FloatArray, column_type: ColumnType | None = None) -> 
     values = sampled(values)
     filled = values[np.isfinite(values)].astype(float)
     return format_statistics(np.median(filled, keepdims=True), column_type)[0] if len(filled) else BLANK
+
+
+def _without_tail(value: float) -> float:
+    """Return a ratio such as 0.018518519 to six decimals."""
+    return round(value, 6) if abs(value) >= 0.001 else float(f"{value:.4g}")
 
 
 def _rounded(value: float) -> float:

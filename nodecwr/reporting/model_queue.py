@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from string import digits
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -83,6 +84,7 @@ def queue_widgets(classifier: Classifier) -> list[Widget]:
         "file_name": refit.file_name,
         "header": ",".join(map(as_csv_cell, header)),
         "extra": EXTRA,
+        "order": "the latest first" if classifier.encoding.timing else "the labelled first",
         "positive": classifier.rule.positive,
         "num_classes": len(classifier.class_names),
         "classes": dict(_classes(classifier, cases)),
@@ -140,7 +142,7 @@ def _fill_lists(classifier: Classifier, lists: list[_CaseList]) -> list[dict[str
             if _size(bare_case) > spare_bytes:  # An id is never cut, so very long ones shorten the lists.
                 continue
             spare_bytes -= _size(bare_case)
-            score = f"{shown_name(guess)} {chance:.0%}" if positive is None else f"{chance:.1%}"
+            score = f"{chance:.0%} {_class_name(guess)}" if positive is None else f"{chance:.1%}"
             reason = clipped(case.reasons[0].text, MAX_LISTED_REASON_LENGTH) if case.reasons else ""
             case_list.entries.append(_Entry(len(cases), shown_name(node_id), score, reason))
             cases.append(bare_case)
@@ -168,12 +170,12 @@ def _content(case: Case, detail: _Detail) -> dict[str, Any]:
         "is_cut": len(case.fields) > detail.fields or len(case.related) > detail.relations,
         "reasons": [(clipped(text, MAX_REASON_LENGTH), round(effect, 2)) for text, effect in case.reasons],
         "related": [_first_rows(related, detail.rows) for related in case.related[: detail.relations]],
-        "further": dict(list(case.further.items())[: detail.rows]),
+        "further": case.further if detail == _DETAILS[0] else {},
     }
 
 
 def _first_rows(related: RelatedRows, limit: int) -> dict[str, Any]:
-    return vars(related) | {"rows": related.rows[:limit]}
+    return vars(related) | {"rows": related.rows[:limit], "drawn": related.drawn if limit >= _DETAILS[1].rows else []}
 
 
 def _classes(classifier: Classifier, cases: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -182,11 +184,16 @@ def _classes(classifier: Classifier, cases: list[dict[str, Any]]) -> Iterator[tu
     bytes_left = MAX_CLASS_BYTES
     for label in dict.fromkeys([*likely, *range(len(classifier.class_names))]):
         name = classifier.class_names[label]
-        content = {"name": shown_name(name), "cell": as_csv_cell(name)}
+        content = {"name": _class_name(name), "digit": name if name in set(digits) else None, "cell": as_csv_cell(name)}
         size = _size({label: content})
         if size <= bytes_left:
             bytes_left -= size
             yield label, content
+
+
+def _class_name(name: str) -> str:
+    """A bare number would run into the counts and percentages beside it."""
+    return f"class {shown_name(name)}" if re.fullmatch(r"-?[0-9.]+", name) else shown_name(name)
 
 
 def _note(classifier: Classifier) -> str:

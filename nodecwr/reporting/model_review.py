@@ -15,7 +15,6 @@ from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
 from nodecwr.classifier.predictions import MOST_LISTED
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.diagnostics.value_wording import clipped
-from nodecwr.metrics import proportion_interval
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 from nodecwr.rules import CostsRule
@@ -44,12 +43,12 @@ def class_title(name: object) -> str:
 
 
 def weakest_first(evaluation: Evaluation) -> list[ClassOutcomes]:
-    """Return the tested classes, from the one that is most surely answered rightly least often.
+    """Return the tested classes, from the one that is answered rightly least often.
 
-    They are ranked by the top of that share's interval, so that a class of one unlucky node does not lead.
+    One more right and one more wrong answer are counted, so that a class of one unlucky node does not lead.
     """
     tested = [outcome for outcome in evaluation.classes if outcome.nodes]
-    return sorted(tested, key=lambda outcome: proportion_interval(outcome.found, outcome.nodes).high)
+    return sorted(tested, key=lambda outcome: (outcome.found + 1) / (outcome.nodes + 2))
 
 
 def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> ReportTable:

@@ -50,6 +50,7 @@ def test_edges_are_listed_with_their_amounts_and_labels(accounts):
     model, nodes, edges = accounts
     for node, case in list(model.cases.by_node.items())[:30]:
         incoming = edges[edges["target"] == nodes.index[node]]
+        assert ("country", nodes["country"].iloc[node]) in [field[:2] for field in case.fields]
         if len(incoming) > 1:
             rows = related(case)["Incoming edges"]
             shown = sorted((row.other.node_id, float(row.cells[0]), row.cells[1]) for row in rows.rows)
@@ -81,6 +82,16 @@ def test_reasons_on_edges_and_neighbours_can_be_checked(accounts):
     for node, count, degree in matches(model, r'(\d+) of (\d+) are next to a node that is "fraud"')[:20]:
         is_next = [(nodes["status"][neighbours(other)] == "fraud").any() for other in neighbours(nodes.index[node])]
         assert (count, degree) == (sum(is_next), len(is_next))
+
+
+def test_the_picture_of_a_hub_has_the_labels_in_proportion():
+    y = np.where(np.arange(401) == 0, -1, np.arange(401) % 4 > 0)
+    spokes = np.stack([np.arange(1, 401), np.zeros(400, int)])
+    graph = Graph(x=np.random.default_rng(0).normal(size=(401, 2)), edge_index=spokes, y=y, class_names=["fraud", "ok"])
+    model = fit(graph, positive="fraud", cost=0.01, miss_cost=20, backbone="sgc", max_epochs=1, folds=1)
+    (edges,) = model.cases.by_node[0].related
+    assert edges.count == 400 and edges.label_counts == [(0, 100), (1, 300)]
+    assert [other.label for other in edges.drawn] == [0] * 3 + [1] * 9
 
 
 def test_every_reason_has_a_value(accounts, payments):

@@ -14,6 +14,7 @@ from nodecwr import Graph, fit
 from nodecwr.cli import main
 from nodecwr.reporting.model_refit import Refit
 from nodecwr.reporting.model_report import render_model_report
+from nodecwr.tracking.registry import REGISTERED_FILES
 
 PHONE, DESKTOP = 360, 1280
 COUNT = 300
@@ -99,7 +100,7 @@ def test_verdicts_by_click_and_key_survive_a_reload(page):
     other_tab = page.context.new_page()
     other_tab.goto(page.url)
     other_tab.locator(".entry").first.click()
-    other_tab.keyboard.press("0")
+    other_tab.keyboard.press("x")
     page.get_by_text("2 of 10 have a verdict").wait_for()
     page.reload()
     assert verdicts_shown(page)[:6] == ["", POSITIVE, "", "ok", "", ""]
@@ -150,6 +151,8 @@ def test_without_storage_it_says_so_and_still_saves(page, tmp_path):
 def test_no_file_holds_a_key_a_dropped_column_or_a_column_of_ids(folder):
     for file in (folder / "model").iterdir():
         assert not any(secret in file.read_bytes() for secret in (b"411111111111", b"hush-", b"@example.org"))
+    for name in REGISTERED_FILES:  # these go to MLflow
+        assert name != "report.html" and b"=1+1" not in (folder / "model" / name).read_bytes()
     assert "It leaves out 1 column of ids: email." in (folder / "model" / "report.html").read_text(encoding="utf-8")
 
 

@@ -7,7 +7,7 @@ const POSITIVE_COLOUR = "#c24e00";
 const OTHER_COLOUR = "#00609a";
 const CLASS_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#aa4499", "#999933"];
 // These were set by eye, so that the picture stays readable on a phone.
-const PICTURE = { width: 380, height: 290, inner: 0.52, neighbours: 12, groups: 4, members: 7, nameLength: 14 };
+const PICTURE = { width: 380, height: 290, inner: 0.52, neighbours: 12, groups: 4, nameLength: 14 };
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -66,10 +66,10 @@ function caseCell(other) {
 }
 
 function relatedNote(related) {
-  const shown = related.rows.length < related.count ? `${related.rows.length} of ` : "";
-  const counts = related.label_counts.map(([label, count]) => `${number(count)} ${className(label)}`);
+  const shown = related.rows.length < related.count ? ` (${related.rows.length} shown, ${data.order})` : "";
+  const counts = related.label_counts.map(([label, count]) => `${number(count)} × ${className(label)}`);
   const labels = related.num_labelled ? `; ${number(related.num_labelled)} labelled: ${counts.join(", ")}` : "";
-  return `${shown}${number(related.count)} ${related.count === 1 ? "row" : "rows"}${labels}`;
+  return `${number(related.count)} ${related.count === 1 ? "row" : "rows"}${shown}${labels}`;
 }
 
 function relatedPart(related, verdictOf) {
@@ -116,12 +116,15 @@ function neighbourhood(listed) {
     const ends = [parent, drawn.get(other.node)];
     links.push({ ends: kind === "incoming" ? ends.reverse() : ends, kind });
   };
-  const casesIn = (related) => related.rows.filter(([other]) => other).map(([other]) => otherCase(other));
+  const casesIn = (related) => related.drawn.map(otherCase);
 
   const byEdges = listed.related.filter((related) => ["outgoing", "incoming", "joined"].includes(related.kind));
-  const edges = byEdges.flatMap((related) => casesIn(related).map((other, rank) => ({ other, rank, related })));
-  for (const { other, related } of edges.sort((first, second) => first.rank - second.rank)) {
-    if (centre.children.length < PICTURE.neighbours || drawn.has(other.node)) join(centre, other, related.kind);
+  const edges = byEdges.flatMap((related) => casesIn(related).map((other) => ({ other, related })));
+  // Where several tables have more together than fits, an even stride keeps the labels in proportion.
+  const stride = Math.max(1, edges.length / PICTURE.neighbours);
+  for (let index = stride / 2; index < edges.length; index += stride) {
+    const { other, related } = edges[Math.floor(index)];
+    join(centre, other, related.kind);
   }
   for (const neighbour of [...centre.children]) {
     for (const other of listed.further[neighbour.node] ?? []) join(neighbour, otherCase(other), "far");
@@ -131,7 +134,7 @@ function neighbourhood(listed) {
     const hub = { id: related.title.replace(/^Rows of /, ""), count: related.count, children: [] };
     centre.children.push(hub);
     links.push({ ends: [centre, hub], kind: "joined" });
-    for (const other of casesIn(related).slice(0, PICTURE.members)) join(hub, other, "far");
+    for (const other of casesIn(related)) join(hub, other, "far");
   }
   return { centre, links };
 }
@@ -221,7 +224,7 @@ function picturePart(listed) {
   legend.push(["", "no label"]);
   if (data.positive !== null) legend.push([`border: 2px solid ${POSITIVE_COLOUR}`, `likely ${className(data.positive)}`]);
   const items = legend.map(([style, text]) => html("li", {}, html("i", { style }), text));
-  return part("Neighbourhood", "", picture, html("ul", { class: "legend" }, items));
+  return part("Neighbourhood", "a sample, if there are many", picture, html("ul", { class: "legend" }, items));
 }
 
 function caseBody(listed, verdictOf) {

@@ -86,6 +86,10 @@ function choicesFor(listed) {
   return [...classLabels].sort((first, second) => (second === data.positive) - (first === data.positive));
 }
 
+// Classes that are named 0 and 1 get those keys, and not 1 and 2.
+const areDigits = classLabels.every((label) => data.classes[label].digit !== null);
+const keyOf = (label, index) => (areDigits ? data.classes[label].digit : String(index + 1));
+
 function button(attributes, action, ...content) {
   const result = html("button", { type: "button", ...attributes }, ...content);
   result.addEventListener("click", action);
@@ -95,7 +99,7 @@ function button(attributes, action, ...content) {
 function caseHeader(position) {
   const listed = data.cases[position];
   const verdict = verdictOf(position);
-  const chances = listed.likeliest.slice(0, 3).map(([label, p]) => `${className(label)} ${(100 * p).toFixed(1)}%`);
+  const chances = listed.likeliest.slice(0, 2).map(([label, p]) => `${(100 * p).toFixed(1)}% ${className(label)}`);
   const step = (name, symbol, offset) => {
     const disabled = data.cases[position + offset] ? {} : { disabled: "" };
     return button({ "aria-label": name, title: name, ...disabled }, () => openCase(position + offset), symbol);
@@ -117,7 +121,7 @@ function caseFooter(position) {
     const attributes = { class: label === data.positive ? "choice positive" : "choice", "aria-pressed": label === verdict };
     // The second click of a double click would land on the next case.
     const choose = (event) => event.detail > 1 || record(label);
-    return button({ ...attributes, "aria-label": className(label) }, choose, html("kbd", {}, index + 1), " ", className(label));
+    return button({ ...attributes, "aria-label": className(label) }, choose, html("kbd", {}, keyOf(label, index)), " ", className(label));
   });
   if (data.num_classes > MAX_KEYED_CLASSES) {
     const options = classLabels.map((label) => html("option", { value: label }, className(label)));
@@ -125,7 +129,7 @@ function caseFooter(position) {
     menu.addEventListener("change", () => record(Number(menu.value)));
     choices.push(menu);
   }
-  const clear = verdict !== null && button({}, () => record(null), html("kbd", {}, 0), " Clear");
+  const clear = verdict !== null && button({}, () => record(null), html("kbd", {}, "x"), " Clear");
 
   const last = undoable.at(-1);
   const status = [];
@@ -171,9 +175,9 @@ function actionOf(event) {
   if (event.key === "k" || (isAtDesk && event.key === "ArrowLeft")) return () => openCase(openPosition - 1);
   if (event.repeat) return null;
   if (event.key === "u") return undo;
-  if (event.key === "0") return () => record(null);
+  if (event.key === "x") return () => record(null);
   if (event.key === "Escape" && isNarrow.matches) return closeCase;
-  const label = choicesFor(data.cases[openPosition])[Number(event.key) - 1];
+  const label = choicesFor(data.cases[openPosition]).find((label, index) => keyOf(label, index) === event.key);
   return label === undefined ? null : () => record(label);
 }
 
