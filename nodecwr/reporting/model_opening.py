@@ -68,12 +68,15 @@ def _positives(classifier: Classifier) -> str:
         f"{share:.0f}" if share else _of_100(min(count / outcome.nodes, 0.004))
         for share, count in zip(rounded, counts, strict=True)
     )
-    reviews = f"of 100 cases in all, a person reviews {_of_100(1 - _coverage(classifier))}"
     workload = classifier.workload
     if isinstance(classifier.rule, ReviewsRule) and workload and workload.nodes:
-        reviews = f"a person reviews {workload.review:,} of the {workload.nodes:,} cases without a label"
+        overall = f"the {workload.nodes:,} cases without a label it flags {workload.flagged:,} and passes on "
+        overall += f"{workload.review:,}"
+    else:
+        overall = f"100 cases of any class it flags {_of_100(_flag_rate(classifier))} and passes on "
+        overall += _of_100(1 - _coverage(classifier))
     fates = f"flags {flagged}, passes on {passed_on} and misses {missed}"
-    return f"Of 100 {class_title(outcome.name)} cases it {fates}; {reviews}"
+    return f"Of 100 {class_title(outcome.name)} cases it {fates}; of {overall}"
 
 
 def _aim(classifier: Classifier) -> str:
@@ -84,7 +87,7 @@ def _aim(classifier: Classifier) -> str:
         costs = rule.costs(evaluation.decisions, evaluation.labels)
         assert costs is not None
         cost = 100 * np.average(costs, weights=evaluation.weights)
-        return f", which all costs as much as {cost:,.{0 if cost >= 10 else 1}f} {cost_unit(rule)}"
+        return f", at a total cost of {cost:,.{0 if cost >= 10 else 1}f} {cost_unit(rule)}"
     if isinstance(rule, ConformalRule):
         held = _of_100(evaluation.estimates["set_coverage"].estimate)
         return f"; about {held} get a set that holds their true class, and you asked for {100 * (1 - rule.alpha):.4g}"
@@ -117,6 +120,13 @@ def _coverage(classifier: Classifier) -> float:
         return workload.coverage
     evaluation = classifier.evaluation
     return float(np.average(evaluation.decisions.accepted, weights=evaluation.weights))
+
+
+def _flag_rate(classifier: Classifier) -> float:
+    workload = classifier.workload
+    if workload and workload.flagged is not None and workload.nodes >= MIN_UNLABELLED:
+        return workload.flagged / workload.nodes
+    return float(np.average(classifier.evaluation.flagged, weights=classifier.evaluation.weights))
 
 
 def _share(evaluation: Evaluation, is_true: BoolArray, among: BoolArray) -> float:

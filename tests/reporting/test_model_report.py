@@ -40,7 +40,7 @@ def evaluated_on(classifier, labels, guesses, accepted):
 def test_the_headline_figures_and_a_dropped_class(classifier):
     labels = [0] * 90 + [1] * 10
     text = text_of(evaluated_on(classifier, labels, [0] * 95 + [1] * 5, [True] * 91 + [False] * 8 + [True]))
-    opening = "Of 100 cases it handles 92, gets about 1 of those wrong, and passes on 8, which all costs as much as 3.4"
+    opening = "Of 100 cases it handles 92, gets about 1 of those wrong, and passes on 8, at a total cost of 3.4"
     assert text.startswith(f"Predicting the class {opening} wrong answers.")
     assert "1 (10%) 8 (80%) 1 (10%)" in text
     assert "missed" not in text.lower() and "recall" not in text.replace("--recall", "").lower()
@@ -126,7 +126,7 @@ def test_the_opening_sentence_counts_the_positives(fit_small):
     )
     assert opening_sentence(model) == (
         'Of 100 "common" cases it flags 60, passes on 30 and misses 10; '
-        "of 100 cases in all, a person reviews 6, which all costs as much as 5.8 wrong flags."
+        "of 100 cases of any class it flags 12 and passes on 6, at a total cost of 5.8 wrong flags."
     )
 
 
@@ -134,7 +134,10 @@ def test_the_opening_sentence_counts_the_positives(fit_small):
     ("aim", "expected"),
     [
         ({"reviews": 40}, r"Of the 1,000 cases without a label it handles 960, gets about \d+ .* passes on 40\."),
-        ({"reviews": 40, "positive": "bad", "miss_cost": 5}, r"a person reviews 40 of the 1,000 .*not priced"),
+        (
+            {"reviews": 40, "positive": "bad", "miss_cost": 5},
+            r"of the 1,000 cases without a label it flags \d+ and passes on 40\..*not priced",
+        ),
         (
             {"cost": 0.3, "positive": "bad", "miss_cost": "sum"},
             r'\d units of "sum"\..* case its "sum".*by chance × sum',

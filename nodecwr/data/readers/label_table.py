@@ -64,7 +64,7 @@ def join_verdicts(tables: Sequence[VerdictTable], nodes: Nodes) -> None:
 
     is_added = (nodes.labels.y >= 0) & ~had_label
     nodes.masks["extra"] = nodes.masks.get("extra", False) | is_added
-    template = "Verdicts, which train the model and enter no estimate: {count:,}"
+    template = "Verdicts, as extra labels that enter no estimate: {count:,}"
     nodes.table.note("verdicts_added", template, count=int(is_added.sum()))
 
 

@@ -155,6 +155,9 @@ def _read_tables(
     open_own_labels = tables.by_role.pop("labels", None)
     named_labels, verdict_tables = _sort_named_labels(tables.named_labels, context.options)
     label_openers = named_labels or _own_label_tables(node_table, open_own_labels, context)
+    if named_labels and open_own_labels:
+        template = "The data's own table of labels is not read, since {option} replaces it. Only verdicts add to it"
+        node_table.note("labels_replaced", template, option=Option("labels"))
     needs_ids = are_files and bool(label_openers or tables.by_role or tables.edges)
     refuse_spans_without_time(context)
     check_table_names(tables.describing, tables.edges, context.fitted)
