@@ -193,7 +193,7 @@ class ReasonWording:
         best_pushes = np.full(len(nodes), -np.inf)
         best_values = np.zeros(len(nodes))
         best_wording = np.full(len(nodes), -1)
-        wordings = []
+        wordings: list[Callable[[FloatArray], list[str]]] = []
         for statistic in self._statistics(source):
             values = statistic.values[nodes]
             has_value = values == 1 if statistic.is_flag else np.isfinite(values)

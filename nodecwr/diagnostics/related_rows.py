@@ -179,7 +179,7 @@ def _other_cases(table: TypedTable, step: Step, rows: IntArray) -> IntArray:
 
 
 def _cases_with_the_same_key(nodes: IntArray, joins: Joins, path: KeyPath) -> Relation:
-    members = joins.follow(path, key_value_only=True)
+    members: Pairs = joins.follow(path, key_value_only=True)
     asked = _keys_of(nodes, joins, members)
     members = members.where(np.isin(members.rows, asked.rows))
     members = Pairs(members.cases, members.rows, np.maximum(members.times, joins.row_times(CASES)[members.cases]))

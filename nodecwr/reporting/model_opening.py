@@ -87,7 +87,10 @@ def _aim(classifier: Classifier) -> str:
         costs = rule.costs(evaluation.decisions, evaluation.labels)
         assert costs is not None
         cost = 100 * np.average(costs, weights=evaluation.weights)
-        return f", at a total cost of {cost:,.{0 if cost >= 10 else 1}f} {cost_unit(rule)}"
+        unit = f", where a wrong {'answer' if miss_cost_of(rule) is None else 'flag'} costs 1"
+        if rule.cost_column is not None:
+            unit = f" {cost_unit(rule)}"
+        return f"; the reviews and mistakes cost {cost:,.{0 if cost >= 10 else 1}f}{unit}"
     if isinstance(rule, ConformalRule):
         held = _of_100(evaluation.estimates["set_coverage"].estimate)
         return f"; about {held} get a set that holds their true class, and you asked for {100 * (1 - rule.alpha):.4g}"

@@ -26,7 +26,7 @@ from nodecwr.reporting.page import Widget
 from nodecwr.reporting.wording import counted
 
 # Everything else on the page is cut to a length, and together it stays under 5 MB.
-MAX_CASE_BYTES = 2_800_000
+MAX_CASE_BYTES = 2_400_000
 MAX_CLASS_BYTES = 500_000
 MAX_REASON_LENGTH = 200
 MAX_LISTED_REASON_LENGTH = 70
@@ -178,7 +178,7 @@ def _first_rows(related: RelatedRows, limit: int) -> dict[str, Any]:
     return vars(related) | {"rows": related.rows[:limit], "drawn": related.drawn if limit >= _DETAILS[1].rows else []}
 
 
-def _classes(classifier: Classifier, cases: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, str]]]:
+def _classes(classifier: Classifier, cases: list[dict[str, Any]]) -> Iterator[tuple[int, dict[str, str | None]]]:
     """Yield each class as it is shown and as it is saved. If there is no room for all, the likely ones come first."""
     likely = [label for case in cases for label, _ in case["likeliest"]]
     bytes_left = MAX_CLASS_BYTES

@@ -40,8 +40,10 @@ def evaluated_on(classifier, labels, guesses, accepted):
 def test_the_headline_figures_and_a_dropped_class(classifier):
     labels = [0] * 90 + [1] * 10
     text = text_of(evaluated_on(classifier, labels, [0] * 95 + [1] * 5, [True] * 91 + [False] * 8 + [True]))
-    opening = "Of 100 cases it handles 92, gets about 1 of those wrong, and passes on 8, at a total cost of 3.4"
-    assert text.startswith(f"Predicting the class {opening} wrong answers.")
+    opening = (
+        "Of 100 cases it handles 92, gets about 1 of those wrong, and passes on 8; the reviews and mistakes cost 3.4"
+    )
+    assert text.startswith(f"Predicting the class {opening}, where a wrong answer costs 1.")
     assert "1 (10%) 8 (80%) 1 (10%)" in text
     assert "missed" not in text.lower() and "recall" not in text.replace("--recall", "").lower()
     assert f'Its weakest class is "{classifier.class_names[1]}".' in text
@@ -126,7 +128,8 @@ def test_the_opening_sentence_counts_the_positives(fit_small):
     )
     assert opening_sentence(model) == (
         'Of 100 "common" cases it flags 60, passes on 30 and misses 10; '
-        "of 100 cases of any class it flags 12 and passes on 6, at a total cost of 5.8 wrong flags."
+        "of 100 cases of any class it flags 12 and passes on 6; "
+        "the reviews and mistakes cost 5.8, where a wrong flag costs 1."
     )
 
 
