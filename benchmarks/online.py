@@ -138,6 +138,8 @@ def in_python(
         confidence = model.predict(grown)["confidence"].iloc[-1]
         whole_seconds.append(time.process_time() - started)
         gaps.append(abs(confidence - answer["confidence"][0]))
+    if not compared:
+        return [f"{holding:.1f}", milliseconds(seconds), "", "", ""]
     whole = min(whole_seconds)
     return [
         f"{holding:.1f}",
@@ -172,7 +174,7 @@ def main() -> None:
     parser.add_argument("data", choices=["accounts", "payments"])
     parser.add_argument("sizes", type=int, nargs="+")
     parser.add_argument("--model", type=Path, help="A folder that keeps the fitted model for the next run.")
-    parser.add_argument("--compared", type=int, default=2, help="The cases that are also scored in the whole graph.")
+    parser.add_argument("--compared", type=int, default=2, help="Cases to score in the first size's whole graph.")
     parser.add_argument("--whole", action="store_true", help="Also send the server the whole graph of the first size.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", nodecwr.ChangedGraphWarning)
@@ -185,14 +187,16 @@ def main() -> None:
         folder = Path(scratch)
         model_folder = arguments.model or folder / "model"
         for size in arguments.sizes:
+            is_first = size == arguments.sizes[0]
             held, cases, options = {"accounts": accounts, "payments": payments}[arguments.data](size)
             if not model_folder.exists():
                 nodecwr.fit(nodecwr.Graph.from_pandas(**held, **options), cost=0.3).save(model_folder)
             model = nodecwr.load_model(model_folder)
             graph = nodecwr.Graph.from_pandas(**held, expected=model.reads)
-            python_cells = in_python(model, graph, held, cases, arguments.compared)
+            python_cells = in_python(model, graph, held, cases, arguments.compared if is_first else 0)
             model_uri = nodecwr.register_model(model_folder, arguments.data, graph=graph, out=folder)
-            whole = with_case(held, cases[0]) if arguments.whole and size == arguments.sizes[0] else None
+            whole = with_case(held, cases[0]) if arguments.whole and is_first else None
+            del held, graph  # the server needs the memory
             print_row(f"{size:,}", *python_cells, *served(model_uri, folder, cases, whole))
     print(f"\nThe model: {model.model.describe()}")
 

@@ -75,6 +75,8 @@ class RecordingGraph(GraphArrays):
     @staticmethod
     def _recorded(adjacency: csr_array, products: list[Product]) -> csr_array:
         def multiply(x: FloatArray) -> FloatArray:
+            if products and np.array_equal(x, products[-1].result):  # as in a power of the adjacency
+                x = products[-1].result  # which halves the record's memory
             products.append(Product(x, sparse_matmul(adjacency, x)))
             return products[-1].result.copy()  # the caller may change it
 
