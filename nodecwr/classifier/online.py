@@ -119,7 +119,7 @@ class OnlineModel:
         return self._split_record.find_parts(graph, has_folds=self._classifier.model.folds > 1)
 
     def _latest_time(self, request: NewRows) -> float | None:
-        if self._held.latest_time is None:
+        if self._held.latest_time is None or request.cases.time is None:
             return None
         times = [table.time[: table.num_listed] for table in request.tables.values() if table.time is not None]
         return float(np.concatenate(times).max(initial=self._held.latest_time))

@@ -20,6 +20,7 @@ from nodecwr.learners.scoring import NO_GROUP, KnownLabels, masking_groups
 # graph, and take longer. A network needs more than other scorers, since no record corrects its sample.
 EDGES_PER_HOP = 500
 NETWORK_EDGES_PER_HOP = 3_000
+NETWORK_EDGES_PER_HOP_IN_TIME = 100_000  # since the answers are then to be equal
 MIN_DEPTH = 3
 # A new case that had a label in the fit is scored with some labels hidden, which needs a record of its own.
 MAX_RECORDS = 4
@@ -46,7 +47,9 @@ class HeldScorer:
         backbones = [part.learner.backbone for part in model.parts()]
         network_depth = max((backbone.depth for backbone in backbones if isinstance(backbone, Backbone)), default=0)
         self._depth = max(MIN_DEPTH, network_depth)
-        self._edges_per_hop = NETWORK_EDGES_PER_HOP if network_depth else EDGES_PER_HOP
+        self._edges_per_hop = EDGES_PER_HOP
+        if network_depth:
+            self._edges_per_hop = NETWORK_EDGES_PER_HOP if held.time is None else NETWORK_EDGES_PER_HOP_IN_TIME
         self._needs_whole_graph = any(backbone.is_plugin() for backbone in backbones)
         self._record = lru_cache(MAX_RECORDS)(self._new_record)
         if not self._needs_whole_graph:

@@ -2,9 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.sparse import csr_array
 
@@ -210,9 +212,44 @@ def test_predict_warns_of_a_graph_too_small_to_check_unless_the_model_reads_no_o
     assert predict(fit({"nodes": NODES}, backbone="mlp", **BRIEFLY), NEW, None) == []
 
 
-@pytest.mark.parametrize("aim", [{"cost": 0.3, "miss_cost": "balance"}, {"cost": 0.3, "by": "country"}])
+@pytest.mark.parametrize(
+    "aim", [{"cost": 0.3, "miss_cost": "balance"}, {"cost": 0.3, "by": "country"}, {"cost": 0.3, "by": "shop"}]
+)
 def test_a_users_own_scores_are_decided_by_each_cases_cost_and_group(aim):
     score = NODES.age.fillna(38) / 100
-    tables = {"nodes": NODES.assign(score=score, label=NODES.label.replace("new", "ok"))}
+    tables = {
+        "nodes": NODES.assign(score=score, label=NODES.label.replace("new", "ok"), shop=NODES.index % 3),
+        "link": "shop",
+    }
     model = nodecwr.fit(Graph.from_pandas(**tables), scores="score", positive="reject", **aim)
     assert_same_answers(*online_and_whole(model, tables, unlabelled(tables, 8)), atol=1e-6)
+
+
+def test_a_missing_key_and_edges_that_cannot_be_used_are_refused():
+    tables, _ = planted.company()
+    online = fit(tables, backbone="mlp", max_epochs=2, folds=1).online(Graph.from_pandas(**tables))
+    new = tables["nodes"][:1].assign(id=5_000)
+    assert len(online.predict(pa.table(new.assign(firm=None)))) == 1
+    with pytest.raises(InputError, match='no column "firm"'):
+        online.predict(new.drop(columns="firm"))
+    with pytest.raises(InputError, match="without edges"):
+        online.predict(new, pd.DataFrame([[5_000, 1]]))
+
+
+def test_nodes_without_ids_are_numbered_on_from_the_held_ones():
+    nodes, edges = (planted.amounts()[0][name] for name in ("nodes", "edges"))
+    nodes = nodes.drop(columns="id")
+    is_new = (edges[["source", "target"]] == len(nodes) - 1).any(axis=1)
+    held = Graph.from_pandas(nodes[:-1], edges[~is_new], label="label")
+    model = nodecwr.fit(held, cost=0.3, **QUICK, folds=1)
+    online = model.online(held).predict(nodes[-1:].reset_index(drop=True), edges[is_new])
+    whole = model.predict(Graph.from_pandas(nodes, edges, expected=model.reads))
+    assert_same_answers(online, whole[-1:].reset_index(drop=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("folder", ["model", "model_v2"])
+def test_models_of_released_formats_agree(folder):
+    fixtures = Path(__file__).parents[1] / "fixtures"
+    tables = {name: pd.read_csv(fixtures / "model_data" / f"{name}.csv", dtype="str") for name in ("nodes", "edges")}
+    new_ids = tables["nodes"].iloc[-2:, 0].tolist()
+    assert_same_answers(*online_and_whole(nodecwr.load_model(fixtures / folder), tables, new_ids), atol=1e-3)

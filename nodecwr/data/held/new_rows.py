@@ -37,7 +37,7 @@ _NO_ROWS = pd.DataFrame()
 
 
 class NewCases(Graph):
-    """These are a request's cases, with nothing but their own rows."""
+    """These are a request's cases, with nothing but their own rows and what their keys name."""
 
     is_whole = False
     latest_time: float | None = None
@@ -101,14 +101,15 @@ def _read_frames(
         if reads.id:
             raise InputError.of("missing_column", 'nodes has no column "{column}" of ids.', column=reads.id)
         nodes.ids = pa.chunked_array([num_held + np.arange(len(nodes))])
+    for name in set(reads.links) - nodes.key_columns.keys():
+        template = 'nodes has no column "{column}", which was a key in the fit. Leave it blank if there is none.'
+        raise InputError.of("missing_column", template, column=name)
     _refuse_held_ids(index, node_table, nodes.ids.cast(pa.string()).to_pylist())
 
     arguments = node_arguments(nodes)
     if features is not None:
         listed = read_features(as_table("features", features), nodes)
         arguments |= {"x": listed.x, "feature_names": listed.names}
-    cases = NewCases(**arguments, schema=reads, notes=node_table.notes)
-    cases.ids_are_positions = False  # they count on from the held ones
 
     nodes.held_ids = index.ids[CASES]
     nodes.num_held = num_held
@@ -127,8 +128,11 @@ def _read_frames(
         keys.read_link_table(as_table("link_table", link_table), reads.tables)
     described, _ = read_describing_tables(describing, reads.tables, nodes, keys)
     new_tables |= described | keys.links | keys.tables_of_ids()
-    new_tables[CASES] = TypedTable("cases", len(nodes), cases.columns, keys.foreign_keys, time=cases.time)
-    return NewRows(cases, new_tables)
+
+    named_tables = {key.target: new_tables[key.target] for key in keys.foreign_keys.values() if key.target != CASES}
+    cases = NewCases(**arguments, tables=named_tables, foreign_keys=keys.foreign_keys, schema=reads)
+    cases.ids_are_positions = False  # they count on from the held ones
+    return NewRows(cases, new_tables | {CASES: cases.tables[CASES]})
 
 
 def _refuse_held_ids(index: TableIndex, node_table: Table, ids: list[str]) -> None:
@@ -141,10 +145,12 @@ def _refuse_held_ids(index: TableIndex, node_table: Table, ids: list[str]) -> No
 
 
 def _edge_frames(reads: Schema, edges: Any) -> dict[str, Any]:
-    """Return the edge tables that have rows, by the model's names for them. A model without edges uses none."""
-    frames = edge_frames_by_kind(edges) if reads.has_edges else {}
-    kinds = list(reads.edge_tables) or [LONE_TABLE]
+    """Return the edge tables that have rows, by the model's names for them."""
+    frames = edge_frames_by_kind(edges)
     frames = {kind: frame for kind, frame in frames.items() if not (isinstance(frame, pd.DataFrame) and frame.empty)}
+    if frames and not reads.has_edges:
+        raise InputError.of("unused_edges", "The model was fitted without edges, so it cannot use these.")
+    kinds = list(reads.edge_tables) or [LONE_TABLE]
     if len(kinds) == len(frames) == 1:
         return dict(zip(kinds, frames.values(), strict=True))
     for kind in frames.keys() - kinds:
