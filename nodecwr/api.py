@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -132,7 +133,7 @@ def sweep(
     sources = find_sources(plan.data, dict(tables or {}), graphs)
     runner = Runner(plan, sources, Path(out), name, progress, graphs)
     with Tracker(Path(out), name, tracking_uri) as tracker:
-        result = runner.run(resources, on_result=tracker.log, on_end=_report)
+        result = runner.run(resources, on_result=tracker.log, on_end=_report, while_ray_starts=_import_for_report)
     if tracker.unsynced:
         warning = Finding(
             "mlflow_incomplete",
@@ -149,6 +150,12 @@ def sweep(
 
 def _default_name(space: SpaceSource) -> str:
     return Path(space).stem if isinstance(space, str | Path) else "sweep"
+
+
+def _import_for_report() -> None:
+    """Import the report's slowest libraries now, or the user would wait for them at the end."""
+    import_module("nodecwr.reporting.sweep_report")
+    import_module("sklearn.manifold")
 
 
 def _report(result: Sweep) -> None:

@@ -4,6 +4,7 @@ Ray and MLflow run only in these. Both read their settings from the environment,
 change logging and more. Here they cannot touch the caller's process, and can be stopped at any moment.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -96,6 +97,7 @@ def run(module: str) -> None:
     # What a library prints, or a process that it starts reads, must stay out of the channel.
     os.dup2(os.open(os.devnull, os.O_RDONLY), STDIN)
     os.dup2(STDERR, STDOUT)
+    gc.set_threshold(500_000)  # imports make many lasting objects, and collecting among them only costs time
     serve: Callable[[Channel], None] = import_module(module).serve
     with suppress(EOFError):
         serve(parent)

@@ -14,12 +14,14 @@ from nodecwr.cli.progress import sweep_progress
 from nodecwr.cli.terminal import say
 from nodecwr.core.malloc import keep_freed_memory
 from nodecwr.reporting.wording import counted
+from nodecwr.tracking.writer_process import writer_started_early
 
 if TYPE_CHECKING:
     from nodecwr.experiment.results import Sweep
     from nodecwr.experiment.space.plan import Plan
 
 
+@writer_started_early()
 def sweep(
     space: str,
     /,

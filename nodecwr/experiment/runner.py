@@ -110,6 +110,7 @@ class Runner:
         resources: Resources,
         on_result: Callable[[Result], None],
         on_end: Callable[[Sweep], None] = lambda sweep: None,
+        while_ray_starts: Callable[[], None] = lambda: None,
     ) -> Sweep:
         """Train what is missing, write the tables, and return the sweep.
 
@@ -118,6 +119,7 @@ class Runner:
             on_result: It gets each cell that has all its fits, whether they are new or stored. It also gets each trial
                 of a search as that ends, and then the search if it has a winner.
             on_end: It gets the whole sweep.
+            while_ray_starts: It is called in the seconds for which this process would only wait.
         """
         self._on_result = on_result
         for note in self.notes:
@@ -131,14 +133,14 @@ class Runner:
 
         if not self.schedule.jobs:
             return self._end_sweep(on_end)
-        with self._executor(resources.without_unusable_gpu()) as executor:
+        with self._executor(resources.without_unusable_gpu(), while_ray_starts) as executor:
             executor.run(self.schedule)
             return self._end_sweep(on_end)  # meanwhile Ray winds down, which takes over a second
 
-    def _executor(self, resources: Resources) -> Executor:
+    def _executor(self, resources: Resources, while_ray_starts: Callable[[], None]) -> Executor:
         if resources.inline:
             return InlineExecutor(resources)
-        return RayTuneExecutor(resources, self.plan.plugins)
+        return RayTuneExecutor(resources, self.plan.plugins, while_ray_starts)
 
     def _request_cell(self, grid_cell: str, cell: Cell, variant: str, trial: int | None = None) -> None:
         self.schedule.request(cell, self._seeds, partial(self._end_cell, grid_cell, cell, variant, trial))

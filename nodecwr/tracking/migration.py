@@ -18,6 +18,8 @@ from nodecwr.errors import InputError
 from nodecwr.tracking.private_tables import schema_revision
 from nodecwr.tracking.store import TrackingStore, sqlite_uri
 
+EMPTY_STORE = Path(__file__).with_name("templates") / "empty_store.sql"
+
 
 def prepare(store: TrackingStore) -> None:
     """Create the store's file if it is missing, and upgrade it if it is old. The caller holds the store's lock."""
@@ -42,7 +44,10 @@ def _needs_upgrade(store: TrackingStore) -> bool:
 
 
 def _create(file: Path) -> None:
+    """Begin with the tables of the oldest MLflow that we support. To run all its migrations takes over a second."""
     draft = _clear_draft(file)
+    with closing(sqlite3.connect(draft)) as database:
+        database.executescript(EMPTY_STORE.read_text(encoding="utf-8"))
     _migrate(draft)
     draft.replace(file)
 

@@ -11,13 +11,13 @@ from queue import SimpleQueue
 from threading import Event, Thread, Timer
 from typing import Any, Self
 
-from nodecwr.child import Child
 from nodecwr.experiment.results import Result
 from nodecwr.findings import Finding
 from nodecwr.tracking.failure import NO_ANSWER, Failure
 from nodecwr.tracking.private_tables import ended_run_identities
 from nodecwr.tracking.runs import run_identities
-from nodecwr.tracking.store import TrackingStore, client_environment
+from nodecwr.tracking.store import TrackingStore
+from nodecwr.tracking.writer_process import start_writer
 
 # These limits were set by judgement. Longer ones suit a slow machine, and hold a sweep up longer when MLflow hangs.
 CONNECT_SECONDS = 20  # to import MLflow and hear from a server; training waits for this
@@ -54,7 +54,7 @@ class Tracker:
         return self._num_queued - self._num_written
 
     def __enter__(self) -> Self:
-        self._writer = Child("nodecwr.tracking.writer", client_environment())
+        self._writer = start_writer()
         try:
             if self.store.file is None:  # a wrong URI or password should stop the sweep before it trains
                 failure = self._connect(CONNECT_SECONDS)

@@ -127,7 +127,7 @@ def test_the_order_in_which_trials_end_changes_nothing(prune):
                 job = schedule.jobs.pop()
                 schedule.finish(job, run_job(job, schedule.datasets[job.data].inputs, Resources(inline=True), 0, float))
 
-    runner._executor = lambda resources: ShuffledExecutor()
+    runner._executor = lambda *_: ShuffledExecutor()
     shuffled = runner.run(Resources(inline=True), lambda cell: None)
     pd.testing.assert_frame_equal(shuffled.trials, in_order.trials)
     assert_same_results(shuffled, in_order)

@@ -1,9 +1,11 @@
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
@@ -23,6 +25,7 @@ from nodecwr.tracking.runs import describe_cell, describe_ended_search, describe
 from nodecwr.tracking.store import IDENTITY_TAG, TrackingStore
 from nodecwr.tracking.tracker import Tracker
 from nodecwr.tracking.writer import Writer
+from nodecwr.tracking.writer_process import writer_started_early
 from tests.tracking.helpers import all_runs, execute, made_up_cell, made_up_trial, make_older, track, unused_port
 
 CELLS = [made_up_cell(0.5), made_up_cell(0.7, "coverage"), made_up_cell(0.5, data="/graphs/my 'own'.npz")]
@@ -117,6 +120,17 @@ def test_a_cell_whose_seeds_all_diverged_is_failed_and_logged_once(out):
     assert len(ended_run_identities(TrackingStore(out))) == 6 + 2
     write(out, [lost])
     assert execute(out, query) == runs
+
+
+def test_a_new_store_is_what_mlflow_itself_would_create(empty_store, tmp_path):
+    def contents(file):
+        """MLflow's migrations list a table's constraints in no fixed order."""
+        with closing(sqlite3.connect(file)) as database:
+            statements = list(database.iterdump())
+        return sorted(sorted(line.strip(" \t,") for line in statement.splitlines()) for statement in statements)
+
+    migration._migrate(tmp_path / "mlflow.db")
+    assert contents(empty_store) == contents(tmp_path / "mlflow.db")
 
 
 def test_a_store_from_an_older_mlflow_is_upgraded_whole_or_not_at_all(out, monkeypatch):
@@ -234,6 +248,16 @@ def test_a_search_for_a_frontier_names_all_its_winners():
     run = describe_ended_search("tune", SearchResult(5, [made_up_trial(3), made_up_trial(1)]))
     assert (run.name, run.tags["winner"]) == ("cost d=0.5 in tune · 2 winners", "trial 3, trial 1")
     assert run.metrics == {"trials": 5}
+
+
+def test_a_writer_that_was_started_early_serves_the_sweep_or_else_is_stopped(out):
+    with writer_started_early():
+        [early] = writers()
+        with Tracker(out, "grid"):
+            assert writers() == [early]
+    with pytest.raises(InputError), writer_started_early():
+        Tracker(out, "grid", "not a URI")
+    assert not writers()
 
 
 def test_a_rerun_changes_nothing(out):

@@ -5,6 +5,6 @@
 | Process | Modules |
 |---|---|
 | The caller's, which alone writes | `ray_tune`, with `ray_settings` for Ray's settings and `scratch` for clearing up |
-| A child, which runs Ray and Tune | `tune_process`, then `ray_nodes` and `tune_experiment` |
+| A child, which runs Ray and Tune | `tune_process`, with `private_ray`, then `ray_nodes` and `tune_experiment` |
 | Ray's workers | `tune_worker` |
 """

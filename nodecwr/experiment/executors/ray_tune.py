@@ -3,7 +3,7 @@
 import logging
 import pickle
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from itertools import count
 from typing import Self
@@ -38,11 +38,13 @@ class RayTuneExecutor(Executor):
     Args:
         resources: Where to train, and what each trial gets.
         plugins: The import paths of the plug-ins, whose modules the workers must be able to import.
+        while_ray_starts: It is called once the child has its first jobs.
     """
 
-    def __init__(self, resources: Resources, plugins: Collection[str]) -> None:
+    def __init__(self, resources: Resources, plugins: Collection[str], while_ray_starts: Callable[[], None]) -> None:
         self.resources = resources
         self.plugins = plugins
+        self._while_ray_starts = while_ray_starts
         self._job_numbers = count()
         self._sent_jobs: dict[int, Job] = {}
         self._deaths_by_fit: Counter[str] = Counter()
@@ -73,6 +75,7 @@ class RayTuneExecutor(Executor):
             self._child.send(StartRay(self._scratch, self._ray_options))
             self._send_inputs(schedule)
             self._send_new_jobs(schedule)
+            self._while_ray_starts()
             while self._sent_jobs:
                 self._handle(self._child.receive(), schedule)
         except EOFError:

@@ -1,7 +1,7 @@
 """This child process starts or joins Ray, and runs Tune. It ends, with all that it started, when its parent does."""
 
-import gc
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -10,9 +10,12 @@ from typing import Any
 
 from nodecwr.child import Channel
 from nodecwr.errors import InputError, NodecwrError
+from nodecwr.experiment.executors.private_ray import leave_out_unused_processes
 from nodecwr.experiment.executors.scratch import clear
 from nodecwr.experiment.executors.tune_messages import StartRay
 from nodecwr.findings import Option
+
+UNUSED_BY_TUNE = ("mlflow", "wandb")
 
 
 class WatchedParent:
@@ -48,7 +51,8 @@ def serve(channel: Channel) -> None:
     """Run one sweep's trials for the parent. `child.Child` calls this."""
     start: StartRay = channel.receive()
     parent = WatchedParent(channel, start.scratch)
-    gc.set_threshold(500_000)  # imports make many lasting objects, and collecting among them only costs time
+    # Tune would import these only to count its callbacks for a usage report. With None, they seem not to be installed.
+    sys.modules.update(dict.fromkeys(UNUSED_BY_TUNE))  # type: ignore[arg-type]
     is_private = start.ray_options["address"] == "local"
     try:
         _start_ray(start.ray_options, is_private)
@@ -63,6 +67,8 @@ def serve(channel: Channel) -> None:
 def _start_ray(options: dict[str, Any], is_private: bool) -> None:
     import ray
 
+    if is_private:
+        leave_out_unused_processes()
     try:
         ray.init(**options, log_to_driver=False)
     except Exception as error:  # Ray raises a bare Exception when it times out

@@ -32,6 +32,7 @@ TRAINING_CODE = ("core/**/*.py", "learners/**/*.py", "classifier/pipeline.py", "
 
 # They are read now, as they are imported, because they may have been edited by the time of the first sweep.
 _training_sources = [file.read_bytes() for pattern in TRAINING_CODE for file in sorted(PACKAGE.glob(pattern))]
+_training_bytes_hash = hash_contents(_training_sources)
 _script_sweep_numbers = count()
 # For each hash that `require_same_code` has accepted: the import spec, then, of each module behind it.
 _accepted: dict["CodeHash", dict[str, object]] = {}
@@ -47,6 +48,7 @@ class CodeHash:
         modules: The importable modules of the plug-ins. A worker imports them.
         script_imports: The user's modules that a script with plug-ins imports. A worker may never need them.
         driver_only: What no worker can check: the hash of the user's script, or a random text that prevents reuse.
+        package_bytes: The hash of our training code, comments and all. A worker that has the same need not parse it.
     """
 
     package: str
@@ -54,6 +56,7 @@ class CodeHash:
     modules: tuple[str, ...] = ()
     script_imports: tuple[str, ...] = ()
     driver_only: str = ""
+    package_bytes: str = _training_bytes_hash
 
     @property
     def digest(self) -> str:
@@ -151,7 +154,8 @@ def require_same_code(expected: CodeHash | None) -> None:
     for module in expected.modules:
         load_plugin(f"{module}:__name__")
     files = users_files(hashed_modules)
-    same_files = package_hash() == expected.package and _hash_modules(hashed_modules) == expected.files
+    same_package = expected.package_bytes == _training_bytes_hash or expected.package == package_hash()
+    same_files = same_package and _hash_modules(hashed_modules) == expected.files
     if not (same_files and all(holds_the_running_code(module, file) for module, file in files.items())):
         raise NodecwrError.of(
             "other_training_code",
