@@ -14,7 +14,6 @@ from nodecwr.flat_keys import (
     TRAINED_COST,
     TRAINED_COVERAGE,
 )
-from nodecwr.rules.protocol import GROUP_METRICS
 
 UNDEFINED = "–"
 ANSWER_ALL = "Answer all"
@@ -74,7 +73,7 @@ VALUE_NAMES = {
     "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
     "rule.set_score": {name: name.upper() for name in ("lac", "aps", "daps")},
 }
-PERCENT_METRICS = ("accuracy", "coverage", "recall", "precision", "set_coverage", *GROUP_METRICS)
+PERCENT_METRICS = tuple(metric for metric, name in METRIC_NAMES.items() if name.endswith("(%)"))
 # The values of these keys are understood without the key: "GAT", not "backbone = GAT".
 SELF_EXPLAINING_KEYS = {"data", "method", "objective", "backbone", "loss", "variant", "sweep", "rule.set_score"}
 
