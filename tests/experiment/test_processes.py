@@ -119,6 +119,19 @@ def assert_stops_cleanly(command, stop, once_running):
 
 
 @pytest.mark.slow
+def test_a_private_ray_runs_no_process_that_a_sweep_does_not_use():
+    Path("gate").write_text("0")
+    with Command("grid.yaml", GATED, prefix=TWO_CORES) as command:
+        wait_until(waiting_workers, command)
+        family = psutil.Process(command.pid).children(recursive=True)
+        programs = {Path(argument).name for process in family for argument in process.cmdline()[:3]}
+        Path("gate").unlink()
+        command.finished()
+    assert {"gcs_server", "raylet"} <= programs
+    assert not {"monitor.py", "log_monitor.py", "dashboard.py"} & programs
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("whole_sweep", [False, True])
 def test_rays_agents_and_folder_go_even_if_the_process_that_started_them_is_killed(whole_sweep):
     Path("gate").write_text("0")
