@@ -34,6 +34,7 @@ class OnlineModel:
         findings: How the held graph differs from the fit's.
     """
 
+    @thread_limit(None)
     def __init__(self, classifier: Classifier, graph: Graph, allow_drift: bool = False) -> None:
         self._classifier = classifier
         encoding = classifier.encoding

@@ -132,20 +132,20 @@ class HeldGraph:
 
     def _changed_cases(self, owners: IntArray, sharers: IntArray, request: NewRows) -> IntArray:
         """Return the held cases to encode again, given those that own a new row, and those that share its keys."""
-        if not self._encoding.timing:
-            budget = ROWS_PER_CASE * request.cases.num_nodes
-            return np.append(self._affordable(owners, budget), self._affordable(sharers, budget))
-        budget = ROWS_PER_CASE_IN_TIME * request.cases.num_nodes
-        changed = self._affordable(owners, budget)
-        if not self._encoding.timing.has_edges:
-            return changed
+        budget = ROWS_PER_CASE * request.cases.num_nodes
+        changed = np.append(self._affordable(owners, budget), self._affordable(sharers, budget))
+        if self._encoding.timing and self._encoding.timing.has_edges:
+            return np.union1d(changed, self._undecided_senders(owners, request))
+        return changed
 
-        # A case that is not decided before the new rows come may read them, and pass that on along its edges.
+    def _undecided_senders(self, owners: IntArray, request: NewRows) -> IntArray:
+        """Return the held cases that may still read the new rows, and that can pass them on along the edges."""
         assert self.graph.time is not None
         times = [table.time for table in request.tables.values() if table.time is not None]
         open_since = np.concatenate(times).min() - self.graph.wait
         adjacency = self.arrays.neighbours
-        frontier = changed[self.graph.time[changed] >= open_since]
+        budget = ROWS_PER_CASE_IN_TIME * request.cases.num_nodes
+        changed = frontier = self._affordable(owners[self.graph.time[owners] >= open_since], budget)
         while len(frontier):
             budget -= self.index.num_own_rows[frontier].sum()
             starts = adjacency.indptr[frontier]
