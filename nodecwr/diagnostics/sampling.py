@@ -138,8 +138,8 @@ def check_own_scores(means: Sampling, graph: Graph, labelled: IntArray, ranking:
     """
     advice = Finding(
         "use_out_of_fold_scores",
-        "If the model behind the scores was trained on these labels, give out-of-fold scores for the labelled rows, "
-        "such as those of scikit-learn's cross_val_predict.",
+        "If the model behind the scores was trained on these labels, use out-of-fold scores: deal all the rows into "
+        "folds, the unlabelled ones too, and score each fold by a model that was trained on the others.",
     )
     if graph.time is not None:
         warning = means.warning and join_findings(means.warning.kind, [means.warning, advice])
