@@ -3,7 +3,6 @@
 import hashlib
 import warnings
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,12 +15,14 @@ from nodecwr.classifier.compatibility import as_graph, encode_checked
 from nodecwr.classifier.diagnosis import PredictionContext
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import model_folder
-from nodecwr.classifier.groups import group_status, new_groups_finding
+from nodecwr.classifier.groups import new_groups_finding
+from nodecwr.classifier.metrics_file import metrics_content
+from nodecwr.classifier.new_labels import check_identity, scorable_nodes
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.rule_columns import group_names, read_rule_columns
 from nodecwr.classifier.score_arrays import graph_of_arrays
 from nodecwr.classifier.split_record import NO_PART, NodeParts
-from nodecwr.classifier.storage import FORMAT_VERSION, StoredModel
+from nodecwr.classifier.storage import StoredModel
 from nodecwr.classifier.summary import (
     MOST_CLASSES,
     as_warning,
@@ -30,19 +31,19 @@ from nodecwr.classifier.summary import (
     promise_text,
     workload_line,
 )
+from nodecwr.classifier.threads import limit_threads
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.types import BoolArray, IntArray, Scores
+from nodecwr.core.types import IntArray, Scores
 from nodecwr.data.encoders.scores import ScoreColumns
 from nodecwr.data.graph import Graph
-from nodecwr.data.timing import is_provisional
 from nodecwr.diagnostics.cases import ListedCases
 from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
-from nodecwr.findings import Finding, Option, join_findings
+from nodecwr.findings import Finding, Option
 from nodecwr.learners.given_scores import GivenScores
 from nodecwr.learners.scorer import Scorer
 from nodecwr.learners.scoring import KnownLabels
-from nodecwr.rules import RULE_KEYS, ConformalRule
-from nodecwr.rules.rule import UNLABELLED, Decisions, Threshold, softmax
+from nodecwr.rules import ConformalRule
+from nodecwr.rules.rule import UNLABELLED, Decisions, softmax
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -94,6 +95,11 @@ class Classifier(StoredModel):
         return np.array(self.class_names, dtype=object)
 
     @property
+    def has_own_scores(self) -> bool:
+        """Whether it calibrates a user's own scores, and so has trained nothing."""
+        return isinstance(self.model, GivenScores)
+
+    @property
     def certified(self) -> bool | None:
         """Whether all that was asked for is certified for the unlabelled nodes. None if the aim has no guarantee."""
         if not self.rule.needs_calibration or isinstance(self.rule, ConformalRule):
@@ -140,32 +146,7 @@ class Classifier(StoredModel):
         Example:
             >>> model.metrics()["test_accuracy"], model.metrics()["coverage"]
         """
-        covers = self.evaluation.sampling.covers
-        any_passed = any(certificate.certified for certificate in self.threshold.all_certificates)
-        evaluation = self.evaluation.to_json()
-        if self.threshold.groups:
-            for group, fields in enumerate(evaluation["groups"]):
-                status = group_status(self.threshold, group)
-                fields["certified"] = status == "certified" and covers == "unlabelled"
-                fields["too_few_labels"] = status == "too few labels"
-                fields |= self._certificate_fields(self.threshold.of_group(group) or self.threshold)
-
-        rule = dict.fromkeys(["name", *RULE_KEYS.values()]) | self.rule.model_dump()
-        del rule["positive_name"]
-        return {
-            "format_version": FORMAT_VERSION,
-            "data": self.name,
-            "model": self.model.describe(),
-            "device": self.device,
-            "rule": rule | {"positive": self.evaluation.positive},
-            "certified": self.certified,
-            "promise_covers": covers if any_passed and covers != "none" else None,
-            **self._certificate_fields(self.threshold),
-            "coverage": self.workload and self.workload.coverage,
-            "unlabelled": self.workload and self.workload.model_dump(),
-            **evaluation,
-            "importance": self.importance,
-        }
+        return metrics_content(self, self.certified)
 
     def predict(
         self,
@@ -215,11 +196,11 @@ class Classifier(StoredModel):
         miss_cost: ArrayLike | None = None,
     ) -> tuple[pd.DataFrame, list[Finding]]:
         """Return what `predict` does, and its warnings as a list instead of raising them."""
-        if explain and isinstance(self.model, GivenScores):
+        if explain and self.has_own_scores:
             template = "{explain}: this model only calibrates your own scores, so it does not know their reasons."
             raise InputError.of("no_reasons", template, explain=Option("explain", True))
         graph = self._as_graph(graph, by=by, miss_cost=miss_cost)
-        with self._thread_limit(threads, graph):
+        with limit_threads(threads, self.has_own_scores, graph.num_nodes):
             context, parts, findings = self._decide_checked(graph, device, allow_drift)
             predictions = self.decision_table(graph, context.decisions, parts)
             if explain:
@@ -240,7 +221,7 @@ class Classifier(StoredModel):
             >>> model.classes_[model.predict_proba(graph).argmax(axis=1)]
         """
         graph = self._as_graph(graph)
-        with self._thread_limit(threads, graph):
+        with limit_threads(threads, self.has_own_scores, graph.num_nodes):
             arrays, findings = encode_checked(self, graph, allow_drift)
             known = self._known_labels(graph, self.split_record.find_parts(graph, has_folds=self.model.folds > 1))
             scores = known.scores(self.model, arrays, self._choose_device(device))
@@ -270,15 +251,15 @@ class Classifier(StoredModel):
             >>> model.evaluate(graph_with_new_labels).to_json()["test_accuracy"]
         """
         graph = self._as_graph(graph, by=by, miss_cost=miss_cost, labels=labels)
-        with self._thread_limit(threads, graph):
+        with limit_threads(threads, self.has_own_scores, graph.num_nodes):
             if not self.split_record.id_hashes:
                 template = "This model does not record which labels its fit saw, so none is known to be new. Refit it."
                 raise InputError.of("no_split_record", template)
             arrays, changes = encode_checked(self, graph, allow_drift)
-            changes += self._check_identity(graph)
+            changes += check_identity(self, graph)
             parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
             is_new = (graph.y >= 0) & (parts.part_of_node == NO_PART)
-            nodes, cautions = self._scorable_nodes(graph, is_new)
+            nodes, cautions = scorable_nodes(self, graph, is_new)
             known = self._known_labels(graph.without_labels(is_new), parts)
             # The nodes are decided as `predict` would have done before their labels came.
             context = replace(self._decide(graph.without_labels(is_new), arrays, known, device), graph=graph)
@@ -335,13 +316,6 @@ class Classifier(StoredModel):
             raise InputError.of("arrays_beside_graph", template, **options)
         return self.encoding.timed(as_graph(data))
 
-    def _thread_limit(self, threads: int | None, graph: Graph) -> AbstractContextManager[None]:
-        if isinstance(self.model, GivenScores):
-            return nullcontext()
-        from nodecwr.core.devices import thread_limit  # imports torch
-
-        return thread_limit(threads, rows=graph.num_nodes)
-
     def _choose_device(self, device: str | None) -> str:
         if device in (None, "cpu") and self.device == "cpu":
             return "cpu"
@@ -351,16 +325,6 @@ class Classifier(StoredModel):
 
     def _group_names(self, graph: Graph) -> tuple[str, ...]:
         return group_names(graph, self.rule, self.evaluation.group_names)
-
-    def _certificate_fields(self, threshold: Threshold) -> dict[str, Any]:
-        """A certificate whose calibration nodes do not stand for the unlabelled ones is not shown as certified."""
-        certificates = {
-            "certificate": threshold.certificate,
-            "recall_certificate": threshold.recall,
-            "precision_certificate": threshold.precision,
-        }
-        void = {} if self.evaluation.sampling.covers == "unlabelled" else {"certified": False}
-        return {name: certificate and certificate.model_dump() | void for name, certificate in certificates.items()}
 
     def _decide_checked(
         self, graph: Graph, device: str | None, allow_drift: bool
@@ -414,50 +378,6 @@ class Classifier(StoredModel):
         else:
             return []
         return [Finding(VOID_GUARANTEE, template)]
-
-    def _check_identity(self, graph: Graph) -> list[Finding]:
-        """Refuse the fit's own nodes under other positions, whose labels would all seem to be new."""
-        sketch = self.split_record.sketch
-        if sketch is None or self.split_record.can_identify(graph):
-            return []
-        if sketch.is_reordered_in(graph):
-            raise InputError.of(
-                "reordered_rows",
-                "The nodes' ids are only positions, as row numbers and GraphML's n0, n1, … are, and the fit's rows "
-                "stand here in another order. So no label is known to be new. Give the nodes ids that stay, "
-                "and fit again.",
-            )
-        template = (
-            "The nodes' ids are only positions, as row numbers and GraphML's n0, n1, … are, and the leading rows are "
-            "not the fit's. So these are taken for other nodes, and every label is new. If some are the fit's nodes, "
-            "the metrics are too good: give the nodes ids that stay, and fit again."
-        )
-        return [Finding("other_rows", template)]
-
-    def _scorable_nodes(self, graph: Graph, is_new: BoolArray) -> tuple[np.ndarray, tuple[Finding, ...]]:
-        """Return the nodes whose new labels can be scored, and a caution for each kind that cannot."""
-        is_extra = is_new & graph.extra
-        is_foreign = is_new & ~graph.extra & (graph.labels_among(self.class_names) < 0)
-        cautions = []
-        if is_extra.any():
-            template = "Not scored, being extra, and so no random sample: {count:,} new labels."
-            cautions.append(Finding("extra_not_scored", template, count=int(is_extra.sum())))
-        if is_foreign.any():
-            template = "Not scored, being of classes that the model lacks: {count:,} new labels."
-            cautions.append(Finding("foreign_not_scored", template, count=int(is_foreign.sum())))
-        is_early = is_new & is_provisional(graph)
-        if is_early.any():
-            template = "Not scored, since their nodes' wait has not ended: {count:,} new labels."
-            cautions.append(Finding("provisional_not_scored", template, count=int(is_early.sum())))
-
-        nodes = np.flatnonzero(is_new & ~is_extra & ~is_foreign & ~is_early)
-        if not len(nodes):
-            template = "{graph} has no label that the fit did not see and that can be scored."
-            problem = Finding("no_new_labels", template, graph=graph.name or "The graph")
-            template = "Name new labels with {label} or {labels}."
-            advice = Finding("name_labels", template, label=Option("label"), labels=Option("labels"))
-            raise InputError(join_findings(problem.kind, [problem, *cautions, advice]))
-        return nodes, tuple(cautions)
 
 
 def fingerprint_of(model: Scorer, arrays: GraphArrays, groups: IntArray | None) -> str:

@@ -19,6 +19,7 @@ from nodecwr.classifier.predictions import Workload, decision_table
 from nodecwr.classifier.rule_columns import group_names, read_rule_columns, require_rule_columns, with_rule_columns
 from nodecwr.classifier.scored import Scored
 from nodecwr.classifier.split_record import NodeParts, SplitRecord
+from nodecwr.classifier.threads import limit_threads
 from nodecwr.core.settings import is_plugin_key
 from nodecwr.core.types import Progress
 from nodecwr.data.encoding import Encoding
@@ -93,10 +94,8 @@ class Recipe:
     ) -> Classifier:
         """Return the classifier. `split` is for a sweep's cell, which has drawn its own."""
         if isinstance(self.learner, OwnScores):
-            return self._fit(self.learner.with_scored_classes(graph), progress, announce, split)
-        from nodecwr.core.devices import thread_limit  # imports torch
-
-        with thread_limit(self.threads, rows=graph.num_nodes):
+            graph = self.learner.with_scored_classes(graph)
+        with limit_threads(self.threads, isinstance(self.learner, OwnScores), graph.num_nodes):
             return self._fit(graph, progress, announce, split)
 
     def _fit(

@@ -10,7 +10,7 @@ import pandas as pd
 from nodecwr.classifier.diagnosis import PredictionContext
 from nodecwr.classifier.inspection import summarise_data
 from nodecwr.classifier.predictions import listed_nodes
-from nodecwr.classifier.rule_columns import unknown_column_error
+from nodecwr.classifier.rule_columns import column_name, unknown_column_error
 from nodecwr.classifier.scored import Scored
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import NO_LABELS, BoolArray, FloatArray, Labelled, Scores
@@ -122,7 +122,7 @@ class OwnScores:
     def _columns(self, graph: Graph) -> list[str]:
         if graph.column(self.name) is not None:
             if graph.num_classes == 2:
-                return [next(name for name in graph.columns if graph.columns[name] is graph.column(self.name))]
+                return [column_name(graph, self.name)]
             template = (
                 "{option} is one column, which ranks one of two classes, but there are {count:,}: {classes}. "
                 "Give each class a column of probabilities, and name their prefix, as in {example}."

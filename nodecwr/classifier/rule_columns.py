@@ -49,6 +49,13 @@ def unknown_column_error(graph: Graph, option: Option) -> InputError:
     )
 
 
+def column_name(graph: Graph, typed: str) -> str:
+    """Return a column's name as its table has it, given that name in any letter case."""
+    if typed in graph.columns:
+        return typed
+    return next((name for name in graph.columns if folded(name) == folded(typed)), typed)
+
+
 def group_names(graph: Graph, rule: Rule, fitted_names: Sequence[str] = ()) -> tuple[str, ...]:
     """Return the names of the groups in the order of their numbers: a model's `fitted_names`, and then any others."""
     if rule.by is None:
@@ -76,7 +83,7 @@ def with_rule_columns(reads: Schema, graph: Graph, rule: Rule) -> Schema:
     types = (graph.schema or NO_TABLES).columns
     columns = dict(reads.columns)
     for wanted in filter(None, (rule.by, rule.cost_column)):
-        name = next((name for name in graph.columns if folded(name) == folded(wanted)), wanted)
+        name = column_name(graph, wanted)
         kind = ColumnType("number" if isinstance(graph.column(name), np.ndarray) else "category")
         columns.setdefault(name, types.get(name, kind))
     return replace(reads, columns=columns)
@@ -99,9 +106,9 @@ def _groups(graph: Graph, column: str) -> pd.Categorical:
     if values is None:
         values = required_column(graph, column)
     if isinstance(values, pd.Categorical):
-        for name, spellings in graph.spellings.items():
-            if graph.columns.get(name) is values:
-                values = values.rename_categories(spellings)
+        spellings = graph.spellings.get(column_name(graph, column))
+        if spellings:
+            values = values.rename_categories(spellings)
         return values.remove_unused_categories()
     if values.ndim > 1:
         raise InputError.of("bad_group", 'Column "{column}" holds lists, so it names no groups.', column=column)

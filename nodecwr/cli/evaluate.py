@@ -1,6 +1,7 @@
 """This is the command `nodecwr evaluate`, which measures a saved model on new labels."""
 
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 from nodecwr.cli.arguments import NO_OPTIONS, DeviceFlag, Flag, Tables
@@ -43,12 +44,13 @@ def evaluate(
     """
     from nodecwr.classifier.classifier import Classifier
     from nodecwr.classifier.summary import as_warning, metric_lines
+    from nodecwr.classifier.threads import limit_threads
     from nodecwr.cli.model_output import command_output
-    from nodecwr.core.devices import thread_limit
     from nodecwr.data.load import load_graph
 
-    with command_output(json) as result, thread_limit(threads):
+    with command_output(json) as result, ExitStack() as stack:
         classifier = Classifier.load(model, trust_code)
+        stack.enter_context(limit_threads(threads, classifier.has_own_scores))
         graph = load_graph(data, expected=classifier.reads, **vars(tables))
         say(*graph.notes)
         # The evaluation holds the same warnings, which are printed as plain lines.

@@ -103,16 +103,17 @@ def fit(
     """
     from nodecwr.classifier.fitting import Recipe
     from nodecwr.classifier.folder import check_destination
+    from nodecwr.classifier.threads import limit_threads
     from nodecwr.cli.model_output import command_output, write_model
-    from nodecwr.core.devices import thread_limit
-    from nodecwr.core.probe import choose_device
     from nodecwr.data.load import load_graph
 
     keep_freed_memory()
     check_destination(out, overwrite)
-    with command_output(json) as result, thread_limit(threads):
+    with command_output(json) as result, limit_threads(threads, has_own_scores=scores is not None):
         recipe = Recipe.of(vars(aims), _parse_keys(key_values(keys)), seed, device, threads, scores)
         if device:
+            from nodecwr.core.probe import choose_device
+
             choose_device(device)  # refuse before a long read
         graph = load_graph(data, **vars(tables))
         with fit_progress() as progress:

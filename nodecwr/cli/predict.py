@@ -1,5 +1,6 @@
 """This is the command `nodecwr predict`, which applies a saved model to a graph."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from nodecwr.cli.arguments import NO_OPTIONS, DeviceFlag, Flag, Tables
@@ -51,16 +52,17 @@ def predict(
     from nodecwr.classifier.folder import DESCRIPTION, WEIGHTS
     from nodecwr.classifier.predictions import Workload
     from nodecwr.classifier.summary import as_warning, workload_line
+    from nodecwr.classifier.threads import limit_threads
     from nodecwr.cli.model_output import command_output
-    from nodecwr.core.devices import thread_limit
     from nodecwr.data.load import load_graph
     from nodecwr.data.readers.locating import inputs_of
     from nodecwr.files import write_table
 
     text_model = [Path(tables.text_model)] if tables.text_model else []
     _refuse_overwriting(out, [model / DESCRIPTION, model / WEIGHTS, *text_model, *inputs_of(Path(data), tables)])
-    with command_output(json) as result, thread_limit(threads):
+    with command_output(json) as result, ExitStack() as stack:
         classifier = Classifier.load(model, trust_code)
+        stack.enter_context(limit_threads(threads, classifier.has_own_scores))
         graph = load_graph(data, expected=classifier.reads, **vars(tables))
         say(*graph.notes)
         predictions, findings = classifier.predict_with_findings(

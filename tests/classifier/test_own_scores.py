@@ -24,16 +24,20 @@ def three_classes(count=900):
     return table.assign(id=[f"n{row}" for row in range(count)], label=np.where(np.arange(count) < 700, labels, None))
 
 
-def test_calibrate_predict_and_load_import_neither_torch_nor_ray_nor_mlflow(tmp_path):
+def test_calibrate_and_the_commands_import_neither_torch_nor_ray_nor_mlflow(tmp_path):
     script = (
         "import sys, numpy as np, nodecwr\n"
         "p = np.random.default_rng(0).random(300)\n"
         "model = nodecwr.calibrate(np.c_[1 - p, p], (p > 0.5).astype(int), risk=0.1)\n"
         "model.summary(), model.save(sys.argv[1]), nodecwr.load_model(sys.argv[1]).predict(np.c_[1 - p, p])\n"
+        "from nodecwr.cli import main\n"
+        "main('fit cases.csv --scores score --cost 0.2 --out fitted'.split())\n"
+        "main('predict fitted cases.csv --out decided.csv'.split())\n"
         "print(sorted({'torch', 'ray', 'mlflow'} & set(sys.modules)))"
     )
-    printed = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True, text=True)
-    assert printed.stdout == "[]\n", printed.stderr
+    TABLE[3800:4200].to_csv(tmp_path / "cases.csv", index=False)
+    printed = subprocess.run([sys.executable, "-c", script, "model"], cwd=tmp_path, capture_output=True, text=True)
+    assert printed.stdout.endswith("\n[]\n"), printed.stderr
 
 
 @pytest.mark.parametrize(
