@@ -186,7 +186,7 @@ class Graph:
         features: AnyFrame | FeatureListMapping | None = None,
         *,
         tables: Mapping[str, AnyFrame] | None = None,
-        labels: AnyFrame | None = None,
+        labels: AnyFrame | Sequence[AnyFrame] | None = None,
         link_table: AnyFrame | None = None,
         label: ColumnName | None = None,
         id: ColumnName | None = None,
@@ -220,6 +220,7 @@ class Graph:
             features: Sparse features, as rows of node, feature and value, or a mapping from nodes to their features.
             tables: Other frames by name, whose rows describe the nodes, such as their merchants.
             labels: Node ids and their labels, as a frame or as a series indexed by id. A frame may hold the split too.
+                In a list of several, one of verdicts, whose labels are all `extra`, adds to any other labels.
             link_table: Rows of node and key. Nodes with the same key are joined.
             label: The column of classes. Blank cells are unlabelled.
             id: The column of node ids.
@@ -263,7 +264,7 @@ class Graph:
         edges: AnyFrame | Sequence[AnyFrame] | Mapping[str, AnyFrame] | None = None,
         features: AnyFrame | FeatureListMapping | None = None,
         tables: Mapping[str, AnyFrame] | None = None,
-        labels: AnyFrame | None = None,
+        labels: AnyFrame | Sequence[AnyFrame] | None = None,
         link_table: AnyFrame | None = None,
         label: ColumnName | None = None,
         id: ColumnName | None = None,
