@@ -223,9 +223,9 @@ class Classifier(StoredModel):
         graph = self._as_graph(graph)
         with limit_threads(threads, self.has_own_scores, graph.num_nodes):
             arrays, findings = encode_checked(self, graph, allow_drift)
-            known = self._known_labels(graph, self.split_record.find_parts(graph, has_folds=self.model.folds > 1))
+            known = self.known_labels(graph, self.split_record.find_parts(graph, has_folds=self.model.folds > 1))
             scores = known.scores(self.model, arrays, self._choose_device(device))
-        findings += self._check_classes(graph)
+        findings += self.check_classes(graph)
         if self.rule.by is None:  # otherwise the guarantee also depends on the groups, which this does not read
             findings += self._check_guarantee(arrays, known, groups=None)
         warn_about(findings)
@@ -260,7 +260,7 @@ class Classifier(StoredModel):
             parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
             is_new = (graph.y >= 0) & (parts.part_of_node == NO_PART)
             nodes, cautions = scorable_nodes(self, graph, is_new)
-            known = self._known_labels(graph.without_labels(is_new), parts)
+            known = self.known_labels(graph.without_labels(is_new), parts)
             # The nodes are decided as `predict` would have done before their labels came.
             context = replace(self._decide(graph.without_labels(is_new), arrays, known, device), graph=graph)
             changes += self._check_groups(graph, context.decisions)
@@ -331,14 +331,13 @@ class Classifier(StoredModel):
     ) -> tuple[PredictionContext, NodeParts, list[Finding]]:
         arrays, findings = encode_checked(self, graph, allow_drift)
         parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
-        known = self._known_labels(graph, parts)
-        findings += self._check_classes(graph)
+        known = self.known_labels(graph, parts)
         context = self._decide(graph, arrays, known, device)
-        findings += self._check_guarantee(arrays, known, context.decisions.groups)
-        findings += self._check_groups(graph, context.decisions)
+        findings += self.check_decisions(graph, arrays, known, context.decisions)
         return context, parts, findings
 
-    def _known_labels(self, graph: Graph, parts: NodeParts) -> KnownLabels:
+    def known_labels(self, graph: Graph, parts: NodeParts) -> KnownLabels:
+        """Return the labels of a graph that the model may read, given the part that each node had in the fit."""
         known = parts.known_labels(graph, self.class_names, self.model.folds)
         if graph.time is None:
             return known
@@ -351,7 +350,16 @@ class Classifier(StoredModel):
             scores = scores.with_edges(arrays.edge_index)
         return PredictionContext(self, graph, arrays, known, device, self.decide(graph, scores))
 
-    def _check_classes(self, graph: Graph) -> list[Finding]:
+    def check_decisions(
+        self, graph: Graph, arrays: GraphArrays, known: KnownLabels, decisions: Decisions
+    ) -> list[Finding]:
+        """Return the warnings about decisions on a graph: unknown classes, a void guarantee, and new groups."""
+        findings = self.check_classes(graph)
+        findings += self._check_guarantee(arrays, known, decisions.groups)
+        return findings + self._check_groups(graph, decisions)
+
+    def check_classes(self, graph: Graph) -> list[Finding]:
+        """Return a warning if the model would read labels, and the graph has some of classes that it lacks."""
         foreign_labels = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
         if not (len(foreign_labels) and (self.model.reads_labels() or self.encoding.timing)):
             return []

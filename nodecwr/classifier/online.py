@@ -44,11 +44,11 @@ class OnlineModel:
             # Nothing would read the nearest neighbours, and finding them takes a pass over the graph.
             encoding = encoding.model_copy(update={"joins_neighbours": False})
         self._held = HeldGraph(graph, encoding)
-        self.findings += check_content(classifier, graph, allow_drift) + classifier._check_classes(graph)
+        self.findings += check_content(classifier, graph, allow_drift) + classifier.check_classes(graph)
         self._row_encoding = encoding.model_copy(update={"encoders": encoding.row_encoders})
         record = classifier.split_record
         self._split_record = SplitRecord(record.id_hashes if record.can_identify(graph) else {})
-        known = classifier._known_labels(graph, self._parts(graph))
+        known = classifier.known_labels(graph, self._parts(graph))
         self._scorer = HeldScorer(classifier.model, self._held.arrays, known, classifier.rule.reads_graph)
 
     def __repr__(self) -> str:
@@ -109,11 +109,9 @@ class OnlineModel:
             changes = classifier.profile.column_changes(cases, self._row_encoding, classifier.reads)
             findings = allowed_changes(changes, allow_drift)
             parts = self._parts(cases)
-            known = classifier._known_labels(cases, parts)
+            known = classifier.known_labels(cases, parts)
             decisions = classifier.decide(cases, self._scorer.scores(growth, known), as_batch=False)
-        findings += classifier._check_classes(cases)
-        findings += classifier._check_guarantee(GraphArrays(growth.x, growth.edge_index), known, decisions.groups)
-        findings += classifier._check_groups(cases, decisions)
+        findings += classifier.check_decisions(cases, GraphArrays(growth.x, growth.edge_index), known, decisions)
         return classifier.decision_table(cases, decisions, parts), findings
 
     def _parts(self, graph: Graph) -> NodeParts:

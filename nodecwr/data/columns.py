@@ -56,6 +56,8 @@ def respelled(words: pa.Array) -> pa.Array:
 def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
     """Return the position in `among` of each name, as it is written or else in another spelling, or -1."""
     exact_position = {name: position for position, name in enumerate(among)}
+    if all(name in exact_position for name in names):
+        return np.array([exact_position[name] for name in names], int)
     loose_position = {name: position for position, name in enumerate(_loose_spellings(among))}
     positions = [
         exact_position.get(name, loose_position.get(loose_name, -1))
@@ -71,7 +73,10 @@ def _loose_spellings(names: Sequence[str]) -> list[str]:
 def category_positions(values: Column, categories: Sequence[str]) -> IntArray:
     """Return the position in `categories` of each value, or -1. A number matches the category that spells it."""
     if isinstance(values, pd.Categorical):
-        return pd.Index(categories).get_indexer(values.categories)[values.codes]
+        # An index of Arrow strings takes twenty times as long as this to look up a few.
+        position_of_category = {category: position for position, category in enumerate(categories)}
+        positions = [position_of_category.get(category, -1) for category in values.categories.tolist()]
+        return np.array(positions, int)[values.codes]
     numbers = pd.to_numeric(pd.Series([TRUTHS.get(name, name) for name in categories]), errors="coerce")
     is_blank = pd.Series(categories) == ""  # it keeps its NaN, and so matches a missing number
     numbers = numbers[numbers.notna() | is_blank].astype(values.dtype).drop_duplicates()

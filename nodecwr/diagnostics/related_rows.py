@@ -182,7 +182,7 @@ def _cases_with_the_same_key(nodes: IntArray, joins: Joins, path: KeyPath) -> Re
     members: Pairs = joins.follow(path, key_value_only=True)
     asked = _keys_of(nodes, joins, members)
     members = members.where(np.isin(members.rows, asked.rows))
-    members = Pairs(members.cases, members.rows, np.maximum(members.times, joins.row_times(CASES)[members.cases]))
+    members = members.no_earlier_than(joins.row_times(CASES)[members.cases])
     if not is_forward(path):  # A case may come to one key by many rows, of which the first counts.
         members = members.where(members.times.argsort(kind="stable"))
         members = members.where(~pd.Index(members.cases << 32 | members.rows).duplicated())

@@ -38,15 +38,23 @@ def label_columns(graph: GraphArrays, nodes: IntArray, known: Labelled, shares: 
         one_hot = one_hot_labels(graph, known, len(shares))
         return one_hot, sparse_matmul(graph.mean, one_hot)
 
+    def votes_along_each_route() -> list[tuple[FloatArray, FloatArray, IntArray]]:
+        one_hot, one_hop = graph.edge_cache.get_or_compute("labels around", cache_key, labels_and_their_means)
+        route_means = graph.route_means[:routes] if routes else []
+        votes = []
+        for mean in graph.mean, *route_means:
+            adjacency = mean[nodes]
+            degrees = np.diff(adjacency.indptr).clip(1)[:, None]
+            votes.append((sparse_matmul(adjacency, one_hot), sparse_matmul(adjacency, one_hop), degrees))
+        return votes
+
     cache_key = known.nodes, known.labels
-    one_hot, one_hop = graph.edge_cache.get_or_compute("labels around", cache_key, labels_and_their_means)
-    route_means = graph.route_means[:routes] if routes else []
+    # The folds' trees differ in their shares, but read the same votes.
+    votes = graph.edge_cache.get_or_compute(f"votes along {routes} routes", (nodes, *cache_key), votes_along_each_route)
     columns = []
-    for mean in graph.mean, *route_means:
-        adjacency = mean[nodes]
-        degrees = np.diff(adjacency.indptr).clip(1)[:, None]
-        columns += _shares_and_total(sparse_matmul(adjacency, one_hot), shares, ONE_HOP_PRIOR / degrees)
-        columns += _shares_and_total(sparse_matmul(adjacency, one_hop), shares, TWO_HOP_PRIOR)
+    for near, far, degrees in votes:
+        columns += _shares_and_total(near, shares, ONE_HOP_PRIOR / degrees)
+        columns += _shares_and_total(far, shares, TWO_HOP_PRIOR)
     return np.hstack(columns, dtype=np.float32)
 
 

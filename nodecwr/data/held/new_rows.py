@@ -13,7 +13,7 @@ from nodecwr.data import checks
 from nodecwr.data.graph import Graph
 from nodecwr.data.held.index import IdIndex, TableIndex
 from nodecwr.data.npz import edge_column_arguments
-from nodecwr.data.readers.assemble import _node_arguments as node_arguments
+from nodecwr.data.readers.assemble import node_arguments
 from nodecwr.data.readers.context import ReadingContext
 from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges
@@ -22,8 +22,7 @@ from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.joins import DescribingTable, JoinedTables
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
-from nodecwr.data.readers.opening import _as_table as as_table
-from nodecwr.data.readers.opening import _edge_frames_by_kind as edge_frames_by_kind
+from nodecwr.data.readers.opening import as_table, edge_frames_by_kind
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.table import Table, quoted
 from nodecwr.data.relations import LONE_TABLE, Edges

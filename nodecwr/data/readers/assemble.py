@@ -40,7 +40,7 @@ def assemble(
     link_tables = [link_table] if link_table else []
     describing_tables = [other.table for other in describing.values()]
     context.require_named_columns([nodes.table, *edge_tables.values(), *link_tables, *describing_tables])
-    arguments = _node_arguments(nodes)
+    arguments = node_arguments(nodes)
     schema = _node_schema(nodes)
 
     typed_tables = {}
@@ -109,7 +109,8 @@ def _require_tables(context: ReadingContext, has_edges: bool, has_link_table: bo
         raise InputError.of("missing_table", template, ends=Option("ends"), option=Option("edges"))
 
 
-def _node_arguments(nodes: Nodes) -> GraphArguments:
+def node_arguments(nodes: Nodes) -> GraphArguments:
+    """Return the arguments of `Graph` that the node table gives."""
     arguments = {
         "node_ids": nodes.ids.to_pandas().array,
         "ids_are_positions": nodes.ids_are_positions(),

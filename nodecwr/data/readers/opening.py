@@ -70,9 +70,9 @@ def read_frames(
     tables = UnopenedTables()
     for role, frame in {"link_table": link_table, "features": features}.items():
         if frame is not None:
-            tables.by_role[role] = already_open(_as_table(role, frame))
+            tables.by_role[role] = already_open(as_table(role, frame))
     tables.named_labels = [already_open(table) for table in _label_tables(labels)]
-    for kind, frame in _edge_frames_by_kind(edges).items():
+    for kind, frame in edge_frames_by_kind(edges).items():
         tables.edges[kind] = already_open(frame if isinstance(frame, Table) else FrameTable(kind, frame))
     if not isinstance(describing, Mapping | None):
         template = "{option} takes a mapping from names to frames, not {type}."
@@ -93,7 +93,8 @@ def read_folder_of_frames(
     return _read_tables(FrameTable("nodes", frames["nodes"]), tables, context, are_files=True)
 
 
-def _edge_frames_by_kind(edges: Any) -> dict[str, Any]:
+def edge_frames_by_kind(edges: Any) -> dict[str, Any]:
+    """Return the frames of edges, which are as `Graph.from_pandas` takes them, under the names of their kinds."""
     if edges is None:
         return {}
     if isinstance(edges, list | tuple):
@@ -103,7 +104,8 @@ def _edge_frames_by_kind(edges: Any) -> dict[str, Any]:
     return {"edges": edges}
 
 
-def _as_table(role: str, frame: Any) -> Table:
+def as_table(role: str, frame: Any) -> Table:
+    """Return a frame as a table. Features may also be a mapping from each node to its own."""
     if role == "features" and not is_frame(frame):
         return FeatureListTable(role, frame)
     return FrameTable(role, frame)
