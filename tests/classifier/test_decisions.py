@@ -6,7 +6,11 @@ import pytest
 from scipy.stats import binomtest
 
 from nodecwr import ChangedGraphWarning, Graph, InputError, VoidGuaranteeWarning, calibrate, fit, load_model
+from nodecwr.core.types import Labelled
+from nodecwr.rules import RiskRule
+from nodecwr.rules.protocol import evaluate
 from tests.accounts import QUICK, accounts
+from tests.rules.simulated import simulated
 from tests.scored import as_arrays, payments
 
 TABLE, IS_FRAUD, _ = payments()
@@ -153,3 +157,20 @@ def test_a_trained_model_decides_alike_once_saved(aim, tmp_path):
 def test_aims_that_make_no_sense_are_refused(aim, words):
     with pytest.raises(InputError, match=words):
         fit(GRAPH, scores="score", **aim)
+
+
+def test_each_test_fold_is_decided_under_the_models_own_guarantee():
+    """The folds here have the model's own scores, so only a threshold of their own could change their coverage."""
+    folds = {f"fold {fold}": np.arange(fold, 200, 4) for fold in range(1, 4)}
+    val_scores, val_labels = simulated(200, spread=4)
+    held_out = {name: Labelled(nodes, val_labels[nodes]) for name, nodes in folds.items()}
+    tested = np.concatenate(list(folds.values()))
+    held_out |= {"val": Labelled(np.arange(200), val_labels), "test": Labelled(tested, val_labels[tested])}
+    rule = RiskRule(risk=0.12)
+    for seed in range(1, 25):
+        calibration_scores, labels = simulated(120, seed=seed, spread=4)
+        held_out["calibration"] = Labelled(200 + np.arange(120), labels)
+        scores = dict.fromkeys([*folds, "val"], val_scores) | {"calibration": calibration_scores}
+        threshold, evaluated = evaluate(scores, held_out, rule)
+        of_model = rule.decide(val_scores[tested], threshold).accepted.mean()
+        assert evaluated["test"].decisions.accepted.mean() == pytest.approx(of_model, abs=0.05)
