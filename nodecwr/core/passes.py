@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -38,30 +38,27 @@ MIN_POOLED_REPLICAS = 10
 MIN_POOLED_SHARE = 0.7
 
 
-class _Workload(NamedTuple):
-    """A workload is a network's configuration, and all the replicas to train with it."""
+class Workload(NamedTuple):
+    """A workload is a network's configuration, its graph, and all the replicas to train with them."""
 
     config: TrainConfig
+    graph: GraphArrays
     replicas: list[Replica]
 
+    @classmethod
+    def of(cls, config: TrainConfig, graph: GraphArrays, tasks: Sequence[Task]) -> Self:
+        """Return the config's ensemble for each task. The tasks have equal numbers of training and validation nodes."""
+        return cls(config, graph, [Replica(task, member) for task in tasks for member in range(config.ensemble)])
 
-def train_in_passes(
-    graph: GraphArrays, configs: Sequence[TrainConfig], tasks: Sequence[Task], hardware: Hardware, progress: Progress
-) -> list[Trained]:
-    """Train each config's ensemble on each task, and return the results ordered by config, task and member.
 
-    All tasks must have the same number of training nodes, and of validation nodes.
-    """
-    workloads = []
-    for config in configs:
-        replicas = [Replica(task, member) for task in tasks for member in range(config.ensemble)]
-        workloads.append(_Workload(config, replicas))
+def train_in_passes(workloads: Sequence[Workload], hardware: Hardware, progress: Progress) -> list[Trained]:
+    """Train all the workloads' replicas, and return the results in their order."""
     if hardware.device == "cpu":
-        return _train_on_cpu(graph, workloads, hardware.threads, progress)
+        return _train_on_cpu(workloads, hardware.threads, progress)
 
     results: list[Trained] = []
     for number, workload in enumerate(workloads):
-        results += _train_on_gpu_or_cpu(graph, workload, hardware, progress_of_part(progress, number, len(workloads)))
+        results += _train_on_gpu_or_cpu(workload, hardware, progress_of_part(progress, number, len(workloads)))
     return results
 
 
@@ -96,12 +93,10 @@ def _first_layer_rows(subgraph: Subgraph | None) -> int:
     return subgraph.hops[0].shape[0]
 
 
-def _train_on_gpu_or_cpu(
-    graph: GraphArrays, workload: _Workload, hardware: Hardware, progress: Progress
-) -> list[Trained]:
+def _train_on_gpu_or_cpu(workload: Workload, hardware: Hardware, progress: Progress) -> list[Trained]:
     """Train on the GPU, and on the CPU whatever the GPU has no memory for."""
     with standard_torch_settings(hardware.threads):
-        results = _train_on_gpu(graph, workload, hardware.gpu_share, progress)
+        results = _train_on_gpu(workload, hardware.gpu_share, progress)
     remaining = workload.replicas[len(results) :]
     if not remaining:
         return results
@@ -116,15 +111,15 @@ def _train_on_gpu_or_cpu(
         )
     template = "The GPU has too little free memory for one {backbone} network on this graph, so it trains on the CPU."
     logger.warning(Finding("trains_on_cpu", template, backbone=backbone))
-    return results + _train_on_cpu(graph, [_Workload(workload.config, remaining)], hardware.threads, progress)
+    return results + _train_on_cpu([workload._replace(replicas=remaining)], hardware.threads, progress)
 
 
-def _train_on_gpu(graph: GraphArrays, workload: _Workload, gpu_share: float, progress: Progress) -> list[Trained]:
+def _train_on_gpu(workload: Workload, gpu_share: float, progress: Progress) -> list[Trained]:
     """Train as many replicas as memory allows, starting from the first, and return their results.
 
     Other processes may hold some of the card, so a pass that runs out of memory is tried again at half its size.
     """
-    config, replicas = workload
+    config, graph, replicas = workload
     tasks = [replica.task for replica in replicas]
     gpu_bytes = gpu_share * torch.cuda.get_device_properties().total_memory
     pass_size = GPU_PASS_REPLICAS if config.backbone.batches_replicas else 1
@@ -153,13 +148,10 @@ def _train_on_gpu(graph: GraphArrays, workload: _Workload, gpu_share: float, pro
     return results
 
 
-def _train_on_cpu(
-    graph: GraphArrays, workloads: Sequence[_Workload], threads: int, progress: Progress
-) -> list[Trained]:
+def _train_on_cpu(workloads: Sequence[Workload], threads: int, progress: Progress) -> list[Trained]:
     """Train passes side by side in threads. The kernels release the GIL, which a user's torch module need not."""
-    task = workloads[0].replicas[0].task
     num_replicas = sum(len(workload.replicas) for workload in workloads)
-    passes_in_memory = min(passes_that_fit(graph, workload.config, task) for workload in workloads)
+    passes_in_memory = min(passes_that_fit(graph, config, replicas[0].task) for config, graph, replicas in workloads)
     if all(workload.config.backbone.batches_replicas for workload in workloads):
         workers = min(threads, num_replicas, passes_in_memory)
     else:
@@ -168,9 +160,9 @@ def _train_on_cpu(
 
     def weighted_jobs() -> Iterator[tuple[float, Job[list[Trained]]]]:
         """Yield the passes lazily, since a workload's subgraphs take memory."""
-        for config, replicas in workloads:
+        for config, graph, replicas in workloads:
             subgraphs = Subgraphs.of(graph, config, [replica.task for replica in replicas], CPU)
-            pass_size = _replicas_in_cache(graph, config, task, len(subgraphs.train.nodes))
+            pass_size = _replicas_in_cache(graph, config, replicas[0].task, len(subgraphs.train.nodes))
             num_passes = max(min_passes, ceil(len(replicas) / pass_size))
             for indices in np.array_split(range(len(replicas)), num_passes):
                 in_pass = [replicas[index] for index in indices]

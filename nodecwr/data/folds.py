@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from math import ceil
+from typing import Literal, Self
 
 import numpy as np
 
@@ -12,13 +13,18 @@ from nodecwr.data.graph import Graph
 
 NO_FOLD = -1
 
-# All four were set by judgement, and trade time against accuracy. Each model of five folds has 80% of the labels.
+# These were set by judgement, and trade time against accuracy. Each model of five folds has 80% of the labels.
 DEFAULT_FOLDS = 5
 # One fold of this many labels finds the stopping point well enough. Smaller ones take two.
 LABELS_FOR_ONE_STOPPING_FOLD = 300
-# With more labels than these, one split loses little, and is several times as quick.
-MOST_LABELS = 20_000
-MOST_LABELS_IF_LARGE = 2_000
+# With more labels than this, folds are left out one by one, down to the two that stop training and test. The labels
+# that are in no fold train every model. A class counts as a label more for each so many, since it adds an output.
+LABELS_FOR_ALL_FOLDS = 20_000
+CLASSES_PER_LABEL = 20
+FEWEST_FOLDS = 2
+# On a large graph each model takes long to score every node, so that number of labels falls, as far as this.
+LABELS_FOR_ALL_FOLDS_IF_HUGE = 2_000
+MOST_LABELS_IN_A_FOLD = 5_000  # More would hardly narrow the estimates.
 # A forward fold trains on at most so many labels, the latest. Older ones cost time and memory, and are the least like
 # what is to come. Set by judgement.
 MOST_LABELS_IN_TIME = 300_000
@@ -43,21 +49,29 @@ class Folds:
     tested_from: float = np.inf
 
     @classmethod
-    def stratified(cls, graph: Graph, nodes: IntArray, count: int, seed: int) -> Self | None:
+    def stratified(cls, graph: Graph, nodes: IntArray, count: int | Literal["auto"], seed: int) -> Self | None:
         """Deal `nodes` into folds of one size, with the classes in proportion. Return None if they are too few.
 
-        Folds of one size can train in one pass, so a few nodes are left over. So is a class's only node.
+        Folds of one size can train in one pass, so a few nodes are left over. So is a class's only node. With "auto",
+        many labels are dealt into more parts than there are folds.
         """
+        if count == "auto":
+            count = _affordable_folds(graph, len(nodes))
+            num_parts = max(DEFAULT_FOLDS, ceil(len(nodes) / MOST_LABELS_IN_A_FOLD))
+        else:
+            num_parts = count
         shuffled = np.random.default_rng(seed).permutation(np.sort(nodes))
         class_sizes = np.bincount(graph.y[nodes])
         dealt = shuffled[class_sizes[graph.y[shuffled]] > 1]
-        dealt = dealt[len(dealt) % count :]
+        dealt = dealt[len(dealt) % num_parts :]
         if not len(dealt):
             return None
         by_class = dealt[graph.y[dealt].argsort(kind="stable")]
+        parts = np.arange(len(by_class)) % num_parts
         fold_of_node = np.full(graph.num_nodes, NO_FOLD, np.int8)
-        fold_of_node[by_class] = np.arange(len(by_class)) % count
-        num_stopping = 1 if len(dealt) // count >= LABELS_FOR_ONE_STOPPING_FOLD else 2
+        fold_of_node[by_class] = np.where(parts < count, parts, NO_FOLD)
+        is_large_fold = len(dealt) // num_parts >= LABELS_FOR_ONE_STOPPING_FOLD
+        num_stopping = 1 if is_large_fold or count == FEWEST_FOLDS else 2
         return cls(fold_of_node, count, num_stopping)
 
     @classmethod
@@ -118,9 +132,12 @@ def fold_of_time(times: FloatArray, starts: Sequence[float]) -> IntArray:
     return (folds % len(starts)).astype(np.int8)
 
 
-def folds_pay(graph: Graph, num_labels: int) -> bool:
-    """Return whether folds are worth their time, for so many labels on this graph."""
-    return num_labels <= (MOST_LABELS_IF_LARGE if graph.num_nodes > LARGE_NODES else MOST_LABELS)
+def _affordable_folds(graph: Graph, num_labels: int) -> int:
+    """Return how many folds are worth their time, for so many labels on this graph."""
+    labels_for_all = LABELS_FOR_ALL_FOLDS * min(1, LARGE_NODES / graph.num_nodes) ** 2
+    labels_for_all = max(labels_for_all, LABELS_FOR_ALL_FOLDS_IF_HUGE)
+    weighted_labels = num_labels * max(1, graph.num_classes / CLASSES_PER_LABEL)
+    return int(np.clip(DEFAULT_FOLDS * labels_for_all / weighted_labels, FEWEST_FOLDS, DEFAULT_FOLDS))
 
 
 def fold_name(fold: int) -> str:

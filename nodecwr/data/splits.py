@@ -8,7 +8,7 @@ import numpy as np
 
 from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Scores, Task
 from nodecwr.data.encoding import listing
-from nodecwr.data.folds import DEFAULT_FOLDS, NO_FOLD, Folds, fold_name, folds_pay
+from nodecwr.data.folds import NO_FOLD, Folds, fold_name
 from nodecwr.data.graph import Graph
 from nodecwr.data.noise import flip_labels, transition_matrix
 from nodecwr.data.split_config import SplitConfig
@@ -143,13 +143,13 @@ def make_split(
     # Where neither keys nor masks fix the parts, all labels may go into folds, and some folds serve as the test.
     sizes_are_open = as_fit and not (config.has_sizes or config.follows_masks(graph))
     folds_also_test = sizes_are_open and not (set_aside or with_graph)
-    num_folds = _count_folds(sample, config, calibrated, sizes_are_open)
+    uses_folds = _uses_folds(sample, config, sizes_are_open)
     split = None
-    if num_folds > 1 and config.follows_time(graph):
+    if uses_folds and config.follows_time(graph):
         split = _in_forward_folds(graph, seed, draw(), folds_also_test)
-    elif num_folds > 1:
+    elif uses_folds:
         parts = _all_but_calibration(sample, seed, calibrated) if folds_also_test else draw()
-        split = _in_stratified_folds(graph, config, seed, parts, num_folds)
+        split = _in_stratified_folds(graph, config, seed, parts)
     split = replace(split or _without_folds(graph, config, seed, draw()), with_graph=with_graph)
     if split.in_time:
         assert graph.decision_time is not None
@@ -202,17 +202,13 @@ def require_labels(graph: Graph, num_extra: int = 0, num_training: int = 0) -> N
         raise InputError.of("too_many_classes", template, place=place, count=len(labels), classes=len(classes))
 
 
-def _count_folds(sample: Graph, config: SplitConfig, calibrated: bool, sizes_are_open: bool) -> int:
+def _uses_folds(sample: Graph, config: SplitConfig, sizes_are_open: bool) -> bool:
     if config.folds == "auto":
-        num_labels = int((sample.y >= 0).sum()) - calibration_size(sample, calibrated)
-        # In time, only folds let the latest labels train, and those matter most.
-        pays = config.follows_time(sample) or folds_pay(sample, num_labels)
-        use_folds = sizes_are_open and config.allows_folds and pays
-        return DEFAULT_FOLDS if use_folds else 1
+        return sizes_are_open and config.allows_folds
     if config.folds > 1 and config.follows_time(sample):
         template = "folds={folds}: a split by time has a fold for each of its periods. Use folds=auto or folds=1."
         raise InputError.of("folds_in_time", template, folds=config.folds)
-    return config.folds
+    return config.folds > 1
 
 
 def _all_but_calibration(sample: Graph, seed: int, calibrated: bool) -> NodesByPart:
@@ -223,17 +219,17 @@ def _all_but_calibration(sample: Graph, seed: int, calibrated: bool) -> NodesByP
     return parts
 
 
-def _in_stratified_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByPart, count: int) -> Split | None:
+def _in_stratified_folds(graph: Graph, config: SplitConfig, seed: int, parts: NodesByPart) -> Split | None:
     """Deal the training and validation nodes into folds. Return None where `folds=auto` finds too few."""
     nodes = np.union1d(parts["train"], parts["val"])
-    folds = Folds.stratified(graph, nodes, count, seed)
+    folds = Folds.stratified(graph, nodes, config.folds, seed)
     if folds:
         kept_apart = {part: parts[part] for part in parts if part not in ("train", "val")}
         return _with_folds(graph, seed, nodes, folds, kept_apart)
     if config.folds == "auto":
         return None
     template = "folds={folds}: {graph} has too few labels for so many."
-    raise InputError.of("too_many_folds", template, folds=count, graph=graph_title(graph))
+    raise InputError.of("too_many_folds", template, folds=config.folds, graph=graph_title(graph))
 
 
 def _in_forward_folds(graph: Graph, seed: int, parts: NodesByPart, folds_also_test: bool) -> Split | None:

@@ -70,6 +70,9 @@ class WidenedScorer(Scorer):
     def describe(self) -> str:
         return self.inner.describe()
 
+    def describe_savings(self) -> str:
+        return self.inner.describe_savings()
+
     def parts(self) -> list[StoredPart]:
         return self.inner.parts()
 

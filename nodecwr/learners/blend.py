@@ -1,9 +1,9 @@
 """A blend is a scorer that sums its members' logits, with the weights that `mix` chooses."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -15,9 +15,9 @@ from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progre
 from nodecwr.learners.learner import Fit, Learner, Scorer, StoredPart, score_in_chunks
 from nodecwr.learners.mix import Mix
 
-# On a large graph, scoring every node takes longer than training, so members are dropped until the blend's loss
-# would rise by more than this fraction. Set by judgement; docs/default-model.md gives the cost in risk.
-LARGE_GRAPH_LEAST_GAIN = 0.02
+# On a large graph, scoring every node takes longer than training, so members are dropped for as long as the blend's
+# loss rises by no more than a fraction. That goes up evenly between these numbers of nodes. Set by judgement.
+LEAST_GAIN_BY_NODES = {50_000: 0, 200_000: 0.02}
 # Members that read labels are misled by far fewer than they were trained with. As the share of labelled nodes falls
 # from the first of these fractions of the fit's share to the second, the blend moves to its fallback. Set by
 # judgement; `benchmarks/known_labels.py densities` measures the result.
@@ -33,12 +33,14 @@ class Blend(Scorer):
         members: For each member, a scorer for each fold.
         mix: The weights for a graph in which about the share `density` of the nodes is labelled, as in the fit.
         fallback: The weights for a graph without labels. It is None if `mix` needs none, or if every member does.
+        savings: What the fit skipped or shrank to save work, in words.
     """
 
     members: Sequence[Sequence[Scorer]]
     mix: Mix
     fallback: Mix | None = None
     density: float = 0
+    savings: str = ""
 
     @classmethod
     def fit(
@@ -54,7 +56,8 @@ class Blend(Scorer):
         `known` is the number of labels that the members could read as inputs.
         """
         in_time = graph.time is not None
-        least_gain = LARGE_GRAPH_LEAST_GAIN if graph.is_large and not in_time else 0
+        sizes, gains = zip(*LEAST_GAIN_BY_NODES.items(), strict=True)
+        least_gain = 0 if in_time else float(np.interp(graph.num_nodes, sizes, gains))
         mix = Mix.fit(logits, labels, least_gain=least_gain, in_time=in_time)
         label_free = [not member[0].reads_labels() for member in members]
         needs_labels = any(share > 0 and not is_free for share, is_free in zip(mix.shares, label_free, strict=True))
@@ -139,6 +142,10 @@ class Blend(Scorer):
             description += f", in {self.folds} folds"
         return description
 
+    def describe_savings(self) -> str:
+        """Return what the fit skipped or shrank to save work."""
+        return self.savings
+
     def parts(self) -> list[StoredPart]:
         """Return the scorers' parts by member, and within a member by fold."""
         scorers = [scorer for member in self.members for scorer in member]
@@ -148,18 +155,21 @@ class Blend(Scorer):
 def fit_members(
     members: Sequence[Learner], graph: GraphArrays, tasks: Sequence[Task], hardware: Hardware, progress: Progress
 ) -> list[list[Fit]]:
-    """Return, for each member, a fit for each task. Adjacent members of one class train together."""
-    groups = [list(group) for _, group in groupby(members, type)]
-    fits = []
-    for number, group in enumerate(groups):
+    """Return, for each member, a fit for each task. Members of one class train together."""
+    positions_by_class = defaultdict(list)
+    for position, member in enumerate(members):
+        positions_by_class[member.trains_with()].append(position)
+    fits: dict[int, list[Fit]] = {}
+    for number, (learner_class, positions) in enumerate(positions_by_class.items()):
+        group = [members[position] for position in positions]
+        group_progress = progress_of_part(progress, number, len(positions_by_class))
         with standard_torch_settings(hardware.threads):
-            fits += type(group[0]).fit_each(
-                group, graph, tasks, hardware, progress_of_part(progress, number, len(groups))
-            )
-    return fits
+            group_fits = learner_class.fit_each(group, graph, tasks, hardware, group_progress)
+        fits |= zip(positions, group_fits, strict=True)
+    return [fits[position] for position in range(len(members))]
 
 
-def blend_fits(graph: GraphArrays, fits: Sequence[Fit], task: Task) -> Fit:
+def blend_fits(graph: GraphArrays, fits: Sequence[Fit], task: Task, savings: str) -> Fit:
     """Blend the members' fits for one task, with weights chosen on its validation nodes.
 
     Members that diverged are left out. If all did, so has the result.
@@ -176,4 +186,4 @@ def blend_fits(graph: GraphArrays, fits: Sequence[Fit], task: Task) -> Fit:
         return fits[0]
     blend = Blend.fit(members, val_logits, task.val.labels, graph, known=len(task.train.nodes))
     leader = converged[np.argmax(blend.mix.shares)]
-    return replace(leader, model=blend.trimmed(), device=any_gpu(fit.device for fit in fits))
+    return replace(leader, model=replace(blend.trimmed(), savings=savings), device=any_gpu(fit.device for fit in fits))

@@ -25,17 +25,14 @@ from nodecwr.learners.past import cut_to_past
 from nodecwr.learners.scoring import KnownLabels
 
 # These constants trade the time of a fit against its risk. They were set by hand, on twelve graphs.
-# A member goes on past the early-stopping folds if it has this share of their blend.
-MIN_SHARE = 0.08
-# A network whose epochs read the graph is slow, so it needs more.
-MIN_SHARE_IF_SLOW = 0.2
-# Fewer labels than this may misjudge a member, and are quick to train on, so all but the slow members go on.
-LABELS_TO_JUDGE_BY = 600
 # The other folds train this much longer than the best epoch, since a mean of several models overfits later than one.
 EPOCH_FACTOR = 1.25
-# A network whose targets change in each epoch stops too early from that noise. If it leads the blend, it gets more.
-NOISY_LEADER_EPOCH_FACTOR = 2
-LEADING_SHARE = 0.6
+# A network whose targets change in each epoch stops too early from that noise. It gets this much more, times its
+# share of the blend.
+NOISY_EPOCH_FACTOR = 1.25
+# A member's share of the first blend is uncertain by about this, over the root of the number of labels outside the
+# commonest class. It gets the benefit of that doubt, or a dozen positives could drop the best member by chance.
+SHARE_NOISE = 0.35
 MIN_EPOCHS = 10
 # One period whose rates have moved stops a member far too early. Chosen on the tasks that docs/time.md lists.
 MIN_EPOCHS_IN_TIME = 100
@@ -85,6 +82,7 @@ class _Member:
     """One member of the blend, with its fit for each fold so far."""
 
     learner: Learner
+    least_share: float
     fits: list[Fit]
 
     @property
@@ -112,16 +110,18 @@ class CrossFitted:
         """
         tasks = self.folds.tasks(task)
         stopping_tasks = tasks[: self.folds.num_stopping]
-        learners = self._one_folds_share().members(graph, tasks[0])
-        fits = self._fit_members(learners, graph, stopping_tasks, hardware, progress_of_part(progress, 0, 2))
+        lineup = self._one_folds_share().lineup(graph, tasks[0])
+        fits = self._fit_members(lineup.learners, graph, stopping_tasks, hardware, progress_of_part(progress, 0, 2))
         diverged = replace(fits[0][0], model=None)
-        members = _converged([_Member(*pair) for pair in zip(learners, fits, strict=True)])
+        members = _converged(
+            [_Member(*member, its_fits) for member, its_fits in zip(lineup.members, fits, strict=True)]
+        )
         if not members:
             return diverged, None
 
         first_blend, first_scores = self._blend(graph, members, stopping_tasks, known)
         min_epochs = MIN_EPOCHS_IN_TIME if first_scores.is_forward else MIN_EPOCHS
-        members = _survivors(members, first_blend, len(first_scores.labels), min_epochs)
+        members = _survivors(members, first_blend, first_scores.labels, min_epochs)
         members = self._train_blindly(
             graph, members, tasks[len(stopping_tasks) :], hardware, progress_of_part(progress, 1, 2)
         )
@@ -130,7 +130,8 @@ class CrossFitted:
 
         blend, out_of_fold = self._blend(graph, members, tasks, known)
         leader = members[np.argmax(blend.mix.shares)]
-        return replace(leader.fits[0], model=blend.trimmed(), device=_device_of(members)), out_of_fold
+        model = replace(blend.trimmed(), savings=lineup.describe_savings())
+        return replace(leader.fits[0], model=model, device=_device_of(members)), out_of_fold
 
     def _one_folds_share(self) -> Learner:
         """Return the learner for one fold. The folds are its ensemble, or a part of it."""
@@ -193,27 +194,24 @@ class CrossFitted:
         return fit_members(learners, graph, tasks, hardware, progress)
 
 
-def _survivors(members: Sequence[_Member], blend: Blend, num_labels: int, min_epochs: int) -> list[_Member]:
-    """Drop the members that are losing, and fix how many epochs the others train for."""
+def _survivors(members: Sequence[_Member], blend: Blend, labels: IntArray, min_epochs: int) -> list[_Member]:
+    """Drop the members that lose in the blend that `labels` chose, and fix how long the others train."""
+    shares = blend.member_shares()
+    num_uncommon = len(labels) - np.bincount(labels).max()
+    doubt = SHARE_NOISE / max(num_uncommon, 1) ** 0.5
     survivors = []
-    for member, share in zip(members, blend.member_shares(), strict=True):
-        learner = member.learner
-        if share < _share_needed(learner, num_labels):
+    for member, share in zip(members, shares, strict=True):
+        if share < min(member.least_share - doubt, shares.max()):
             continue
+        learner = member.learner
         if isinstance(learner, EpochConfig):
             is_noisy = isinstance(learner, Network) and learner.backbone.shown_labels > 0
-            factor = NOISY_LEADER_EPOCH_FACTOR if is_noisy and share >= LEADING_SHARE else EPOCH_FACTOR
+            factor = EPOCH_FACTOR + (NOISY_EPOCH_FACTOR * share if is_noisy else 0)
             best_epoch = np.mean([fit.best_epoch for fit in member.fits])
             epochs = min(max(ceil(factor * best_epoch), min_epochs), learner.max_epochs)
             learner = learner.model_copy(update={"max_epochs": epochs})
-        survivors.append(_Member(learner, member.fits))
+        survivors.append(replace(member, learner=learner))
     return survivors
-
-
-def _share_needed(learner: Learner, num_labels: int) -> float:
-    if isinstance(learner, Network) and learner.backbone.depth > 0:
-        return MIN_SHARE_IF_SLOW
-    return MIN_SHARE if num_labels >= LABELS_TO_JUDGE_BY else 0
 
 
 def _converged(members: Sequence[_Member]) -> list[_Member]:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -38,9 +38,14 @@ class Learner(LearnerConfig):
             for number, learner in enumerate(learners)
         ]
 
-    def members(self, graph: GraphArrays, task: Task) -> list["Learner"]:
+    @classmethod
+    def trains_with(cls) -> type["Learner"]:
+        """Return the class whose `fit_each` trains this learner, together with others of that class."""
+        return cls
+
+    def lineup(self, graph: GraphArrays, task: Task) -> "Lineup":
         """Return the learners to train and blend for this task. All but `auto` are their own only member."""
-        return [self]
+        return Lineup([Member(self)])
 
     @property
     def trains_inductively(self) -> bool:
@@ -55,6 +60,32 @@ class Learner(LearnerConfig):
     def restore(self, arrays: Arrays, features: int, classes: int) -> "Scorer":
         """Rebuild the scorer that stored these arrays. Raise `ValueError` if they cannot be this learner's."""
         raise InputError.of("nothing_stored", "backbone={name} stores nothing of its own", name=self.backbone.kind)
+
+
+class Member(NamedTuple):
+    """A member of a blend trains in all folds if it has `least_share` of the blend in the early-stopping ones."""
+
+    learner: Learner
+    least_share: float = 0
+
+
+class Lineup(NamedTuple):
+    """These are the members to train, with the names of the candidates that were shrunk or skipped to save work."""
+
+    members: Sequence[Member]
+    shrunk: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+
+    @property
+    def learners(self) -> list[Learner]:
+        """The members' learners."""
+        return [member.learner for member in self.members]
+
+    def describe_savings(self) -> str:
+        """Return a sentence on what was shrunk or skipped, or nothing if all candidates train in full."""
+        names_by_saving = {"Skipped": self.skipped, "Shrunk": self.shrunk}
+        savings = [f"{saving} to save work: {', '.join(names)}." for saving, names in names_by_saving.items() if names]
+        return " ".join([*savings, "A higher effort, such as effort=10, trains more."]) if savings else ""
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,15 @@ class Neighbourhoods:
         return np.hstack([kept_columns, x @ self.projection], dtype=np.float32)
 
 
+def table_shape(num_features: int, in_time: bool, has_edges: bool) -> tuple[int, int]:
+    """Return the largest `num_columns` and `width` that `Neighbourhoods` can have for so many features."""
+    if in_time:
+        num_columns = min(num_features, MAX_KEPT_IN_TIME + COMPONENTS)
+        return num_columns, (1 + has_edges) * num_columns
+    num_columns = min(num_features, MAX_KEPT + COMPONENTS)
+    return num_columns, 3 * num_columns + 2 * min(num_features, MAX_KEPT) + 1
+
+
 def sample_nodes(graph: GraphArrays) -> IntArray:
     """Return at most `SAMPLE_NODES` evenly spaced nodes."""
     return np.arange(0, graph.num_nodes, ceil(graph.num_nodes / SAMPLE_NODES))

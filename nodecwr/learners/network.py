@@ -15,10 +15,11 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.backbones.hidden import logits_and_hidden
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, Hardware, any_gpu, is_out_of_gpu_memory, standard_torch_settings
+from nodecwr.core.graph_sample import sample_for_training
 from nodecwr.core.module_weights import stack_members
 from nodecwr.core.ops.dropout import Dropouts
 from nodecwr.core.ops.row_chunks import is_one_chunk
-from nodecwr.core.passes import train_in_passes
+from nodecwr.core.passes import Workload, train_in_passes
 from nodecwr.core.training import Trained, initial_weights
 from nodecwr.core.types import NO_LABELS, FloatArray, IntArray, Labelled, Progress, Scores, Task
 from nodecwr.core.weights import Weights
@@ -46,7 +47,11 @@ class Network(TrainConfig, Learner):
     ) -> list[list[Fit]]:
         """Return each network's fits. All their passes share one pool of threads."""
         networks = [learner._settle_rescale(graph) for learner in learners]
-        replicas = iter(train_in_passes(graph, networks, tasks, hardware, progress))
+        workloads = [
+            Workload.of(network, *learner._training_data(graph, tasks))
+            for learner, network in zip(learners, networks, strict=True)
+        ]
+        replicas = iter(train_in_passes(workloads, hardware, progress))
         # The replicas come by network, then by task, then by their place in the ensemble.
         fits_by_network = []
         for network in networks:
@@ -54,9 +59,17 @@ class Network(TrainConfig, Learner):
             fits_by_network.append([network._fit_from(ensemble) for ensemble in ensembles])
         return fits_by_network
 
-    def _settle_rescale(self, graph: GraphArrays) -> Self:
+    @classmethod
+    def trains_with(cls) -> type[Learner]:
+        return Network
+
+    def _settle_rescale(self, graph: GraphArrays) -> "Network":
         """Let the training graph decide whether rows are rescaled, so that no later graph is read in another way."""
-        return self.model_copy(update={"rescale": self.rescale and graph.rows_sum_to_one})
+        fields = {name: getattr(self, name) for name in Network.model_fields}
+        return Network.model_construct(**fields | {"rescale": self.rescale and graph.rows_sum_to_one})
+
+    def _training_data(self, graph: GraphArrays, tasks: Sequence[Task]) -> tuple[GraphArrays, Sequence[Task]]:
+        return graph, tasks
 
     def _fit_from(self, replicas: list[Trained]) -> Fit:
         """Return the fit of one ensemble, which has diverged if any of its replicas has."""
@@ -95,6 +108,16 @@ class Network(TrainConfig, Learner):
         weights = initial_weights(self, features, classes, seed=0)
         expected_shapes = {name: (self.ensemble, *weight.shape) for name, weight in weights.items()}
         return expected_shapes == {name: array.shape for name, array in arrays.items()}
+
+
+class SampledNetwork(Network):
+    """This network trains on a sample of the graph. What it gives is an ordinary network, which scores all of it."""
+
+    max_nodes: int
+    max_edges: int
+
+    def _training_data(self, graph: GraphArrays, tasks: Sequence[Task]) -> tuple[GraphArrays, Sequence[Task]]:
+        return sample_for_training(graph, tasks, self.backbone.depth, self.max_nodes, self.max_edges)
 
 
 @dataclass(frozen=True)

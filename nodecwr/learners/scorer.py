@@ -35,6 +35,10 @@ class Scorer(ABC):
     def parts(self) -> list["StoredPart"]:
         """Return all that it takes to build the scorer again."""
 
+    def describe_savings(self) -> str:
+        """Return a sentence on what training skipped or shrank to save work, if it did."""
+        return ""
+
     def reads_edges(self) -> bool:
         """Return whether a node's scores depend on the edges."""
         return True

@@ -106,12 +106,13 @@ class KnownLabels:
 
 
 def masking_groups(id_hashes: IntArray, num_nodes: int) -> IntArray:
-    """Return the masking groups of some nodes, from their ids, so that the order of the rows changes no score.
+    """Return the masking groups of some nodes, from their ids, so that the order of the rows changes no score."""
+    return (id_hashes % num_masking_groups(num_nodes)).astype(np.int8)
 
-    Each group costs a pass over the graph, so the folds of a large graph have only one.
-    """
-    num_groups = GROUPS_PER_FOLD if num_nodes <= LARGE_NODES else 1
-    return (id_hashes % num_groups).astype(np.int8)
+
+def num_masking_groups(num_nodes: int) -> int:
+    """Return the number of groups in a fold. Each costs a pass over the graph, so a large graph has only one."""
+    return GROUPS_PER_FOLD if num_nodes <= LARGE_NODES else 1
 
 
 def _batches(folds: IntArray, groups: IntArray) -> Iterator[tuple[int, int, IntArray]]:

@@ -18,7 +18,7 @@ class StoredScorer(Settings):
 
     Attributes:
         learners: The flat keys of each model, by member and then by fold. The arrays of `learners[3]` are `3/NAME`.
-        mix, fallback, density: As in `Blend`.
+        mix, fallback, density, savings: As in `Blend`.
         aliases: An array that several models share is stored once. This leads from its other names to that one.
         output_classes: The classes that have an output, if not all do.
     """
@@ -27,6 +27,7 @@ class StoredScorer(Settings):
     mix: Mix
     fallback: Mix | None = None
     density: float = Field(0, ge=0)
+    savings: str = ""
     aliases: dict[str, str] = Field(default_factory=dict)
     output_classes: tuple[NonNegativeInt, ...] | None = None
 
@@ -52,7 +53,14 @@ class StoredScorer(Settings):
                     name_by_identity[id(array)] = name
                     arrays[name] = array
         learners = [part.learner.to_keys() for part in parts]
-        stored = cls(learners=learners, mix=blend.mix, fallback=blend.fallback, density=blend.density, aliases=aliases)
+        stored = cls(
+            learners=learners,
+            mix=blend.mix,
+            fallback=blend.fallback,
+            density=blend.density,
+            savings=blend.savings,
+            aliases=aliases,
+        )
         return stored, arrays
 
     def restore(self, arrays: Arrays, features: int, classes: int) -> Scorer:
@@ -69,7 +77,7 @@ class StoredScorer(Settings):
             scorers.append(learner.restore(model_arrays, features, classes))
         num_folds = len(scorers) // len(self.mix.shares)
         members = [scorers[first : first + num_folds] for first in range(0, len(scorers), num_folds)]
-        return Blend(members, self.mix, self.fallback, self.density)
+        return Blend(members, self.mix, self.fallback, self.density, self.savings)
 
     def _arrays_by_model(self, arrays: Arrays) -> list[Arrays]:
         """Return the arrays of each of `learners`, under their short names."""

@@ -118,7 +118,8 @@ def test_a_pass_is_halved_until_it_fits_and_the_cpu_takes_what_is_left(room, tri
 
     def curves(hardware):
         tasks = [task_for(Y, seed) for seed in range(8)]
-        return [fit.curve for fit in passes.train_in_passes(GRAPH, [TrainConfig(max_epochs=3)], tasks, hardware, id)]
+        workload = passes.Workload.of(TrainConfig(max_epochs=3), GRAPH, tasks)
+        return [fit.curve for fit in passes.train_in_passes([workload], hardware, id)]
 
     assert card != CPU
     monkeypatch.setattr(passes, "GPU", card)

@@ -18,7 +18,7 @@ from nodecwr.core.training import Batch, Replica
 from nodecwr.core.types import NO_LABELS, Labelled, Task
 from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError
-from nodecwr.learners import auto, learner_for_fit, learner_from_keys
+from nodecwr.learners import learner_from_keys
 from nodecwr.learners.network import Network
 from nodecwr.learners.seeds import fit_seeds
 from nodecwr.learners.stored import StoredScorer
@@ -122,18 +122,6 @@ def test_the_blend_is_the_same_on_any_number_of_threads():
     threaded = fit({"backbone": "auto", "ensemble": 2}, [0, 1], threads=7, progress=shares.append)
     assert_same_fits(threaded, fit({"backbone": "auto", "ensemble": 2}, [0, 1]), tolerance=0)
     assert max(shares) == 1
-
-
-@pytest.mark.parametrize("limit", ["SMALL_NODES", "SMALL_EDGES"])
-def test_no_network_reads_a_large_graph_in_every_epoch_and_the_blend_still_learns(limit, monkeypatch):
-    def reach():
-        members = learner_for_fit({}).members(GRAPH, task_for(Y))
-        return max(member.backbone.depth for member in members if isinstance(member, Network))
-
-    assert reach() == 10
-    monkeypatch.setattr(auto, limit, 100)
-    assert reach() == 0
-    assert accuracy(*fit({"backbone": "auto", "max_epochs": 30})) > 0.9
 
 
 def test_rescale_gives_length_one_to_rows_that_sum_to_one_and_leaves_other_features():
