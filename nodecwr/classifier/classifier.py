@@ -18,6 +18,7 @@ from nodecwr.classifier.folder import model_folder
 from nodecwr.classifier.groups import new_groups_finding
 from nodecwr.classifier.metrics_file import metrics_content
 from nodecwr.classifier.new_labels import check_identity, scorable_nodes
+from nodecwr.classifier.opening import opening_sentence
 from nodecwr.classifier.predictions import decision_table
 from nodecwr.classifier.rule_columns import group_names, read_rule_columns
 from nodecwr.classifier.score_arrays import graph_of_arrays
@@ -129,10 +130,12 @@ class Classifier(StoredModel):
         # Where the classes are uneven, a table has already shown how each fares.
         neglected = [] if evaluation.uneven else evaluation.neglected[:MOST_CLASSES]
         lines = [
+            opening_sentence(self),
             *map(as_warning, evaluation.warnings),
             *metric_lines(evaluation, self.workload),
             self.promise(),
             f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
+            self.model.describe_savings(),
             labels_line(evaluation.sizes, self.model.folds),
             *(as_warning(f'class "{outcomes.name}" is seldom found. {outcomes.describe()}') for outcomes in neglected),
             *map(as_warning, evaluation.cautions),

@@ -158,6 +158,19 @@ class Evaluation(LabelledDecisions):
         tested = [outcomes for outcomes in self.classes if outcomes.nodes]
         return sorted(tested, key=lambda outcomes: (outcomes.name != self.positive, outcomes.nodes))
 
+    def fates_of(self, outcomes: ClassOutcomes) -> dict[str, int]:
+        """Return how many of a class's test nodes met each fate, by the headings of the table that shows them."""
+        if self.positive is None:
+            return {
+                "answered rightly": outcomes.found,
+                "left for review": outcomes.review,
+                "answered wrongly": outcomes.missed,
+            }
+        in_class = self.labels == self.class_names.index(outcomes.name)
+        flagged = int(np.count_nonzero(self.flagged & in_class))
+        cleared = outcomes.nodes - outcomes.review - flagged
+        return {"flagged": flagged, "left for review": outcomes.review, "cleared": cleared}
+
     @property
     def neglected(self) -> list[ClassOutcomes]:
         """The classes that are found far less often than the test nodes as a whole."""

@@ -114,7 +114,7 @@ def _groups(graph: Graph, column: str) -> pd.Categorical:
         raise InputError.of("bad_group", 'Column "{column}" holds lists, so it names no groups.', column=column)
     codes, numbers = pd.factorize(values + 0, use_na_sentinel=False)  # adding 0 makes -0 the same as 0
     names = ["" if np.isnan(number) else np.format_float_positional(number, trim="-") for number in numbers]
-    return pd.Categorical.from_codes(codes, names)
+    return pd.Categorical.from_codes(codes, pd.Index(names))
 
 
 def _key_names(graph: Graph, column: str) -> pd.Categorical | None:

@@ -215,12 +215,12 @@ def _outcome_lines(evaluation: Evaluation) -> list[str]:
     shown = classes[:MOST_CLASSES]
     width = max(LABEL_WIDTH, *(len(outcomes.name) for outcomes in shown))
 
-    def row(name: str, cells: list[str]) -> str:
+    def row(name: str, cells: Iterable[str]) -> str:
         return f"  {name:<{width}} " + " ".join(cell.rjust(COUNT_WIDTH) for cell in cells)
 
-    lines = [row("", ["found", "left for review", "missed"])]
+    lines = [row("", evaluation.fates_of(shown[0]))]
     for outcomes in shown:
-        counts = outcomes.found, outcomes.review, outcomes.missed
+        counts = evaluation.fates_of(outcomes).values()
         lines.append(row(outcomes.name, [f"{count:,} ({count / outcomes.nodes:.0%})" for count in counts]))
     if len(classes) > len(shown):
         lines.append(f"  and {len(classes) - len(shown):,} larger classes, which the report lists")

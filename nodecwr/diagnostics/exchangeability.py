@@ -48,7 +48,7 @@ def scores_differ(
     (statistic,) = _scan_statistic(observed[None], totals)
     num_as_extreme = 1  # the observed sample counts among its permutations
     for batch in np.array_split(permuted, BATCHES):
-        num_as_extreme += np.count_nonzero(_scan_statistic(batch, totals) >= statistic)
+        num_as_extreme += int(np.count_nonzero(_scan_statistic(batch, totals) >= statistic))
         if num_as_extreme / (PERMUTATIONS + 1) > LEVEL:
             return False
     return True

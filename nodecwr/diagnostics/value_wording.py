@@ -11,6 +11,7 @@ from nodecwr.data.schema import ColumnType
 
 BLANK = "blank"
 DURATION = ColumnType("number", "duration")
+MAX_NAME_LENGTH = 60  # set by judgement
 
 _SECONDS_IN_UNIT = {"days": 86_400, "h": 3_600, "min": 60}
 _GROUPED_FROM = 10_000  # so that a year has no comma
@@ -19,6 +20,16 @@ _GROUPED_FROM = 10_000  # so that a year has no comma
 def clipped(text: str, length: int) -> str:
     """Return the text, cut to about `length` characters if it is longer."""
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def shown_name(name: object) -> str:
+    """Return an id, a class or a column's name, cut to a length."""
+    return clipped(str(name), MAX_NAME_LENGTH)
+
+
+def quoted_name(name: object) -> str:
+    """Return the same in quotes."""
+    return f'"{shown_name(name)}"'
 
 
 def as_written(graph: Graph, name: str, column: Column) -> Column:

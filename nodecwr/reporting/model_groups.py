@@ -4,8 +4,8 @@ from math import isnan
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.groups import group_status, worst_first
+from nodecwr.diagnostics.value_wording import quoted_name, shown_name
 from nodecwr.metrics import Interval
-from nodecwr.reporting.model_review import class_title, shown_name
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 
@@ -33,9 +33,9 @@ def group_table(classifier: Classifier) -> ReportTable:
         f"Test nodes, with 95% intervals. The group that is most surely worst in its {evaluation.group_metric} leads."
     )
     if evaluation.recalled_class is not None:
-        name = class_title(evaluation.class_names[evaluation.recalled_class])
+        name = quoted_name(evaluation.class_names[evaluation.recalled_class])
         note += f" Recall is the share of {name} that is answered rightly or left for review."
-    return ReportTable("groups", f"By {class_title(evaluation.rule.by)}", note, rows, leading=("Group",))
+    return ReportTable("groups", f"By {quoted_name(evaluation.rule.by)}", note, rows, leading=("Group",))
 
 
 def _promise(classifier: Classifier, group: int) -> str:

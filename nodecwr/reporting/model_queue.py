@@ -19,9 +19,8 @@ from nodecwr.classifier.predictions import listed_nodes
 from nodecwr.data.encoding import listing
 from nodecwr.data.readers.verdicts import EXTRA, SPLIT_COLUMN, as_csv_cell
 from nodecwr.diagnostics.cases import Case, RelatedRows
-from nodecwr.diagnostics.value_wording import clipped
+from nodecwr.diagnostics.value_wording import clipped, shown_name
 from nodecwr.reporting.model_refit import Refit
-from nodecwr.reporting.model_review import shown_name
 from nodecwr.reporting.page import Widget
 from nodecwr.reporting.wording import counted
 

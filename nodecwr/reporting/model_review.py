@@ -14,7 +14,7 @@ from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
 from nodecwr.classifier.predictions import MOST_LISTED
 from nodecwr.core.types import BoolArray, FloatArray
-from nodecwr.diagnostics.value_wording import clipped
+from nodecwr.diagnostics.value_wording import quoted_name, shown_name
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 from nodecwr.rules import CostsRule
@@ -24,22 +24,11 @@ from nodecwr.rules.positive import CertifiedRule
 UNFOLDED_NODES = 20
 MAX_IMPORTANT_COLUMNS = 15
 MAX_CLASSES = 200
-MAX_NAME_LENGTH = 60
 LONGEST_BAR = 12
 
 # They crowd towards zero, because a rare class is worth a review even at a low probability.
 THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005)
 COVERAGES = (1, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.3)
-
-
-def shown_name(name: object) -> str:
-    """Return an id, a class or a column's name, cut to a length."""
-    return clipped(str(name), MAX_NAME_LENGTH)
-
-
-def class_title(name: object) -> str:
-    """Return a class's name in quotes."""
-    return f'"{shown_name(name)}"'
 
 
 def weakest_first(evaluation: Evaluation) -> list[ClassOutcomes]:
@@ -55,28 +44,17 @@ def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> Re
     """Return the table of what became of each class's test nodes."""
     positive = evaluation.positive
     outcomes = weakest_first(evaluation) if positive is None else evaluation.classes_by_interest
-    num_flagged = np.bincount(evaluation.labels[evaluation.flagged], minlength=len(evaluation.class_names))
-    flagged_by_class = dict(zip(evaluation.class_names, num_flagged.tolist(), strict=True))
     rows = []
     for outcome in outcomes[:MAX_CLASSES]:
-        counts = {
-            "Answered rightly": outcome.found,
-            "Left for review": outcome.review,
-            "Answered wrongly": outcome.missed,
-        }
-        if positive is not None:
-            flagged = flagged_by_class[outcome.name]
-            cleared = outcome.found + outcome.missed - flagged
-            counts = {"Flagged": flagged, "Left for review": outcome.review, "Cleared": cleared}
         shown = {"True class": shown_name(outcome.name)}
-        for heading, count in counts.items():
-            shown[heading] = f"{count:,} ({count / outcome.nodes:.0%})"
+        for heading, count in evaluation.fates_of(outcome).items():
+            shown[heading.capitalize()] = f"{count:,} ({count / outcome.nodes:.0%})"
         rows.append(Row(shown, tone="bad" if outcome.name in tinted_classes else ""))
 
     if positive is None:
         note = "Test nodes, with the weakest class first."
     else:
-        note = f"Test nodes. Missed means {class_title(positive)} but cleared, and recall is the share not missed."
+        note = f"Test nodes. Missed means {quoted_name(positive)} but cleared, and recall is the share not missed."
     note += " metrics.json has every class, with intervals."
     return ReportTable("classes", "What became of each class", note, rows)
 
@@ -141,7 +119,7 @@ def threshold_table(classifier: Classifier, label: int, probabilities: FloatArra
 
     note = (
         f"If each of the {len(in_class):,} test nodes were cleared when it is less likely than this to be "
-        f"{class_title(class_name)}. Precision is that of flagging all the others."
+        f"{quoted_name(class_name)}. Precision is that of flagging all the others."
     )
     if evaluation.rule.base_rate:
         note += " Counts are weighted to the base rate."

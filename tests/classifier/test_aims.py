@@ -49,15 +49,16 @@ def test_the_likeliest_positives_without_a_label_are_reviewed_first(priced):
 
 
 def test_the_summary_gives_outcomes_first_and_survives_saving(priced, tmp_path):
-    metrics, lines = priced.metrics(), priced.summary()[1:]
+    metrics, (opening, _, *lines) = priced.metrics(), priced.summary()
+    assert opening.startswith('Of 100 "bad" cases it flags')
     bad = metrics["classes"][1]
-    assert lines[1].split()[0] == "found" and lines[2].split()[:2] == ["bad", str(bad["found"])]
+    assert lines[1].split()[0] == "flagged" and lines[2].split()[:2] == ["bad", str(bad["found"])]
     assert metrics["test_recall"] == pytest.approx(1 - bad["missed"] / bad["nodes"])
     assert metrics["commonest_class"]["risk"] == pytest.approx(20 * bad["nodes"] / metrics["test_nodes"])
     assert metrics["representative"] and metrics["certified"] is None and metrics["warnings"] == []
     assert "left for review" in priced._repr_html_()
     priced.save(tmp_path / "model")
-    assert "Review queue" in (tmp_path / "model" / "report.html").read_text()
+    assert "Cases to review" in (tmp_path / "model" / "report.html").read_text()
     assert nodecwr.load_model(tmp_path / "model").metrics() == json.loads((tmp_path / "model/metrics.json").read_text())
 
 
@@ -70,14 +71,14 @@ def test_recall_and_precision_are_certified_and_met():
 
 @pytest.mark.parametrize("aim", [{"risk": 0.1}, {"cost": 0.3}, {"coverage": 0.9}])
 def test_an_aim_that_the_commonest_class_meets_is_said_first(aim):
-    first = fitted(x=X[:, 1:], **aim).summary()[0]
+    first = fitted(x=X[:, 1:], **aim).summary()[1]
     assert first.startswith('Warning: Always answering "ok"') and "positive='bad' with recall=" in first
     assert "--positive bad with --recall" in first.with_flags()
 
 
 def test_labels_that_were_sought_out_are_noticed_and_void_a_guarantee():
     model = fitted(SOUGHT_OUT, positive="bad", precision=0.6)
-    assert "do not look like the unlabelled" in model.summary()[0] and "base_rate=" in model.summary()[0]
+    assert "do not look like the unlabelled" in model.summary()[1] and "base_rate=" in model.summary()[1]
     metrics = model.metrics()
     assert model.threshold.precision.certified and "nothing is certified for those" in model.promise()
     assert not (metrics["certified"] or metrics["precision_certificate"]["certified"] or metrics["representative"])
@@ -92,7 +93,7 @@ def test_a_base_rate_mends_the_probabilities_and_keeps_a_recall():
 
 def test_no_base_rate_excuses_labels_that_were_picked_by_a_column():
     model = fitted(X[:, 1] > 0, positive="bad", recall=0.8, base_rate=RATE)
-    assert '"x[1]" is higher' in model.summary()[0] and model.certified is False
+    assert '"x[1]" is higher' in model.summary()[1] and model.certified is False
 
 
 def test_nothing_is_certified_for_later_nodes():

@@ -21,7 +21,7 @@ def graph_of(columns, labels, shown):
 
 def assert_refused_first(model):
     assert model.certified is False and model.metrics()["promise_covers"] is None
-    assert model.summary()[0].startswith("Warning: Nothing is certified")
+    assert model.summary()[1].startswith("Warning: Nothing is certified")
     assert model.metrics()["finding_kinds"][0] == "calibration_differs" and model.promise().kind in NO_PROMISE
 
 
@@ -44,7 +44,7 @@ def test_a_column_from_a_model_of_the_same_labels_gets_no_certificate():
     graph = graph_of({"older": older.predict_proba(x)[:, 1]}, np.where(is_fraud, "fraud", "ok"), shown)
     model = nodecwr.fit(graph, positive="fraud", recall=0.9, **TREES)
     assert_refused_first(model)
-    assert "a column from an older model" in model.summary()[0]
+    assert "a column from an older model" in model.summary()[1]
 
 
 @pytest.mark.parametrize("jitter", [0, 0.01], ids=["copies", "near copies"])

@@ -106,8 +106,8 @@ def test_scores_of_a_model_that_trained_on_the_labels_get_no_certificate_and_out
     probabilities = trees.fit(x[:4000], LABELS[:4000]).predict_proba(x)
     model = calibrate(probabilities, LABELS, positive=1, recall=0.9)
     assert model.certified is False and not model.metrics()["recall_certificate"]["certified"]
-    assert "out-of-fold" in model.summary()[0] and model.metrics()["finding_kinds"][0] == "scores_differ"
-    assert "out-of-fold" in calibrate(probabilities, LABELS, cost=0.2).summary()[0]
+    assert "out-of-fold" in model.summary()[1] and model.metrics()["finding_kinds"][0] == "scores_differ"
+    assert "out-of-fold" in calibrate(probabilities, LABELS, cost=0.2).summary()[1]
 
     probabilities[:4000] = cross_val_predict(trees, x[:4000], LABELS[:4000], method="predict_proba")
     assert calibrate(probabilities, LABELS, positive=1, recall=0.9).certified

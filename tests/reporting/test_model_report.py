@@ -8,11 +8,11 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from nodecwr import fit
+from nodecwr.classifier.opening import opening_sentence
 from nodecwr.classifier.predictions import Workload, decision_table
 from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.graph import Graph
 from nodecwr.findings import Finding, Option
-from nodecwr.reporting.model_opening import opening_sentence
 from nodecwr.reporting.model_report import render_model_report
 from nodecwr.rules.rule import Decisions
 

@@ -1,18 +1,22 @@
-"""This module words the sentence that opens a model's report, which says in plain counts how the aim is met."""
+"""This module words the sentence that opens a model's summary and report: how the aim is met, in plain counts."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.core.types import BoolArray
-from nodecwr.reporting.model_review import class_title
+from nodecwr.diagnostics.value_wording import quoted_name
 from nodecwr.rules import CertifiedRule, ChowRule, ConformalRule, CostsRule, ReviewsRule, RiskRule, Rule
+
+if TYPE_CHECKING:
+    from nodecwr.classifier.classifier import Classifier
 
 # With fewer unlabelled nodes, their exact coverage says less about the next hundred than the test nodes' does.
 MIN_UNLABELLED = 100
 
 
-def opening_sentence(classifier: Classifier) -> str:
+def opening_sentence(classifier: "Classifier") -> str:
     """Return a sentence such as "Of 100 cases it handles 80, gets about 5 of those wrong, and passes on 20"."""
     evaluation = classifier.evaluation
     if not len(evaluation.labels):
@@ -30,11 +34,11 @@ def miss_cost_of(rule: Rule) -> float | str | None:
 def cost_unit(rule: Rule) -> str:
     """Return what the rule's costs are counted in."""
     if rule.cost_column is not None:
-        return f"units of {class_title(rule.cost_column)}"
+        return f"units of {quoted_name(rule.cost_column)}"
     return "wrong answers" if miss_cost_of(rule) is None else "wrong flags"
 
 
-def _all_cases(classifier: Classifier) -> str:
+def _all_cases(classifier: "Classifier") -> str:
     evaluation = classifier.evaluation
     accepted = evaluation.decisions.accepted
     coverage = _coverage(classifier)
@@ -58,7 +62,7 @@ def _all_cases(classifier: Classifier) -> str:
     )
 
 
-def _positives(classifier: Classifier) -> str:
+def _positives(classifier: "Classifier") -> str:
     evaluation = classifier.evaluation
     outcome = evaluation.classes_by_interest[0]
     counts = np.array([outcome.found, outcome.review, outcome.missed])
@@ -76,10 +80,10 @@ def _positives(classifier: Classifier) -> str:
         overall = f"100 cases of any class it flags {_of_100(_flag_rate(classifier))} and passes on "
         overall += _of_100(1 - _coverage(classifier))
     fates = f"flags {flagged}, passes on {passed_on} and misses {missed}"
-    return f"Of 100 {class_title(outcome.name)} cases it {fates}; of {overall}"
+    return f"Of 100 {quoted_name(outcome.name)} cases it {fates}; of {overall}"
 
 
-def _aim(classifier: Classifier) -> str:
+def _aim(classifier: "Classifier") -> str:
     """Return the end of the sentence, which holds the outcome against what was asked for."""
     evaluation = classifier.evaluation
     rule = classifier.rule
@@ -105,7 +109,7 @@ def _aim(classifier: Classifier) -> str:
     if not promises:
         return ""
     status = "is" if classifier.certified else "is only partly" if classifier.guaranteed else "could not be"
-    scope = "" if rule.by is None else f" in each group of {class_title(rule.by)}"
+    scope = "" if rule.by is None else f" in each group of {quoted_name(rule.by)}"
     return f"; it {status} certified that {' and that '.join(promises)}{scope}"
 
 
@@ -114,10 +118,10 @@ def _worst_group(evaluation: Evaluation) -> str:
     worst = evaluation.worst_group
     if worst is None or len(evaluation.groups) < 2 or evaluation.rule.needs_calibration:
         return ""
-    return f"; it does worst where {class_title(evaluation.rule.by)} is {class_title(worst.title)}"
+    return f"; it does worst where {quoted_name(evaluation.rule.by)} is {quoted_name(worst.title)}"
 
 
-def _coverage(classifier: Classifier) -> float:
+def _coverage(classifier: "Classifier") -> float:
     workload = classifier.workload
     if workload and workload.coverage is not None and workload.nodes >= MIN_UNLABELLED:
         return workload.coverage
@@ -125,7 +129,7 @@ def _coverage(classifier: Classifier) -> float:
     return float(np.average(evaluation.decisions.accepted, weights=evaluation.weights))
 
 
-def _flag_rate(classifier: Classifier) -> float:
+def _flag_rate(classifier: "Classifier") -> float:
     workload = classifier.workload
     if workload and workload.flagged is not None and workload.nodes >= MIN_UNLABELLED:
         return workload.flagged / workload.nodes
