@@ -11,6 +11,7 @@ from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import Features, FloatArray, IntArray, Labelled, Scores
 from nodecwr.data.folds import NO_FOLD
 from nodecwr.data.graph import Graph
+from nodecwr.data.identity import ids_of
 from nodecwr.data.splits import Split
 from nodecwr.diagnostics.cases import CaseReader, ListedCases
 from nodecwr.diagnostics.reasons import Explainer, Reason, join_reasons
@@ -141,7 +142,7 @@ def find_doubtful_labels(graph: Graph, split: Split, scores: Scores, threshold: 
     best_guess = probabilities.argmax(axis=1)
     table = pd.DataFrame(
         {
-            "node_id": pd.Series(graph.node_ids).iloc[nodes].array,
+            "node_id": ids_of(graph, nodes).array,
             "label": names_of(labels, graph.class_names),
             "probability": probabilities[np.arange(len(nodes)), labels],
             "best_guess": names_of(best_guess, graph.class_names),

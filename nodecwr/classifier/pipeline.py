@@ -9,9 +9,11 @@ calibration nodes, nor those of test nodes that are kept apart.
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from nodecwr.classifier.causality import require_causal_model
 from nodecwr.core.arrays import GraphArrays
@@ -20,7 +22,7 @@ from nodecwr.core.passes import progress_of_part
 from nodecwr.core.types import IntArray, Labelled, Progress, Scores, Task
 from nodecwr.data.folds import NO_FOLD, Folds, fold_name
 from nodecwr.data.graph import Graph
-from nodecwr.data.identity import hash_ids
+from nodecwr.data.identity import hash_ids, ids_of
 from nodecwr.data.inductive import InductiveView
 from nodecwr.data.splits import Split
 from nodecwr.learners.absent_classes import OutputClasses, WidenedScorer
@@ -44,8 +46,8 @@ class Problem:
     """Its nodes are rows of `training_graph`."""
     labels: Labelled
     """The training labels, as rows of `graph`. A model may read them as inputs."""
-    group_of_label: IntArray
-    """The masking group of each of those."""
+    label_ids: pd.Series
+    """The ids of those labels' nodes, which decide their masking groups."""
     folds: Folds | None
     test_folds: list[int]
     scored: dict[str, IntArray]
@@ -70,12 +72,17 @@ class Problem:
             training_graph=training_graph,
             task=task,
             labels=labels,
-            group_of_label=masking_groups(hash_ids(graph, labels.nodes), graph.num_nodes),
+            label_ids=ids_of(graph, labels.nodes),
             folds=split.folds,
             test_folds=split.test_folds,
             scored=split.scored,
             with_graph=split.with_graph,
         )
+
+    @cached_property
+    def group_of_label(self) -> IntArray:
+        """The masking group of each training label. Hashing the ids takes time, so it waits until they are needed."""
+        return masking_groups(hash_ids(self.label_ids), self.num_nodes)
 
     def without_absent_classes(self) -> Self:
         """Return the problem as a learner sees it, where only the classes that have a training node exist."""
@@ -84,13 +91,14 @@ class Problem:
             return self
         return replace(self, task=outputs.narrow_task(self.task), labels=outputs.narrow_labels(self.labels))
 
-    def known_labels(self) -> KnownLabels:
-        """Return the training labels, with the fold and the masking group of every node."""
+    def known_labels(self, with_groups: bool = True) -> KnownLabels:
+        """Return the training labels, with each node's fold and masking group. Only a reader of labels needs groups."""
         fold_of_node = self.folds.fold_of_node if self.folds else np.full(self.num_nodes, NO_FOLD, np.int8)
         if self.graph.time is not None:
             return KnownLabels.in_time(self.graph.time, self.folds.starts if self.folds else (), fold_of_node)
         group_of_node = np.full(self.num_nodes, NO_GROUP, np.int8)
-        group_of_node[self.labels.nodes] = self.group_of_label
+        if with_groups:
+            group_of_node[self.labels.nodes] = self.group_of_label
         return KnownLabels(self.labels, fold_of_node, group_of_node)
 
 
@@ -171,7 +179,7 @@ def _score(trained: ScoredFit, problem: Problem, score_every_node: bool) -> Scor
         require_causal_model(fit.model, problem.graph, fit.device)
     if not fit.model or not (problem.scored or score_every_node):
         return trained
-    known = problem.known_labels()
+    known = problem.known_labels(with_groups=fit.model.reads_labels())
     if score_every_node or problem.with_graph:
         every_node = known.scores(fit.model, problem.graph, fit.device)
         if problem.with_graph:

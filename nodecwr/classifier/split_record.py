@@ -13,7 +13,7 @@ import numpy as np
 from nodecwr.core.types import IntArray, Labelled
 from nodecwr.data.folds import NO_FOLD, fold_name
 from nodecwr.data.graph import Graph
-from nodecwr.data.identity import RowSketch, hash_ids
+from nodecwr.data.identity import RowSketch, hash_ids, ids_of
 from nodecwr.data.splits import Split
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels, masking_groups
 
@@ -65,7 +65,7 @@ class NodeParts:
         # A fold's node keeps its group without its label, so that taking the label away changes nothing for it.
         grouped = np.flatnonzero(is_known | (fold_of_node != NO_FOLD))
         group_of_node = np.full(graph.num_nodes, NO_GROUP, np.int8)
-        group_of_node[grouped] = masking_groups(hash_ids(graph, grouped), graph.num_nodes)
+        group_of_node[grouped] = masking_groups(hash_ids(ids_of(graph, grouped)), graph.num_nodes)
         known_nodes = np.flatnonzero(is_known)
         return KnownLabels(Labelled(known_nodes, y[known_nodes]), fold_of_node, group_of_node)
 
@@ -86,7 +86,7 @@ class SplitRecord:
         for name in parts.names:
             nodes = np.flatnonzero(parts.is_in(name))
             if len(nodes):
-                id_hashes[name] = np.sort(hash_ids(graph, nodes))
+                id_hashes[name] = np.sort(hash_ids(ids_of(graph, nodes)))
         return cls(id_hashes, RowSketch.of(graph, columns))
 
     def can_identify(self, graph: Graph) -> bool:
@@ -101,7 +101,7 @@ class SplitRecord:
         part_of_node = np.full(graph.num_nodes, NO_PART, np.int8)
         if self.id_hashes and self.can_identify(graph):
             nodes = np.arange(graph.num_nodes) if has_folds else np.flatnonzero(graph.y >= 0)
-            hashes = hash_ids(graph, nodes)
+            hashes = hash_ids(ids_of(graph, nodes))
             for number, part_hashes in enumerate(self.id_hashes.values()):
                 # The hashes are sorted, so a few nodes are looked up as quickly in a large record as in a small one.
                 is_in_part = part_hashes.searchsorted(hashes, "left") < part_hashes.searchsorted(hashes, "right")

@@ -20,13 +20,17 @@ ROWS_TO_MATCH = 0.9
 EDGES_TO_MATCH = 0.5
 
 
-def hash_ids(graph: Graph, nodes: IntArray) -> IntArray:
-    """Return a hash of each node's id as text, so that a table's format makes no difference.
+def ids_of(graph: Graph, nodes: IntArray) -> pd.Series:
+    """Return the ids of some nodes."""
+    return pd.Series(graph.node_ids, copy=False).iloc[nodes]
+
+
+def hash_ids(ids: pd.Series) -> IntArray:
+    """Return a hash of each id as text, so that a table's format makes no difference.
 
     Stored models hold these, so they may never change.
     """
-    ids = pd.Series(graph.node_ids).iloc[nodes].tolist()
-    digests = b"".join(blake2b(str(node_id).encode(), digest_size=8).digest() for node_id in ids)
+    digests = b"".join(blake2b(str(node_id).encode(), digest_size=8).digest() for node_id in ids.tolist())
     return np.frombuffer(digests, "<i8")
 
 

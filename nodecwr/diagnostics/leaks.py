@@ -21,7 +21,7 @@ from nodecwr.data.tables import CASES
 # Looser limits would find weaker leaks, and also accuse columns that are merely good. All were set by judgement.
 _MAX_LABEL_CHANGES = 0.1  # between neighbours in a column's order, as a share of those in a random order
 _MIN_RANDOM_CHANGES = 10  # with fewer labels than give so many, nothing is tested
-_MIN_PURITY = 0.98  # the share of the nodes that a column marks which are in one class
+_MIN_PURITY = 0.98  # the share of the nodes that a column marks which are in one class; see `_purity_needed`
 _MIN_RECALL = 0.2  # the share of that class which it marks
 _WORD_STRICTNESS = 3  # a factor on that share and on the log p-value: a topic has words of its own, which are no leak
 _SIGNIFICANCE = 1e-5  # for all the columns together
@@ -57,7 +57,7 @@ def leaking_columns(graph: Graph, encoding: Encoding, nodes: IntArray) -> list[s
             marked_per_class = np.bincount(labels[is_marked])
             label = int(marked_per_class.argmax())
             num_marked = marked_per_class[label]
-            if num_marked < _MIN_PURITY * marked_per_class.sum():
+            if num_marked < _purity_needed(class_sizes)[label] * marked_per_class.sum():
                 continue
             log_p = num_marked * log(class_sizes[label] / len(nodes))  # that so many random nodes have this class
             if log_p < strictness * max_log_p and num_marked >= strictness * _MIN_RECALL * class_sizes[label]:
@@ -82,16 +82,27 @@ def leaking_words(graph: Graph, encoding: Encoding, nodes: IntArray) -> dict[str
     for text in encoding.encoders_of(Text):
         users = nodes_of_class @ (text.counts(graph, nodes) > 0)  # (classes, words)
         users_in_top_class = users.max(axis=0).toarray()
-        top_class_size = class_sizes[users.argmax(axis=0)]
+        top_class = users.argmax(axis=0)
+        top_class_size = class_sizes[top_class]
 
         log_p = users_in_top_class * np.log(top_class_size / len(nodes))
         is_significant = log_p < _WORD_STRICTNESS * log(_SIGNIFICANCE / len(text.names))
-        is_pure = users_in_top_class >= _MIN_PURITY * users.sum(axis=0)
+        is_pure = users_in_top_class >= _purity_needed(class_sizes)[top_class] * users.sum(axis=0)
         is_widespread = users_in_top_class >= _WORD_STRICTNESS * _MIN_RECALL * top_class_size
         is_leak = is_significant & is_pure & is_widespread
         if is_leak.any():
             word_of_column[text.column] = text.names[np.where(is_leak, users_in_top_class, 0).argmax()]
     return word_of_column
+
+
+def _purity_needed(class_sizes: IntArray) -> FloatArray:
+    """Return, for each class, the share of some marked nodes that must be in it.
+
+    Any set of nodes is nearly pure in a class that nearly all nodes have. So beyond half of the nodes, the impurity
+    that is allowed shrinks with the share of the other classes.
+    """
+    share_of_others = 1 - class_sizes / class_sizes.sum()
+    return 1 - (1 - _MIN_PURITY) * np.minimum(2 * share_of_others, 1)
 
 
 def _as_numbers(graph: Graph, name: str, nodes: IntArray) -> FloatArray:

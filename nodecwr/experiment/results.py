@@ -374,14 +374,16 @@ def _results_table(records: list[CellRecord], key_columns: list[str]) -> pd.Data
     types = dict.fromkeys([*RULE_VALUES, *metrics], "float") | dict.fromkeys(TEXT_RULE_VALUES, "str")
     if any(isinstance(row.get("rule.miss_cost"), str) for row in rows):  # it names a column
         types["rule.miss_cost"] = "object"
-    return pd.DataFrame(rows, columns=columns).astype(types)
+    # The copy joins the columns' blocks. Otherwise pandas would warn whoever adds a column to the table.
+    return pd.DataFrame(rows, columns=columns).astype(types).copy()
 
 
 def _summary_table(results: pd.DataFrame, key_columns: list[str]) -> pd.DataFrame:
     metrics = _metric_columns(column for column in results if column not in key_columns)
     cell_and_rule = ["cell", *RULE_COLUMNS]
     names = results.drop_duplicates(cell_and_rule)[[*key_columns, "variant", *RULE_COLUMNS, "cell", "grid_cell"]]
-    groups = results.assign(diverged=results["status"] == "diverged").groupby(cell_and_rule, dropna=False, sort=False)
+    diverged = (results["status"] == "diverged").rename("diverged")
+    groups = pd.concat([results, diverged], axis="columns").groupby(cell_and_rule, dropna=False, sort=False)
     # Each statistic is taken of all the metrics at once. Column by column, this took most of a small sweep's time.
     blocks = [
         names,

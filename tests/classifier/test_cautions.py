@@ -63,3 +63,12 @@ def test_rare_flags_beside_a_rare_class_are_not_named():
 )
 def test_labels_that_hold_several_classes_are_pointed_out(names, named):
     assert named_in_cautions(NODES.assign(label=np.resize(names, 300))) == named
+
+
+def test_a_category_that_is_merely_safer_than_the_common_class_is_not_named():
+    rng = np.random.default_rng(0)
+    trade = rng.choice(["food", "fuel", "games"], 6000, p=[0.2, 0.2, 0.6])
+    is_fraud = rng.random(6000) < np.where(trade == "games", 0.1, 0.01)
+    nodes = pd.DataFrame({"trade": trade, "amount": rng.random(6000), "label": is_fraud})
+    assert not named_in_cautions(nodes)
+    assert named_in_cautions(nodes.assign(settled=~is_fraud & (rng.random(6000) < 0.4))) == {"settled"}

@@ -100,9 +100,14 @@ class Nodes:
     def rows_of(self, ids: pa.ChunkedArray, listed_in: Table) -> pa.ChunkedArray:
         """Return the row of each id that another table lists, or null where no node has that id."""
         node_ids = self._network_ids if listed_in.is_network and self._network_ids is not None else self.ids
-        if ids.type == node_ids.type:
-            return pc.index_in(ids, node_ids)
-        return pc.index_in(ids.cast(pa.string()), node_ids.cast(pa.string()))
+        if ids.type != node_ids.type:
+            ids = ids.cast(pa.string())
+            node_ids = node_ids.cast(pa.string())
+        rows = pc.index_in(ids, node_ids)
+        if rows.null_count and ids.type == pa.string() and not pc.all(pc.string_is_ascii(ids)).as_py():
+            # Unicode has two ways to write an é, which look alike, and some programs change one into the other.
+            rows = pc.coalesce(rows, pc.index_in(pc.utf8_normalize(ids, "NFD"), pc.utf8_normalize(node_ids, "NFD")))
+        return rows
 
     def times_of(
         self, table: Table, cells: list[pa.ChunkedArray], fitted_type: ColumnType | None

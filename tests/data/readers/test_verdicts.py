@@ -115,3 +115,10 @@ def test_any_id_comes_back_and_none_is_a_formula(ids):
     assert graph.class_names == ("=ok",) and graph.extra.tolist() == [True] * len(ids) + [False]
     for cell, _, _ in csv.reader(io.StringIO("".join(lines), newline="")):
         assert cell.lstrip()[0] not in "=+-@" or float(cell) < 0
+
+
+@pytest.mark.parametrize(("in_nodes", "in_verdicts"), [("\u00e9", "e\u0301"), ("e\u0301", "\u00e9")])
+def test_an_id_is_found_in_either_unicode_form(in_nodes, in_verdicts):
+    write(data__nodes=LABELLED_NODES.replace("\nb,", f"\n{in_nodes},"))
+    write(verdicts=VERDICTS.replace("\nb,", f"\n{in_verdicts},"))
+    assert labels(load_graph("data", label="status", labels="verdicts.csv")) == ["ok", "bad", None, "bad"]
