@@ -6,10 +6,10 @@ from typing import Any
 
 from nodecwr.core.types import Aim
 from nodecwr.data.columns import name_positions
-from nodecwr.data.encoding import listing
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
+from nodecwr.phrases import listing
 from nodecwr.rules import Rule, expand_rules
 
 AIM_OPTIONS = (
@@ -52,7 +52,7 @@ def look_up_positive(rule: Rule, graph: Graph) -> Rule:
             "unknown_positive",
             'The positive class is "{name}", but no node has that label. Classes: {classes}.',
             name=rule.positive_name,
-            classes=listing(list(graph.class_names)),
+            classes=listing(graph.class_names),
         )
     return rule.model_copy(update={"positive": int(number)})
 

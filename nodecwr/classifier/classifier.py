@@ -1,6 +1,5 @@
 """A classifier is a trained model with its encoding and its rule. It decides on the nodes of any graph."""
 
-import hashlib
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,44 +11,39 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from nodecwr.classifier.compatibility import as_graph, encode_checked
+from nodecwr.classifier.decision_checks import (
+    VOID_GUARANTEE,
+    check_classes,
+    check_decisions,
+    check_groups,
+    check_promise,
+)
 from nodecwr.classifier.diagnosis import PredictionContext
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.folder import model_folder
-from nodecwr.classifier.groups import new_groups_finding
 from nodecwr.classifier.metrics_file import metrics_content
 from nodecwr.classifier.new_labels import check_identity, scorable_nodes
-from nodecwr.classifier.opening import opening_sentence
 from nodecwr.classifier.predictions import decision_table
+from nodecwr.classifier.promises import promise_text
 from nodecwr.classifier.rule_columns import group_names, read_rule_columns
 from nodecwr.classifier.score_arrays import graph_of_arrays
 from nodecwr.classifier.split_record import NO_PART, NodeParts
 from nodecwr.classifier.storage import StoredModel
-from nodecwr.classifier.summary import (
-    MOST_CLASSES,
-    as_warning,
-    labels_line,
-    metric_lines,
-    promise_text,
-    workload_line,
-)
+from nodecwr.classifier.summary import summary_lines
 from nodecwr.classifier.threads import limit_threads
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.types import IntArray, Scores
+from nodecwr.core.types import Scores
 from nodecwr.data.encoders.scores import ScoreColumns
 from nodecwr.data.graph import Graph
 from nodecwr.diagnostics.cases import ListedCases
 from nodecwr.errors import ChangedGraphWarning, InputError, VoidGuaranteeWarning
 from nodecwr.findings import Finding, Option
 from nodecwr.learners.given_scores import GivenScores
-from nodecwr.learners.scorer import Scorer
 from nodecwr.learners.scoring import KnownLabels
-from nodecwr.rules import ConformalRule
 from nodecwr.rules.rule import UNLABELLED, Decisions, softmax
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
-
-VOID_GUARANTEE = "void_guarantee"  # the kind of finding that says so
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,22 +94,6 @@ class Classifier(StoredModel):
         """Whether it calibrates a user's own scores, and so has trained nothing."""
         return isinstance(self.model, GivenScores)
 
-    @property
-    def certified(self) -> bool | None:
-        """Whether all that was asked for is certified for the unlabelled nodes. None if the aim has no guarantee."""
-        if not self.rule.needs_calibration or isinstance(self.rule, ConformalRule):
-            return None
-        groups = range(len(self.evaluation.group_names))
-        has_every_group = all(self.threshold.of_group(group) for group in groups)
-        all_passed = all(certificate.certified for certificate in self.threshold.all_certificates)
-        return self.guaranteed and all_passed and has_every_group
-
-    @property
-    def guaranteed(self) -> bool:
-        """Whether any part of the aim is certified for the unlabelled nodes."""
-        any_passed = any(certificate.certified for certificate in self.threshold.all_certificates)
-        return any_passed and self.evaluation.sampling.covers == "unlabelled"
-
     def promise(self) -> Finding | None:
         """Return the guarantees and whom they cover, or why there is none. Return None unless one was asked for."""
         return promise_text(self.threshold, self.evaluation)
@@ -126,22 +104,7 @@ class Classifier(StoredModel):
         Example:
             >>> print(*model.summary(), sep="\\n")
         """
-        evaluation = self.evaluation
-        # Where the classes are uneven, a table has already shown how each fares.
-        neglected = [] if evaluation.uneven else evaluation.neglected[:MOST_CLASSES]
-        lines = [
-            opening_sentence(self),
-            *map(as_warning, evaluation.warnings),
-            *metric_lines(evaluation, self.workload),
-            self.promise(),
-            f"Model: {self.model.describe()}; it {self.rule.describe(self.threshold)}.",
-            self.model.describe_savings(),
-            labels_line(evaluation.sizes, self.model.folds),
-            *(as_warning(f'class "{outcomes.name}" is seldom found. {outcomes.describe()}') for outcomes in neglected),
-            *map(as_warning, evaluation.cautions),
-            workload_line(self.workload, evaluation.positive),
-        ]
-        return [line for line in lines if line]
+        return summary_lines(self)
 
     def metrics(self) -> dict[str, Any]:
         """Return the content of `metrics.json`.
@@ -149,7 +112,7 @@ class Classifier(StoredModel):
         Example:
             >>> model.metrics()["test_accuracy"], model.metrics()["coverage"]
         """
-        return metrics_content(self, self.certified)
+        return metrics_content(self)
 
     def predict(
         self,
@@ -228,9 +191,9 @@ class Classifier(StoredModel):
             arrays, findings = encode_checked(self, graph, allow_drift)
             known = self.known_labels(graph, self.split_record.find_parts(graph, has_folds=self.model.folds > 1))
             scores = known.scores(self.model, arrays, self._choose_device(device))
-        findings += self.check_classes(graph)
+        findings += check_classes(self, graph)
         if self.rule.by is None:  # otherwise the guarantee also depends on the groups, which this does not read
-            findings += self._check_guarantee(arrays, known, groups=None)
+            findings += check_promise(self, arrays, known, groups=None)
         warn_about(findings)
         return softmax(self.rule.calibrated(scores, self.threshold))
 
@@ -266,7 +229,7 @@ class Classifier(StoredModel):
             known = self.known_labels(graph.without_labels(is_new), parts)
             # The nodes are decided as `predict` would have done before their labels came.
             context = replace(self._decide(graph.without_labels(is_new), arrays, known, device), graph=graph)
-            changes += self._check_groups(graph, context.decisions)
+            changes += check_groups(self, graph, context.decisions)
             sampling = context.compare_means(nodes, nodes)
         warn_about(changes)
         return replace(
@@ -336,7 +299,7 @@ class Classifier(StoredModel):
         parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
         known = self.known_labels(graph, parts)
         context = self._decide(graph, arrays, known, device)
-        findings += self.check_decisions(graph, arrays, known, context.decisions)
+        findings += check_decisions(self, graph, arrays, known, context.decisions)
         return context, parts, findings
 
     def known_labels(self, graph: Graph, parts: NodeParts) -> KnownLabels:
@@ -352,52 +315,6 @@ class Classifier(StoredModel):
         if self.rule.reads_graph:
             scores = scores.with_edges(arrays.edge_index)
         return PredictionContext(self, graph, arrays, known, device, self.decide(graph, scores))
-
-    def check_decisions(
-        self, graph: Graph, arrays: GraphArrays, known: KnownLabels, decisions: Decisions
-    ) -> list[Finding]:
-        """Return the warnings about decisions on a graph: unknown classes, a void guarantee, and new groups."""
-        findings = self.check_classes(graph)
-        findings += self._check_guarantee(arrays, known, decisions.groups)
-        return findings + self._check_groups(graph, decisions)
-
-    def check_classes(self, graph: Graph) -> list[Finding]:
-        """Return a warning if the model would read labels, and the graph has some of classes that it lacks."""
-        foreign_labels = graph.y[(graph.y >= 0) & (graph.labels_among(self.class_names) < 0)]
-        if not (len(foreign_labels) and (self.model.reads_labels() or self.encoding.timing)):
-            return []
-        template = 'Labels of classes that the model lacks, such as "{example}", are not used: {count:,}.'
-        example = graph.class_names[foreign_labels[0]]
-        return [Finding("foreign_labels", template, example=example, count=len(foreign_labels))]
-
-    def _check_groups(self, graph: Graph, decisions: Decisions) -> list[Finding]:
-        num_fitted = len(self.evaluation.group_names)
-        new_names = self._group_names(graph)[num_fitted:]
-        if not (new_names and self.threshold.groups):
-            return []
-        assert self.rule.by is not None and decisions.groups is not None
-        return [new_groups_finding(self.rule.by, new_names, int((decisions.groups >= num_fitted).sum()))]
-
-    def _check_guarantee(self, arrays: GraphArrays, known: KnownLabels, groups: IntArray | None) -> list[Finding]:
-        promises_sets = isinstance(self.rule, ConformalRule) and self.evaluation.sampling.covers == "unlabelled"
-        if not (self.guaranteed or promises_sets):
-            return []
-        if fingerprint_of(self.model, arrays, groups) != self.fingerprint:
-            template = "This graph differs from the certified one, so the guarantee does not hold on it."
-        elif self.labels_fingerprint not in (None, known.digest):
-            template = "The model reads labels, and these differ from the certified ones, so the guarantee is void."
-        else:
-            return []
-        return [Finding(VOID_GUARANTEE, template)]
-
-
-def fingerprint_of(model: Scorer, arrays: GraphArrays, groups: IntArray | None) -> str:
-    """Return a hash of all that a guarantee is about: the features, the edges if they can matter, and any groups."""
-    if isinstance(model, GivenScores) and not model.reads_edges():
-        arrays = GraphArrays(arrays.x, arrays.edge_index[:, :0])
-    if groups is None:
-        return arrays.digest
-    return hashlib.sha256(arrays.digest.encode() + groups.astype("<i4").tobytes()).hexdigest()
 
 
 def warn_about(findings: Iterable[Finding]) -> None:

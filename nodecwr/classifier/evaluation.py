@@ -9,23 +9,20 @@ import numpy as np
 
 from nodecwr.classifier.groups import GroupMetric, GroupOutcomes, worst_first
 from nodecwr.classifier.periods import Period
+from nodecwr.classifier.trivial_aim import trivial_aim_warning
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.diagnostics.sampling import Sampling, class_weights
-from nodecwr.findings import Finding, Option
+from nodecwr.findings import Finding
 from nodecwr.metrics import INTERVAL_LEVEL, Interval, mean_interval, proportion_interval
-from nodecwr.rules import ChowRule, CostsRule, CoverageRule, RiskRule
-from nodecwr.rules.positive import CertifiedRule
 from nodecwr.rules.protocol import UNSEEN_CLASS_METRICS, LabelledDecisions
 
 # Folds train on each other's labels, and only their mean answers, so a test node in a fold counts as half of one.
 # The default model's page gives how often the intervals then hold.
 FOLD_VARIANCE_FACTOR = 2
-# The next three were set by judgement. Classes are uneven if one has this many times the test nodes of another.
+# The next two were set by judgement. Classes are uneven if one has this many times the test nodes of another.
 UNEVEN_RATIO = 2
 # A class is neglected if it is found less than this many times as often as the test nodes as a whole.
 NEGLECTED_RATIO = 0.25
-# A model adds little if always answering the commonest class costs at most this many times as much.
-TRIVIAL_COST_RATIO = 1.1
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class Evaluation(LabelledDecisions):
     @property
     def warnings(self) -> list[Finding]:
         """What makes the metrics misleading, and so comes before them."""
-        findings = [self.sampling.warning, self._trivial_aim(), *self.changes]
+        findings = [self.sampling.warning, trivial_aim_warning(self), *self.changes]
         return [finding for finding in findings if finding]
 
     @cached_property
@@ -181,21 +178,7 @@ class Evaluation(LabelledDecisions):
     @cached_property
     def groups(self) -> list[GroupOutcomes]:
         """How each group fares, in the order of `group_names`. The recall is that of `recalled_class`."""
-        accepted = self.decisions.accepted
-        is_kept = self.correct | ~accepted
-        is_recalled = self.labels == self.recalled_class
-        groups = []
-        for group, name in enumerate(self.group_names):
-            in_group = self.decisions.groups == group
-            outcomes = GroupOutcomes(
-                name=name,
-                nodes=int(np.count_nonzero(in_group)),
-                coverage=self._share(accepted[in_group]),
-                error=self._share(~self.correct[in_group & accepted]),
-                recall=self._share(is_kept[in_group & is_recalled]),
-            )
-            groups.append(outcomes)
-        return groups
+        return [self._outcomes_of(name, self.decisions.groups == group) for group, name in enumerate(self.group_names)]
 
     @property
     def recalled_class(self) -> int | None:
@@ -215,6 +198,14 @@ class Evaluation(LabelledDecisions):
         metric = self.group_metric
         measured = [group for group in self.groups if not isnan(getattr(group, metric).estimate)]
         return worst_first(measured, metric)[0] if measured else None
+
+    @property
+    def worst_group_stands_out(self) -> bool:
+        """Whether the worst group's whole interval lies below what the test nodes get together."""
+        if self.worst_group is None:
+            return False
+        overall = self._outcomes_of("", np.ones(len(self.labels), bool))
+        return self.worst_group.success(self.group_metric).high < overall.success(self.group_metric).estimate
 
     def costs_of_answering(self, label: int) -> FloatArray | None:
         """Return what each test node would cost if all were answered with one class."""
@@ -262,6 +253,18 @@ class Evaluation(LabelledDecisions):
             "finding_kinds": [finding.kind for finding in (*self.warnings, *self.cautions)],
         }
 
+    def _outcomes_of(self, name: str, in_group: BoolArray) -> GroupOutcomes:
+        accepted = self.decisions.accepted[in_group]
+        correct = self.correct[in_group]
+        is_recalled = self.labels[in_group] == self.recalled_class
+        return GroupOutcomes(
+            name=name,
+            nodes=len(accepted),
+            coverage=self._share(accepted),
+            error=self._share(~correct[accepted]),
+            recall=self._share((correct | ~accepted)[is_recalled]),
+        )
+
     def _likeliest_is_right(self) -> BoolArray:
         """A rule for one class may answer with another class than the likeliest."""
         if self.decisions.probabilities is None or self.rule.positive is None:
@@ -279,61 +282,6 @@ class Evaluation(LabelledDecisions):
         low = estimate + factor * (interval.low - estimate)
         high = estimate + factor * (interval.high - estimate)
         return Interval(estimate, max(low, 0), min(high, highest))
-
-    def _trivial_aim(self) -> Finding | None:
-        """Return a warning if always answering the commonest class already meets the aim."""
-        if not (len(self.labels) and self.uneven):
-            return None
-        result = self._result_of_trivial_answers()
-        if result is None:
-            return None
-        fields = {"name": self.class_names[self.commonest], "result": result, "recall": Option("recall", 0.9)}
-        if isinstance(self.rule, CostsRule):
-            template = (
-                'Always answering "{name}" {result}. At these costs the model adds little; '
-                "{recall} would find that share of the positives."
-            )
-            return Finding("trivial_aim", template, **fields)
-
-        wanted = self.positive
-        if self.rule.positive in (None, self.commonest):
-            wanted = min(self.classes_by_interest, key=lambda outcomes: outcomes.nodes).name
-        return Finding(
-            "trivial_aim",
-            'Always answering "{name}" {result}. To find a rare class, use {positive} with {recall}, '
-            "or with {cost} and {miss_cost}.",
-            positive=Option("positive", wanted),
-            cost=Option("cost"),
-            miss_cost=Option("miss_cost"),
-            **fields,
-        )
-
-    def _result_of_trivial_answers(self) -> str | None:
-        """Return how always answering the commonest class does, or None if the model clearly does better."""
-        rule = self.rule
-        accepted = self.decisions.accepted
-        trivial_error = np.average(self.labels != self.commonest, weights=self.weights)
-        if isinstance(rule, ChowRule | CostsRule):
-            trivial_cost = np.average(np.asarray(self.costs_of_answering(self.commonest)), weights=self.weights)
-            model_cost = np.average(np.asarray(rule.costs(self.decisions, self.labels)), weights=self.weights)
-            if trivial_cost <= TRIVIAL_COST_RATIO * model_cost:
-                return f"costs {trivial_cost:.3f} a node, against this model's {model_cost:.3f}"
-        elif isinstance(rule, CoverageRule) and accepted.any():
-            model_error = np.average(~self.correct[accepted], weights=self.weights[accepted])
-            if trivial_error <= model_error or not self.classes_by_interest[0].found:
-                return f"is wrong for {trivial_error:.1%} of the nodes, and this model's answers for {model_error:.1%}"
-        elif trivial_error <= self._error_allowed_for_commonest():
-            return f"is wrong for only {trivial_error:.1%} of the nodes, which already meets the aim"
-        return None
-
-    def _error_allowed_for_commonest(self) -> float:
-        """Return the error rate at which always answering the commonest class would keep a guarantee, or -1."""
-        rule = self.rule
-        if isinstance(rule, RiskRule):
-            return rule.risk
-        if isinstance(rule, CertifiedRule) and rule.precision and rule.positive == self.commonest:
-            return 1 - rule.precision
-        return -1
 
 
 def _mean_cost(costs: FloatArray, cost_of_a_mistake: float) -> Interval:

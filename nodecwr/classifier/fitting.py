@@ -9,7 +9,8 @@ import numpy as np
 
 from nodecwr.classifier.aims import AIM_OPTIONS, FIT_RULE_KEYS, look_up_positive, rule_for_aim
 from nodecwr.classifier.causality import require_causal_rule
-from nodecwr.classifier.classifier import Classifier, fingerprint_of
+from nodecwr.classifier.classifier import Classifier
+from nodecwr.classifier.decision_checks import fingerprint_of
 from nodecwr.classifier.diagnosis import PredictionContext, find_doubtful_labels
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.inspection import describe_calibration, find_cautions, find_unanswered_classes, summarise_data

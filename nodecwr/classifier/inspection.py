@@ -8,12 +8,13 @@ from itertools import chain
 import numpy as np
 
 from nodecwr.classifier.periods import describe_timing, suggest_time
-from nodecwr.data.encoding import Encoding, listing
+from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.splits import Split
 from nodecwr.diagnostics.leaks import leaking_columns, leaking_words
 from nodecwr.diagnostics.misreads import misread_warnings
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import listing
 from nodecwr.rules import CertifiedRule
 from nodecwr.rules.rule import Decisions, Rule
 

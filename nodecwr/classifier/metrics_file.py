@@ -8,8 +8,8 @@ from nodecwr.rules import RULE_KEYS
 from nodecwr.rules.rule import Threshold
 
 
-def metrics_content(stored: StoredModel, certified: bool | None) -> dict[str, Any]:
-    """Return a model's result as data. `certified` says whether its whole aim is certified for the unlabelled nodes."""
+def metrics_content(stored: StoredModel) -> dict[str, Any]:
+    """Return a model's result as data."""
     covers = stored.evaluation.sampling.covers
     any_passed = any(certificate.certified for certificate in stored.threshold.all_certificates)
     evaluation = stored.evaluation.to_json()
@@ -28,7 +28,7 @@ def metrics_content(stored: StoredModel, certified: bool | None) -> dict[str, An
         "model": stored.model.describe(),
         "device": stored.device,
         "rule": rule | {"positive": stored.evaluation.positive},
-        "certified": certified,
+        "certified": stored.certified,
         "promise_covers": covers if any_passed and covers != "none" else None,
         **_certificate_fields(stored, stored.threshold),
         "coverage": stored.workload and stored.workload.coverage,

@@ -11,6 +11,7 @@ import pandas as pd
 
 from nodecwr.classifier.classifier import Classifier, warn_about
 from nodecwr.classifier.compatibility import allowed_changes, check_content, check_reading
+from nodecwr.classifier.decision_checks import check_classes, check_decisions
 from nodecwr.classifier.split_record import NodeParts, SplitRecord
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.devices import thread_limit
@@ -44,7 +45,7 @@ class OnlineModel:
             # Nothing would read the nearest neighbours, and finding them takes a pass over the graph.
             encoding = encoding.model_copy(update={"joins_neighbours": False})
         self._held = HeldGraph(graph, encoding)
-        self.findings += check_content(classifier, graph, allow_drift) + classifier.check_classes(graph)
+        self.findings += check_content(classifier, graph, allow_drift) + check_classes(classifier, graph)
         self._row_encoding = encoding.model_copy(update={"encoders": encoding.row_encoders})
         record = classifier.split_record
         self._split_record = SplitRecord(record.id_hashes if record.can_identify(graph) else {})
@@ -111,7 +112,7 @@ class OnlineModel:
             parts = self._parts(cases)
             known = classifier.known_labels(cases, parts)
             decisions = classifier.decide(cases, self._scorer.scores(growth, known), as_batch=False)
-        findings += classifier.check_decisions(cases, GraphArrays(growth.x, growth.edge_index), known, decisions)
+        findings += check_decisions(classifier, cases, GraphArrays(growth.x, growth.edge_index), known, decisions)
         return classifier.decision_table(cases, decisions, parts), findings
 
     def _parts(self, graph: Graph) -> NodeParts:

@@ -17,7 +17,7 @@ from nodecwr.core.types import NO_LABELS, BoolArray, FloatArray, Labelled, Score
 from nodecwr.data.columns import name_positions
 from nodecwr.data.encoders.left_out import reason_to_leave_out
 from nodecwr.data.encoders.scores import ScoreColumns
-from nodecwr.data.encoding import Encoding, listing
+from nodecwr.data.encoding import Encoding
 from nodecwr.data.folds import NO_FOLD
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import NO_TABLES, ColumnType, Schema
@@ -33,6 +33,7 @@ from nodecwr.findings import Finding, Option
 from nodecwr.learners.given_scores import GivenScores, OddsCurve, score_of_class
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels
 from nodecwr.metrics import roc_auc
+from nodecwr.phrases import listing
 from nodecwr.rules import Rule
 from nodecwr.rules.confidence_scores import confidence, log_odds
 from nodecwr.rules.temperature import fit_platt_scaling, fit_temperature
@@ -127,7 +128,7 @@ class OwnScores:
                 "{option} is one column, which ranks one of two classes, but there are {count:,}: {classes}. "
                 "Give each class a column of probabilities, and name their prefix, as in {example}."
             )
-            fields = {"count": graph.num_classes, "classes": listing(list(graph.class_names))}
+            fields = {"count": graph.num_classes, "classes": listing(graph.class_names)}
             raise InputError.of(
                 "one_score_column", template, option=self._option, example=Option("scores", "p_"), **fields
             )

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.checked_columns import filled_numbers, refuse_rows
-from nodecwr.data.columns import name_positions
+from nodecwr.data.columns import categorical, name_positions
 from nodecwr.data.encoders.base import required_column
-from nodecwr.data.encoding import listing
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import NO_TABLES, ColumnType, Schema, folded
 from nodecwr.data.tables import CASES
+from nodecwr.diagnostics.value_wording import format_statistics
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
+from nodecwr.phrases import listing
 from nodecwr.rules.rule import UNLABELLED, Rule, column_key
 
 # More groups than this would leave each too few labels, and are more likely a column of ids. Set by judgement.
@@ -90,9 +92,16 @@ def with_rule_columns(reads: Schema, graph: Graph, rule: Rule) -> Schema:
 
 
 def _miss_costs(graph: Graph, column: str) -> FloatArray:
+    if _holds_dates(graph, column):
+        raise InputError.of("bad_cost", 'Column "{column}" holds dates, but a cost is an amount.', column=column)
     costs = filled_numbers(graph, column, "cost")
     refuse_rows(graph, costs < 0, f'column "{column}"', "negative_cost", "the cost {value:g} is negative", costs)
     return costs
+
+
+def _holds_dates(graph: Graph, column: str) -> bool:
+    column_type = (graph.schema or NO_TABLES).columns.get(column_name(graph, column))
+    return column_type is not None and column_type.is_date
 
 
 def _group_numbers(graph: Graph, column: str, names: Sequence[str]) -> IntArray:
@@ -113,8 +122,11 @@ def _groups(graph: Graph, column: str) -> pd.Categorical:
     if values.ndim > 1:
         raise InputError.of("bad_group", 'Column "{column}" holds lists, so it names no groups.', column=column)
     codes, numbers = pd.factorize(values + 0, use_na_sentinel=False)  # adding 0 makes -0 the same as 0
-    names = ["" if np.isnan(number) else np.format_float_positional(number, trim="-") for number in numbers]
-    return pd.Categorical.from_codes(codes, pd.Index(names))
+    if _holds_dates(graph, column):
+        names = format_statistics(numbers, ColumnType("number", "date"))
+    else:
+        names = [np.format_float_positional(number, trim="-") for number in numbers]
+    return categorical(pa.array(np.where(np.isnan(numbers), "", names)), codes)
 
 
 def _key_names(graph: Graph, column: str) -> pd.Categorical | None:

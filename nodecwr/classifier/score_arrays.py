@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nodecwr.data.graph import Graph
 from nodecwr.errors import InputError
@@ -53,7 +54,13 @@ def graph_of_arrays(
             template = "Give {option} an array with a value for each node if the model's fit had one, and only then."
             raise InputError.of("rule_column_mismatch", template, option=Option(option))
         if name is not None:
+            _require_value_for_each_node(option, values, len(scores))
             columns[name] = values
+    if labels is not None:
+        _require_value_for_each_node("labels", labels, len(scores))
+        if pd.api.types.is_string_dtype(pd.Series(np.asarray(labels)).dropna()):
+            template = "The labels should be the numbers of the classes' columns, with -1 for none, and not names."
+            raise InputError.of("bad_label", template)
     graph = Graph(name="probabilities", columns=columns, y=labels)
     if graph.num_classes > num_classes:
         row = int((graph.y >= num_classes).argmax())
@@ -61,3 +68,9 @@ def graph_of_arrays(
         raise InputError.of("class_without_scores", template, row=row, label=int(graph.y[row]), count=num_classes)
     graph.class_names = tuple(class_names or map(str, range(num_classes)))
     return graph
+
+
+def _require_value_for_each_node(argument: str, values: Any, num_nodes: int) -> None:
+    if np.shape(values) != (num_nodes,):
+        template = "{argument} should have a value for each of the {count:,} rows of scores, but has shape {shape}."
+        raise InputError.of("wrong_shape", template, argument=argument, count=num_nodes, shape=str(np.shape(values)))

@@ -31,7 +31,7 @@ from nodecwr.findings import Finding
 from nodecwr.learners.given_scores import GivenScores
 from nodecwr.learners.scorer import Arrays, Scorer
 from nodecwr.learners.stored import StoredScorer
-from nodecwr.rules import StoredRule
+from nodecwr.rules import ConformalRule, StoredRule
 from nodecwr.rules.rule import Decisions, Threshold
 
 CHECKSUM = "description_sha256"
@@ -103,6 +103,22 @@ class StoredModel(_SharedFields):
     model: Scorer
     evaluation: Evaluation
     split_record: SplitRecord
+
+    @property
+    def certified(self) -> bool | None:
+        """Whether all that was asked for is certified for the unlabelled nodes. None if the aim has no guarantee."""
+        if not self.rule.needs_calibration or isinstance(self.rule, ConformalRule):
+            return None
+        groups = range(len(self.evaluation.group_names))
+        has_every_group = all(self.threshold.of_group(group) for group in groups)
+        all_passed = all(certificate.certified for certificate in self.threshold.all_certificates)
+        return self.guaranteed and all_passed and has_every_group
+
+    @property
+    def guaranteed(self) -> bool:
+        """Whether any part of the aim is certified for the unlabelled nodes."""
+        any_passed = any(certificate.certified for certificate in self.threshold.all_certificates)
+        return any_passed and self.evaluation.sampling.covers == "unlabelled"
 
     def write_files(self, folder: Path, metrics: Mapping[str, object]) -> None:
         """Write the model and `metrics.json` into a folder that exists."""

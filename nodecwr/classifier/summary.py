@@ -6,19 +6,40 @@ from math import isnan
 import numpy as np
 
 from nodecwr.classifier.evaluation import Evaluation
-from nodecwr.classifier.groups import describe_group_promise, describe_other_groups, worst_first
+from nodecwr.classifier.groups import worst_first
+from nodecwr.classifier.headline import headline
 from nodecwr.classifier.periods import period_lines
 from nodecwr.classifier.predictions import Workload
-from nodecwr.findings import Finding, Option, join_findings
+from nodecwr.classifier.promises import promise_text
+from nodecwr.classifier.storage import StoredModel
+from nodecwr.findings import Finding
 from nodecwr.metrics import Interval
-from nodecwr.rules import ConformalRule
 from nodecwr.rules.miss_costs import MissCostRule
-from nodecwr.rules.rule import Threshold
 
 MOST_CLASSES = 10  # that a terminal lists; the report has them all
 LABEL_WIDTH = 24
 COUNT_WIDTH = 16
 INTERVAL_WIDTH = 26
+
+
+def summary_lines(stored: StoredModel) -> list[str]:
+    """Return the lines that `fit` prints: the result in plain words, what makes it misleading, and the details."""
+    evaluation = stored.evaluation
+    # Where the classes are uneven, a table has already shown how each fares.
+    neglected = [] if evaluation.uneven else evaluation.neglected[:MOST_CLASSES]
+    lines = [
+        headline(stored),
+        *map(as_warning, evaluation.warnings),
+        *metric_lines(evaluation, stored.workload),
+        promise_text(stored.threshold, evaluation),
+        f"Model: {stored.model.describe()}; it {stored.rule.describe(stored.threshold)}.",
+        stored.model.describe_savings(),
+        labels_line(evaluation.sizes, stored.model.folds),
+        *(as_warning(f'class "{outcomes.name}" is seldom found. {outcomes.describe()}') for outcomes in neglected),
+        *map(as_warning, evaluation.cautions),
+        workload_line(stored.workload, evaluation.positive),
+    ]
+    return [line for line in lines if line]
 
 
 def as_warning(finding: str) -> Finding:
@@ -51,15 +72,6 @@ def metric_lines(evaluation: Evaluation, workload: Workload | None = None) -> li
     if evaluation.rule.base_rate:
         lines.append(base_rate_line(evaluation))
     return lines + _group_lines(evaluation) + period_lines(evaluation.periods)
-
-
-def worst_group_line(evaluation: Evaluation) -> str | None:
-    """Return the sentence that names the group which fares worst, if there are several."""
-    worst = evaluation.worst_group
-    if worst is None or len(evaluation.groups) < 2:
-        return None
-    metric = evaluation.group_metric
-    return f'The worst group is "{worst.title}", whose {metric} is {_with_interval(getattr(worst, metric))}.'
 
 
 def base_rate_line(evaluation: Evaluation) -> str:
@@ -104,76 +116,14 @@ def workload_line(workload: Workload | None, positive: str | None) -> str | None
     return f'{line}; flagged as "{positive}": {workload.flagged:,}; cleared: {workload.cleared:,}'
 
 
-def promise_text(threshold: Threshold, evaluation: Evaluation) -> Finding | None:
-    """Return the guarantees and whom they cover, or why there is none. Return None unless one was asked for."""
-    rule = evaluation.rule
-    if not rule.needs_calibration:
+def _worst_group_line(evaluation: Evaluation) -> str | None:
+    """Return the sentence that names the group which fares worst, if there are several."""
+    worst = evaluation.worst_group
+    if worst is None or len(evaluation.groups) < 2:
         return None
-    if isinstance(rule, ConformalRule):
-        promise = _promise_of_sets(rule, threshold, evaluation)
-    else:
-        promise = _promise_of_certificates(threshold, evaluation)
-    if not threshold.groups:
-        return promise
-    return join_findings(promise.kind, [promise, *describe_other_groups(rule, threshold, evaluation.group_names)])
-
-
-def _promise_of_certificates(threshold: Threshold, evaluation: Evaluation) -> Finding:
-    certificates = threshold.all_certificates
-    if threshold.groups:
-        outcomes = describe_group_promise(evaluation.rule, threshold, evaluation.group_names)
-    else:
-        outcomes = " ".join(certificate.describe() for certificate in certificates)
-    if not any(certificate.certified for certificate in certificates):
-        template = "The aims {cost} and {coverage} answer without a guarantee."
-        advice = Finding("other_aims", template, cost=Option("cost"), coverage=Option("coverage"))
-        return join_findings("cannot_certify", [outcomes, advice])
-
-    match evaluation.sampling.covers:
-        case "none":
-            template = (
-                "The calibration nodes differ from the unlabelled ones, so nothing is certified for those. "
-                "The threshold stays, without a guarantee."
-            )
-        case "calibration_period":
-            template = (
-                "With {time} nothing is certified for later nodes, which may differ from the earlier ones. "
-                "This covers only nodes like the calibration nodes. {outcomes}"
-            )
-        case "unlabelled_and_extra":
-            template = (
-                "This covers only the unlabelled and the {extra:,} reviewed nodes taken together, with each review "
-                "counted as right. {outcomes} Among the nodes still unlabelled, it may be worse."
-            )
-        case "unlabelled":
-            template = (
-                "{outcomes} That holds for this graph's unlabelled nodes, against labels of the quality given, "
-                "if the labelled {sample} were a random sample and no column was made from their labels."
-            )
-    return Finding(
-        f"promise_for_{evaluation.sampling.covers}",
-        template,
-        outcomes=outcomes,
-        time=Option("time"),
-        extra=evaluation.sizes.get("extra", 0),
-        sample="positives" if evaluation.rule.base_rate else "nodes",
-    )
-
-
-def _promise_of_sets(rule: ConformalRule, threshold: Threshold, evaluation: Evaluation) -> Finding:
-    if evaluation.sampling.covers != "unlabelled":
-        template = "The unlabelled nodes may differ from the calibration nodes, so their sets carry no promise."
-        return Finding("no_promise_for_sets", template)
-    promise = Finding(
-        "promise_for_sets",
-        "An unlabelled node's prediction_set holds its true class with probability {percent:.4g}%, if the labelled "
-        "nodes were a random sample. That is an average over nodes and draws of the labels. It is about all the sets, "
-        "and the answers, which are the sets of one class, may be right more or less often.",
-        percent=100 * (1 - rule.alpha),
-    )
-    if not threshold.groups:
-        return promise
-    return join_findings(promise.kind, [promise, describe_group_promise(rule, threshold, evaluation.group_names)])
+    metric = evaluation.group_metric
+    line = f'The worst group is "{worst.title}", whose {metric} is {with_interval(getattr(worst, metric))}.'
+    return line if evaluation.worst_group_stands_out else f"{line} With so few test nodes, that may be chance."
 
 
 def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
@@ -181,23 +131,23 @@ def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
     estimates = evaluation.estimates
     rows = {}
     if "set_coverage" in estimates:
-        rows["sets with the true class"] = _with_interval(estimates["set_coverage"])
+        rows["sets with the true class"] = with_interval(estimates["set_coverage"])
         rows["classes in a set"] = f"{evaluation.metrics()['set_size']:.2f} on average"
     if evaluation.positive is not None:
-        rows["recall (not cleared)"] = _with_interval(estimates["recall"])
+        rows["recall (not cleared)"] = with_interval(estimates["recall"])
     if evaluation.rule.base_rate:
         return rows
     if evaluation.flagged.any():
-        rows["precision of the flags"] = _with_interval(estimates["precision"])
+        rows["precision of the flags"] = with_interval(estimates["precision"])
 
     baseline = evaluation.baseline()
     always = f'always answering "{baseline["name"]}"'
-    answering_all = _with_interval(estimates["accuracy_answering_all"])
-    rows["coverage"] = _with_interval(estimates["coverage"])
-    rows["accuracy of the answers"] = _with_interval(estimates["accuracy"])
+    answering_all = with_interval(estimates["accuracy_answering_all"])
+    rows["coverage"] = with_interval(estimates["coverage"])
+    rows["accuracy of the answers"] = with_interval(estimates["accuracy"])
     rows["accuracy, answering all"] = f"{answering_all}; {always} {baseline['accuracy']:.1%}"
     if "risk" in estimates:
-        risk = _with_interval(estimates["risk"], ".3f")
+        risk = with_interval(estimates["risk"], ".3f")
         rule = evaluation.rule
         rejecting_all = f"rejecting all {rule.cost or 0:.3f}"
         if not isinstance(rule, MissCostRule) or rule.miss_cost is None:
@@ -243,15 +193,16 @@ def _group_lines(evaluation: Evaluation) -> list[str]:
 
     lines = [f'By "{evaluation.rule.by}":', row("", "nodes", headings.values())]
     for group in shown:
-        cells = [_with_interval(getattr(group, metric)) for metric in headings]
+        cells = [with_interval(getattr(group, metric)) for metric in headings]
         lines.append(row(group.title, f"{group.nodes:,}", cells))
     if len(groups) > len(shown):
-        lines.append(f"  and {len(groups) - len(shown):,} groups that fare better, which the JSON lists")
-    worst = worst_group_line(evaluation)
+        lines.append(f"  and {len(groups) - len(shown):,} more groups, which the JSON lists")
+    worst = _worst_group_line(evaluation)
     return [*lines, worst] if worst else lines
 
 
-def _with_interval(interval: Interval, number_format: str = ".1%") -> str:
+def with_interval(interval: Interval, number_format: str = ".1%") -> str:
+    """Return an estimate with its interval, such as "80.0% (75.2% to 84.1%)"."""
     if isnan(interval.estimate):
         return "undefined"
     estimate = format(interval.estimate, number_format)

@@ -39,6 +39,7 @@ from nodecwr.data.tables import CASES
 from nodecwr.data.timing import Timing
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding
+from nodecwr.phrases import listing
 
 _SomeEncoder = TypeVar("_SomeEncoder", bound=Encoder)
 
@@ -334,11 +335,3 @@ def _own_columns(graph: Graph, nodes: IntArray) -> Graph:
         columns=columns,
         vectors={name: vectors[nodes] for name, vectors in graph.vectors.items()},
     )
-
-
-def listing(names: list[str], limit: int = 20) -> str:
-    """Return the first `limit` names with commas between them, and say how many more there are."""
-    shown = ", ".join(names[:limit])
-    if len(names) <= limit:
-        return shown
-    return f"{shown} and {len(names) - limit:,} more"

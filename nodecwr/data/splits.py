@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from nodecwr.core.types import NO_LABELS, IntArray, Labelled, Scores, Task
-from nodecwr.data.encoding import listing
 from nodecwr.data.folds import NO_FOLD, Folds, fold_name
 from nodecwr.data.graph import Graph
 from nodecwr.data.noise import flip_labels, transition_matrix
@@ -25,6 +24,7 @@ from nodecwr.data.tables import refuse_labels_in_other_tables
 from nodecwr.data.timing import is_provisional
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
+from nodecwr.phrases import listing
 
 MIN_LABELS = 10  # with fewer, a tenth would not hold one test node
 # A coverage that is met on fewer unlabelled nodes gives a cut that suits no later ones. It was set by judgement.

@@ -19,7 +19,8 @@ from nodecwr.data.tables import CASES
 from nodecwr.diagnostics.reasons import Reason
 from nodecwr.diagnostics.related_rows import NO_CASE, Relation, RelationKind, relations_of
 from nodecwr.diagnostics.shown_columns import MAX_CELL_LENGTH, MAX_OWN_COLUMNS, Field, ShownColumn, ShownColumns
-from nodecwr.diagnostics.value_wording import clipped, format_statistics
+from nodecwr.diagnostics.value_wording import format_statistics
+from nodecwr.phrases import clipped
 
 # These were set by judgement. More would be more to scroll past, and a larger page.
 MAX_RELATIONS = 12
@@ -75,7 +76,7 @@ class RelatedRows:
 
 
 @dataclass(frozen=True)
-class Case:
+class ListedCase:
     """This is one listed node, as the report opens it."""
 
     fields: list[Field]
@@ -91,7 +92,7 @@ class Case:
 class ListedCases:
     """These are the cases that a report lists, by their nodes, and the names of the columns that it may not show."""
 
-    by_node: dict[int, Case]
+    by_node: dict[int, ListedCase]
     withheld_columns: list[str]
 
 
@@ -115,7 +116,9 @@ class CaseReader:
         cases = {}
         for position, (node, fields) in enumerate(zip(nodes.tolist(), self.columns.own_fields(nodes), strict=True)):
             related = [rows[position] for rows in rows_by_relation if rows[position].count]
-            cases[node] = Case(fields, self._likeliest(node), reasons[position], related, self._further(node, related))
+            cases[node] = ListedCase(
+                fields, self._likeliest(node), reasons[position], related, self._further(node, related)
+            )
         return ListedCases(cases, self.columns.withheld)
 
     def _likeliest(self, node: int) -> list[tuple[int, float]]:

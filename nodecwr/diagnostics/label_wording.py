@@ -17,7 +17,8 @@ from nodecwr.data.graph import Graph
 from nodecwr.data.joins import Joins, KeyPath, Pairs
 from nodecwr.data.schema import NO_TABLES
 from nodecwr.data.timeline import Timeline
-from nodecwr.diagnostics.value_wording import DURATION, clipped, format_cells, format_statistics
+from nodecwr.diagnostics.value_wording import DURATION, format_cells, format_statistics
+from nodecwr.phrases import clipped
 
 RECENT_LABELS = 100  # of all cases, as an example of the recent rates
 MAX_CLASS_LENGTH = 40

@@ -17,11 +17,12 @@ from nodecwr.data.columns import Column
 from nodecwr.data.encoders import sampled
 from nodecwr.data.encoders.left_out import LeftOut
 from nodecwr.data.encoders.vocabularies import SparseColumns
-from nodecwr.data.encoding import Encoding, listing
+from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import NO_TABLES, ColumnType
 from nodecwr.data.tables import CASES, TypedTable
-from nodecwr.diagnostics.value_wording import BLANK, as_written, clipped, format_cells, format_median, format_statistics
+from nodecwr.diagnostics.value_wording import BLANK, as_written, format_cells, format_median, format_statistics
+from nodecwr.phrases import clipped, listing
 
 # These were set by judgement, so that a case fits on a few screens.
 MAX_OWN_COLUMNS = 40

@@ -8,28 +8,13 @@ from nodecwr.data.columns import Column
 from nodecwr.data.encoders import sampled
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import ColumnType
+from nodecwr.phrases import clipped
 
 BLANK = "blank"
 DURATION = ColumnType("number", "duration")
-MAX_NAME_LENGTH = 60  # set by judgement
 
 _SECONDS_IN_UNIT = {"days": 86_400, "h": 3_600, "min": 60}
 _GROUPED_FROM = 10_000  # so that a year has no comma
-
-
-def clipped(text: str, length: int) -> str:
-    """Return the text, cut to about `length` characters if it is longer."""
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
-def shown_name(name: object) -> str:
-    """Return an id, a class or a column's name, cut to a length."""
-    return clipped(str(name), MAX_NAME_LENGTH)
-
-
-def quoted_name(name: object) -> str:
-    """Return the same in quotes."""
-    return f'"{shown_name(name)}"'
 
 
 def as_written(graph: Graph, name: str, column: Column) -> Column:

@@ -54,8 +54,8 @@ class OddsCurve(Settings):
             odds = terms @ weights
             log_loss = np.logaddexp(0, odds).sum() - odds[is_positive].sum()
             residuals = scipy.special.expit(odds) - is_positive
-            pull = precision * (weights - prior)
-            return log_loss + pull @ (weights - prior) / 2, residuals @ terms + pull
+            prior_gradient = precision * (weights - prior)
+            return log_loss + prior_gradient @ (weights - prior) / 2, residuals @ terms + prior_gradient
 
         bounds = [(MIN_WEIGHT, None)] * 3 + [(None, None)]
         weights = scipy.optimize.minimize(loss_and_gradient, prior, jac=True, bounds=bounds).x

@@ -12,7 +12,7 @@ from nodecwr.core.types import IntArray, Labelled, Scores
 from nodecwr.data.folds import NO_FOLD
 from nodecwr.data.held.graph import Growth
 from nodecwr.data.held.index import positions_in
-from nodecwr.learners.local_graph import LocalGraph, Record, RecordingGraph, Surroundings, grown_graph, held_rows
+from nodecwr.learners.local_graph import LocalGraph, ProductRecord, RecordingGraph, Surroundings, grown_graph, held_rows
 from nodecwr.learners.scorer import Scorer
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels, masking_groups
 
@@ -103,7 +103,7 @@ class HeldScorer:
         around = Scores(logits[cases]).with_edges(ends[:, (ends >= 0).all(axis=0)])
         return replace(scores, graph=around.graph, nodes=cases.searchsorted(new_nodes))
 
-    def _new_record(self, fold: int, group: int) -> Record:
+    def _new_record(self, fold: int, group: int) -> ProductRecord:
         """Run the scorer on the held graph, for one node that is taken to be in this fold and masking group."""
         folds = self._known.fold_of_node.copy()
         groups = self._known.group_of_node.copy()

@@ -32,7 +32,7 @@ class Product(NamedTuple):
 
 
 @dataclass
-class Record:
+class ProductRecord:
     """A record holds what one run of a scorer worked out from the whole of the held graph."""
 
     products: dict[Weighting, list[Product]] = field(default_factory=lambda: {"mean": [], "symmetric": []})
@@ -44,7 +44,7 @@ class RecordingGraph(GraphArrays):
     """This is the held graph, on which a scorer's run leaves a record."""
 
     held: GraphArrays
-    record: Record = field(default_factory=Record)
+    record: ProductRecord = field(default_factory=ProductRecord)
 
     @classmethod
     def of(cls, held: GraphArrays) -> Self:
@@ -128,10 +128,10 @@ class LocalGraph(GraphArrays):
     """This is a small graph that stands in for the grown one, during one run of the scorer that left `record`."""
 
     surroundings: Surroundings
-    record: Record
+    record: ProductRecord
 
     @classmethod
-    def of(cls, held: GraphArrays, growth: Growth, surroundings: Surroundings, record: Record) -> Self:
+    def of(cls, held: GraphArrays, growth: Growth, surroundings: Surroundings, record: ProductRecord) -> Self:
         """Return the graph for one run."""
         rows = surroundings.rows
         x = stacked([growth.x, held.x[rows[len(growth.rows) :]]], as_dense=isinstance(held.x, np.ndarray))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from nodecwr.flat_keys import RULE_COST
+from nodecwr.phrases import counted, join_with_and
 from nodecwr.reporting.arms import Arm
 from nodecwr.reporting.charts import Chart, Line, Style
 from nodecwr.reporting.choice_by_cost import Candidate, Choice, CostRange, ProblemChoices
@@ -22,10 +23,8 @@ from nodecwr.reporting.wording import (
     ANSWER_ALL_MEANS,
     METRIC_NAMES,
     REJECT_ALL,
-    counted,
     format_mean,
     format_metric,
-    join_with_and,
     value_name,
 )
 

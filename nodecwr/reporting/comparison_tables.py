@@ -11,7 +11,7 @@ from nodecwr.reporting.contests import contest_title, differing_keys
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.method_pairs import AGAINST_PLAIN
 from nodecwr.reporting.page import Block, Paragraph
-from nodecwr.reporting.sweep_tables import key_columns, value_range
+from nodecwr.reporting.sweep_tables import arm_columns, value_range
 from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row, Tone
 from nodecwr.reporting.wording import (
     ANSWER_ALL,
@@ -91,7 +91,7 @@ def _comparison_row(results: GroupedResults, comparison: Comparison) -> Row:
     other = comparison.others[0]
     distinguishing_keys = [key for key in results.method_keys if arm.keys.get(key) != other.keys.get(key)]
 
-    shown, exact = key_columns(results, comparison.arms)
+    shown, exact = arm_columns(results, comparison.arms)
     shown |= {
         "Against": describe_keys(other.keys, distinguishing_keys),
         "Measure": f"{comparison.measure} (%)" if metric in PERCENT_METRICS else str(comparison.measure),

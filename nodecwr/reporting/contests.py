@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from nodecwr.flat_keys import TRAINED_COST
+from nodecwr.phrases import join_with_and
 from nodecwr.reporting.arms import Arm, group_by
 from nodecwr.reporting.comparisons import HIGH_COST, Comparison, Measure, Verdict, has_high_cost
 from nodecwr.reporting.method_pairs import AGAINST_PLAIN
@@ -16,7 +17,6 @@ from nodecwr.reporting.wording import (
     describe_keys,
     format_interval,
     format_metric,
-    join_with_and,
     key_name,
     value_name,
 )

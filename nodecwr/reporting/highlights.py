@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from math import isnan
 from statistics import fmean
 
+from nodecwr.phrases import counted, join_with_and
 from nodecwr.reporting.arms import Arm, best_at_middle_aim, judged_by_risk, split_by
 from nodecwr.reporting.choice_blocks import TiesOfChoice, choice_paragraph
 from nodecwr.reporting.choice_by_cost import ProblemChoices
@@ -17,14 +18,7 @@ from nodecwr.reporting.page import Paragraph
 from nodecwr.reporting.published import published_metrics
 from nodecwr.reporting.split_means import means_over_splits
 from nodecwr.reporting.sweep_tables import loses_to_trivial_policy
-from nodecwr.reporting.wording import (
-    PERCENT_METRICS,
-    counted,
-    describe_keys,
-    format_metric,
-    join_with_and,
-    metric_heading,
-)
+from nodecwr.reporting.wording import PERCENT_METRICS, describe_keys, format_metric, metric_heading
 
 # These limits, set by judgement, keep the highlights to about a screen. The tables hold the rest.
 MAX_GRAPHS = 5

@@ -4,8 +4,9 @@ from math import isnan
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.groups import group_status, worst_first
-from nodecwr.diagnostics.value_wording import quoted_name, shown_name
+from nodecwr.classifier.summary import with_interval
 from nodecwr.metrics import Interval
+from nodecwr.phrases import quoted, shown_name
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 
@@ -21,21 +22,21 @@ def group_table(classifier: Classifier) -> ReportTable:
             shown["Promise"] = _promise(classifier, number_of_group[group.name])
         shown |= {
             "Test nodes": f"{group.nodes:,}",
-            "Coverage": _with_interval(group.coverage),
-            "Wrong, of the answers": _with_interval(group.error),
+            "Coverage": _cell(group.coverage),
+            "Wrong, of the answers": _cell(group.error),
         }
         if evaluation.recalled_class is not None:
-            shown["Recall"] = _with_interval(group.recall)
-        is_worst = group is evaluation.worst_group and len(evaluation.groups) > 1
+            shown["Recall"] = _cell(group.recall)
+        is_worst = group is evaluation.worst_group and evaluation.worst_group_stands_out
         rows.append(Row(shown, tone="bad" if is_worst else ""))
 
     note = (
         f"Test nodes, with 95% intervals. The group that is most surely worst in its {evaluation.group_metric} leads."
     )
     if evaluation.recalled_class is not None:
-        name = quoted_name(evaluation.class_names[evaluation.recalled_class])
+        name = quoted(evaluation.class_names[evaluation.recalled_class])
         note += f" Recall is the share of {name} that is answered rightly or left for review."
-    return ReportTable("groups", f"By {quoted_name(evaluation.rule.by)}", note, rows, leading=("Group",))
+    return ReportTable("groups", f"By {quoted(evaluation.rule.by)}", note, rows, leading=("Group",))
 
 
 def _promise(classifier: Classifier, group: int) -> str:
@@ -45,7 +46,5 @@ def _promise(classifier: Classifier, group: int) -> str:
     return status if classifier.evaluation.sampling.covers == "unlabelled" else "a threshold, without a guarantee"
 
 
-def _with_interval(share: Interval) -> str:
-    if isnan(share.estimate):
-        return UNDEFINED
-    return f"{share.estimate:.1%} ({share.low:.1%} to {share.high:.1%})"
+def _cell(share: Interval) -> str:
+    return UNDEFINED if isnan(share.estimate) else with_interval(share)

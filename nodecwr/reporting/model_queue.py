@@ -16,13 +16,11 @@ from markupsafe import Markup
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.predictions import listed_nodes
-from nodecwr.data.encoding import listing
 from nodecwr.data.readers.verdicts import EXTRA, SPLIT_COLUMN, as_csv_cell
-from nodecwr.diagnostics.cases import Case, RelatedRows
-from nodecwr.diagnostics.value_wording import clipped, shown_name
+from nodecwr.diagnostics.cases import ListedCase, RelatedRows
+from nodecwr.phrases import clipped, counted, listing, shown_name
 from nodecwr.reporting.model_refit import Refit
 from nodecwr.reporting.page import Widget
-from nodecwr.reporting.wording import counted
 
 # Everything else on the page is cut to a length, and together it stays under 5 MB.
 MAX_CASE_BYTES = 2_400_000
@@ -41,7 +39,7 @@ class _Detail(NamedTuple):
 
 # A case gets the first of these that fits its share of the bytes.
 _DETAILS = [_Detail(100, 12, 20), _Detail(100, 12, 8), _Detail(25, 12, 3), _Detail(10, 4, 1), _Detail(0, 0, 0)]
-_NO_CASE = Case(fields=[], likeliest=[], reasons=[], related=[])
+_NO_CASE = ListedCase(fields=[], likeliest=[], reasons=[], related=[])
 
 
 class _Entry(NamedTuple):
@@ -109,7 +107,7 @@ def _case_lists(classifier: Classifier) -> list[_CaseList]:
     queue, flags = listed_nodes(classifier.predictions, positive)
     order = "the least sure first" if positive is None else "the likeliest first"
     if classifier.rule.cost_column is not None:
-        order = f"by chance × {shown_name(classifier.rule.cost_column)}"
+        order = f"by probability × {shown_name(classifier.rule.cost_column)}"
     return [
         _CaseList("queue", "Left for a person", order, queue, workload.review),
         _CaseList("flags", f'Flagged as "{shown_name(positive)}"', order, flags, workload.flagged or 0),
@@ -125,8 +123,10 @@ def _fill_lists(classifier: Classifier, lists: list[_CaseList]) -> list[dict[str
     spare_bytes = MAX_CASE_BYTES
     for case_list in lists:
         rows = case_list.rows
-        chances = rows["confidence" if positive is None else f"p_{classifier.evaluation.positive}"]
-        for node, node_id, guess, chance in zip(rows.index, rows["node_id"], rows["best_guess"], chances, strict=True):
+        probabilities = rows["confidence" if positive is None else f"p_{classifier.evaluation.positive}"]
+        for node, node_id, guess, probability in zip(
+            rows.index, rows["node_id"], rows["best_guess"], probabilities, strict=True
+        ):
             case = by_node.get(node, _NO_CASE)
             bare_case = {
                 "node": node,
@@ -135,13 +135,13 @@ def _fill_lists(classifier: Classifier, lists: list[_CaseList]) -> list[dict[str
                 "cell": as_csv_cell(str(node_id)),
                 "guess": label_of_name[guess],
                 "place": f"{case_list.title}, no. {len(case_list.entries) + 1}",
-                "likeliest": case.likeliest or [(label_of_name[guess] if positive is None else positive, chance)],
+                "likeliest": case.likeliest or [(label_of_name[guess] if positive is None else positive, probability)],
                 **_content(case, _DETAILS[-1]),
             }
             if _size(bare_case) > spare_bytes:  # An id is never cut, so very long ones shorten the lists.
                 continue
             spare_bytes -= _size(bare_case)
-            score = f"{chance:.0%} {_class_name(guess)}" if positive is None else f"{chance:.1%}"
+            score = f"{probability:.0%} {_class_name(guess)}" if positive is None else f"{probability:.1%}"
             reason = clipped(case.reasons[0].text, MAX_LISTED_REASON_LENGTH) if case.reasons else ""
             case_list.entries.append(_Entry(len(cases), shown_name(node_id), score, reason))
             cases.append(bare_case)
@@ -149,7 +149,7 @@ def _fill_lists(classifier: Classifier, lists: list[_CaseList]) -> list[dict[str
     return cases
 
 
-def _add_details(cases: list[dict[str, Any]], by_node: Mapping[int, Case], spare_bytes: int) -> None:
+def _add_details(cases: list[dict[str, Any]], by_node: Mapping[int, ListedCase], spare_bytes: int) -> None:
     """Give each case the most detail that fits its share of the bytes. What one leaves over goes to those after it."""
     for position, content in enumerate(cases):
         case = by_node.get(content["node"], _NO_CASE)
@@ -163,7 +163,7 @@ def _add_details(cases: list[dict[str, Any]], by_node: Mapping[int, Case], spare
                 break
 
 
-def _content(case: Case, detail: _Detail) -> dict[str, Any]:
+def _content(case: ListedCase, detail: _Detail) -> dict[str, Any]:
     return {
         "fields": case.fields[: detail.fields],
         "is_cut": len(case.fields) > detail.fields or len(case.related) > detail.relations,

@@ -1,6 +1,6 @@
 """This module puts together the report on a fitted classifier, for the person who has to defend its decisions.
 
-It words the top of the page, after the sentence of `classifier/opening.py`. The cases to review are in
+It words the top of the page, after the sentence of `classifier/headline.py`. The cases to review are in
 `model_queue.py`, the tables in `model_review.py`, and the charts in `model_charts.py`.
 """
 
@@ -8,17 +8,17 @@ from math import isnan
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
-from nodecwr.classifier.opening import cost_unit, miss_cost_of, opening_sentence
+from nodecwr.classifier.headline import cost_unit, headline, miss_cost_of
 from nodecwr.classifier.predictions import Workload
 from nodecwr.classifier.summary import base_rate_line, labels_line
-from nodecwr.diagnostics.value_wording import clipped, quoted_name, shown_name
 from nodecwr.findings import with_flags
 from nodecwr.metrics import Interval, proportion_interval
+from nodecwr.phrases import clipped, counted, quoted, shown_name
 from nodecwr.reporting import model_charts, model_review
 from nodecwr.reporting.model_groups import group_table
 from nodecwr.reporting.model_queue import queue_widgets
 from nodecwr.reporting.page import Block, Page, Paragraph, Section, Tile
-from nodecwr.reporting.wording import UNDEFINED, counted, format_interval, format_metric
+from nodecwr.reporting.wording import UNDEFINED, format_interval, format_metric
 
 # More warnings about single classes than this would push the metrics off the first screen. Set by judgement.
 MAX_CLASS_WARNINGS = 8
@@ -64,11 +64,11 @@ def render_model_report(classifier: Classifier) -> str:
     ]
     title = f"Predicting {shown_name(classifier.reads.label or 'the class')}"
     if evaluation.positive is not None:
-        title += f" = {quoted_name(evaluation.positive)}"
+        title += f" = {quoted(evaluation.positive)}"
     label_counts = labels_line(evaluation.sizes, classifier.model.folds)
     page = Page(
         title=title,
-        opening=opening_sentence(classifier),
+        opening=headline(classifier),
         subtitle=f"In {shown_name(classifier.name or 'a graph')}. {label_counts}. "
         "Accuracy and cost are from test nodes, whose labels took no part in their scores.",
         tiles=_tiles(evaluation, classifier.workload),
@@ -113,7 +113,7 @@ def _class_warnings(evaluation: Evaluation) -> list[Paragraph]:
     warnings = []
     for outcome in underserved[:MAX_CLASS_WARNINGS]:
         fate = "mostly rejected" if outcome.coverage.estimate < 0.5 else "seldom found"
-        warnings.append(Paragraph(f"Class {quoted_name(outcome.name)} is {fate}.", outcome.describe()))
+        warnings.append(Paragraph(f"Class {quoted(outcome.name)} is {fate}.", outcome.describe()))
     num_unnamed = len(underserved) - MAX_CLASS_WARNINGS
     if num_unnamed > 0:
         warnings.append(Paragraph(f"So are {num_unnamed:,} more classes.", "The class table tints them."))
@@ -162,7 +162,7 @@ def _coverage_tile(test_coverage: Interval, workload: Workload | None) -> Tile:
 def _class_tiles(outcome: ClassOutcomes) -> list[Tile]:
     counts = {"flagged": outcome.found, "left for review": outcome.review, "missed": outcome.missed}
     return [
-        _share_tile(f"{quoted_name(outcome.name)} {fate}", proportion_interval(count, outcome.nodes))
+        _share_tile(f"{quoted(outcome.name)} {fate}", proportion_interval(count, outcome.nodes))
         for fate, count in counts.items()
     ]
 
@@ -220,7 +220,7 @@ def _weakest_class(evaluation: Evaluation) -> list[Paragraph]:
     if evaluation.positive is not None or len(outcomes) < 2 or not evaluation.decisions.accepted.any():
         return []
     weakest = next((outcome for outcome in outcomes if outcome.found < outcome.nodes), None)
-    return [Paragraph(f"Its weakest class is {quoted_name(weakest.name)}.", weakest.describe())] if weakest else []
+    return [Paragraph(f"Its weakest class is {quoted(weakest.name)}.", weakest.describe())] if weakest else []
 
 
 def _unit_of_cost(evaluation: Evaluation) -> list[Paragraph]:
@@ -230,8 +230,8 @@ def _unit_of_cost(evaluation: Evaluation) -> list[Paragraph]:
     miss_cost = miss_cost_of(rule)
     prices = [f"A wrong {'answer' if miss_cost is None else 'flag'} costs 1"]
     if miss_cost is not None:
-        price = f"its {quoted_name(miss_cost)}" if isinstance(miss_cost, str) else f"{miss_cost:g}"
-        prices.append(f"a missed {quoted_name(evaluation.positive)} case {price}")
+        price = f"its {quoted(miss_cost)}" if isinstance(miss_cost, str) else f"{miss_cost:g}"
+        prices.append(f"a missed {quoted(evaluation.positive)} case {price}")
     prices.append("and reviews are not priced" if rule.cost is None else f"and a review {rule.cost:g}")
     return [Paragraph(f"Costs are counted in {cost_unit(rule)}.", f"{', '.join(prices)}.")]
 
@@ -243,7 +243,7 @@ def _baseline_paragraph(evaluation: Evaluation) -> Paragraph:
     text = f"would be right for {baseline['accuracy']:.1%} of the test nodes"
     if baseline["risk"] is not None:
         text += f", and cost {format_metric('risk', baseline['risk'])} {cost_unit(evaluation.rule)} a case"
-    return Paragraph(f"Always answering {quoted_name(baseline['name'])}", f"{text}.")
+    return Paragraph(f"Always answering {quoted(baseline['name'])}", f"{text}.")
 
 
 def _avoided_mistakes(evaluation: Evaluation) -> list[Paragraph]:

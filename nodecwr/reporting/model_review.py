@@ -14,7 +14,7 @@ from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
 from nodecwr.classifier.predictions import MOST_LISTED
 from nodecwr.core.types import BoolArray, FloatArray
-from nodecwr.diagnostics.value_wording import quoted_name, shown_name
+from nodecwr.phrases import quoted, shown_name
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 from nodecwr.rules import CostsRule
@@ -54,7 +54,7 @@ def outcome_table(evaluation: Evaluation, tinted_classes: Collection[str]) -> Re
     if positive is None:
         note = "Test nodes, with the weakest class first."
     else:
-        note = f"Test nodes. Missed means {quoted_name(positive)} but cleared, and recall is the share not missed."
+        note = f"Test nodes. Missed means {quoted(positive)} but cleared, and recall is the share not missed."
     note += " metrics.json has every class, with intervals."
     return ReportTable("classes", "What became of each class", note, rows)
 
@@ -119,7 +119,7 @@ def threshold_table(classifier: Classifier, label: int, probabilities: FloatArra
 
     note = (
         f"If each of the {len(in_class):,} test nodes were cleared when it is less likely than this to be "
-        f"{quoted_name(class_name)}. Precision is that of flagging all the others."
+        f"{quoted(class_name)}. Precision is that of flagging all the others."
     )
     if evaluation.rule.base_rate:
         note += " Counts are weighted to the base rate."

@@ -14,9 +14,9 @@ from markupsafe import Markup
 
 from nodecwr.files import atomic_write, write_csv
 from nodecwr.findings import with_flags
+from nodecwr.phrases import counted
 from nodecwr.reporting.charts import Chart, swatch_svg
 from nodecwr.reporting.tables import ReportTable
-from nodecwr.reporting.wording import counted
 
 # These limits, set by judgement, keep a page small enough to mail and quick to draw. Exports are never cut.
 MAX_ROWS = 1000

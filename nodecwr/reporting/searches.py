@@ -14,7 +14,7 @@ from nodecwr.reporting.arms import Arm, group_by
 from nodecwr.reporting.charts import ANSWER_ALL_STYLE, BLUE, GUIDE_STYLE, ORANGE, Axis, Chart, Line, Style
 from nodecwr.reporting.grouping import GroupedResults
 from nodecwr.reporting.page import Block
-from nodecwr.reporting.sweep_tables import exact_metrics, key_columns, shown_metrics
+from nodecwr.reporting.sweep_tables import arm_columns, exact_metrics, shown_metrics
 from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row
 from nodecwr.reporting.wording import ANSWER_ALL, REJECT_ALL, describe_keys, format_metric, key_name, value_name
 
@@ -30,8 +30,8 @@ GOAL_NAMES = {
 
 
 @dataclass(frozen=True)
-class SearchResult:
-    """A search result holds what the search of one grid cell left.
+class SearchedCell:
+    """This holds what the search of one grid cell left.
 
     `arms` are its untuned arms and its tuned ones or its frontier's. `goals` are the metrics that it optimised.
     `trials` and `importance` are its rows of the sweep's tables of those names.
@@ -72,7 +72,7 @@ def search_blocks(results: GroupedResults) -> list[Block]:
     ]
 
 
-def _read_search(results: GroupedResults, arms: list[Arm]) -> SearchResult:
+def _read_search(results: GroupedResults, arms: list[Arm]) -> SearchedCell:
     arm = arms[0]
     sweep = arm.sweep
     grid_cell = arm.summary["grid_cell"]
@@ -80,7 +80,7 @@ def _read_search(results: GroupedResults, arms: list[Arm]) -> SearchResult:
     moved_keys = {key for key in arm.keys if key in sweep.trials}
     moved_keys |= {key.replace("objective.", "rule.") for key in moved_keys}
     naming_keys = [key for key in results.keys if key not in {"rule", "variant", *moved_keys}]
-    return SearchResult(
+    return SearchedCell(
         name=describe_keys(arm.keys, naming_keys),
         arms=arms,
         goals=[sweep.plan.minimize] if sweep.plan.minimize else sweep.plan.maximize,
@@ -95,7 +95,7 @@ def _goal_name(goal: str) -> str:
     return f"Validation {GOAL_NAMES.get(metric, metric.replace('_', ' '))}"
 
 
-def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> ReportTable:
+def _tuned_table(results: GroupedResults, searches: Sequence[SearchedCell]) -> ReportTable:
     tuned_keys = list(dict.fromkeys(key for arm in results.arms for key in arm.tuned))
     rows = []
     for search in searches:
@@ -103,7 +103,7 @@ def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> R
         for arm in search.arms:
             if arm.keys["rule"] != searched_rule:
                 continue
-            shown, exact = key_columns(results, [arm])
+            shown, exact = arm_columns(results, [arm])
             values = arm.keys | arm.tuned
             for key in tuned_keys:
                 shown[key_name(key)] = value_name(key, values.get(key))
@@ -115,7 +115,7 @@ def _tuned_table(results: GroupedResults, searches: Sequence[SearchResult]) -> R
     return ReportTable("tuned", "Tuned beside untuned", note, rows)
 
 
-def _trials_table(searches: Sequence[SearchResult]) -> ReportTable:
+def _trials_table(searches: Sequence[SearchedCell]) -> ReportTable:
     rows = []
     for search in searches:
         trials = search.trials
@@ -135,7 +135,7 @@ def _trials_table(searches: Sequence[SearchResult]) -> ReportTable:
     return ReportTable("trials", "Every trial", note, rows, folded=folded, leading=("Search", "Trial", "Outcome"))
 
 
-def _shown_trial(search: SearchResult, trial: Mapping[str, Any], won: bool) -> dict[str, str]:
+def _shown_trial(search: SearchedCell, trial: Mapping[str, Any], won: bool) -> dict[str, str]:
     shown = {"Trial": str(trial["number"]), "Outcome": trial["state"]}
     if won:
         shown["Outcome"] = "chosen" if len(search.goals) == 1 else "on the frontier"
@@ -148,7 +148,7 @@ def _shown_trial(search: SearchResult, trial: Mapping[str, Any], won: bool) -> d
     return shown
 
 
-def _progress_chart(results: GroupedResults, searches: Sequence[SearchResult]) -> Chart:
+def _progress_chart(results: GroupedResults, searches: Sequence[SearchedCell]) -> Chart:
     """Return the chart of each trial's value and the best so far, for searches that have one goal."""
     panels = {}
     for search in searches:
@@ -165,7 +165,7 @@ def _progress_chart(results: GroupedResults, searches: Sequence[SearchResult]) -
     return Chart("search_progress", "Search progress", note, x_axis, Axis(" or ".join(goal_names)), panels)
 
 
-def _progress_lines(results: GroupedResults, search: SearchResult) -> list[Line]:
+def _progress_lines(results: GroupedResults, search: SearchedCell) -> list[Line]:
     complete = search.trials_in("complete")
     pruned = search.trials_in("pruned")
     lines = []
@@ -186,7 +186,7 @@ def _progress_lines(results: GroupedResults, search: SearchResult) -> list[Line]
     return lines
 
 
-def _importance_chart(searches: Sequence[SearchResult]) -> Chart:
+def _importance_chart(searches: Sequence[SearchedCell]) -> Chart:
     """Return the chart of each parameter's importance in each search, with the most important on top."""
     tables = [search.importance for search in searches if not search.importance.empty]
     # It has a row for each search and a column for each parameter.

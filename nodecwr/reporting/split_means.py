@@ -7,7 +7,7 @@ import pandas as pd
 from nodecwr.flat_keys import PUBLISHED_SPLIT
 from nodecwr.reporting.arms import Arm, split_by
 from nodecwr.reporting.grouping import GroupedResults
-from nodecwr.reporting.sweep_tables import key_columns
+from nodecwr.reporting.sweep_tables import arm_columns
 from nodecwr.reporting.tables import MAX_UNFOLDED_ROWS, ReportTable, Row
 from nodecwr.reporting.wording import metric_heading
 
@@ -37,7 +37,7 @@ def split_means_table(results: GroupedResults) -> ReportTable:
     """Return the table of each method's mean and deviation over the published splits."""
     rows = []
     for arm in means_over_splits(results):
-        shown, exact = key_columns(results, [arm])
+        shown, exact = arm_columns(results, [arm])
         del exact[PUBLISHED_SPLIT]
         shown["Splits"] = str(len(arm.runs))
         shown |= {metric_heading(metric): arm.format(metric) for metric in results.main_metrics}

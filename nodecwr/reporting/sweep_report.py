@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nodecwr.errors import NodecwrError
 from nodecwr.experiment.results import Sweep
+from nodecwr.phrases import counted, join_with_and
 from nodecwr.reporting import sweep_charts, sweep_tables
 from nodecwr.reporting.choice_blocks import choice_blocks, range_table
 from nodecwr.reporting.choice_by_cost import choose_by_cost
@@ -18,7 +19,6 @@ from nodecwr.reporting.page import Block, Page, Paragraph, Section
 from nodecwr.reporting.rejection_map import rejection_map
 from nodecwr.reporting.searches import search_blocks
 from nodecwr.reporting.split_means import split_means_table
-from nodecwr.reporting.wording import counted, join_with_and
 
 
 def write_report(sweeps: Sequence[Sweep], path: Path) -> Path:

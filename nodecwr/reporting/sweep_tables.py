@@ -6,6 +6,7 @@ from typing import Any
 
 from nodecwr.flat_keys import PUBLISHED_SPLIT
 from nodecwr.metrics import METRICS
+from nodecwr.phrases import join_with_and
 from nodecwr.reporting.arms import Arm, group_by, varies
 from nodecwr.reporting.differing_settings import all_settings
 from nodecwr.reporting.grouping import GroupedResults
@@ -19,7 +20,6 @@ from nodecwr.reporting.wording import (
     describe_keys,
     format_mean,
     format_metric,
-    join_with_and,
     key_name,
     metric_heading,
     value_name,
@@ -33,7 +33,7 @@ def results_table(results: GroupedResults, unnamed_keys: Sequence[str]) -> Repor
     """Return the table of every arm's test metrics. Its CSV also has a column for each of `unnamed_keys`."""
     rows = []
     for arm in results.arms:
-        shown, exact = key_columns(results, [arm])
+        shown, exact = arm_columns(results, [arm])
         shown |= shown_metrics(results, arm)
         exact |= exact_metrics(results, arm, [*METRICS, *results.extra_metrics])
         settings = all_settings(arm)
@@ -55,7 +55,7 @@ def areas_table(results: GroupedResults) -> ReportTable:
     """Return the table of each method's areas under its risk-coverage curves."""
     rows = []
     for arm in results.best_rankers():
-        shown, exact = key_columns(results, [arm])
+        shown, exact = arm_columns(results, [arm])
         shown |= {
             "Seeds": str(len(arm.finished_runs)),
             "AURC": arm.format("aurc"),
@@ -78,7 +78,7 @@ def published_table(results: GroupedResults) -> ReportTable:
         published = published_metrics(arm)
         if not published:
             continue
-        shown, exact = key_columns(results, [arm])
+        shown, exact = arm_columns(results, [arm])
         shown["Seeds"] = str(len(arm.finished_runs))
         metrics = ["accuracy", "coverage", "risk"] if arm.rejects else ["accuracy"]
         for metric in metrics:
@@ -129,7 +129,7 @@ def loses_to_trivial_policy(results: GroupedResults, arm: Arm) -> bool:
     return round(arm.mean("risk"), 3) > round(trivial_risk, 3)
 
 
-def key_columns(results: GroupedResults, arms: Sequence[Arm]) -> tuple[dict[str, str], dict[str, Any]]:
+def arm_columns(results: GroupedResults, arms: Sequence[Arm]) -> tuple[dict[str, str], dict[str, Any]]:
     """Return the shown and the exact columns that say which arm a row is about. Several arms give each key's range."""
     arms_keys = [arm.keys for arm in arms]
     shown = problem_columns(results, arms_keys)

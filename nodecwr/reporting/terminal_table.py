@@ -9,19 +9,12 @@ from rich.text import Text
 
 from nodecwr.experiment.results import Sweep
 from nodecwr.flat_keys import PUBLISHED_SPLIT
+from nodecwr.phrases import counted, join_with_and
 from nodecwr.reporting.arms import Arm, best_at_middle_aim, split_by, varies
 from nodecwr.reporting.differing_settings import unnamed_settings
 from nodecwr.reporting.grouping import PART_KEYS, GroupedResults
 from nodecwr.reporting.split_means import means_over_splits
-from nodecwr.reporting.wording import (
-    PERCENT_METRICS,
-    UNDEFINED,
-    counted,
-    format_metric,
-    join_with_and,
-    key_name,
-    value_name,
-)
+from nodecwr.reporting.wording import PERCENT_METRICS, UNDEFINED, format_metric, key_name, value_name
 
 # With its title and caption, a table of this many rows about fills a terminal. Set by judgement.
 MAX_ROWS = 24

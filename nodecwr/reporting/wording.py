@@ -1,6 +1,6 @@
 """This module turns keys, their values and metrics into the text that reports show."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import isnan
 from typing import Any
 
@@ -14,6 +14,7 @@ from nodecwr.flat_keys import (
     TRAINED_COST,
     TRAINED_COVERAGE,
 )
+from nodecwr.phrases import counted as counted
 
 UNDEFINED = "–"
 ANSWER_ALL = "Answer all"
@@ -151,15 +152,3 @@ def format_interval(metric: str, low: float, high: float, signed: bool = False) 
     if isnan(low):
         return UNDEFINED
     return f"{format_metric(metric, low, signed)} to {format_metric(metric, high, signed)}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, as in "1 fit" or "1,200 fits"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def join_with_and(items: Sequence[str]) -> str:
-    """Return the items as a sentence lists them: "a, b and c"."""
-    if len(items) < 2:
-        return "".join(items)
-    return f"{', '.join(items[:-1])} and {items[-1]}"

@@ -59,11 +59,11 @@ class MissCostRule(Rule):
             return max(float(self.miss_cost or 1), 1)
         assert decisions.probabilities is not None
         is_cleared = decisions.accepted & (decisions.best_guess != self.positive)
-        chances_of_a_miss = is_cleared * decisions.probabilities[:, self.positive].astype(float)
-        if not chances_of_a_miss.any():
+        miss_probabilities = is_cleared * decisions.probabilities[:, self.positive].astype(float)
+        if not miss_probabilities.any():
             return 1
         # Sorted terms give the same sums when a saved model has its test nodes in another order.
-        return max(np.sort(chances_of_a_miss * decisions.miss_costs).sum() / np.sort(chances_of_a_miss).sum(), 1)
+        return max(np.sort(miss_probabilities * decisions.miss_costs).sum() / np.sort(miss_probabilities).sum(), 1)
 
     def _price_of_miss(self, of_nodes: FloatArray | None) -> FloatArray | float:
         if of_nodes is not None:

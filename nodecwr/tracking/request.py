@@ -20,7 +20,7 @@ WHOLE_GRAPH = "whole_graph"
 SWITCHES = (ALLOW_DRIFT, WHOLE_GRAPH)
 
 
-def read_graph(request: Any, classifier: Classifier) -> Graph:
+def whole_graph_of(request: Any, classifier: Classifier) -> Graph:
     """Return the graph in a request, which is a `Graph`, a table of nodes, or a mapping of tables or of arrays."""
     if isinstance(request, Graph):
         return request
@@ -30,8 +30,8 @@ def read_graph(request: Any, classifier: Classifier) -> Graph:
     return Graph(**arguments_from_arrays(inputs))
 
 
-def read_new_rows(request: Any, classifier: Classifier) -> dict[str, Any]:
-    """Return the arguments of `OnlineModel.predict` for a request, which is as `read_graph` takes it."""
+def new_rows_of(request: Any, classifier: Classifier) -> dict[str, Any]:
+    """Return the arguments of `OnlineModel.predict` for a request, which is as `whole_graph_of` takes it."""
     inputs = _checked_inputs(request)
     if "nodes" not in inputs:
         arguments = arguments_from_arrays({"edge_index": np.zeros((2, 0), int), **inputs})

@@ -20,8 +20,8 @@ from nodecwr.tracking.request import (
     ALLOW_DRIFT,
     WHOLE_GRAPH,
     is_switched_on,
-    read_graph,
-    read_new_rows,
+    new_rows_of,
+    whole_graph_of,
     worded_for_request,
 )
 
@@ -74,9 +74,9 @@ class ServedModel:
         allow_drift = is_switched_on(request, ALLOW_DRIFT)
         is_whole = is_switched_on(request, WHOLE_GRAPH)
         if self.online and not (is_whole or isinstance(request, Graph)):
-            return self.online.predict_with_findings(**read_new_rows(request, classifier), allow_drift=allow_drift)
+            return self.online.predict_with_findings(**new_rows_of(request, classifier), allow_drift=allow_drift)
 
-        graph = read_graph(request, classifier)
+        graph = whole_graph_of(request, classifier)
         predictions, findings = classifier.predict_with_findings(graph, allow_drift=allow_drift)
         if is_whole:
             return predictions, [finding for finding in findings if finding.kind != TOO_SMALL]

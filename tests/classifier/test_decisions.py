@@ -6,7 +6,9 @@ import pytest
 from scipy.stats import binomtest
 
 from nodecwr import ChangedGraphWarning, Graph, InputError, VoidGuaranteeWarning, calibrate, fit, load_model
+from nodecwr.classifier.groups import GroupOutcomes, worst_first
 from nodecwr.core.types import Labelled
+from nodecwr.metrics import Interval
 from nodecwr.rules import RiskRule
 from nodecwr.rules.protocol import evaluate
 from tests.accounts import QUICK, accounts
@@ -111,6 +113,26 @@ def test_groups_may_be_numbers_keys_or_blank():
     )
     model = fit(Graph.from_pandas(TABLE, link="country"), **FRAUD, recall=0.8, by="country")
     assert model.predict(read(TABLE, model)).equals(model.predictions)
+
+
+def test_dates_name_groups_as_dates_and_are_no_costs():
+    months = np.array(["2024-01-01", "2024-02-01", None])[np.arange(len(TABLE)) % 3]
+    graph = Graph.from_pandas(TABLE.assign(month=months))
+    assert fit(graph, **FRAUD, cost=0.3, by="month").evaluation.group_names == ("", "2024-01-01", "2024-02-01")
+    with pytest.raises(InputError, match="holds dates"):
+        fit(graph, **FRAUD, cost=0.3, miss_cost="month")
+
+
+def test_of_many_small_groups_that_are_alike_none_is_blamed():
+    model = fit(Graph.from_pandas(TABLE.assign(shop=np.arange(len(TABLE)) % 300)), **FRAUD, cost=0.3, by="shop")
+    summary = model.summary()
+    assert "does worst" not in summary[0] and "that may be chance" in "".join(summary)
+
+
+def test_groups_whose_intervals_all_reach_the_best_are_ordered_by_their_estimates():
+    recalls = {"perfect": Interval(1, 0, 1), "poor": Interval(0.2, 0, 1), "surely poor": Interval(0.5, 0.4, 0.6)}
+    groups = [GroupOutcomes(name, 5, recall, recall, recall) for name, recall in recalls.items()]
+    assert [group.name for group in worst_first(groups, "recall")] == ["surely poor", "poor", "perfect"]
 
 
 def test_arrays_of_groups_and_costs_go_with_an_array_of_scores():

@@ -193,6 +193,7 @@ NEW = NODES[:1].assign(id="new", label=None)
         ({"nodes": NEW[:0]}, "no rows"),
         ({"nodes": NEW, "tables": {"shops": NEW}}, "shops"),
         ({"nodes": [1, 2]}, "must be a frame"),
+        ({"nodes": NEW.iloc[0]}, "must be a frame"),
         ({"nodes": NODES.assign(id=NODES.id + "b", balance=100 * NODES.balance)}, "other units"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from nodecwr import fit
-from nodecwr.classifier.opening import opening_sentence
+from nodecwr.classifier.headline import headline
 from nodecwr.classifier.predictions import Workload, decision_table
 from nodecwr.classifier.split_record import SplitRecord
 from nodecwr.data.graph import Graph
@@ -116,7 +116,7 @@ def test_thresholds_count_the_reviews_finds_and_misses(fit_small):
     ],
 )
 def test_the_opening_sentence_is_about_the_aim(fit_small, aim, ending):
-    assert re.fullmatch(rf"Of 100 .*{ending}\.", opening_sentence(fit_small(**aim)))
+    assert re.fullmatch(rf"Of 100 .*{ending}\.", headline(fit_small(**aim)))
 
 
 def test_the_opening_sentence_counts_the_positives(fit_small):
@@ -126,7 +126,7 @@ def test_the_opening_sentence_counts_the_positives(fit_small):
         guesses=[0] * 9 + [1] * 41,
         accepted=[False] * 3 + [True] * 47,
     )
-    assert opening_sentence(model) == (
+    assert headline(model) == (
         'Of 100 "common" cases it flags 60, passes on 30 and misses 10; '
         "of 100 cases of any class it flags 12 and passes on 6; "
         "the reviews and mistakes cost 5.8, where a wrong flag costs 1."
@@ -143,7 +143,7 @@ def test_the_opening_sentence_counts_the_positives(fit_small):
         ),
         (
             {"cost": 0.3, "positive": "bad", "miss_cost": "sum"},
-            r'\d units of "sum"\..* case its "sum".*by chance × sum',
+            r'\d units of "sum"\..* case its "sum".*by probability × sum',
         ),
         ({"coverage": 0.9, "by": "town"}, r'it does worst where "town" is "noisy"\.'),
         ({"recall": 0.8, "positive": "bad", "by": "town"}, r'at most 20 in 100 in each group of "town"\..*no one thr'),

@@ -26,7 +26,7 @@ class IdIndex:
         return np.array([self._position_of_id.get(text, -1) for text in ids], np.int64)
 
 
-class Groups:
+class RowsByKey:
     """This lists the rows that have each key. A key is a number below `num_keys`, or -1 for none."""
 
     def __init__(self, keys: IntArray, num_keys: int) -> None:
@@ -52,7 +52,7 @@ class AwaitingRows:
         assert key.awaited is not None
         codes, ids = pd.factorize(key.awaited)
         self._ids = IdIndex(ids)
-        self._groups = Groups(codes, len(ids))
+        self._groups = RowsByKey(codes, len(ids))
         self._rows = key.awaited.index.to_numpy()
 
     def find(self, ids: Sequence[str]) -> tuple[IntArray, IntArray]:
@@ -81,11 +81,11 @@ class TableIndex:
         if graph.schema:
             self.ids[CASES] = IdIndex(graph.node_ids)
 
-        self.referrers: dict[tuple[str, str], Groups] = {}
+        self.referrers: dict[tuple[str, str], RowsByKey] = {}
         self.awaiting: dict[tuple[str, str], AwaitingRows] = {}
         for name, table in self.tables.items():
             for column, key in table.keys.items():
-                self.referrers[name, column] = Groups(key.rows, self.tables[key.target].num_rows)
+                self.referrers[name, column] = RowsByKey(key.rows, self.tables[key.target].num_rows)
                 if key.awaited is not None and len(key.awaited):
                     self.awaiting[name, column] = AwaitingRows(key)
 

@@ -19,17 +19,18 @@ from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges
 from nodecwr.data.readers.features import read_features
 from nodecwr.data.readers.frames import FrameTable, is_frame
-from nodecwr.data.readers.joins import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.opening import as_table, edge_frames_by_kind
 from nodecwr.data.readers.options import TableOptions
-from nodecwr.data.readers.table import Table, quoted
+from nodecwr.data.readers.table import Table
 from nodecwr.data.relations import LONE_TABLE, Edges
 from nodecwr.data.schema import Schema
 from nodecwr.data.tables import CASES, TypedTable
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import quoted
 
 _NO_OPTIONS = TableOptions()
 _NO_ROWS = pd.DataFrame()

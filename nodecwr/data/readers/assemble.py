@@ -13,7 +13,7 @@ from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges, tables_by_kind
 from nodecwr.data.readers.features import read_features
 from nodecwr.data.readers.join_notes import describe_tables, refuse_unjoined, warn_of_unmatched_keys
-from nodecwr.data.readers.joins import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import Table

@@ -14,10 +14,11 @@ from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.data.columns import TRUTHS, Column, categorical, respelled
 from nodecwr.data.readers import times
 from nodecwr.data.readers.numbers import MISSING, currencies, parse_numbers, written_with
-from nodecwr.data.readers.table import Table, is_among, matching, quoted
+from nodecwr.data.readers.table import Table, is_among, matching
 from nodecwr.data.schema import ColumnType, DecimalMark, Notation, ReadingRules
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import quoted
 
 _EXACT_IN_FLOAT32 = 2**24  # larger values, such as dates, need float64
 # A column is mostly of one kind if over half of its distinct cells are, or this share of its rows. The second catches

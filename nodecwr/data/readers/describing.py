@@ -10,7 +10,7 @@ import pyarrow as pa
 from nodecwr.data.columns import Column
 from nodecwr.data.readers.attributes import readable_columns
 from nodecwr.data.readers.ids import IdList, id_problem, read_keys
-from nodecwr.data.readers.joins import DescribingTable
+from nodecwr.data.readers.key_roles import DescribingTable
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import Table

@@ -114,7 +114,7 @@ def _as_arrow_table(name: str, frame: Any) -> pa.Table:
         raise problem
     try:
         return pa.table(frame)
-    except pa.ArrowInvalid:  # a series has the interface too, but no columns
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # a series has the interface too, but no columns
         raise problem from None
 
 

@@ -9,9 +9,10 @@ import networkx as nx
 import pyarrow as pa
 from networkx.readwrite.graphml import GraphMLReader
 
-from nodecwr.data.readers.table import quoted, require_file
+from nodecwr.data.readers.table import require_file
 from nodecwr.data.schema import ReadingRules
 from nodecwr.errors import InputError
+from nodecwr.phrases import quoted
 
 MAX_GRAPHML = 2**28  # bytes, unpacked. Reading takes about 25 times as much memory
 

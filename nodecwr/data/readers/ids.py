@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from nodecwr.core.types import IntArray
 from nodecwr.data.columns import without_point_zero
 from nodecwr.data.readers.numbers import MISSING
-from nodecwr.data.readers.table import Table, first_true, is_among, matching, quoted
+from nodecwr.data.readers.table import Table, first_true, is_among, matching
 from nodecwr.findings import Finding
+from nodecwr.phrases import quoted
 
 _SAMPLED_IDS = 1_000  # that are looked at to tell measurements from ids. Set by judgement
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from nodecwr.data.readers.joins import DescribingTable
-from nodecwr.data.readers.table import counted
+from nodecwr.data.readers.key_roles import DescribingTable
 from nodecwr.data.schema import TableLayout
 from nodecwr.data.tables import CASES, ForeignKey, TypedTable, matched_share, paths_from_cases
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import counted
 
 
 def refuse_unjoined(describing: Mapping[str, DescribingTable], tables: Mapping[str, TypedTable]) -> None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nodecwr.core.types import FloatArray, IntArray
 from nodecwr.data.readers.ids import IdList, read_keys
-from nodecwr.data.readers.joins import table_with_id
+from nodecwr.data.readers.key_roles import table_with_id
 from nodecwr.data.readers.node_lookup import node_rows
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.roles import ID_NAMES

@@ -13,11 +13,12 @@ from nodecwr.data.readers.masks import Masks, take_masks
 from nodecwr.data.readers.node_lookup import node_rows
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.roles import ID_NAMES, LABEL_NAMES
-from nodecwr.data.readers.table import Table, counted, quoted
+from nodecwr.data.readers.table import Table
 from nodecwr.data.readers.verdicts import VerdictTable
 from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
+from nodecwr.phrases import counted, quoted
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,11 @@ from nodecwr.data.checks import MAX_CLASSES
 from nodecwr.data.columns import respelled
 from nodecwr.data.readers.context import ReadingContext
 from nodecwr.data.readers.numbers import MISSING
-from nodecwr.data.readers.table import Table, counted, first_true, quoted
+from nodecwr.data.readers.table import Table, first_true
 from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
+from nodecwr.phrases import counted, quoted
 
 # What people write where they do not know a value, in lower case.
 PLACEHOLDERS = (

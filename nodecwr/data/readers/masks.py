@@ -9,10 +9,11 @@ import pandas as pd
 from nodecwr.core.types import BoolArray
 from nodecwr.data.columns import Column
 from nodecwr.data.readers.labels import PLACEHOLDERS
-from nodecwr.data.readers.table import Table, quoted
+from nodecwr.data.readers.table import Table
 from nodecwr.data.schema import MASK_OF_WORD, folded
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
+from nodecwr.phrases import quoted
 
 Masks = dict[str, BoolArray]  # by the names of `Graph`'s arguments: train_mask, val_mask, test_mask and extra
 

@@ -8,9 +8,10 @@ import networkx as nx
 import pandas as pd
 
 from nodecwr.data.readers.frames import FrameTable
-from nodecwr.data.readers.table import quoted, refuse_size
+from nodecwr.data.readers.table import refuse_size
 from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
+from nodecwr.phrases import quoted
 
 
 class NetworkTable(FrameTable):

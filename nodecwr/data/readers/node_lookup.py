@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from nodecwr.core.types import IntArray
 from nodecwr.data.readers.ends import ONE_EDGE_A_ROW
 from nodecwr.data.readers.nodes import Nodes
-from nodecwr.data.readers.table import Cells, Table, counted, first_true, quoted
+from nodecwr.data.readers.table import Cells, Table, first_true
 from nodecwr.data.readers.totals import SUMMARY_NAME
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import counted, quoted
 
 _SAMPLED_IDS = 1_000  # that another column must all match to be named as the ids. Set by judgement
 

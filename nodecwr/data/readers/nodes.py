@@ -12,17 +12,18 @@ from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column
 from nodecwr.data.readers import roles
 from nodecwr.data.readers.context import ReadingContext, types_by_position
-from nodecwr.data.readers.joins import JoinedTables
+from nodecwr.data.readers.key_roles import JoinedTables
 from nodecwr.data.readers.labels import Labels, read_labels
 from nodecwr.data.readers.masks import Masks, extra_rows, take_masks
 from nodecwr.data.readers.row_times import TimeReader, missing_times, read_times
-from nodecwr.data.readers.table import Table, first_true, quoted
+from nodecwr.data.readers.table import Table, first_true
 from nodecwr.data.readers.vectors import BrokenVectors, lists_as_text, read_vectors
 from nodecwr.data.relations import IDS_SUFFIX
 from nodecwr.data.schema import ColumnType
 from nodecwr.data.tables import CASES
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import quoted
 
 # Categories are read in one letter case. Where they are few enough to be groups, their names are kept as written.
 MOST_SPELLINGS = 500

@@ -17,7 +17,7 @@ from nodecwr.data.readers.describing import check_table_names
 from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
-from nodecwr.data.readers.joins import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
 from nodecwr.data.readers.label_table import join_labels, join_verdicts
 from nodecwr.data.readers.locating import Opener, UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes

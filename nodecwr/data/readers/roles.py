@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.data.readers.context import ReadingContext
-from nodecwr.data.readers.joins import JoinedTables
+from nodecwr.data.readers.key_roles import JoinedTables
 from nodecwr.data.readers.table import Table, matching
 from nodecwr.data.relations import MAX_LINKS
 from nodecwr.data.schema import ID_LIKE, Schema

@@ -12,6 +12,7 @@ from nodecwr.core.types import BoolArray
 from nodecwr.data.schema import DecimalMark, folded
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Finding, Option
+from nodecwr.phrases import quoted
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -194,17 +195,6 @@ def unpacked_name(file: Path) -> Path:
 def table_name_of(file: Path) -> str:
     """Return the name that a model knows a file's table by, which holds in any folder and format."""
     return unpacked_name(file).stem
-
-
-def quoted(cell: object) -> str:
-    """Return a cell for a message: in quotes, and cut short if it is long."""
-    text = str(cell)
-    return f'"{text[:80]}…"' if len(text) > 80 else f'"{text}"'
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 node" or "2,500 nodes"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def matching(cells: Cells, pattern: str) -> BoolArray:

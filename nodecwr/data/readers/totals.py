@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.data.readers.nodes import Nodes
-from nodecwr.data.readers.table import matching, quoted
+from nodecwr.data.readers.table import matching
 from nodecwr.errors import InputError
+from nodecwr.phrases import quoted
 
 _TOTAL = r"((grand|sub)[ _-]?)?totals?"
 TOTAL_NAME = rf"(?i)^{_TOTAL}\W*$"

@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 
 from nodecwr.core.types import FloatArray
 from nodecwr.data.readers.numbers import MISSING, written_with
-from nodecwr.data.readers.table import Table, is_among, matching, quoted, refuse_size
+from nodecwr.data.readers.table import Table, is_among, matching, refuse_size
 from nodecwr.errors import InputError
+from nodecwr.phrases import quoted
 
 # These were set by judgement.
 MAX_LENGTH = 16_384  # well above any embedding's, and low enough that a row of features stays small

@@ -1,29 +1,25 @@
 """This module words the sentence that opens a model's summary and report: how the aim is met, in plain counts."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from nodecwr.classifier.evaluation import Evaluation
+from nodecwr.classifier.storage import StoredModel
 from nodecwr.core.types import BoolArray
-from nodecwr.diagnostics.value_wording import quoted_name
+from nodecwr.phrases import quoted
 from nodecwr.rules import CertifiedRule, ChowRule, ConformalRule, CostsRule, ReviewsRule, RiskRule, Rule
-
-if TYPE_CHECKING:
-    from nodecwr.classifier.classifier import Classifier
 
 # With fewer unlabelled nodes, their exact coverage says less about the next hundred than the test nodes' does.
 MIN_UNLABELLED = 100
 
 
-def opening_sentence(classifier: "Classifier") -> str:
+def headline(stored: StoredModel) -> str:
     """Return a sentence such as "Of 100 cases it handles 80, gets about 5 of those wrong, and passes on 20"."""
-    evaluation = classifier.evaluation
+    evaluation = stored.evaluation
     if not len(evaluation.labels):
         return ""
     has_positives = evaluation.positive is not None and (evaluation.labels == evaluation.rule.positive).any()
-    outcome = _positives(classifier) if has_positives else _all_cases(classifier)
-    return f"{outcome}{_aim(classifier)}{_worst_group(evaluation)}."
+    outcome = _positives(stored) if has_positives else _all_cases(stored)
+    return f"{outcome}{_aim(stored)}{_worst_group(evaluation)}."
 
 
 def miss_cost_of(rule: Rule) -> float | str | None:
@@ -34,17 +30,17 @@ def miss_cost_of(rule: Rule) -> float | str | None:
 def cost_unit(rule: Rule) -> str:
     """Return what the rule's costs are counted in."""
     if rule.cost_column is not None:
-        return f"units of {quoted_name(rule.cost_column)}"
+        return f"units of {quoted(rule.cost_column)}"
     return "wrong answers" if miss_cost_of(rule) is None else "wrong flags"
 
 
-def _all_cases(classifier: "Classifier") -> str:
-    evaluation = classifier.evaluation
+def _all_cases(stored: StoredModel) -> str:
+    evaluation = stored.evaluation
     accepted = evaluation.decisions.accepted
-    coverage = _coverage(classifier)
-    workload = classifier.workload
+    coverage = _coverage(stored)
+    workload = stored.workload
     error = _share(evaluation, ~evaluation.correct, among=accepted) if accepted.any() else None
-    if isinstance(classifier.rule, ReviewsRule) and workload and workload.answered and error is not None:
+    if isinstance(stored.rule, ReviewsRule) and workload and workload.answered and error is not None:
         wrong = f"about {workload.answered * error:,.0f}" if workload.answered * error > 0.5 else "fewer than 1"
         return (
             f"Of the {workload.nodes:,} cases without a label it handles {workload.answered:,}, "
@@ -62,8 +58,8 @@ def _all_cases(classifier: "Classifier") -> str:
     )
 
 
-def _positives(classifier: "Classifier") -> str:
-    evaluation = classifier.evaluation
+def _positives(stored: StoredModel) -> str:
+    evaluation = stored.evaluation
     outcome = evaluation.classes_by_interest[0]
     counts = np.array([outcome.found, outcome.review, outcome.missed])
     # Rounding the running totals makes the three add up to 100.
@@ -72,21 +68,21 @@ def _positives(classifier: "Classifier") -> str:
         f"{share:.0f}" if share else _of_100(min(count / outcome.nodes, 0.004))
         for share, count in zip(rounded, counts, strict=True)
     )
-    workload = classifier.workload
-    if isinstance(classifier.rule, ReviewsRule) and workload and workload.nodes:
+    workload = stored.workload
+    if isinstance(stored.rule, ReviewsRule) and workload and workload.nodes:
         overall = f"the {workload.nodes:,} cases without a label it flags {workload.flagged:,} and passes on "
         overall += f"{workload.review:,}"
     else:
-        overall = f"100 cases of any class it flags {_of_100(_flag_rate(classifier))} and passes on "
-        overall += _of_100(1 - _coverage(classifier))
+        overall = f"100 cases of any class it flags {_of_100(_flag_rate(stored))} and passes on "
+        overall += _of_100(1 - _coverage(stored))
     fates = f"flags {flagged}, passes on {passed_on} and misses {missed}"
-    return f"Of 100 {quoted_name(outcome.name)} cases it {fates}; of {overall}"
+    return f"Of 100 {quoted(outcome.name)} cases it {fates}; of {overall}"
 
 
-def _aim(classifier: "Classifier") -> str:
+def _aim(stored: StoredModel) -> str:
     """Return the end of the sentence, which holds the outcome against what was asked for."""
-    evaluation = classifier.evaluation
-    rule = classifier.rule
+    evaluation = stored.evaluation
+    rule = stored.rule
     if isinstance(rule, ChowRule | CostsRule):
         costs = rule.costs(evaluation.decisions, evaluation.labels)
         assert costs is not None
@@ -108,32 +104,34 @@ def _aim(classifier: "Classifier") -> str:
         promises.append(f"at least {100 * rule.precision:.4g} in 100 flags are right")
     if not promises:
         return ""
-    status = "is" if classifier.certified else "is only partly" if classifier.guaranteed else "could not be"
-    scope = "" if rule.by is None else f" in each group of {quoted_name(rule.by)}"
+    status = "is" if stored.certified else "is only partly" if stored.guaranteed else "could not be"
+    scope = "" if rule.by is None else f" in each group of {quoted(rule.by)}"
+    if stored.guaranteed and any(caution.kind == "scores_too_good" for caution in evaluation.cautions):
+        scope += ", but only if your model never trained on these labels, and its scores suggest that it did"
     return f"; it {status} certified that {' and that '.join(promises)}{scope}"
 
 
 def _worst_group(evaluation: Evaluation) -> str:
     """Under a promise the groups differ only in their coverage, which the page gives below."""
     worst = evaluation.worst_group
-    if worst is None or len(evaluation.groups) < 2 or evaluation.rule.needs_calibration:
+    if worst is None or evaluation.rule.needs_calibration or not evaluation.worst_group_stands_out:
         return ""
-    return f"; it does worst where {quoted_name(evaluation.rule.by)} is {quoted_name(worst.title)}"
+    return f"; it does worst where {quoted(evaluation.rule.by)} is {quoted(worst.title)}"
 
 
-def _coverage(classifier: "Classifier") -> float:
-    workload = classifier.workload
+def _coverage(stored: StoredModel) -> float:
+    workload = stored.workload
     if workload and workload.coverage is not None and workload.nodes >= MIN_UNLABELLED:
         return workload.coverage
-    evaluation = classifier.evaluation
+    evaluation = stored.evaluation
     return float(np.average(evaluation.decisions.accepted, weights=evaluation.weights))
 
 
-def _flag_rate(classifier: "Classifier") -> float:
-    workload = classifier.workload
+def _flag_rate(stored: StoredModel) -> float:
+    workload = stored.workload
     if workload and workload.flagged is not None and workload.nodes >= MIN_UNLABELLED:
         return workload.flagged / workload.nodes
-    return float(np.average(classifier.evaluation.flagged, weights=classifier.evaluation.weights))
+    return float(np.average(stored.evaluation.flagged, weights=stored.evaluation.weights))
 
 
 def _share(evaluation: Evaluation, is_true: BoolArray, among: BoolArray) -> float:
