@@ -178,7 +178,8 @@ class Evaluation(LabelledDecisions):
     @cached_property
     def groups(self) -> list[GroupOutcomes]:
         """How each group fares, in the order of `group_names`. The recall is that of `recalled_class`."""
-        return [self._outcomes_of(name, self.decisions.groups == group) for group, name in enumerate(self.group_names)]
+        group_of_node = np.asarray(self.decisions.groups)
+        return [self._outcomes_of(name, group_of_node == group) for group, name in enumerate(self.group_names)]
 
     @property
     def recalled_class(self) -> int | None:

@@ -117,6 +117,8 @@ def test_scores_that_suit_their_labels_too_well_are_pointed_out_even_if_no_test_
     x = np.column_stack([logit(TRUE_P), np.random.default_rng(0).normal(size=len(TABLE))])
     trees = ExtraTreesClassifier(15, min_samples_leaf=3, random_state=0).fit(x[:4000], LABELS[:4000])
     assert "scores_too_good" in calibrate(trees.predict_proba(x), LABELS, cost=0.2).metrics()["finding_kinds"]
+    certified = calibrate(trees.predict_proba(x), LABELS, risk=0.05)
+    assert certified.certified and "only if your model never trained on these labels" in certified.summary()[0]
     assert not calibrate(PROBABILITIES, LABELS, cost=0.2).evaluation.cautions
 
 
