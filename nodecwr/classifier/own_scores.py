@@ -1,5 +1,6 @@
 """`fit --scores` trains nothing. This module puts a user's own scores in the place of a learner and its features."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -142,7 +143,22 @@ class OwnScores:
                 template = '{option}: the class "{name}" has no column "{column}". There are: {columns}.'
                 fields = {"name": name, "column": self.name + name, "columns": listing(prefixed)}
                 raise InputError.of("class_without_scores", template, option=self._option, **fields)
-        return [prefixed[position] for position in positions]
+        columns = [prefixed[position] for position in positions]
+        self._refuse_shared_column(columns, graph.class_names)
+        return columns
+
+    def _refuse_shared_column(self, columns: list[str], class_names: Sequence[str]) -> None:
+        """Columns match in any spelling, so labels such as ok and OK would both get `p_ok`."""
+        class_of_column: dict[str, str] = {}
+        for column, name in zip(columns, class_names, strict=True):
+            first = class_of_column.setdefault(column, name)
+            if first != name:
+                template = (
+                    '{option}: the classes "{first}" and "{name}" have only one column, "{column}". '
+                    "If they are one class, pass {merge}."
+                )
+                fields = {"first": first, "name": name, "column": column, "merge": Option("merge_labels", True)}
+                raise InputError.of("class_without_scores", template, option=self._option, **fields)
 
     def _with_prefix(self, graph: Graph) -> list[str]:
         return [name for name in graph.columns if name.lower().startswith(self.name.lower())]

@@ -184,6 +184,7 @@ def changed(table, column, value):
         (changed(three_classes(), "p_dog", 0.6), {"scores": "p_"}, "bad_score_sum", ['(id "n6")', '"p_dog"']),
         (changed(three_classes(), "p_dog", -0.1), {"scores": "p_"}, "bad_score", ['row 7 (id "n6"), column "p_dog"']),
         (three_classes().drop(columns="p_dog"), {"scores": "p_"}, "class_without_scores", ['"dog"', '"p_dog"']),
+        (changed(three_classes(), "label", "DOG"), {"scores": "p_"}, "class_without_scores", ["DOG", "merge_labels"]),
         (three_classes(), {"scores": "p_dog"}, "one_score_column", ["scores='p_'"]),
         (TABLE, {"scores": "scor_"}, "unknown_column", ["scor_", "amount, score"]),
         (TABLE, FRAUD | {"positive": "ok"}, "reversed_scores", ['higher for "ok"']),

@@ -33,7 +33,10 @@ class _Joined:
 
 def join_labels(tables: Sequence[Table], nodes: Nodes) -> None:
     """Give `nodes` the tables' labels and split. Their other columns are no features, as new nodes would lack them."""
-    joined = [_read_table(table, nodes, _named_label_column(table, nodes)) for table in tables]
+    joined: list[_Joined] = []
+    for table in tables:
+        earlier_names = [part.label_name for part in joined if part.label_name and part.table.has_header]
+        joined.append(_read_table(table, nodes, _named_label_column(table, nodes, earlier_names)))
     masks: Masks = {}
     for part in joined:
         for name, mask in part.masks.items():
@@ -116,12 +119,12 @@ def _merged_labels(joined: Sequence[_Joined], nodes: Nodes) -> Labels:
     return Labels(y, class_names)
 
 
-def _named_label_column(table: Table, nodes: Nodes) -> int | None:
+def _named_label_column(table: Table, nodes: Nodes, earlier_names: Sequence[str]) -> int | None:
     context = nodes.context
     if context.options.label is not None:
         return table.find(context.options.label, "label")
     fitted_names = [context.fitted.label] if context.fitted and context.fitted.label else []
-    return table.position(*fitted_names, *LABEL_NAMES, "y")
+    return table.position(*fitted_names, *earlier_names, *LABEL_NAMES, "y")
 
 
 def _id_column(table: Table, nodes: Nodes, label_column: int | None) -> int:

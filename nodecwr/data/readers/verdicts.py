@@ -12,6 +12,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nodecwr.data.columns import respelled
 from nodecwr.data.readers.locating import Opener
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.table import Table
@@ -66,9 +67,8 @@ class VerdictTable(Table):
                 if split_column is None:
                     continue
                 cells = table.read()
-                parts = table.as_text(cells[split_column], split_column).unique().to_pylist()
-                is_all_extra = all(str(part).strip().lower() == EXTRA for part in parts)
-                return cls(table, cells) if is_all_extra else None
+                parts = respelled(table.as_text(cells[split_column], split_column).unique()).to_pylist()
+                return cls(table, cells) if set(parts) <= {EXTRA} else None
         return None
 
     def read(self, numeric: Collection[int] = ()) -> list[pa.ChunkedArray]:

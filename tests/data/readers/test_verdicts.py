@@ -54,6 +54,11 @@ def test_verdicts_add_to_the_other_labels(files, options):
     assert graph.extra.tolist() == [False, True, False, False] and len(graph.columns) == 1
 
 
+def test_a_later_table_has_its_labels_under_the_first_ones_name():
+    write(data__nodes=NODES, audit=AUDIT, later="id,remark,status\nb,called them,bad\n")
+    assert labels(load_graph("data", labels=["audit.csv", "later.csv"])) == ["ok", "bad", None, "bad"]
+
+
 def test_several_tables_read_as_one_would():
     write(data__nodes=NODES, one="id,label,split\na,ok,train\nb,Bad,train\nc,bad,test\nd,bad,val\n")
     write(first="id,label,split\na,ok,train\nb,Bad,train\n", second="id,class,split\nc,bad,test\nd,bad,val\n")
