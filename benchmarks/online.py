@@ -2,6 +2,9 @@
 
 `accounts` is the demo's graph with a shared key. `payments` is `history_scale.py`'s events, with times. In both, a
 tenth of the cases meet one hub. The default model is fitted once, at the first size.
+
+Each case is sent alone. At the first size, the answers are compared with `predict`'s on the graph with all the new
+cases added, so the gap also holds whatever those change for each other.
 """
 
 import argparse
@@ -37,7 +40,7 @@ HUB_SHARE = 0.1
 def accounts(count: int) -> tuple[Tables, list[Tables], dict]:
     """Return the held tables, a request for each new case, and the options for reading them."""
     tables = demo_tables(week=1, scale=count // ACCOUNTS_BY_WEEK[0])
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)  # with the demo's own seed, the hub would hold exactly the frauds
     nodes = tables["nodes"].merge(tables["labels"][["id", "status"]], how="left")
     nodes["device"] = np.where(rng.random(len(nodes)) < HUB_SHARE, 0, rng.integers(len(nodes) // 3, size=len(nodes)))
     to_hub = tables["edges"].sample(int(HUB_SHARE * len(nodes)), random_state=0).assign(target=nodes["id"][0])
@@ -62,9 +65,9 @@ def payments(count: int) -> tuple[Tables, list[Tables], dict]:
     return {"nodes": nodes[:count]}, cases, {"link": ["card", "shop", "device"], "time": "time", "label_delay": "7d"}
 
 
-def with_case(held: Tables, case: Tables) -> Tables:
+def with_cases(held: Tables, cases: list[Tables]) -> Tables:
     """Return the whole graph's tables."""
-    return {name: pd.concat([table, case[name]], ignore_index=True) for name, table in held.items()}
+    return {name: pd.concat([held[name], *(case[name] for case in cases)], ignore_index=True) for name in held}
 
 
 def body_of(tables: Tables, **switches: bool) -> bytes:
@@ -115,10 +118,10 @@ def milliseconds(seconds: list[float]) -> str:
     return f"{median:.1f} / {slowest:.1f}"
 
 
-def in_python(
-    model: nodecwr.Model, graph: nodecwr.Graph, held: Tables, cases: list[Tables], compared: int
-) -> list[str]:
-    """Return the CPU time to hold the graph, for one case, and for the whole graph, and how far their answers lie."""
+def one_by_one(
+    model: nodecwr.Model, graph: nodecwr.Graph, cases: list[Tables]
+) -> tuple[float, list[float], pd.DataFrame]:
+    """Return the CPU time to hold the graph, that of each case, and their answers."""
     started = time.process_time()
     online = model.online(graph)
     holding = time.process_time() - started
@@ -128,25 +131,22 @@ def in_python(
         started = time.process_time()
         answers.append(online.predict(**case))
         seconds.append(time.process_time() - started)
-    del online
+    return holding, seconds, pd.concat(answers, ignore_index=True)
 
-    whole_seconds = []
-    gaps = []
-    for case, answer in zip(cases[:compared], answers, strict=False):
-        grown = nodecwr.Graph.from_pandas(**with_case(held, case), expected=model.reads)
-        started = time.process_time()
-        confidence = model.predict(grown)["confidence"].iloc[-1]
-        whole_seconds.append(time.process_time() - started)
-        gaps.append(abs(confidence - answer["confidence"][0]))
-    if not compared:
-        return [f"{holding:.1f}", milliseconds(seconds), "", "", ""]
-    whole = min(whole_seconds)
+
+def against_whole_graph(model: nodecwr.Model, tables: Tables, answers: pd.DataFrame, seconds: float) -> list[str]:
+    """Return the CPU time of `predict`, its ratio to `seconds`, the gaps in probability, and the equal decisions."""
+    graph = nodecwr.Graph.from_pandas(**tables, expected=model.reads)
+    started = time.process_time()
+    whole = model.predict(graph).tail(len(answers)).reset_index(drop=True)
+    whole_seconds = time.process_time() - started
+    gaps = (whole.filter(regex="^p_") - answers.filter(regex="^p_")).abs().max(axis="columns")
+    is_same = whole["prediction"].fillna("") == answers["prediction"].fillna("")
     return [
-        f"{holding:.1f}",
-        milliseconds(seconds),
-        f"{whole:.2f}",
-        f"{whole / np.median(seconds):.0f}",
-        f"{max(gaps):.1g}",
+        f"{whole_seconds:.2f}",
+        f"{whole_seconds / seconds:.0f}",
+        f"{gaps.mean():.2g} / {gaps.max():.2g}",
+        f"{is_same.mean():.1%}",
     ]
 
 
@@ -174,13 +174,14 @@ def main() -> None:
     parser.add_argument("data", choices=["accounts", "payments"])
     parser.add_argument("sizes", type=int, nargs="+")
     parser.add_argument("--model", type=Path, help="A folder that keeps the fitted model for the next run.")
-    parser.add_argument("--compared", type=int, default=2, help="Cases to score in the first size's whole graph.")
+    parser.add_argument("--cases", type=int, default=NUM_NEW_CASES, help="How many of the new cases to send.")
     parser.add_argument("--whole", action="store_true", help="Also send the server the whole graph of the first size.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", nodecwr.ChangedGraphWarning)
 
     print_header(
-        *("Cases", "Holding, CPU s", "One case, CPU ms (median / 99%)", "Whole graph, CPU s", "Ratio", "Largest gap"),
+        *("Cases", "Holding, CPU s", "One case, CPU ms (median / 99%)", "Whole graph, CPU s", "Ratio"),
+        *("Gap (mean / largest)", "Same decision"),
         *("Served, ms (median / 99%)", "Server's CPU ms", "Server's GB", "Whole graph served, s"),
     )
     with TemporaryDirectory() as scratch:
@@ -193,9 +194,15 @@ def main() -> None:
                 nodecwr.fit(nodecwr.Graph.from_pandas(**held, **options), cost=0.3).save(model_folder)
             model = nodecwr.load_model(model_folder)
             graph = nodecwr.Graph.from_pandas(**held, expected=model.reads)
-            python_cells = in_python(model, graph, held, cases, arguments.compared if is_first else 0)
+            cases = cases[: arguments.cases]
+            holding, seconds, answers = one_by_one(model, graph, cases)
+            python_cells = [f"{holding:.1f}", milliseconds(seconds)]
+            if is_first:
+                python_cells += against_whole_graph(model, with_cases(held, cases), answers, float(np.median(seconds)))
+            else:
+                python_cells += [""] * 4
             model_uri = nodecwr.register_model(model_folder, arguments.data, graph=graph, out=folder)
-            whole = with_case(held, cases[0]) if arguments.whole and is_first else None
+            whole = with_cases(held, cases[:1]) if arguments.whole and is_first else None
             del held, graph  # the server needs the memory
             print_row(f"{size:,}", *python_cells, *served(model_uri, folder, cases, whole))
     print(f"\nThe model: {model.model.describe()}")
