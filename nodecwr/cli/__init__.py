@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from io import TextIOWrapper
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Group
 
 from nodecwr import __version__
 from nodecwr.cli import demo, evaluate, export, fit, predict, register, report, spaces, sweep, ui
-from nodecwr.cli.arguments import TYPED_WORDS
-from nodecwr.cli.terminal import BrokenPipeSafeStream, say
+from nodecwr.cli.brief_help import HELP_ALL
+from nodecwr.cli.terminal import TYPED_WORDS, BrokenPipeSafeStream, say
 from nodecwr.errors import InputError, NodecwrError
 
 # A shell gives a process that a signal ended the exit code 128 plus that signal's number.
@@ -28,12 +28,13 @@ app = App(
 )
 app["--help"].group = app["--version"].group = "Options"
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Classify your own graph": (fit.fit, predict.predict, evaluate.evaluate, register.register, demo.demo),
     "Compare methods": (sweep.sweep, spaces.spaces, report.report, ui.ui, export.export),
+    "Classify your own graph": (fit.fit, predict.predict, evaluate.evaluate, register.register, demo.demo),
 }
 for title, commands in COMMANDS.items():
+    group = Group.create_ordered(title)
     for place, command in enumerate(commands):
-        app.command(command, group=title, sort_key=place)
+        app.command(command, group=group, sort_key=place, help_flags=["--help", "-h", HELP_ALL])
 
 
 class Terminated(KeyboardInterrupt):

@@ -1,21 +1,19 @@
 """These are the arguments that several commands share."""
 
 from collections.abc import Iterable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter, Token
+from cyclopts import Group, Parameter, Token
 
+from nodecwr.cli.brief_help import names_unless_help_all
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.errors import InputError
 from nodecwr.findings import Option
 
 DEFAULT_OUT = Path("runs")
-# These are the words of the running command, which a model's report repeats with the reviewer's verdicts.
-TYPED_WORDS: ContextVar[tuple[str, ...]] = ContextVar("typed_words", default=())
-Flag = Annotated[bool, Parameter(negative=())]
+Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
 DeviceFlag = Literal["cpu", "cuda"] | None
 
 
@@ -43,7 +41,9 @@ class TableFlags(TableOptions):
     """Whether the first row holds data or column names, where that is not plain to see."""
 
 
-Tables = Annotated[TableFlags, Parameter(name="*", group="Tables", negative=(), show_default=False)]
+TABLES_GROUP = Group("Reading tables", help_formatter=names_unless_help_all)
+AsTableFlags = Parameter(name="*", group=TABLES_GROUP, negative=(), show_default=False)
+Tables = Annotated[TableFlags, AsTableFlags]
 NO_OPTIONS = TableFlags()
 
 

@@ -7,9 +7,10 @@ from nodecwr.errors import InputError
 
 
 def demo(folder: Path, /) -> None:
-    """Write two weeks of made-up accounts and payments as tables. `fit demo` reads the first without them.
+    """Write two weeks of made-up accounts and payments, as tables to try the commands on.
 
-    The subfolder `cards` gets card payments with times, and tables of their cards and merchants.
+    The subfolder `cards` gets card payments with times, and tables of their cards and merchants. `nodecwr fit demo`
+    reads the accounts' first week without any file.
 
     Parameters
     ----------

@@ -7,53 +7,62 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from nodecwr.cli.arguments import DeviceFlag, Flag, Share, TableFlags, key_values
+from nodecwr.cli.arguments import AsTableFlags, DeviceFlag, Flag, Share, TableFlags, key_values
+from nodecwr.cli.brief_help import names_unless_help_all
 from nodecwr.cli.progress import fit_progress
 from nodecwr.cli.terminal import say
 from nodecwr.core.malloc import keep_freed_memory
 
 START_GROUP = Group("Start here", sort_key=0)
-AIM_GROUP = Group("Aim: give one", sort_key=1)
-CLASS_GROUP = Group("One class that matters, with two more aims", sort_key=2)
-RUN_GROUP = Group("The run", sort_key=3)
-TABLES_GROUP = Group("Tables", sort_key=4)
+AIM_GROUP = Group("The aim: give one", sort_key=1)
+CLASS_GROUP = Group("To find one class, such as fraud", sort_key=2)
+MORE_GROUP = Group("More options", sort_key=3, help_formatter=names_unless_help_all)
 InStart = Parameter(group=START_GROUP, show_default=False)
 InClass = Parameter(group=CLASS_GROUP, show_default=False)
-InRun = Parameter(group=RUN_GROUP, show_default=False)
+InMore = Parameter(group=MORE_GROUP, show_default=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AimFlags:
     cost: Share = None
-    """The price of a review, where a wrong answer costs 1. The mean price is minimised."""
+    """Minimise the cost, where a review costs this much and a wrong answer 1."""
     coverage: Share = None
-    """The share of the unlabelled nodes to answer."""
+    """Answer this share of the unlabelled nodes, such as 80% or 0.8."""
     reviews: int | None = None
-    """The number of unlabelled nodes to leave for a person. May go with the costs."""
+    """Leave this many unlabelled nodes for a person. May go with the costs."""
     risk: Share = None
-    """The error rate to certify. As many nodes are answered as that allows."""
+    """Certify that at most this share of the answers is wrong."""
     sets: Share = None
-    """Give each node a set of classes that holds its true one this often. A set of one is an answer."""
+    """Give each node a set of classes that holds its true class this often."""
     positive: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
-    """The class to find, such as fraud. The likeliest are reviewed first."""
-    recall: Annotated[Share, InClass] = None
-    """An aim: certify that this share of the positives is not cleared. May go with --precision."""
-    precision: Annotated[Share, InClass] = None
-    """An aim: certify that this share of the flags is right. May go with --recall."""
+    """The class to find. Each node is flagged, cleared or left for review."""
     miss_cost: Annotated[str | None, InClass, Parameter(allow_leading_hyphen=True)] = None
-    """With --cost or --reviews, the price of clearing a positive: a number, or a column such as amount."""
-    base_rate: Annotated[Share, InClass] = None
+    """With --cost or --reviews, the cost of a miss: a number or a column."""
+    recall: Annotated[Share, InClass] = None
+    """An aim: certify that this share of the positives is not cleared."""
+    precision: Annotated[Share, InClass] = None
+    """An aim, also beside --recall: certify that this share of flags is right."""
+    by: Annotated[str | None, InStart] = None
+    """A column of groups, such as country. Each gets its metrics and guarantee."""
+    base_rate: Annotated[Share, InMore] = None
     """The share of positives among the unlabelled nodes, if the labels were not drawn at random."""
-    by: Annotated[str | None, InRun] = None
-    """A column of groups, such as country. Each gets its own metrics, and a guarantee holds in each."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitTables(TableFlags):
+    # These are the commonest table options, so `--help` describes them, each in one line.
     edges: Annotated[Sequence[Path], InStart] = ()
-    """An edge table. May be repeated, one for each kind of edge. Without any, nearest neighbours are joined."""
+    """An edge table. May be repeated. By default, nearest neighbours are joined."""
+    table: Annotated[Sequence[Path], InStart] = ()
+    """A table that describes the nodes, such as their shops. May be repeated."""
     label: Annotated[str | None, InStart] = None
-    """The column of classes, by name or position (0 first, -1 last). Blank cells are unlabelled."""
+    """The column of classes, by name or position. A blank cell is unlabelled."""
+    drop: Annotated[Sequence[str], InStart] = ()
+    """A column to leave out. May be repeated."""
+    link: Annotated[Sequence[str], InStart] = ()
+    """A column of keys, such as a card, that joins nodes. May be repeated."""
+    time: Annotated[str | None, InStart] = None
+    """The column that says when each row came, so that no score uses the future."""
 
 
 NO_AIM = AimFlags()
@@ -63,39 +72,37 @@ NO_OPTIONS = FitTables()
 def fit(
     data: Annotated[str, InStart],
     /,
-    *keys: Annotated[str, InRun],
+    *keys: Annotated[str, InStart],
     out: Annotated[Path, InStart],
+    tables: Annotated[FitTables, AsTableFlags] = NO_OPTIONS,
     aims: Annotated[AimFlags, Parameter(name="*", group=AIM_GROUP)] = NO_AIM,
-    scores: Annotated[str | None, InRun] = None,
-    json: Annotated[Flag, InRun] = False,
-    overwrite: Annotated[Flag, InRun] = False,
-    seed: Annotated[int, Parameter(group=RUN_GROUP)] = 0,
-    device: Annotated[DeviceFlag, InRun] = None,
-    threads: Annotated[int | None, InRun] = None,
-    tables: Annotated[FitTables, Parameter(name="*", group=TABLES_GROUP, negative=(), show_default=False)] = NO_OPTIONS,
+    scores: Annotated[str | None, InStart] = None,
+    json: Annotated[Flag, InMore] = False,
+    overwrite: Annotated[Flag, InMore] = False,
+    seed: Annotated[int, Parameter(group=MORE_GROUP)] = 0,
+    device: Annotated[DeviceFlag, InMore] = None,
+    threads: Annotated[int | None, InMore] = None,
 ) -> None:
     """Train a classifier that answers where it is sure, and lists the other nodes for a person.
 
-    Write shares as 0.05 or as 5%. To try it on made-up accounts:
-
-    nodecwr fit demo --positive fraud --cost 0.3 --miss-cost 20 --out model
+    To try it offline: nodecwr fit demo --positive fraud --cost 0.3 --miss-cost 20 --out model
 
     Parameters
     ----------
     data
-        A node table, a folder of tables, a workbook, GraphML, an .npz file, a benchmark's name, or demo.
+        A node table, a folder, a graph's file, or a name such as demo.
     keys
         KEY=VALUE settings, such as backbone=gcn or rule.delta=0.05.
     out
-        The folder for the model, its report, metrics and predictions.
+        The folder for the model, its report and its predictions.
     scores
-        Train nothing: this column ranks the positive class. For several classes, their columns' prefix, such as p_.
+        Train nothing, and use your own model's scores: a column, or their prefix.
     json
         Print the content of metrics.json, and nothing else on standard output.
     overwrite
         Replace a model that is already there.
     seed
-        Decides the split and the training.
+        The seed of the split and of the training.
     device
         By default a GPU, if there is one that works and has room.
     threads

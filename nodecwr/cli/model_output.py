@@ -10,8 +10,7 @@ from typing import Any
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.folder import PREDICTIONS, REPORT, model_folder
-from nodecwr.cli.arguments import TYPED_WORDS
-from nodecwr.cli.terminal import say
+from nodecwr.cli.terminal import TYPED_WORDS, say
 from nodecwr.findings import with_flags
 from nodecwr.model import Model
 

@@ -48,7 +48,8 @@ def predict(
     trust_code
         Allow the model to import and run the module or loss that it names.
     """
-    from nodecwr.classifier.classifier import VOID_GUARANTEE, Classifier
+    from nodecwr.classifier.classifier import Classifier
+    from nodecwr.classifier.decision_checks import VOID_GUARANTEE
     from nodecwr.classifier.folder import DESCRIPTION, WEIGHTS
     from nodecwr.classifier.predictions import Workload
     from nodecwr.classifier.summary import as_warning, workload_line

@@ -7,7 +7,7 @@ from datetime import timedelta
 from time import monotonic
 
 from nodecwr.cli.terminal import say
-from nodecwr.reporting.wording import counted
+from nodecwr.phrases import counted
 
 LOG_LINE_SECONDS = 30  # often enough to show life, and seldom enough to keep a long log short
 

@@ -13,7 +13,7 @@ from nodecwr.cli.arguments import DEFAULT_OUT, NO_OPTIONS, Flag, Tables, key_val
 from nodecwr.cli.progress import sweep_progress
 from nodecwr.cli.terminal import say
 from nodecwr.core.malloc import keep_freed_memory
-from nodecwr.reporting.wording import counted
+from nodecwr.phrases import counted
 from nodecwr.tracking.writer_process import writer_started_early
 
 if TYPE_CHECKING:

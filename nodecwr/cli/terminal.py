@@ -1,11 +1,15 @@
-"""This module prints text that may hold names from a user's files."""
+"""This module knows what the user typed, and prints text that may hold names from their files."""
 
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TextIO
 
 from nodecwr.findings import with_flags
+
+# These are the words of the running command, which a model's report repeats with the reviewer's verdicts.
+TYPED_WORDS: ContextVar[tuple[str, ...]] = ContextVar("typed_words", default=())
 
 
 def say(*lines: str, file: TextIO | None = None) -> None:

@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks.generated_sweeps import generate_sweep
 from nodecwr.cli import main
 
@@ -30,7 +32,28 @@ def test_a_command_finishes_its_work_quietly_when_its_reader_has_left(tmp_path):
     assert (tmp_path / "results.csv").exists()
 
 
-def test_fits_help_starts_with_the_few_options_that_matter(capsys):
-    main(["fit", "--help"])
-    options = re.findall(r"^│[ *]*(--[\w-]+)", capsys.readouterr().out, flags=re.MULTILINE)
-    assert options[:4] == ["--out", "--edges", "--label", "--cost"] and options.index("--positive") < 10
+def help_of(capsys, *words):
+    main(words)
+    return capsys.readouterr().out
+
+
+def described_options(text):
+    return re.findall(r"^│[ *]*(--[\w-]+)", text, flags=re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", ["fit", "sweep", "predict"])
+def test_help_fits_on_a_screen_and_names_every_option(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    brief = help_of(capsys, command, "--help")
+    every_option = described_options(help_of(capsys, command, "--help-all"))
+    assert len(brief.splitlines()) <= 40
+    assert "--decimal" in every_option and "--decimal" not in described_options(brief)
+    assert set(every_option) <= set(brief.split())
+
+
+def test_fits_help_describes_the_data_and_every_aim(capsys):
+    options = described_options(help_of(capsys, "fit", "--help"))
+    assert options[:2] == ["--out", "--edges"]
+    assert {"--label", "--cost", "--coverage", "--reviews", "--risk", "--sets", "--recall", "--precision"} < set(
+        options
+    )
