@@ -5,7 +5,7 @@ TEXT_MODEL := $(VENV)/all-MiniLM-L6-v2
 # A command to run the tests under, such as one that cuts off the network.
 SANDBOX ?=
 
-.PHONY: demo test test-slow lint install constraints
+.PHONY: demo test test-slow lint docs install constraints
 
 demo: install
 	$(BIN)/python sweeps/cost_grid.py
@@ -22,6 +22,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
+
+# The site is written to build/docs. `mkdocs serve` shows it with a working search.
+docs: install
+	$(BIN)/mkdocs build --strict
 
 install: $(VENV)/installed
 

@@ -2,8 +2,8 @@
 
 Example:
     >>> import nodecwr
-    >>> model = nodecwr.fit(nodecwr.load_graph("demo"), cost=0.3)
-    >>> sweep = nodecwr.sweep("cost_grid", seeds=2)
+    >>> sweep = nodecwr.sweep("cost_grid", seeds=2)  # compare methods
+    >>> model = nodecwr.fit(nodecwr.load_graph("demo"), cost=0.3)  # classify a graph's nodes
 
 Most names are imported on first use, so that the command line starts quickly.
 """

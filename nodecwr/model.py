@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 class Model(Classifier):
     """A model answers the nodes that it is sure of, and leaves the others for a person.
 
-    It is a `Classifier` that also saves its report and predictions, and shows its summary in a notebook.
+    `fit`, `calibrate` and `load_model` return one. It is a `Classifier` that also saves its report and predictions,
+    and shows its summary in a notebook.
 
     Example:
         >>> model = nodecwr.fit(nodecwr.load_graph("demo"), cost=0.3)
@@ -44,8 +45,8 @@ class Model(Classifier):
         """Hold a graph, so that new cases can be scored from their own rows alone. Call it again for a newer graph.
 
         Args:
-            graph: a `Graph` or a PyG `Data`, as `predict` takes it. Its labels are inputs.
-            allow_drift: go on even if the graph is plainly broken.
+            graph: A `Graph` or a PyG `Data`, as `predict` takes it. Its labels are inputs.
+            allow_drift: Whether to go on even if the graph is plainly broken.
 
         Example:
             >>> online = model.online(nodecwr.load_graph("demo", expected=model.reads))
@@ -91,31 +92,35 @@ def fit(
     progress: Progress | None = None,
     **keys: Any,
 ) -> Model:
-    """Train a classifier that may decline to answer. Give exactly one aim.
+    """Train a classifier that answers where it is sure, and leaves the other nodes for a person.
+
+    Give one aim: `cost`, `coverage`, `reviews`, `risk`, `sets`, `recall` or `precision`. The last two may go together,
+    and `cost` may go with `reviews`.
 
     Args:
-        graph: a `Graph` or a PyG `Data`, with labels for some of its nodes.
-        cost: the aim of the lowest mean cost, where a review costs this much and a wrong answer 1.
-        coverage: the aim of answering this share of the unlabelled nodes.
-        risk: the aim of certifying this error rate. As many nodes are answered as that allows.
-        positive: the class that matters. The next four are about it.
-        miss_cost: beside `cost` or `reviews`, the price of clearing a positive, or the column that holds it.
-        recall: the aim of certifying that this share of the positives is not cleared. It may go with `precision`.
-        precision: the aim of certifying that this share of the flags is right.
-        base_rate: the share of positives among the unlabelled nodes, if the labels were not drawn at random.
-        sets: the aim of giving each node a set of classes that holds its true one with this probability.
-        reviews: the aim of leaving exactly this many unlabelled nodes for a person. It may go with the costs.
-        by: a column of groups. Each gets its own metrics, and a guarantee holds in each.
-        scores: train nothing, and calibrate another model's scores. This names the column that ranks the positive
-            class, or the prefix of a column of probabilities for each class.
-        seed: decides the split and the training.
-        device: `cpu` or `cuda`. By default a GPU, if there is one that works and has room.
-        threads: the most threads to use. By default, as many as `OMP_NUM_THREADS` and any CPU quota allow.
-        progress: called with the share of training that is done.
-        keys: settings as in a search space, such as `backbone="gcn"` or `**{"rule.delta": 0.05}`.
+        graph: A `Graph` or a PyG `Data`, with labels for some of its nodes.
+        cost: Minimise the mean cost, where a review costs this much and a wrong answer costs 1.
+        coverage: Answer this share of the unlabelled nodes.
+        risk: Certify that at most this share of the answers is wrong, and answer as many nodes as that allows.
+        positive: The class to find, such as "fraud". Each node is then flagged, cleared or left for review.
+            `miss_cost`, `recall`, `precision` and `base_rate` need it.
+        miss_cost: With `cost` or `reviews`, the cost of clearing a positive, or the name of the column that holds it.
+        recall: Certify that at least this share of the positives is not cleared.
+        precision: Certify that at least this share of the flags is right.
+        base_rate: The share of positives among the unlabelled nodes, if the labels were not drawn at random.
+        sets: Give each node a set of classes that holds its true class with this probability.
+        reviews: Leave exactly this many unlabelled nodes for a person.
+        by: A column of groups. Each group gets its own metrics, and a guarantee holds in each.
+        scores: Train nothing, and calibrate another model's scores. This names the column that ranks the positive
+            class, or the prefix of the columns that hold each class's probability.
+        seed: The seed of the split and of the training.
+        device: `cpu` or `cuda`. By default it is a GPU, if there is one that works and has room.
+        threads: The most threads to use. By default it is as many as `OMP_NUM_THREADS` and any CPU quota allow.
+        progress: A function that gets the share of the training that is done.
+        **keys: Settings as in a sweep, such as `backbone="gcn"` or `**{"rule.delta": 0.05}`.
 
     Raises:
-        InputError: if the aim, a key or the graph's labels cannot be used.
+        InputError: The aim, a key or the graph's labels cannot be used.
 
     Example:
         >>> model = nodecwr.fit(nodecwr.load_graph("demo"), positive="fraud", recall=0.8)
@@ -162,14 +167,14 @@ def calibrate(
     The aims and the other arguments are those of `fit`. The model's `predict` takes an array like `probabilities`.
 
     Args:
-        probabilities: shape (nodes, classes), or (nodes,) for any score that ranks one of two classes. A labelled
-            node's must come from a model that did not train on it.
-        labels: each node's class as the number of its column, or -1 for the nodes to decide on.
-        miss_cost: the price of clearing a positive, as one number or one for each node.
-        by: each node's group.
+        probabilities: An array of shape (nodes, classes), or of shape (nodes,) for any score that ranks one of two
+            classes. A labelled node's scores must come from a model that did not train on it.
+        labels: Each node's class as the number of its column, or -1 for the nodes to decide on.
+        miss_cost: The cost of clearing a positive, as one number or as one for each node.
+        by: Each node's group.
 
     Raises:
-        InputError: if the aim, the scores, the costs or the labels cannot be used.
+        InputError: The aim, the scores, the costs or the labels cannot be used.
 
     Example:
         >>> model = nodecwr.calibrate(probabilities, labels, risk=0.05)
@@ -199,8 +204,8 @@ def load_model(path: str | Path, trust_code: bool = False) -> Model:
     """Read a model that `Model.save` or `nodecwr fit` wrote, in any released format.
 
     Args:
-        path: the model's folder.
-        trust_code: allow a model that names a user's own module, loss or score, which runs that code.
+        path: The model's folder.
+        trust_code: Whether to load a model that names a user's own module, loss or score, which runs that code.
 
     Example:
         >>> model = nodecwr.load_model("model")

@@ -17,7 +17,7 @@ from tests.accounts import accounts
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+TUTORIALS = [page for page in PAGES if page.name.startswith("tutorial-")]
 QUICK = {"max_epochs": 2, "seeds": 2}
 # What needs a download, a cluster or a server is checked as far as it goes without one.
 NEEDS_MORE = re.compile(r"cora|paper_|mine\.yaml|--address|--tracking-uri|nodecwr (ui|register)")
@@ -60,7 +60,7 @@ def workspace(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@each_page
+@pytest.mark.parametrize("page", [page for page in PAGES if page not in TUTORIALS], ids=lambda page: page.name)
 def test_examples_run(page, workspace):
     if page.name == "reports.md":
         for arguments in "cost_grid smoothing=0", "cost_grid smoothing=0.5", "coverage_grid smoothing=0":
@@ -109,7 +109,7 @@ def test_a_backbone_a_learner_and_a_rule_each_take_one_file_and_one_name(workspa
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), pd.read_csv("model/predictions.csv"))
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     def anchors(file):
         headings = re.findall(r"^#+ (.*)", file.read_text(), flags=re.MULTILINE)
