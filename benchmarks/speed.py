@@ -3,6 +3,7 @@
 python benchmarks/speed.py [PART ...]
 """
 
+import os
 import subprocess
 import sys
 from argparse import ArgumentParser
@@ -13,16 +14,26 @@ import interfaces
 
 from nodecwr.core.malloc import keep_freed_memory
 
+# These hold Numba, torch and MKL to the instructions of an x86 CPU without AVX-512. Each is read once, on import.
+ONLY_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
-def run_script(name: str) -> None:
-    """Run another benchmark in a process of its own."""
-    subprocess.run([sys.executable, Path(__file__).with_name(name)], check=True)
+
+def run_script(name: str, *arguments: str, **environment: str) -> None:
+    """Run another benchmark in a process of its own, with these variables added to its environment."""
+    command = [sys.executable, str(Path(__file__).with_name(name)), *arguments]
+    subprocess.run(command, env=os.environ | environment, check=True)
 
 
 def main() -> None:
     """Run the parts that the command line names."""
     parts = {
         "citation": epochs.citation,
+        "avx2": lambda: run_script("speed.py", "citation", **ONLY_AVX2),
         "shapes": epochs.shapes,
         "deep": epochs.deep,
         "splits": epochs.splits,
@@ -30,6 +41,7 @@ def main() -> None:
         "weekly": interfaces.weekly,
         "combinations": interfaces.combinations,
         "sweep": lambda: run_script("sweep_vs_peer.py"),
+        "fixed": lambda: run_script("sweep_fixed_cost.py"),
         "report": lambda: run_script("report_time.py"),
         "scale": lambda: interfaces.scale(options.backbone, options.nodes, options.edges, options.features),
         "cores": interfaces.cores,
