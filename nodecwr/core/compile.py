@@ -22,7 +22,8 @@ from nodecwr.child import home
 Kernel = Callable[..., Any]
 RowChunk = tuple[int, int]  # a chunk of rows: the first one to work on, and the one after the last
 Csr = tuple[ndarray, ndarray, ndarray, ndarray]  # see `SparseRows.csr`
-DropoutArgs = tuple[ndarray, int, float]  # a `Dropout`'s keys plus its offset, its threshold, and its scale
+ByColumn = tuple[ndarray, ndarray, ndarray]  # see `SparseRows.by_column`
+DropoutArgs = tuple[ndarray, int, int, float]  # a `Dropout`'s keys, offset, threshold and scale
 
 # This many floats fit in a core's vector registers: 32 registers of 16 with AVX-512, and 16 of 8 with AVX2.
 _CPU_FEATURES = os.environ.get("NUMBA_CPU_FEATURES", get_host_cpu_features())

@@ -21,7 +21,7 @@ import numpy as np
 from numpy import ndarray
 from numpy import uint64 as uint
 
-from nodecwr.core.compile import Csr, DropoutArgs, Kernel, RowChunk, kernel
+from nodecwr.core.compile import ByColumn, Csr, DropoutArgs, Kernel, RowChunk, kernel
 from nodecwr.core.ops.activations import leaky_relu
 from nodecwr.core.ops.vectors import add_to, drop, exp, fold, if_positive, load, prefetch, store, tile, zeros
 
@@ -49,7 +49,7 @@ def forward(width: int, heads: int) -> Kernel:
         out: ndarray,
     ) -> None:
         indptr, sources, _, starts = csr
-        keys, threshold, scale = dropout
+        keys, key_offset, threshold, scale = dropout
         for replica in range(len(hidden)):
             h = hidden[replica]
             replica_out = out[replica]
@@ -57,6 +57,7 @@ def forward(width: int, heads: int) -> Kernel:
             target_stats = saved[1][replica]
             a_source = load(attention, 2 * replica * width, width)
             a_target = load(attention, (2 * replica + 1) * width, width)
+            key = keys[replica % len(keys)] + key_offset
 
             for node in range(source_chunk[0], source_chunk[1]):
                 store(source_scores, node * heads, fold(load(h, node * width, width) * a_source, heads))
@@ -82,7 +83,7 @@ def forward(width: int, heads: int) -> Kernel:
                     numerator = exp(logit - max_logit)
                     denominator += numerator
                     if has_dropout:
-                        numerator = drop(numerator, keys[replica] + (starts[node] + edge - start) * heads, threshold)
+                        numerator = drop(numerator, key + (starts[node] + edge - start) * heads, threshold)
                     weighted_sum += tile(numerator, width) * load(h, source * width, width)
 
                 inverse_denominator = 1 / denominator
@@ -96,18 +97,19 @@ def forward(width: int, heads: int) -> Kernel:
 
 @cache
 def backward(width: int, heads: int) -> Kernel:
-    """Return the kernel that fills `hidden_grad` and `attention_grad`. Targets share sources, so it uses one thread.
+    """Return the kernel that fills `hidden_grad` and `attention_grad`. Sources share targets, so it uses one thread.
 
     With g_i for the gradient at out_i, the message gives h_j the gradient dropout(α_ij) g_i, and the softmax gives
 
         logit_grad_ij = dropout(α_ij) (g_i · h_j) − α_ij (g_i · out_i)
 
-    That goes through LeakyReLU to both terms of the score, and from them to h and to the attention weights.
+    That goes through LeakyReLU to both terms of the score, and from them to h and to the attention weights. It takes
+    the edges source by source, so that the wide gradient of h_j is summed in registers.
     """
 
     @kernel
     def attention_backward(
-        csr: Csr,
+        by_source: ByColumn,
         slope: float,
         has_dropout: bool,
         dropout: DropoutArgs,
@@ -119,9 +121,11 @@ def backward(width: int, heads: int) -> Kernel:
         hidden_grad: ndarray,
         attention_grad: ndarray,
     ) -> None:
-        indptr, sources, _, starts = csr
-        keys, threshold, scale = dropout
-        source_score_grads = np.empty(hidden.shape[1] * heads, np.float32)
+        indptr, targets, positions = by_source
+        keys, key_offset, threshold, scale = dropout
+        num_targets = out.shape[1]
+        grads_dot_out = np.empty(num_targets * heads, np.float32)
+        target_score_grads = np.empty(num_targets * heads, np.float32)
         for replica in range(len(hidden)):
             h = hidden[replica]
             h_grad = hidden_grad[replica]
@@ -131,43 +135,44 @@ def backward(width: int, heads: int) -> Kernel:
             target_stats = saved[1][replica]
             a_source = load(attention, 2 * replica * width, width)
             a_target = load(attention, (2 * replica + 1) * width, width)
-            a_source_grad = zeros(width)
-            a_target_grad = zeros(width)
+            key = keys[replica % len(keys)] + key_offset
 
-            for node in range(len(h)):
-                prefetch(h, node * width, width)  # fetching rows in order now is quicker than at random below
-                store(h_grad, node * width, zeros(width))
-                store(source_score_grads, node * heads, zeros(heads))
-
-            for node in range(len(replica_out)):
-                start = indptr[node]
-                end = indptr[node + 1]
-                target_score = load(target_stats, 3 * node * heads, heads)
-                max_logit = load(target_stats, (3 * node + 1) * heads, heads)
-                inverse_denominator = load(target_stats, (3 * node + 2) * heads, heads)
+            for node in range(num_targets):
                 grad = load(replica_out_grad, node * width, width)
-                grad_dot_out = fold(grad * load(replica_out, node * width, width), heads)
-                target_score_grad = zeros(heads)
-                for edge in range(start, end):
-                    source = sources[uint(edge)]
-                    score = load(source_scores, source * heads, heads) + target_score
+                store(grads_dot_out, node * heads, fold(grad * load(replica_out, node * width, width), heads))
+                store(target_score_grads, node * heads, zeros(heads))
+
+            a_source_grad = zeros(width)
+            for node in range(len(h)):
+                source_row = load(h, node * width, width)
+                source_score = load(source_scores, node * heads, heads)
+                source_score_grad = zeros(heads)
+                row_grad = zeros(width)
+                for edge in range(uint(indptr[node]), uint(indptr[node + 1])):
+                    target = targets[edge]
+                    score = source_score + load(target_stats, 3 * target * heads, heads)
+                    max_logit = load(target_stats, (3 * target + 1) * heads, heads)
+                    inverse_denominator = load(target_stats, (3 * target + 2) * heads, heads)
                     alpha = exp(leaky_relu(score, slope) - max_logit) * inverse_denominator
                     kept_alpha = alpha * scale
                     if has_dropout:
-                        kept_alpha = drop(kept_alpha, keys[replica] + (starts[node] + edge - start) * heads, threshold)
-                    add_to(h_grad, source * width, tile(kept_alpha, width) * grad)
-                    grad_dot_h = fold(grad * load(h, source * width, width), heads)
-                    logit_grad = kept_alpha * grad_dot_h - alpha * grad_dot_out
-                    score_grad = if_positive(score, logit_grad, logit_grad * slope)
-                    add_to(source_score_grads, source * heads, score_grad)
-                    target_score_grad += score_grad
-                add_to(h_grad, node * width, tile(target_score_grad, width) * a_target)
-                a_target_grad += tile(target_score_grad, width) * load(h, node * width, width)
+                        kept_alpha = drop(kept_alpha, key + positions[edge] * heads, threshold)
 
-            for node in range(len(h)):
-                source_score_grad = tile(load(source_score_grads, node * heads, heads), width)
-                add_to(h_grad, node * width, source_score_grad * a_source)
-                a_source_grad += source_score_grad * load(h, node * width, width)
+                    grad = load(replica_out_grad, target * width, width)
+                    row_grad += tile(kept_alpha, width) * grad
+                    grad_dot_h = fold(grad * source_row, heads)
+                    logit_grad = kept_alpha * grad_dot_h - alpha * load(grads_dot_out, target * heads, heads)
+                    score_grad = if_positive(score, logit_grad, logit_grad * slope)
+                    source_score_grad += score_grad
+                    add_to(target_score_grads, target * heads, score_grad)
+                store(h_grad, node * width, row_grad + tile(source_score_grad, width) * a_source)
+                a_source_grad += tile(source_score_grad, width) * source_row
+
+            a_target_grad = zeros(width)
+            for node in range(num_targets):
+                target_score_grad = tile(load(target_score_grads, node * heads, heads), width)
+                add_to(h_grad, node * width, target_score_grad * a_target)
+                a_target_grad += target_score_grad * load(h, node * width, width)
 
             store(attention_grad, 2 * replica * width, a_source_grad)
             store(attention_grad, (2 * replica + 1) * width, a_target_grad)

@@ -16,7 +16,7 @@ from numpy import ndarray
 from nodecwr.core.compile import REGISTER_FLOATS, DropoutArgs, Kernel, RowChunk, inlined, kernel
 from nodecwr.core.ops.activations import NO_ACTIVATION, activate, activation_backward
 from nodecwr.core.ops.vector_type import next_power_of_two
-from nodecwr.core.ops.vectors import drop, load_part, prefetch, store, store_part, zeros
+from nodecwr.core.ops.vectors import drop, load, load_part, prefetch, store, store_part, zeros
 
 # A larger block loads and stores the weights' gradients less often, until it no longer fits in the first-level cache.
 # The size was set by judgement, and changing it changes the rounding of those gradients.
@@ -24,7 +24,7 @@ BLOCK_ROWS = 32
 LANES = 16  # the floats in a cache line, and in an AVX-512 register
 
 PerWeight = tuple[ndarray, ...]
-ReplicaDropout = tuple[Any, int, float]  # `DropoutArgs` with the key of one replica
+ReplicaDropout = tuple[Any, int, float]  # one replica's key plus the layer's offset, the threshold, and the scale
 
 
 @cache
@@ -43,12 +43,12 @@ def forward(out_channels: int, num_weights: int) -> Kernel:
         dropout: DropoutArgs,
         outs: PerWeight,
     ) -> None:
-        keys, threshold, scale = dropout
+        keys, key_offset, threshold, scale = dropout
         in_channels = x.shape[2]
         buffer = np.empty(BLOCK_ROWS * in_channels + LANES, np.float32)
         for replica in range(len(weights[0])):
             replica_x = x[replica % len(x)]
-            replica_dropout = (keys[replica % len(keys)], threshold, scale)
+            replica_dropout = (keys[replica % len(keys)] + key_offset, threshold, scale)
             for start in range(chunk[0], chunk[1], BLOCK_ROWS):
                 end = min(start + BLOCK_ROWS, chunk[1])
                 inputs = _activate_and_drop(
@@ -88,16 +88,19 @@ def backward(out_channels: int, num_weights: int, x_grad_channels: int) -> Kerne
         out_grads: PerWeight,
         x_grad: ndarray,
     ) -> ndarray:
-        keys, threshold, scale = dropout
+        keys, key_offset, threshold, scale = dropout
         in_channels = x_grad_channels or x.shape[2]  # the first is a constant, which makes for quicker code
         weight_grads = np.zeros((num_weights, len(weights[0]), in_channels, out_channels), np.float32)
         buffer = np.empty(BLOCK_ROWS * in_channels + LANES, np.float32)
         transposed_weights = np.empty((num_weights, out_channels, x_grad_channels), np.float32)
         for replica in range(len(weights[0])):
             replica_x = x[replica % len(x)]
-            replica_dropout = (keys[replica % len(keys)], threshold, scale)
-            for number, column, row in np.ndindex(transposed_weights.shape):
-                transposed_weights[number, column, row] = weights[number][replica, row, column]
+            replica_dropout = (keys[replica % len(keys)] + key_offset, threshold, scale)
+            for number in range(num_weights):
+                weight = weights[number][replica]
+                for row in range(x_grad_channels):
+                    for column in range(out_channels):
+                        transposed_weights[number, column, row] = weight[row, column]
 
             for start in range(chunk[0], chunk[1], BLOCK_ROWS):
                 end = min(start + BLOCK_ROWS, chunk[1])
@@ -187,8 +190,10 @@ def _matmul(
     """
     num_rows, inner, num_columns = shape
     row_stride, inner_stride = a_strides
+    # A panel may stick out into the next row of `b`, which does no harm. Only the last row needs a careful load.
+    safe_rows = max(inner - 1, 0) if num_columns % panel else inner
     # Narrow sums wait for each other. Where there is room, the second half of the inner axis gets sums of its own.
-    half = inner // 2 if panel <= REGISTER_FLOATS // 16 else 0
+    half = safe_rows // 2 if panel <= REGISTER_FLOATS // 16 else 0
     for row0 in range(0, num_rows, 4):
         # Past the last row, repeat it. That costs less than a second loop, and only stores the same sum again.
         row1 = min(row0 + 1, num_rows - 1)
@@ -208,11 +213,14 @@ def _matmul(
                     load_part(out, row3 * num_columns + column, panel, columns_left),
                 )
             for k in range(half):
-                b_row = load_part(b, k * num_columns + column, panel, columns_left)
+                b_row = load(b, k * num_columns + column, panel)
                 sums = _add_outer_product(sums, a, a_rows, k * inner_stride, b_row)
-                b_row = load_part(b, (half + k) * num_columns + column, panel, columns_left)
+                b_row = load(b, (half + k) * num_columns + column, panel)
                 second_sums = _add_outer_product(second_sums, a, a_rows, (half + k) * inner_stride, b_row)
-            for k in range(2 * half, inner):
+            for k in range(2 * half, safe_rows):
+                b_row = load(b, k * num_columns + column, panel)
+                sums = _add_outer_product(sums, a, a_rows, k * inner_stride, b_row)
+            for k in range(safe_rows, inner):
                 b_row = load_part(b, k * num_columns + column, panel, columns_left)
                 sums = _add_outer_product(sums, a, a_rows, k * inner_stride, b_row)
             store_part(out, row0 * num_columns + column, sums[0] + second_sums[0], columns_left)

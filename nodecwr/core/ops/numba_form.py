@@ -29,7 +29,7 @@ FLOAT_BYTES = 4
 # Numba would compile a kernel again for None, so a missing argument is a value of the usual type.
 EMPTY_CHUNK = (0, 0)
 NO_ADDEND = np.zeros((0, 0, 0), np.float32)
-NO_DROPOUT: DropoutArgs = (np.zeros(1, np.int32), 0, 1.0)
+NO_DROPOUT: DropoutArgs = (np.zeros(1, np.int32), 0, 0, 1.0)
 
 
 class DenseProducts(Function):
@@ -127,11 +127,12 @@ class Attend(Function):
         source_scores = np.empty((num_replicas, num_sources, heads), np.float32)
         target_stats = np.empty((num_replicas, num_targets, 3 * heads), np.float32)
         saved = (source_scores, target_stats)
-        ctx.options = (edges.csr, float(slope), dropout is not None, _dropout_args(dropout), saved)
+        ctx.edges = edges
+        ctx.options = (float(slope), dropout is not None, _dropout_args(dropout), saved)
         ctx.save_for_backward(h, attention, out)
 
         kernel = attention_kernels.forward(width, heads)
-        arguments = (*ctx.options, *_arrays((h, attention, out)))
+        arguments = (edges.csr, *ctx.options, *_arrays((h, attention, out)))
         if is_one_chunk(num_targets):  # in one call, scoring a replica's rows brings them into the cache for its sums
             taped(kernel, (0, num_targets), (0, num_sources), *arguments)
         else:  # every source must be scored before any thread starts on the targets
@@ -145,7 +146,8 @@ class Attend(Function):
         h_grad = _empty(*h.shape)
         attention_grad = _empty(*attention.shape)
         kernel = attention_kernels.backward(h.shape[2], attention.shape[3])
-        taped(kernel, *ctx.options, *_arrays((h, attention, out, out_grad, h_grad, attention_grad)))
+        arrays = _arrays((h, attention, out, out_grad, h_grad, attention_grad))
+        taped(kernel, ctx.edges.by_column, *ctx.options, *arrays)
         return None, h_grad, attention_grad, None, None
 
 
@@ -230,8 +232,7 @@ def copy_replicas(targets: list[np.ndarray], sources: list[np.ndarray], chosen: 
 def _dropout_args(dropout: Dropout | None) -> DropoutArgs:
     if dropout is None:
         return NO_DROPOUT
-    layer_keys = taped(np.add, dropout.keys.numpy(), dropout.offset)  # taped, because each epoch has other keys
-    return layer_keys, dropout.threshold, dropout.scale
+    return dropout.keys.numpy(), dropout.offset, dropout.threshold, dropout.scale
 
 
 def _array(tensor: Tensor) -> np.ndarray:

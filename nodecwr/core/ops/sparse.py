@@ -8,7 +8,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from nodecwr.core.compile import Csr
+from nodecwr.core.compile import ByColumn, Csr
 from nodecwr.core.types import IntArray
 
 # A row with more entries than this has one of the GPU's programs to itself. Shorter rows share one, and wait for the
@@ -63,17 +63,31 @@ class SparseRows:
         return matrix.indptr.astype(np.int64), columns, matrix.data, self.starts.astype(np.int64)
 
     @cached_property
+    def by_column(self) -> ByColumn:
+        """The layout for the backward pass of attention on the CPU, which goes through the entries column by column.
+
+        It is the columns' `indptr`, each entry's row, and each entry's position in the whole matrix.
+        """
+        matrix = self.matrix
+        positions = csr_array((self._positions(), matrix.indices, matrix.indptr), matrix.shape).tocsc()
+        rows = positions.indices.astype(np.int32, copy=False).view(np.uint32)
+        return positions.indptr.astype(np.int64), rows, positions.data
+
+    @cached_property
     def on_device(self) -> "DeviceRows":
         """The layout for the GPU's kernels."""
         matrix = self.matrix
         row_lengths = np.diff(matrix.indptr)
         column_lengths = np.bincount(matrix.indices, minlength=self.shape[1])
-        # Positions may overflow 32 bits. They then wrap, just as they do in the hash.
-        row_shifts = (self.starts - matrix.indptr[:-1]).astype(np.int32)
-        positions = np.arange(matrix.nnz, dtype=np.int32) + row_shifts.repeat(row_lengths)
         columns = matrix.indices.astype(np.int32, copy=False)
-        entries = tuple(torch.tensor(array, device=self.device) for array in (columns, matrix.data, positions))
+        entries = tuple(torch.tensor(array, device=self.device) for array in (columns, matrix.data, self._positions()))
         return DeviceRows(row_lengths, column_lengths, entries)
+
+    def _positions(self) -> IntArray:
+        """Return each entry's index in the whole matrix. One that overflows 32 bits wraps, as it does in the hash."""
+        indptr = self.matrix.indptr
+        row_shifts = (self.starts - indptr[:-1]).astype(np.int32)
+        return np.arange(self.matrix.nnz, dtype=np.int32) + row_shifts.repeat(np.diff(indptr))
 
 
 class DeviceRows:

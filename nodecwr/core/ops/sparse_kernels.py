@@ -63,11 +63,11 @@ def dropped_product(width: int) -> Kernel:
     @kernel
     def sparse_dropped_product(chunk: RowChunk, csr: Csr, dense: ndarray, out: ndarray, dropout: DropoutArgs) -> None:
         indptr, columns, values, _ = csr
-        keys, threshold, scale = dropout
+        keys, key_offset, threshold, scale = dropout
         for replica in range(len(dense)):
             replica_dense = dense[replica]
             replica_out = out[replica]
-            masks = _dropout_masks(chunk, csr, keys[replica], threshold)
+            masks = _dropout_masks(chunk, csr, keys[replica] + key_offset, threshold)
             next_mask = 0
             for row in range(chunk[0], chunk[1]):
                 total = zeros(width)
@@ -93,12 +93,12 @@ def dropped_product_backward(width: int) -> Kernel:
     @kernel
     def sparse_dropped_product_backward(csr: Csr, out_grad: ndarray, dense_grad: ndarray, dropout: DropoutArgs) -> None:
         indptr, columns, values, _ = csr
-        keys, threshold, scale = dropout
+        keys, key_offset, threshold, scale = dropout
         num_rows = len(indptr) - 1
         for replica in range(len(out_grad)):
             replica_out_grad = out_grad[replica]
             replica_dense_grad = dense_grad[replica]
-            masks = _dropout_masks((0, num_rows), csr, keys[replica], threshold)
+            masks = _dropout_masks((0, num_rows), csr, keys[replica] + key_offset, threshold)
             next_mask = 0
             for column in range(len(replica_dense_grad)):
                 store(replica_dense_grad, column * width, zeros(width))

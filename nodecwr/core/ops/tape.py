@@ -49,19 +49,19 @@ def taped(function: Callable[..., Any], *arguments: Any) -> Any:
     result = function(*arguments)
     recording = _current_recording.get()
     if recording is not None:
-        recording.add_step(partial(function, *arguments), _tensors_in(result))
+        recording.add_call(partial(function, *arguments), _tensors_in(result))
     return result
 
 
 class Recording:
-    """A recording is a list of calls, each with the tensors that it returned, and which later calls read.
+    """A recording is a list of calls. Each refills the tensors that it first returned, which later calls read.
 
     It stops being replayable, and lets go of them, if it grows past `TAPE_BYTES` or meets an op that it cannot repeat.
     """
 
     def __init__(self) -> None:
         self.is_replayable = True
-        self._steps: list[tuple[Callable[[], Any], list[Tensor]]] = []
+        self._calls: list[Callable[[], Any]] = []
         self._held_bytes = 0
         self._result: Any = None
 
@@ -80,16 +80,14 @@ class Recording:
     def replay(self) -> Any:
         """Make every call again, and return the recorded result, whose tensors now hold the new values."""
         with torch.inference_mode():
-            for call, recorded_outputs in self._steps:
-                # An op that works in place returns a tensor, but has no recorded output to copy it to.
-                for recorded, fresh in zip(recorded_outputs, _tensors_in(call()), strict=False):
-                    recorded.copy_(fresh)
+            for call in self._calls:
+                call()
         return self._result
 
-    def add_step(self, call: Callable[[], Any], outputs: list[Tensor]) -> None:
+    def add_call(self, call: Callable[[], Any], outputs: list[Tensor]) -> None:
         """Note a call that has just been made, and the new tensors that it returned."""
         if self.is_replayable:
-            self._steps.append((call, outputs))
+            self._calls.append(partial(_call_and_copy, call, outputs) if outputs else call)
 
     def _run_and_record_op(self, op: torch_internals.Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = partial(op, *args, **kwargs)
@@ -105,14 +103,24 @@ class Recording:
             self._held_bytes += sum(tensor.nbytes for tensor in new_tensors)
         if self._held_bytes > TAPE_BYTES or not torch_internals.is_repeatable(op):
             self.is_replayable = False
-            self._steps.clear()
+            self._calls.clear()
             return result
 
         # A view stays valid from run to run, and so does memory that a kernel fills.
         is_pure_view = torch_internals.is_view(op) and not new_tensors
-        if not (is_pure_view or torch_internals.only_allocates(op)):
-            self.add_step(call, new_tensors)
+        if is_pure_view or torch_internals.only_allocates(op):
+            return result
+        op_with_out = torch_internals.overload_with_out(op)
+        if new_tensors and op_with_out:  # this saves allocating a result and copying it
+            self._calls.append(partial(op_with_out, *args, **kwargs, out=result))
+        else:
+            self.add_call(call, new_tensors)
         return result
+
+
+def _call_and_copy(call: Callable[[], Any], outputs: list[Tensor]) -> None:
+    for output, new_values in zip(outputs, _tensors_in(call()), strict=True):
+        output.copy_(new_values)
 
 
 @cache

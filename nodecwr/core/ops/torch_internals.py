@@ -55,6 +55,18 @@ def is_repeatable(op: Op) -> bool:
     return unrepeatable.isdisjoint(op.tags)
 
 
+@cache
+def overload_with_out(op: Op) -> Op | None:
+    """Return the overload that takes the same arguments as `op` and writes its result to `out`, if there is one."""
+    wanted_arguments = [*_arguments_of(op), ("out", "Tensor")]
+    overloads = [getattr(op.overloadpacket, name) for name in op.overloadpacket.overloads()]
+    return next((overload for overload in overloads if _arguments_of(overload) == wanted_arguments), None)
+
+
+def _arguments_of(op: Op) -> list[tuple[str, str]]:
+    return [(argument.name, str(argument.type)) for argument in op._schema.arguments]
+
+
 def is_view(op: Op) -> bool:
     """Return whether the op may return its argument's memory, and never changes it."""
     return op.is_view
