@@ -147,8 +147,8 @@ class TrainConfig(GradientConfig):
             )
 
     @property
-    def recordable(self) -> bool:
-        """Whether a GPU may replay the epochs. A user's code may do what a recording cannot repeat."""
+    def suits_cuda_graph(self) -> bool:
+        """Whether a GPU may record an epoch and replay it. A user's code may do what a recording cannot repeat."""
         return self.backbone.batches_replicas and not (self.loss.is_plugin() or self.objective.is_plugin())
 
     def view(self, graph: GraphArrays) -> GraphArrays:

@@ -18,7 +18,7 @@ from nodecwr.core.config import TrainConfig
 from nodecwr.core.devices import CPU, GPU, Device, Hardware, is_out_of_gpu_memory, standard_torch_settings
 from nodecwr.core.memory import passes_that_fit, replica_bytes, replicas_that_fit
 from nodecwr.core.subgraph import Subgraph
-from nodecwr.core.threads import Job, run_weighted_jobs
+from nodecwr.core.threads import ThreadJob, run_weighted_jobs
 from nodecwr.core.training import Replica, Trained, train
 from nodecwr.core.types import Progress, Task
 from nodecwr.core.views import Subgraphs
@@ -158,7 +158,7 @@ def _train_on_cpu(workloads: Sequence[Workload], threads: int, progress: Progres
         workers = 1
     min_passes = ceil(workers / len(workloads))  # for each workload, so that no worker is idle
 
-    def weighted_jobs() -> Iterator[tuple[float, Job[list[Trained]]]]:
+    def weighted_jobs() -> Iterator[tuple[float, ThreadJob[list[Trained]]]]:
         """Yield the passes lazily, since a workload's subgraphs take memory."""
         for config, graph, replicas in workloads:
             subgraphs = Subgraphs.of(graph, config, [replica.task for replica in replicas], CPU)

@@ -20,9 +20,9 @@ from nodecwr.core.weights import Weights
 from nodecwr.errors import InputError
 
 # Before the data is read, an objective is built for the first of these numbers of classes that it accepts.
-TRIAL_CLASSES = (3, 2, 100)
+PROBE_CLASSES = (3, 2, 100)
 # It is tried on these made-up nodes. Some class may have none, as may happen among validation nodes.
-TRIAL_LABELS = (0, 1, 0, 1, 1, 0, 0)
+PROBE_LABELS = (0, 1, 0, 1, 1, 0, 0)
 
 
 class PluginObjective(Plugin, Objective):
@@ -31,7 +31,7 @@ class PluginObjective(Plugin, Objective):
     role: ClassVar[str] = "objective"
     offered_arguments: ClassVar[tuple[str, ...]] = ("num_classes",)
 
-    def new(self, num_classes: int = TRIAL_CLASSES[0], seed: int = 0) -> Any:
+    def new(self, num_classes: int = PROBE_CLASSES[0], seed: int = 0) -> Any:
         """Return a new instance of the user's class, built with this objective's keys. `seed` decides its draws."""
         offered = dict.fromkeys(self.accepted_offers(), num_classes)
         with isolated_globals(seed):
@@ -43,15 +43,15 @@ class PluginObjective(Plugin, Objective):
 
     def optional_arguments(self) -> list[str]:
         """Return the arguments that its `loss` method names, besides the logits and labels."""
-        return self._trial_instance().loss_arguments
+        return self._probe_instance().loss_arguments
 
     def check(self) -> None:
         super().check()
-        instance = self._trial_instance()
+        instance = self._probe_instance()
         instance.check_signatures()
         self._check_extra_outputs()
 
-        other_parameters = {id(parameter) for parameter in self._trial_instance().parameters().values()}
+        other_parameters = {id(parameter) for parameter in self._probe_instance().parameters().values()}
         for name, parameter in instance.parameters().items():
             if parameter.requires_grad and id(parameter) in other_parameters:
                 raise InputError.of(
@@ -65,7 +65,7 @@ class PluginObjective(Plugin, Objective):
     @property
     def extra_outputs(self) -> int:  # type: ignore[override]
         """This is the number of outputs that the user's class wants after the classes'."""
-        return getattr(self._trial_instance().plugin, "extra_outputs", 0)
+        return getattr(self._probe_instance().plugin, "extra_outputs", 0)
 
     @property
     def reads_all_logits(self) -> bool:
@@ -73,7 +73,7 @@ class PluginObjective(Plugin, Objective):
 
     @property
     def reads_hidden(self) -> bool:
-        instance = self._trial_instance()
+        instance = self._probe_instance()
         return "hidden" in [*instance.loss_arguments, *instance.selection_arguments]
 
     @property
@@ -86,7 +86,7 @@ class PluginObjective(Plugin, Objective):
 
         Finding this out runs the user's code.
         """
-        instance = self._trial_instance()
+        instance = self._probe_instance()
         has_parameters = any(parameter.requires_grad for parameter in instance.parameters().values())
         reads_more_than_logits = any(name in NODE_ARGUMENTS for name in instance.loss_arguments)
         if not has_parameters and not reads_more_than_logits and self.can_be_monitored(hidden_channels=0):
@@ -95,7 +95,7 @@ class PluginObjective(Plugin, Objective):
 
     def can_be_monitored(self, hidden_channels: int) -> bool:
         """Return whether `loss` takes no epoch, gives a number for any nodes, and leaves its instance as it was."""
-        num_classes, instance = next(self._trial_instances())
+        num_classes, instance = next(self._probe_instances())
         if "epoch" in instance.loss_arguments:
             return False
         if instance.module is not None:
@@ -120,7 +120,7 @@ class PluginObjective(Plugin, Objective):
         self, logits: Tensor, weights: Weights, training: bool = False, hidden: Tensor | None = None
     ) -> Tensor | None:
         """Return the scores of each replica's saved torch module or, for a plain class, of a new instance."""
-        if not self._trial_instance().has_selection:
+        if not self._probe_instance().has_selection:
             return None
         build = partial(self._build, logits.shape[1] - self.extra_outputs, CPU)
         scores = []
@@ -142,13 +142,13 @@ class PluginObjective(Plugin, Objective):
             move_to_device(instance.module, device)
         return instance
 
-    def _trial_instance(self) -> ObjectiveInstance:
-        _, instance = next(self._trial_instances())
+    def _probe_instance(self) -> ObjectiveInstance:
+        _, instance = next(self._probe_instances())
         return instance
 
-    def _trial_instances(self) -> Iterator[tuple[int, ObjectiveInstance]]:
-        """Yield each of `TRIAL_CLASSES` that the class accepts, with a new instance. Raise if it accepts none."""
-        class_counts = TRIAL_CLASSES if self.accepted_offers() else TRIAL_CLASSES[:1]
+    def _probe_instances(self) -> Iterator[tuple[int, ObjectiveInstance]]:
+        """Yield each of `PROBE_CLASSES` that the class accepts, with a new instance. Raise if it accepts none."""
+        class_counts = PROBE_CLASSES if self.accepted_offers() else PROBE_CLASSES[:1]
         errors = []
         for num_classes in class_counts:
             try:
@@ -165,14 +165,14 @@ class PluginObjective(Plugin, Objective):
         if type(extra_outputs) is not int or extra_outputs < 0:
             template = "{plugin}.extra_outputs should be 0 or more, not {value}."
             raise InputError.of("invalid_extra_outputs", template, plugin=self.kind, value=repr(extra_outputs))
-        for _, instance in self._trial_instances():
+        for _, instance in self._probe_instances():
             if getattr(instance.plugin, "extra_outputs", 0) != extra_outputs:
                 template = "{plugin}.extra_outputs may not depend on num_classes. Set it by a key, or read hidden."
                 raise InputError.of("invalid_extra_outputs", template, plugin=self.kind)
 
 
 def _loss_on_made_up_nodes(instance: ObjectiveInstance, num_outputs: int, hidden_channels: int) -> Tensor:
-    labels = torch.tensor(TRIAL_LABELS, device="cpu")
+    labels = torch.tensor(PROBE_LABELS, device="cpu")
     nodes = torch.arange(len(labels), device="cpu")
     logits = torch.randn(len(labels), num_outputs, dtype=torch.float32, device="cpu")
     available = {

@@ -19,11 +19,11 @@ from nodecwr.core.views import Subgraphs
 from nodecwr.errors import InputError, unknown
 from nodecwr.findings import Finding
 
-# The trial run is only large enough to launch every kind of kernel. Its sizes were set by judgement.
-TRIAL_NODES = 48
-TRIAL_FEATURES = 32
-TRIAL_CLASSES = 3
-TRIAL_EPOCHS = 4
+# The probe is only large enough to launch every kind of kernel. Its sizes were set by judgement.
+PROBE_NODES = 48
+PROBE_FEATURES = 32
+PROBE_CLASSES = 3
+PROBE_EPOCHS = 4
 TOLERANCE = 1e-3  # by judgement: well above the rounding of four epochs, and well below what a wrong kernel does
 
 
@@ -74,14 +74,14 @@ def _try_gpu(process_id: int) -> Finding | None:
         try:
             gpu_curve = _learning_curve(GPU)
         except Exception as error:  # torch, the driver, Triton and the C compiler each have their own classes
-            return _failed_trial(error, torch_warnings)
+            return _failed_probe(error, torch_warnings)
         cpu_curve = _learning_curve(CPU)
     if gpu_curve.shape == cpu_curve.shape and np.allclose(gpu_curve, cpu_curve, rtol=TOLERANCE, atol=TOLERANCE):
         return None
     return Finding("gpu_disagrees", "a trial run on it disagreed with the CPU.")
 
 
-def _failed_trial(error: Exception, torch_warnings: list[warnings.WarningMessage]) -> Finding:
+def _failed_probe(error: Exception, torch_warnings: list[warnings.WarningMessage]) -> Finding:
     reason = str(error).strip().partition("\n")[0]
     if torch_warnings:  # torch explains an unsupported chip in a warning, and then fails with a vaguer error
         reason += f" {torch_warnings[0].message}"
@@ -92,14 +92,14 @@ def _failed_trial(error: Exception, torch_warnings: list[warnings.WarningMessage
 def _learning_curve(device: torch.device) -> FloatArray:
     """Train the default network on sparse features, which takes every kind of kernel."""
     rng = np.random.default_rng(0)
-    x = csr_array(rng.standard_normal((TRIAL_NODES, TRIAL_FEATURES), np.float32).clip(min=0))
-    edge_index = rng.integers(TRIAL_NODES, size=(2, 4 * TRIAL_NODES))
-    train_nodes, val_nodes = np.split(np.arange(TRIAL_NODES), 2)
-    train_labels = Labelled(train_nodes, train_nodes % TRIAL_CLASSES)
-    val_labels = Labelled(val_nodes, val_nodes % TRIAL_CLASSES)
-    task = Task(0, TRIAL_CLASSES, train_labels, val_labels)
+    x = csr_array(rng.standard_normal((PROBE_NODES, PROBE_FEATURES), np.float32).clip(min=0))
+    edge_index = rng.integers(PROBE_NODES, size=(2, 4 * PROBE_NODES))
+    train_nodes, val_nodes = np.split(np.arange(PROBE_NODES), 2)
+    train_labels = Labelled(train_nodes, train_nodes % PROBE_CLASSES)
+    val_labels = Labelled(val_nodes, val_nodes % PROBE_CLASSES)
+    task = Task(0, PROBE_CLASSES, train_labels, val_labels)
 
-    config = TrainConfig(max_epochs=TRIAL_EPOCHS)
+    config = TrainConfig(max_epochs=PROBE_EPOCHS)
     subgraphs = Subgraphs.of(GraphArrays(x, edge_index), config, [task], device)
     (trained,) = train(config, subgraphs, [Replica(task, 0)], lambda epochs: None)
     return trained.curve

@@ -9,17 +9,18 @@ from nodecwr.core.devices import allowed_threads, thread_share
 from nodecwr.core.types import Progress
 
 Result = TypeVar("Result")
-Job = Callable[[int, Progress], Result]  # takes the number of threads that it may use, and where to report progress
+# A thread job takes the number of threads that it may use, and where to report its progress.
+ThreadJob = Callable[[int, Progress], Result]
 
 
-def run_in_threads(jobs: Sequence[Job[Result]], threads: int, progress: Progress) -> list[Result]:
+def run_in_threads(jobs: Sequence[ThreadJob[Result]], threads: int, progress: Progress) -> list[Result]:
     """Run jobs of equal size at the same time, on `threads` threads in all, and return their results in order."""
     weighted_jobs = ((1 / len(jobs), job) for job in jobs)
     return run_weighted_jobs(weighted_jobs, min(threads, len(jobs)), threads, progress)
 
 
 def run_weighted_jobs(
-    jobs: Iterable[tuple[float, Job[Result]]], workers: int, threads: int, progress: Progress
+    jobs: Iterable[tuple[float, ThreadJob[Result]]], workers: int, threads: int, progress: Progress
 ) -> list[Result]:
     """Run up to `workers` jobs at a time, which split `threads` equally, and return their results in order.
 
@@ -31,7 +32,7 @@ def run_weighted_jobs(
     work_done_by_job: dict[int, float] = {}
     cancelled = threading.Event()
 
-    def run(number: int, weight: float, job: Job[Result]) -> Result:
+    def run(number: int, weight: float, job: ThreadJob[Result]) -> Result:
         def report(share_done: float) -> None:
             if cancelled.is_set():  # a thread cannot be killed, so this is where Ctrl-C reaches a job
                 raise InterruptedError

@@ -17,15 +17,15 @@ from nodecwr.core.backbones.hidden import logits_and_hidden
 from nodecwr.core.base_objective import ObjectiveSetup, Outputs, StepNodes, smoothed_one_hot
 from nodecwr.core.config import TrainConfig
 from nodecwr.core.consistency import consistency_loss, consistency_targets
+from nodecwr.core.cuda_graph import CudaGraphReplay
 from nodecwr.core.monitors import calibrated_log_loss, error_rate
 from nodecwr.core.ops import adam_step, copy_replicas, native_view
 from nodecwr.core.ops.adam import Adam
 from nodecwr.core.ops.dropout import EPOCH_STRIDE, Dropouts
 from nodecwr.core.ops.tape import Tape
-from nodecwr.core.replay import CudaGraphReplay
 from nodecwr.core.stopping import Stopping
 from nodecwr.core.subgraph import Subgraph
-from nodecwr.core.types import FloatArray, Scores, Task
+from nodecwr.core.types import FloatArray, Labelled, Scores, Task
 from nodecwr.core.views import ReplicaView, Subgraphs
 from nodecwr.core.weights import Weights
 
@@ -68,7 +68,7 @@ def train(
     """
     batch = Batch(config, subgraphs, replicas)
     watch = replicas[0].task.watch
-    use_cuda_graph = subgraphs.device.type == "cuda" and config.recordable
+    use_cuda_graph = subgraphs.device.type == "cuda" and config.suits_cuda_graph
     results: dict[int, Trained] = {}
     replica_of_row = list(range(len(replicas)))
 
@@ -127,38 +127,12 @@ class Batch:
 
         weight_seeds, dropout_seeds, objective_seeds = _seeds_of(replicas)
         self.random_keys = torch.tensor(dropout_seeds.view(np.int32), device=device)  # they move on in each epoch
-        num_features = subgraphs.graph.x.shape[1]
-        initial = [initial_weights(config, num_features, self.num_classes, int(seed)) for seed in weight_seeds]
-        self.weights = {name: torch.stack([each[name].data for each in initial]).to(device) for name in initial[0]}
-        self.best_weights = {name: weight.clone() for name, weight in self.weights.items()}
-        trained_names = [name for name, weight in initial[0].items() if isinstance(weight, Parameter)]
-        for name in trained_names:
-            self.weights[name].requires_grad_()
-        self.momenta = {name: torch.zeros_like(self.weights[name]) for name in trained_names}
-        self.variances = {name: torch.zeros_like(self.weights[name]) for name in trained_names}
-
+        self._make_weights(weight_seeds)
         train_sets = [task.train for task in tasks]
         val_sets = [task.val for task in tasks]
-        input_labels = train_sets if self.shown_share else []
-        self.train = ReplicaView.of(subgraphs.train, subgraphs.train_targets, train_sets, input_labels)
-        self.val = (
-            ReplicaView.of(subgraphs.val, subgraphs.val_targets, val_sets, input_labels) if subgraphs.val else None
-        )
+        self._make_views(train_sets, val_sets)
+        self._make_targets(train_sets, val_sets)
 
-        train_labels = torch.tensor(np.stack([labelled.labels for labelled in train_sets]), device=device)
-        self.val_labels = torch.tensor(np.stack([labelled.labels for labelled in val_sets]), device=device)
-        self.train_label_weights = config.objective.label_weights(train_labels, self.num_classes, config.smoothing)
-        if self.monitor == "objective":
-            self.val_label_weights = config.objective.label_weights(self.val_labels, self.num_classes, config.smoothing)
-        else:
-            num_outputs = self.train_label_weights.shape[1]
-            self.val_label_weights = smoothed_one_hot(self.val_labels, num_outputs, config.smoothing)
-
-        num_targets = len(subgraphs.train.nodes) if config.consistency else 0
-        self.consistency_targets = torch.zeros(len(replicas), self.num_classes, num_targets, device=device)
-
-        self.backbone = config.backbone.training_state(self.weights, subgraphs.train, config.lr, config.weight_decay)
-        self.loss = config.loss.training_state()
         setup = ObjectiveSetup(
             num_classes=self.num_classes,
             seeds=objective_seeds.tolist(),
@@ -168,8 +142,54 @@ class Batch:
             weight_decay=config.weight_decay,
             device=device,
         )
-        self.objective = config.objective.training_state(setup)
+        self.backbone_state = config.backbone.training_state(
+            self.weights, subgraphs.train, config.lr, config.weight_decay
+        )
+        self.loss_state = config.loss.training_state()
+        self.objective_state = config.objective.training_state(setup)
         self._prepare_epochs()
+
+    def _make_weights(self, seeds: np.ndarray) -> None:
+        """Draw each replica's weights and stack them. Those that are trained get Adam's two moments."""
+        num_features = self.subgraphs.graph.x.shape[1]
+        by_replica = [initial_weights(self.config, num_features, self.num_classes, int(seed)) for seed in seeds]
+        self.weights: Weights = {}
+        self.best_weights: Weights = {}
+        self.momenta: Weights = {}
+        self.variances: Weights = {}
+        for name, first_replicas_weight in by_replica[0].items():
+            stacked = torch.stack([weights[name].data for weights in by_replica]).to(self.subgraphs.device)
+            self.weights[name] = stacked
+            self.best_weights[name] = stacked.clone()
+            if isinstance(first_replicas_weight, Parameter):
+                self.momenta[name] = torch.zeros_like(stacked)
+                self.variances[name] = torch.zeros_like(stacked)
+                stacked.requires_grad_()
+
+    def _make_views(self, train_sets: list[Labelled], val_sets: list[Labelled]) -> None:
+        """Find each replica's nodes in the two subgraphs. Only training labels are ever inputs."""
+        subgraphs = self.subgraphs
+        input_labels = train_sets if self.shown_share else []
+        self.train_view = ReplicaView.of(subgraphs.train, subgraphs.train_targets, train_sets, input_labels)
+        self.val_view: ReplicaView | None = None
+        if subgraphs.val:
+            self.val_view = ReplicaView.of(subgraphs.val, subgraphs.val_targets, val_sets, input_labels)
+
+    def _make_targets(self, train_sets: list[Labelled], val_sets: list[Labelled]) -> None:
+        """Turn the labels into weights on the loss's prices, and make room for the consistency targets."""
+        config = self.config
+        device = self.subgraphs.device
+        train_labels = torch.tensor(np.stack([labelled.labels for labelled in train_sets]), device=device)
+        self.val_labels = torch.tensor(np.stack([labelled.labels for labelled in val_sets]), device=device)
+        self.train_label_weights = config.objective.label_weights(train_labels, self.num_classes, config.smoothing)
+        if self.monitor == "objective":
+            self.val_label_weights = config.objective.label_weights(self.val_labels, self.num_classes, config.smoothing)
+        else:
+            num_outputs = self.train_label_weights.shape[1]
+            self.val_label_weights = smoothed_one_hot(self.val_labels, num_outputs, config.smoothing)
+
+        num_targets = len(self.subgraphs.train.nodes) if config.consistency else 0
+        self.consistency_targets = torch.zeros(len(train_sets), self.num_classes, num_targets, device=device)
 
     def epoch(self) -> None:
         """Take one training step, validate, and keep the weights of the replicas that improved."""
@@ -183,8 +203,8 @@ class Batch:
                 copy_replicas(self.best_weight_views, self.weight_views, improved)
             else:
                 self._average_weights(torch.as_tensor(improved))
-            self.backbone.keep_best(improved)
-            self.objective.keep_best(improved)
+            self.backbone_state.keep_best(improved)
+            self.objective_state.keep_best(improved)
 
     @torch.inference_mode()
     def val_scores(self) -> Scores:
@@ -192,7 +212,8 @@ class Batch:
         outputs = self.val_outputs
         logits = outputs.logits[0, : self.num_classes].T.numpy(force=True)
         weights = {name: weight[:1] for name, weight in self.weights.items()}
-        weights |= {name: weight[None] for name, weight in self.objective.current_weights(row=0).items()}
+        objective_weights = self.objective_state.current_weights(row=0)
+        weights |= {name: weight[None] for name, weight in objective_weights.items()}
         selection = self.config.objective.selection(outputs.logits[:1], weights, hidden=outputs.hidden)
         if selection is None:
             return Scores(logits)
@@ -200,12 +221,12 @@ class Batch:
 
     def result(self, row: int) -> Trained:
         """Return the result of the replica in this row, which has stopped."""
-        self.loss.finish()
+        self.loss_state.finish()
         curve = self.stopping.curve(row)
         weights = None
         if np.isfinite(curve).all():
             best_weights = {name: weight[row].cpu().clone() for name, weight in self.best_weights.items()}
-            weights = self.backbone.finish(best_weights) | self.objective.finish(row)
+            weights = self.backbone_state.finish(best_weights) | self.objective_state.finish(row)
         return Trained(weights, int(self.stopping.best_epoch[row]), curve, self.subgraphs.device.type)
 
     def drop_stopped(self) -> None:
@@ -219,10 +240,10 @@ class Batch:
         self.train_label_weights = self.train_label_weights[running]
         self.val_label_weights = self.val_label_weights[running]
         self.consistency_targets = self.consistency_targets[running]
-        self.train = self.train[running]
-        if self.val is not None:
-            self.val = self.val[running]
-        self.objective.keep(running)
+        self.train_view = self.train_view[running]
+        if self.val_view is not None:
+            self.val_view = self.val_view[running]
+        self.objective_state.keep(running)
         self.stopping.drop_stopped()
         self._prepare_epochs()
 
@@ -249,7 +270,7 @@ class Batch:
 
     def _outputs(self, view: ReplicaView, subgraph: Subgraph, dropouts: Dropouts) -> Outputs:
         """Run the backbone. Its outputs get the nodes innermost, so that a softmax over a few classes vectorises."""
-        compute_logits = partial(self.backbone.logits, self.weights, subgraph, dropouts)
+        compute_logits = partial(self.backbone_state.logits, self.weights, subgraph, dropouts)
         hidden = None
         if self.reads_hidden:
             all_logits, all_hidden = logits_and_hidden(compute_logits, self.config.backbone.kind)
@@ -264,16 +285,17 @@ class Batch:
         self.random_keys.add_(EPOCH_STRIDE)
         dropouts = Dropouts(self.random_keys)
         subgraph, label_weights = self._split_labels_into_inputs_and_targets(dropouts)
-        outputs = self._outputs(self.train, subgraph, dropouts)
+        outputs = self._outputs(self.train_view, subgraph, dropouts)
 
-        losses = (self.loss.prices(outputs.logits, self.random_keys) * label_weights).sum(1)
-        objective = self.objective.training_value(losses, outputs, self.weights, self.random_keys)
+        prices = self.loss_state.prices(outputs.logits, self.random_keys)
+        losses = (prices * label_weights).sum(1)
+        objective = self.objective_state.training_value(losses, outputs, self.weights, self.random_keys)
         if self.config.consistency:
             inconsistency = consistency_loss(outputs.all_logits.softmax(1), self.consistency_targets, self.step)
             objective = objective + self.config.consistency * inconsistency
 
         # The replicas are summed, since a mean would shrink each one's gradient against its weight decay.
-        gradients = self.objective.backward(objective.sum(), self.adam.weights)
+        gradients = self.objective_state.backward(objective.sum(), self.adam.weights)
         adam_step(self.adam, gradients)
         return objective
 
@@ -282,22 +304,22 @@ class Batch:
 
         A label is never both, since as an input it would come back to its own node.
         """
-        subgraph = self.train.subgraph
+        subgraph = self.train_view.subgraph
         label_dropout = None if subgraph.labels is None else dropouts.next(1 - self.shown_share)
         if subgraph.labels is None or label_dropout is None:
             return subgraph, self.train_label_weights
         is_input = label_dropout.mask(subgraph.nodes) > 0
         num_labelled = len(self.subgraphs.train_targets)  # they are the subgraph's first nodes
-        is_target = self.train.select_labelled(~is_input[:, None, :num_labelled]).float()
+        is_target = self.train_view.select_labelled(~is_input[:, None, :num_labelled]).float()
         target_share = is_target.mean(2, keepdim=True).clamp(min=1e-6)
         label_weights = self.train_label_weights * is_target / target_share
         return replace(subgraph, labels=subgraph.labels * is_input), label_weights
 
     def _validate(self) -> Tensor:
         """Run the network without dropout, renew the consistency targets, and return the monitored values."""
-        if self.val is None:
+        if self.val_view is None:
             return self._ever_improving()
-        outputs = self._outputs(self.val, self.val.subgraph, Dropouts())
+        outputs = self._outputs(self.val_view, self.val_view.subgraph, Dropouts())
         if self.config.consistency:
             class_shares = self.train_label_weights.mean(2, keepdim=True)
             self.consistency_targets.copy_(consistency_targets(outputs.all_logits.softmax(1), class_shares))
@@ -313,10 +335,11 @@ class Batch:
             return error_rate(logits[:, : self.num_classes], self.val_labels)
         if self.monitor == "calibrated":
             return calibrated_log_loss(logits[:, : self.num_classes], self.val_labels)
-        losses = (self.loss.prices(logits, self.random_keys) * self.val_label_weights).sum(1)
+        prices = self.loss_state.prices(logits, self.random_keys)
+        losses = (prices * self.val_label_weights).sum(1)
         if self.monitor == "loss":
             return losses.mean(1)
-        return self.objective.validation_value(losses, outputs, self.weights)
+        return self.objective_state.validation_value(losses, outputs, self.weights)
 
     def _ever_improving(self) -> Tensor:
         """Return a value that falls in each epoch, so that without validation nodes training runs to `max_epochs`."""

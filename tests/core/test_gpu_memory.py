@@ -82,7 +82,7 @@ def test_nor_does_an_epoch_of_folds_without_validation(keys):
     folds = [replace(task, train=task.train[first:][:20], val=NO_LABELS) for first in (0, 10)]
     batch = Batch(config, Subgraphs.of(GRAPH, config, folds, META), [Replica(fold, 0) for fold in folds])
     batch.epoch()
-    assert batch.train.rows.shape == (2, 20)
+    assert batch.train_view.rows.shape == (2, 20)
 
 
 def test_ten_seeds_on_computers_take_under_two_gigabytes(benchmark_data, peak_bytes):

@@ -8,7 +8,7 @@ from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.utils import dropout_edge
 
 from nodecwr.core.arrays import GraphArrays
-from nodecwr.core.backbones.module_trial import sparse_inputs, suits_sparse_path
+from nodecwr.core.backbones.module_probe import sparse_inputs, suits_sparse_path
 from nodecwr.core.sparse_path import dropout
 from nodecwr.errors import InputError
 from nodecwr.learners import learner_from_keys

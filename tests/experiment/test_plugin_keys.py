@@ -178,7 +178,8 @@ def test_the_keys_of_a_plugin_go_when_the_command_line_replaces_it():
 
 def test_a_backbone_on_our_ops_trains_its_seeds_in_one_pass_and_follows_its_keys():
     sweep, _ = run(PLAIN, seeds=3, backbone="own:Hops", **{"backbone.steps": [0, 2]})
-    assert max(sys.modules["own"].Hops.seen) == 3 and learner_from_keys({"backbone": "own:Hops"}).recordable
+    assert max(sys.modules["own"].Hops.seen) == 3
+    assert learner_from_keys({"backbone": "own:Hops"}).suits_cuda_graph
     errors = sweep.summary.set_index("backbone.steps")["test_error_mean"]
     assert errors[2] != errors[0]
     model, unchanged = retrain(sweep, sweep.results.iloc[-1])

@@ -30,7 +30,7 @@ OUTPUTS = "nodecwr.outputs"  # an empty tensor, whose shape (out_channels, 0) re
 SEED = "nodecwr.seed"
 ANCHOR = "nodecwr.anchor"  # a dummy parameter, which gives the training loop something to differentiate
 
-TRIAL_CHANNELS = 8  # any size would do for a module that is built only to see whether it takes its keys
+PROBE_CHANNELS = 8  # any size would do for a module that is built only to see whether it takes its keys
 
 
 class ModuleBackbone(Plugin, Backbone):
@@ -67,7 +67,7 @@ class ModuleBackbone(Plugin, Backbone):
     def check_extra_keywords(self) -> None:
         """Build the module once if any key goes into its **kwargs, since only that tells whether it takes them."""
         if self.to_part_keys().keys() - self.parameters().keys():
-            self._construct(TRIAL_CHANNELS, TRIAL_CHANNELS, seed=0)
+            self._construct(PROBE_CHANNELS, PROBE_CHANNELS, seed=0)
 
     @torch.inference_mode(False)
     def build(self, subgraph: Subgraph, num_outputs: int, seed: int) -> Module:

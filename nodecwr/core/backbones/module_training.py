@@ -13,7 +13,7 @@ from torch.nn import Module
 
 from nodecwr.core.backbones.base import BackboneState
 from nodecwr.core.backbones.module import ANCHOR, OUTPUTS, SEED, ModuleBackbone
-from nodecwr.core.backbones.module_trial import sparse_inputs, suits_sparse_path
+from nodecwr.core.backbones.module_probe import sparse_inputs, suits_sparse_path
 from nodecwr.core.module_snapshot import Snapshot, has_value, holds_arrays, registered_tensors, take_snapshot
 from nodecwr.core.module_weights import has_same_shape_and_dtype
 from nodecwr.core.ops import NativeArray

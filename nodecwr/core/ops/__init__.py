@@ -5,6 +5,14 @@ Each op checks its shapes here, and then runs in the form that suits its tensors
 
 Several networks, called replicas, train in one pass. So activations are (replicas, nodes, channels), and every weight
 has the replica axis first.
+
+| Subject | Modules |
+|---|---|
+| Shared by both forms | `sparse`, `dropout`, `adam`, `slicing` |
+| The CPU's kernels | `dense_kernels`, `sparse_kernels`, `attention_kernels`, `norm_kernels`, run by `row_chunks` |
+| What those are written with | `activations`, `vectors`, `vector_type`, and `core.compile` |
+| Replaying an epoch on the CPU | `tape`, `torch_internals` |
+| The GPU's kernels | `triton_kernels`, run by `triton_launch` |
 """
 
 from collections.abc import Sequence

@@ -24,7 +24,7 @@ BLOCK_ROWS = 32
 LANES = 16  # the floats in a cache line, and in an AVX-512 register
 
 PerWeight = tuple[ndarray, ...]
-ReplicaDropout = tuple[Any, int, float]  # one replica's key plus the layer's offset, the threshold, and the scale
+ReplicaDropout = tuple[Any, int, float]  # a replica's key plus the layer's offset, the threshold, and the scale
 
 
 @cache

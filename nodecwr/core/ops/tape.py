@@ -125,7 +125,7 @@ def _call_and_copy(call: Callable[[], Any], outputs: list[Tensor]) -> None:
 
 @cache
 def replay_works() -> bool:
-    """Return whether this version of torch can be recorded, judged by a trial of each thing that a recording needs."""
+    """Return whether this version of torch can be recorded, judged by a probe of each thing that a recording needs."""
     try:
         return _replays_a_backward_pass() and _refuses_to_replay_a_read()
     except Exception:  # a private interface may change in any way

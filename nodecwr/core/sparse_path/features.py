@@ -26,7 +26,7 @@ class SparseFeatures(Tensor):
     """This is a sparse COO tensor on which every function gives what it gives on the dense features.
 
     Linear layers, matrix products and dropout work on the stored values. Any other function is passed the dense
-    features, so a module that first calls one after its trial, as when a warm-up ends, is slower but still right.
+    features, so a module that first calls one after its probe, as when a warm-up ends, is slower but still right.
 
     Attributes:
         matrix: The values, laid out for products.

@@ -5,6 +5,8 @@
 | Process | Modules |
 |---|---|
 | The caller's, which alone writes | `ray_tune`, with `ray_settings` for Ray's settings and `scratch` for clearing up |
-| A child, which runs Ray and Tune | `tune_process`, with `private_ray`, then `ray_nodes` and `tune_experiment` |
-| Ray's workers | `tune_worker` |
+| A child, which runs Ray and Tune | `tune_process`, with `ray_internals`, then `ray_nodes` and `tune_experiment` |
+| Ray's workers | `tune_worker`, with `plugin_payload` for the plug-ins that no import finds |
+
+`tune_messages` has what the first two send each other, and `resources` has what a trial asks for.
 """

@@ -10,7 +10,7 @@ from typing import Any
 
 from nodecwr.child import Channel
 from nodecwr.errors import InputError, NodecwrError
-from nodecwr.experiment.executors.private_ray import leave_out_unused_processes
+from nodecwr.experiment.executors.ray_internals import leave_out_unused_processes
 from nodecwr.experiment.executors.scratch import clear
 from nodecwr.experiment.executors.tune_messages import StartRay
 from nodecwr.findings import Option

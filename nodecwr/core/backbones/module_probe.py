@@ -16,7 +16,7 @@ from nodecwr.core.subgraph import Subgraph
 GRADIENT_TOLERANCE = 1e-2
 
 
-class _TrialResult(NamedTuple):
+class _ProbeResult(NamedTuple):
     training_logits: Tensor
     gradient: Tensor
     evaluation_logits: Tensor
@@ -55,13 +55,13 @@ def sparse_inputs(subgraph: Subgraph) -> SparseInputs:
 
 def _try_module(
     backbone: ModuleBackbone, subgraph: Subgraph, num_outputs: int, seed: int, inputs: SparseInputs | None
-) -> _TrialResult:
+) -> _ProbeResult:
     module = backbone.build(subgraph, num_outputs, seed)
     training_logits = backbone.run(module, subgraph, num_outputs, seed, training=True, sparse=inputs)
     parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
     with isolated_globals(seed):
         direction = torch.randn_like(training_logits)
         gradients = torch.autograd.grad(training_logits, parameters, direction, materialize_grads=True)
-    gradient = torch.cat([each.flatten() for each in gradients])
+    gradient = torch.cat([parameter_gradient.flatten() for parameter_gradient in gradients])
     evaluation_logits = backbone.run(module, subgraph, num_outputs, seed, sparse=inputs)
-    return _TrialResult(training_logits.detach(), gradient, evaluation_logits)
+    return _ProbeResult(training_logits.detach(), gradient, evaluation_logits)
