@@ -6,7 +6,7 @@ keep the weights that they have in the whole graph, so the outputs are exactly t
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 
 import numpy as np
 import torch
@@ -67,6 +67,7 @@ def edge_index_of(adjacency: csr_array) -> IntArray:
     return np.stack([entries.col, entries.row], dtype=np.int64)
 
 
+@singledispatch  # a graph that stands in for a larger one has its own: see `learners/held_messages.py`
 def receptive_field(
     graph: GraphArrays, targets: IntArray | None, depth: int, weighting: Weighting, device: torch.device
 ) -> Subgraph:

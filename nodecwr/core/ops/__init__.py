@@ -95,6 +95,7 @@ def propagate(edges: SparseRows, h: Tensor, dropout: Dropout | None = None, onto
         onto: A term for each target (replicas, targets, channels), or a bias (replicas, 1, channels).
     """
     _check(edges.shape[1], h.shape[1], "edges from {given} nodes meet {needed} rows")
+    h = edges.messages(h)
     if onto is not None:
         num_rows = 1 if onto.shape[1] == 1 else edges.shape[0]
         _check(tuple(onto.shape), (len(h), num_rows, h.shape[2]), "an addend of shape {given} meets sums of {needed}")
@@ -118,7 +119,7 @@ def attend(edges: SparseRows, h: Tensor, attention: Tensor, slope: float, dropou
     """
     _check(edges.shape[1], h.shape[1], "edges from {given} nodes meet {needed} rows")
     _check(attention.numel(), 2 * h.shape[0] * h.shape[2], "{given} attention weights meet a need for {needed}")
-    return _form(h).attend(edges, h, attention, slope, dropout)
+    return _form(h).attend(edges, edges.messages(h), attention, slope, dropout)
 
 
 def batch_norm(

@@ -36,6 +36,10 @@ class SparseRows:
         """The numbers of rows and of columns."""
         return self.matrix.shape
 
+    def messages(self, h: Tensor) -> Tensor:
+        """Return what the sources send along these edges, which is `h`. Online scoring has a subclass that differs."""
+        return h
+
     def head(self, count: int) -> "SparseRows":
         """Return the first `count` rows. They are cached, so that their layouts are not made again in each epoch."""
         if count == self.shape[0]:
