@@ -1,6 +1,6 @@
 """Compare the coverage of `nodecwr.calibrate` with that of MAPIE's risk control, at the same promise.
 
-    python benchmarks/risk_control_peer.py [--draws 100] [--labels 1000 5000 20000]
+    python benchmarks/risk_control_peer.py [--draws 100] [--labels 1000 5000 20000] [--without-peers]
 
 Both get the same scores, calibration nodes and confidence, and are judged on a pool of 200,000 unlabelled nodes.
 MAPIE runs as it comes, and in two stronger ways: on thresholds at the pool's percentiles, it tests fixed sequences from
@@ -130,14 +130,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--labels", type=int, nargs="+", default=[1_000, 5_000, 20_000])
+    parser.add_argument("--without-peers", action="store_true", help="leave MAPIE out, to afford more draws")
     arguments = parser.parse_args()
+    methods = () if arguments.without_peers else METHODS
     warnings.filterwarnings("ignore", module="mapie")  # it warns whenever no threshold is valid
-    print(f"| Aim | Labels | nodecwr | {' | '.join(METHODS)} |")
-    print("|---" * 6 + "|")
+    print(f"| Aim | Labels | {' | '.join(['nodecwr', *methods])} |")
+    print("|---" * (3 + len(methods)) + "|")
     for task in TASKS:
         for num_labels in arguments.labels:
-            draws = (draw(task, num_labels, seed) for seed in range(arguments.draws))
-            means = np.mean([[ours(task, drawn), *peers(task, drawn)] for drawn in draws], axis=0)
+            outcomes = []
+            for seed in range(arguments.draws):
+                drawn = draw(task, num_labels, seed)
+                outcomes.append([ours(task, drawn), *(peers(task, drawn) if methods else ())])
+            means = np.mean(outcomes, axis=0)
             cells = [f"{coverage:.3f} ({broken:.0%})" for coverage, broken in means]
             print(f"| {task.title} | {num_labels:,} | {' | '.join(cells)} |", flush=True)
 

@@ -92,9 +92,10 @@ def test_a_backbone_a_learner_and_a_rule_each_take_one_file_and_one_name(workspa
     for module, name, before, after in [
         ("core.backbones.onehop", "OneHop", "AnyBackbone = ", "AnyBackbone = OneHop | "),
         ("learners.centroid", "Centroid", "return (Network, ", "return (Centroid, Network, "),
-        ("rules.margin", "MarginRule", "= [NativeRule, ", "= [MarginRule, NativeRule, "),
+        ("rules.margin", "MarginRule", "list[type[Rule]] = [", "list[type[Rule]] = [MarginRule, "),
     ]:
         listing = Path("nodecwr", *module.split(".")[:-1], "__init__.py")
+        assert before in listing.read_text()
         listing.write_text(f"from nodecwr.{module} import {name}\n" + listing.read_text().replace(before, after))
     Path("mine.yaml").write_text("{seeds: 2, rules: margin, base: {max_epochs: 100, lr: 0.2, rule.margin: 0.3}}")
     for command in [
