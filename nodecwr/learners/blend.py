@@ -165,6 +165,7 @@ def fit_members(
         group_progress = progress_of_part(progress, number, len(positions_by_class))
         with standard_torch_settings(hardware.threads):
             group_fits = learner_class.fit_each(group, graph, tasks, hardware, group_progress)
+        group_progress(1)
         fits |= zip(positions, group_fits, strict=True)
     return [fits[position] for position in range(len(members))]
 

@@ -66,7 +66,8 @@ class Network(TrainConfig, Learner):
     def _settle_rescale(self, graph: GraphArrays) -> "Network":
         """Let the training graph decide whether rows are rescaled, so that no later graph is read in another way."""
         fields = {name: getattr(self, name) for name in Network.model_fields}
-        return Network.model_construct(**fields | {"rescale": self.rescale and graph.rows_sum_to_one})
+        fields["rescale"] = self.rescale and graph.rows_sum_to_one
+        return Network.model_construct(**fields)
 
     def _training_data(self, graph: GraphArrays, tasks: Sequence[Task]) -> tuple[GraphArrays, Sequence[Task]]:
         return graph, tasks

@@ -52,7 +52,7 @@ class Portfolio:
         scale = self._scale(sizes)
         at_usual_effort = [within(learners[candidate.name], sizes, candidate.allowance * scale) for candidate in usual]
         # The margin keeps rounding errors from shrinking the last of the usual candidates.
-        remaining = 1.001 * effort * sum(sized.work for sized in at_usual_effort if sized)
+        remaining = (1 + 1e-9) * effort * sum(sized.work for sized in at_usual_effort if sized)
 
         admitted: dict[str, Sized] = {}
         for candidate in usual + further:

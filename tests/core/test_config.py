@@ -61,7 +61,7 @@ SCHEDULE = {"max_epochs", "patience", "ensemble"}
     [
         ("propagation", set()),
         ("trees", SCHEDULE),
-        ("auto", SCHEDULE | {"smoothing", "lr", "monitor"}),
+        ("auto", SCHEDULE | {"smoothing", "lr", "monitor", "effort"}),
         ("sign", SCHEDULE | {"loss", "smoothing", "lr", "weight_decay", "monitor"}),
         ("gcn", SCHEDULE | {"loss", "smoothing", "consistency", "lr", "weight_decay", "monitor", "rescale"}),
     ],

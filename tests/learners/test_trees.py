@@ -13,7 +13,9 @@ import nodecwr
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import Labelled, Task
 from nodecwr.learners import learner_from_keys
+from nodecwr.learners.candidates import STATIC
 from nodecwr.learners.neighbourhoods import COMPONENTS, Neighbourhoods
+from nodecwr.learners.portfolio import Portfolio
 from nodecwr.learners.seeds import fit_seeds
 from tests.accounts import accounts
 from tests.core.graphs import graphs
@@ -92,7 +94,8 @@ def test_trees_find_a_class_that_only_the_highest_neighbour_tells_and_keep_their
 
 def test_a_large_graph_is_scored_in_chunks_to_the_same_result(monkeypatch):
     graph = nodecwr.Graph.from_pandas(*accounts())
-    monkeypatch.setattr("nodecwr.learners.auto.SMALL_NODES", 0)
+    by_rows = [candidate for candidate in STATIC.usual if candidate.keys["backbone"] in ("trees", "mlp")]
+    monkeypatch.setattr("nodecwr.learners.auto.STATIC", Portfolio(by_rows))
     model = nodecwr.fit(graph, cost=0.2, max_epochs=20)
     monkeypatch.setattr("nodecwr.core.arrays.LARGE_NODES", 0)
     monkeypatch.setattr("nodecwr.learners.learner.CHUNK_ROWS", 7)
