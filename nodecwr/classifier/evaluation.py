@@ -9,20 +9,22 @@ import numpy as np
 
 from nodecwr.classifier.groups import GroupMetric, GroupOutcomes, worst_first
 from nodecwr.classifier.periods import Period
-from nodecwr.classifier.trivial_aim import trivial_aim_warning
 from nodecwr.core.types import BoolArray, FloatArray
 from nodecwr.diagnostics.sampling import Sampling, class_weights
-from nodecwr.findings import Finding
+from nodecwr.findings import Finding, Option
 from nodecwr.metrics import INTERVAL_LEVEL, Interval, mean_interval, proportion_interval
+from nodecwr.rules import CertifiedRule, ChowRule, CostsRule, CoverageRule, RiskRule
 from nodecwr.rules.protocol import UNSEEN_CLASS_METRICS, LabelledDecisions
 
 # Folds train on each other's labels, and only their mean answers, so a test node in a fold counts as half of one.
 # The default model's page gives how often the intervals then hold.
 FOLD_VARIANCE_FACTOR = 2
-# The next two were set by judgement. Classes are uneven if one has this many times the test nodes of another.
+# The next three were set by judgement. Classes are uneven if one has this many times the test nodes of another.
 UNEVEN_RATIO = 2
 # A class is neglected if it is found less than this many times as often as the test nodes as a whole.
 NEGLECTED_RATIO = 0.25
+# A model adds little if always answering the commonest class costs at most this many times as much.
+TRIVIAL_COST_RATIO = 1.1
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Evaluation(LabelledDecisions):
     @property
     def warnings(self) -> list[Finding]:
         """What makes the metrics misleading, and so comes before them."""
-        findings = [self.sampling.warning, trivial_aim_warning(self), *self.changes]
+        findings = [self.sampling.warning, self._trivial_aim(), *self.changes]
         return [finding for finding in findings if finding]
 
     @cached_property
@@ -283,6 +285,61 @@ class Evaluation(LabelledDecisions):
         low = estimate + factor * (interval.low - estimate)
         high = estimate + factor * (interval.high - estimate)
         return Interval(estimate, max(low, 0), min(high, highest))
+
+    def _trivial_aim(self) -> Finding | None:
+        """Return a warning if always answering the commonest class already meets the aim."""
+        if not (len(self.labels) and self.uneven):
+            return None
+        result = self._result_of_trivial_answers()
+        if result is None:
+            return None
+        fields = {"name": self.class_names[self.commonest], "result": result, "recall": Option("recall", 0.9)}
+        if isinstance(self.rule, CostsRule):
+            template = (
+                'Always answering "{name}" {result}. At these costs the model adds little; '
+                "{recall} would find that share of the positives."
+            )
+            return Finding("trivial_aim", template, **fields)
+
+        wanted = self.positive
+        if self.rule.positive in (None, self.commonest):
+            wanted = min(self.classes_by_interest, key=lambda outcomes: outcomes.nodes).name
+        return Finding(
+            "trivial_aim",
+            'Always answering "{name}" {result}. To find a rare class, use {positive} with {recall}, '
+            "or with {cost} and {miss_cost}.",
+            positive=Option("positive", wanted),
+            cost=Option("cost"),
+            miss_cost=Option("miss_cost"),
+            **fields,
+        )
+
+    def _result_of_trivial_answers(self) -> str | None:
+        """Return how always answering the commonest class does, or None if the model clearly does better."""
+        rule = self.rule
+        accepted = self.decisions.accepted
+        trivial_error = np.average(self.labels != self.commonest, weights=self.weights)
+        if isinstance(rule, ChowRule | CostsRule):
+            trivial_cost = np.average(np.asarray(self.costs_of_answering(self.commonest)), weights=self.weights)
+            model_cost = np.average(np.asarray(rule.costs(self.decisions, self.labels)), weights=self.weights)
+            if trivial_cost <= TRIVIAL_COST_RATIO * model_cost:
+                return f"costs {trivial_cost:.3f} a node, against this model's {model_cost:.3f}"
+        elif isinstance(rule, CoverageRule) and accepted.any():
+            model_error = np.average(~self.correct[accepted], weights=self.weights[accepted])
+            if trivial_error <= model_error or not self.classes_by_interest[0].found:
+                return f"is wrong for {trivial_error:.1%} of the nodes, and this model's answers for {model_error:.1%}"
+        elif trivial_error <= self._error_allowed_for_commonest():
+            return f"is wrong for only {trivial_error:.1%} of the nodes, which already meets the aim"
+        return None
+
+    def _error_allowed_for_commonest(self) -> float:
+        """Return the error rate at which always answering the commonest class would keep a guarantee, or -1."""
+        rule = self.rule
+        if isinstance(rule, RiskRule):
+            return rule.risk
+        if isinstance(rule, CertifiedRule) and rule.precision and rule.positive == self.commonest:
+            return 1 - rule.precision
+        return -1
 
 
 def _mean_cost(costs: FloatArray, cost_of_a_mistake: float) -> Interval:

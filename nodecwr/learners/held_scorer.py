@@ -12,16 +12,14 @@ from nodecwr.core.types import IntArray, Labelled, Scores
 from nodecwr.data.folds import NO_FOLD
 from nodecwr.data.held.graph import Growth
 from nodecwr.data.held.index import positions_in
-from nodecwr.learners.local_graph import LocalGraph, ProductRecord, RecordingGraph, Surroundings, grown_graph, held_rows
+from nodecwr.learners import held_messages  # noqa: F401  (it registers how networks read the graphs below)
+from nodecwr.learners.local_graph import LocalGraph, RecordingGraph, RunRecord, Surroundings, grown_graph, held_rows
 from nodecwr.learners.scorer import Scorer
 from nodecwr.learners.scoring import NO_GROUP, KnownLabels, masking_groups
 
 # A local graph follows so many edges at each hop after the first, for each new case. More are closer to the whole
-# graph, and take longer. A network needs more than other scorers, since no record corrects its sample.
+# graph, and take longer.
 EDGES_PER_HOP = 500
-NETWORK_EDGES_PER_HOP = 3_000
-NETWORK_EDGES_PER_HOP_IN_TIME = 100_000  # since the answers are then to be equal
-MIN_DEPTH = 3
 # A new case that had a label in the fit is scored with some labels hidden, which needs a record of its own.
 MAX_RECORDS = 4
 DEVICE = "cpu"  # a local graph is too small to gain from a GPU
@@ -45,11 +43,7 @@ class HeldScorer:
         self._held_logits = known.scores(model, held, DEVICE).logits if with_graph else None
 
         backbones = [part.learner.backbone for part in model.parts()]
-        network_depth = max((backbone.depth for backbone in backbones if isinstance(backbone, Backbone)), default=0)
-        self._depth = max(MIN_DEPTH, network_depth)
-        self._edges_per_hop = EDGES_PER_HOP
-        if network_depth:
-            self._edges_per_hop = NETWORK_EDGES_PER_HOP if held.time is None else NETWORK_EDGES_PER_HOP_IN_TIME
+        self._depth = max((backbone.depth for backbone in backbones if isinstance(backbone, Backbone)), default=0)
         self._needs_whole_graph = any(backbone.is_plugin() for backbone in backbones)
         self._record = lru_cache(MAX_RECORDS)(self._new_record)
         if not self._needs_whole_graph:
@@ -65,7 +59,7 @@ class HeldScorer:
             scores = self._known_in(rows, new_nodes, new_known).scores(self._model, graph, DEVICE, new_nodes)
             return self._with_graph(scores, graph.edge_index, rows, new_nodes)
 
-        surroundings = Surroundings.of(self._held, growth, self._depth, self._edges_per_hop * num_new)
+        surroundings = Surroundings.of(self._held, growth, self._depth, EDGES_PER_HOP * num_new)
         new_nodes = np.arange(num_new)
         known = self._known_in(surroundings.rows, new_nodes, new_known)
         batches = defaultdict(list)
@@ -103,7 +97,7 @@ class HeldScorer:
         around = Scores(logits[cases]).with_edges(ends[:, (ends >= 0).all(axis=0)])
         return replace(scores, graph=around.graph, nodes=cases.searchsorted(new_nodes))
 
-    def _new_record(self, fold: int, group: int) -> ProductRecord:
+    def _new_record(self, fold: int, group: int) -> RunRecord:
         """Run the scorer on the held graph, for one node that is taken to be in this fold and masking group."""
         folds = self._known.fold_of_node.copy()
         groups = self._known.group_of_node.copy()

@@ -7,10 +7,12 @@ graph (Chen, Zhu and Song, 2018):
 
     A H  ≈  A_sampled H - (A_sampled H_held - A H_held)
 
-So only the change that the new rows make is sampled, and that is small.
+So only the change that the new rows make is sampled, and that is small. A network's layers are corrected in another
+way, which `held_messages.py` describes.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -19,9 +21,11 @@ from scipy.sparse import csr_array
 
 from nodecwr.core.arrays import GraphArrays, Weighting
 from nodecwr.core.sparse_product import HookedMatrix, sparse_matmul
-from nodecwr.core.types import FloatArray, IntArray, Labelled
+from nodecwr.core.types import BoolArray, FloatArray, IntArray, Labelled
 from nodecwr.data.held.graph import Growth, stacked
 from nodecwr.data.held.index import positions_in, ranges
+
+MIN_HOPS = 3  # set by judgement
 
 
 class Product(NamedTuple):
@@ -32,10 +36,12 @@ class Product(NamedTuple):
 
 
 @dataclass
-class ProductRecord:
+class RunRecord:
     """A record holds what one run of a scorer worked out from the whole of the held graph."""
 
     products: dict[Weighting, list[Product]] = field(default_factory=lambda: {"mean": [], "symmetric": []})
+    messages: list[FloatArray] = field(default_factory=list)
+    """For each layer of each network in turn, what every node sent."""
     labelled_share: float = 0
 
 
@@ -44,7 +50,7 @@ class RecordingGraph(GraphArrays):
     """This is the held graph, on which a scorer's run leaves a record."""
 
     held: GraphArrays
-    record: ProductRecord = field(default_factory=ProductRecord)
+    record: RunRecord = field(default_factory=RunRecord)
 
     @classmethod
     def of(cls, held: GraphArrays) -> Self:
@@ -59,6 +65,10 @@ class RecordingGraph(GraphArrays):
     def labelled_share(self, known: Labelled) -> float:
         self.record.labelled_share = super().labelled_share(known)
         return self.record.labelled_share
+
+    @cached_property
+    def rescaled(self) -> GraphArrays:
+        return replace(self, x=super().rescaled.x)
 
     @cached_property
     def neighbours(self) -> csr_array:
@@ -99,28 +109,45 @@ class Surroundings:
 
     rows: IntArray
     edge_index: IntArray
-    is_held: np.ndarray
+    is_held: BoolArray
     held_degrees: IntArray
     num_held: int
 
     @classmethod
     def of(cls, held: GraphArrays, growth: Growth, depth: int, edges_per_hop: float) -> Self:
-        """Search outwards from the changed cases. After the first hop, a node with many edges keeps a sample."""
+        """Search outwards from the changed cases, which keep all their edges. Any other node may keep a sample.
+
+        After `MIN_HOPS`, the search goes on to `depth` only for as long as it can afford every edge.
+        """
         adjacency = held.neighbours
-        rows = np.append(growth.rows, np.setdiff1d(growth.edge_index, growth.rows))
-        held_edges = []
-        num_searched = 0
-        frontier = rows[: growth.num_cases]
-        for hop in range(depth):
-            num_searched += len(frontier)
-            held_edges.append(_sampled_edges(adjacency, frontier, edges_per_hop if hop else np.inf))
-            rows = np.append(rows, np.setdiff1d(held_edges[-1][0], rows))
-            frontier = rows[num_searched:]
+        cases = growth.rows[: growth.num_cases]
+        # A new edge changes its target more than any other node, so those targets have a budget of their own.
+        other_targets = np.setdiff1d(growth.edge_index[1], cases)
+        held_edges = [_sampled_edges(adjacency, cases, np.inf), _sampled_edges(adjacency, other_targets, edges_per_hop)]
+        ends = np.hstack([growth.edge_index, *held_edges])
+        rows = np.append(growth.rows, np.setdiff1d(ends, growth.rows))
+        frontier = np.setdiff1d(rows[growth.num_cases :], other_targets)
+        for hop in range(1, max(depth, MIN_HOPS)):
+            if hop >= MIN_HOPS and _degrees(adjacency, frontier).sum() > edges_per_hop:
+                break
+            held_edges.append(_sampled_edges(adjacency, frontier, edges_per_hop))
+            frontier = np.setdiff1d(held_edges[-1][0], rows)
+            rows = np.append(rows, frontier)
 
         edge_index = positions_in(np.hstack([*held_edges, growth.edge_index]), rows)
         by_target = edge_index[1].argsort(kind="stable")  # so each sum has the order that it has in the whole graph
         is_held = by_target < edge_index.shape[1] - growth.edge_index.shape[1]
         return cls(rows, edge_index[:, by_target], is_held, _degrees(held.neighbours, rows), held.num_nodes)
+
+    @cached_property
+    def num_sampled(self) -> IntArray:
+        """The number of each node's held edges that are here."""
+        return np.bincount(self.edge_index[1, self.is_held], minlength=len(self.rows))
+
+    @property
+    def is_partial(self) -> BoolArray:
+        """Whether each node lacks some of its edges here."""
+        return self.num_sampled < self.held_degrees
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -128,16 +155,25 @@ class LocalGraph(GraphArrays):
     """This is a small graph that stands in for the grown one, during one run of the scorer that left `record`."""
 
     surroundings: Surroundings
-    record: ProductRecord
+    record: RunRecord
+    recorded_messages: Iterator[FloatArray]
+    """The record's messages that this run has not used yet."""
 
     @classmethod
-    def of(cls, held: GraphArrays, growth: Growth, surroundings: Surroundings, record: ProductRecord) -> Self:
+    def of(cls, held: GraphArrays, growth: Growth, surroundings: Surroundings, record: RunRecord) -> Self:
         """Return the graph for one run."""
         rows = surroundings.rows
         x = stacked([growth.x, held.x[rows[len(growth.rows) :]]], as_dense=isinstance(held.x, np.ndarray))
         routes = [positions_in(route, rows) for route in growth.routes]
         routes_inside = tuple(route[:, (route >= 0).all(axis=0)] for route in routes)
-        return cls(x, surroundings.edge_index, routes=routes_inside, surroundings=surroundings, record=record)
+        return cls(
+            x,
+            surroundings.edge_index,
+            routes=routes_inside,
+            surroundings=surroundings,
+            record=record,
+            recorded_messages=iter(record.messages),
+        )
 
     @property
     def is_large(self) -> bool:
@@ -149,7 +185,7 @@ class LocalGraph(GraphArrays):
 
     @cached_property
     def rescaled(self) -> GraphArrays:
-        return LocalGraph(super().rescaled.x, self.edge_index, surroundings=self.surroundings, record=self.record)
+        return replace(self, x=super().rescaled.x)
 
     @cached_property
     def neighbours(self) -> csr_array:
@@ -185,7 +221,7 @@ class LocalGraph(GraphArrays):
         self,
         weighting: Weighting,
         edge_index: IntArray,
-        is_held: np.ndarray,
+        is_held: BoolArray,
         weights: FloatArray,
         target_shrinkage: FloatArray,
         source_shrinkage: FloatArray | None = None,
@@ -196,13 +232,12 @@ class LocalGraph(GraphArrays):
         """
         sources, targets = edge_index
         held_degrees = self.surroundings.held_degrees
-        num_sampled = np.bincount(self.edge_index[1, self.surroundings.is_held], minlength=self.num_nodes)
-        gains = (held_degrees / num_sampled.clip(1)).astype(np.float32)
+        gains = (held_degrees / self.surroundings.num_sampled.clip(1)).astype(np.float32)
         weights = np.where(is_held & (sources != targets), gains[targets], 1) * weights
         sampled = self._matrix(edge_index, weights)
 
         # A row with all its edges needs no correction, which would only add rounding errors.
-        is_partial = num_sampled < held_degrees
+        is_partial = self.surroundings.is_partial
         held_weights = weights if source_shrinkage is None else weights / source_shrinkage[sources]
         held_sample = self._matrix(edge_index, held_weights * (is_held & is_partial[targets]))
         record_weights = (target_shrinkage * is_partial)[:, None]

@@ -14,7 +14,6 @@ from nodecwr.flat_keys import (
     TRAINED_COST,
     TRAINED_COVERAGE,
 )
-from nodecwr.phrases import counted as counted
 
 UNDEFINED = "–"
 ANSWER_ALL = "Answer all"
@@ -71,7 +70,7 @@ METRIC_NAMES = {
 VALUE_NAMES = {
     "objective": {"cost": "NodeCwR-Cost", "coverage": "NodeCwR-Cov", "plain": "Plain"},
     "backbone": {name: name.upper() for name in ("gat", "gcn", "sgc", "appnp", "sage", "mlp")},
-    "loss": {name: name.upper() for name in ("ce", "mse", "mae")},
+    "loss": {name: name.upper() for name in ("ce", "mse", "mae", "gce")},
     "rule.set_score": {name: name.upper() for name in ("lac", "aps", "daps")},
 }
 PERCENT_METRICS = tuple(metric for metric, name in METRIC_NAMES.items() if name.endswith("(%)"))

@@ -108,7 +108,7 @@ class RecallCertificate(Settings):
         recall = _percent(self.recall)
         confidence = _percent(1 - self.delta)
         if self.certified:
-            evidence = f"{self.missed:,} of {self.positives:,} among the calibration nodes were"
+            evidence = f"{self.missed:,} of {self.positives:,} among the calibration nodes were cleared"
             return f"With {confidence} confidence, at least {recall} of the positives are not cleared ({evidence})."
 
         sentences = [

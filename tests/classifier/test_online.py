@@ -141,6 +141,33 @@ def test_a_hub_changes_neither_the_answer_nor_the_size_of_the_local_graph(monkey
     assert len(sizes[0].rows) < 1_200
 
 
+@pytest.mark.parametrize("large_nodes", [100_000, 1_000], ids=["single precision", "half precision"])
+def test_a_deep_network_agrees_where_its_receptive_field_is_the_whole_of_a_dense_graph(monkeypatch, large_nodes):
+    """Without the recorded messages, the mean gap here is 0.1."""
+    count = 4_000
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=count)
+    ends = rng.integers(count, size=(2, 80_000))
+    ends = ends[:, (truth[ends[0]] == truth[ends[1]]) | (rng.random(ends.shape[1]) < 0.45)]
+    edge_index = np.hstack([ends, ends[::-1]])
+    x = rng.normal(0.3 * np.eye(4)[truth]).astype(np.float32)
+    y = np.where(np.arange(count) < 500, truth, -1)
+    keys = {"backbone.layers": 8, "backbone.hidden": 16, "backbone.residual": True, "backbone.norm": "batch"}
+    keys |= {"backbone": "sage", "backbone.dropout": 0, "backbone.labels": 0.7, "lr": 0.04, "max_epochs": 30}
+    model = nodecwr.fit(Graph(x=x, edge_index=edge_index, y=y), cost=0.3, folds=1, ensemble=1, **keys)
+
+    monkeypatch.setattr("nodecwr.core.arrays.LARGE_NODES", large_nodes)
+    gaps = []
+    for size in range(count - 5, count):
+        edges = edge_index[:, (edge_index <= size).all(axis=0)]
+        is_held = (edges < size).all(axis=0)
+        online = model.online(Graph(x=x[:size], edge_index=edges[:, is_held], y=y[:size]))
+        answer = online.predict(x[[size]], edges[:, ~is_held]).filter(regex="^p_").to_numpy()
+        whole = model.predict_proba(Graph(x=x[: size + 1], edge_index=edges, y=y[: size + 1]))
+        gaps.append(np.abs(answer - whole[-1]).max())
+    assert np.mean(gaps) < 0.01
+
+
 @pytest.mark.parametrize("form", [np.array, csr_array])
 def test_a_model_of_arrays_takes_new_rows_of_x(form):
     rng = np.random.default_rng(0)
