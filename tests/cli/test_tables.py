@@ -10,7 +10,7 @@ import pytest
 import nodecwr
 from nodecwr.cli import main
 from nodecwr.data.demo_cards import card_tables
-from nodecwr.tracking.request import read_graph, worded_for_request
+from nodecwr.tracking.request import whole_graph_of, worded_for_request
 
 TABLES = ["--table", "cards.csv", "--table", "merchants.csv"]
 
@@ -37,10 +37,10 @@ def test_a_request_gives_the_predictions_of_the_files(tables, capsys):
     model = nodecwr.load_model("model")
     records = {name: json.loads(table.to_json(orient="records", date_format="iso")) for name, table in tables.items()}
     nodes = records.pop("payments")
-    served = model.predict(read_graph({"nodes": nodes, "tables": np.array(records)}, model))
+    served = model.predict(whole_graph_of({"nodes": nodes, "tables": np.array(records)}, model))
     np.testing.assert_allclose(served["p_fraud"], pd.read_csv("predictions.csv")["p_fraud"], atol=1e-5)
     with pytest.raises(nodecwr.InputError) as raised:
-        read_graph({"nodes": nodes}, model)
+        whole_graph_of({"nodes": nodes}, model)
     assert 'Pass each with "tables"' in worded_for_request(raised.value.finding)
 
 
