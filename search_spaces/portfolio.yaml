@@ -14,6 +14,7 @@ grid:
     - MLP with consistency
     - linear
     - APPNP with consistency
+    - patient APPNP
     - robust APPNP
     - GAT with consistency
     - residual GCN
@@ -21,6 +22,7 @@ grid:
     - residual SAGE
     - deep SAGE
     - wide GCN
+    - plain GCN
     - wide GAT
 # Each weight_decay is for 1,000 labels. The script and the default model scale it to the labels that there are.
 cases:
@@ -49,6 +51,9 @@ cases:
   - when: {method: APPNP with consistency}
     base: {backbone: appnp, backbone.hidden: 32, backbone.steps: 6, backbone.teleport: 0.15,
            backbone.node_dropout: 0.3, consistency: 3, lr: 0.04, weight_decay: 1.5e-4, patience: 60}
+  - when: {method: patient APPNP}
+    base: {backbone: appnp, backbone.hidden: 32, backbone.node_dropout: 0.5, consistency: 3, lr: 0.06,
+           weight_decay: 4.0e-4, patience: 100}
   - when: {method: robust APPNP}
     base: {backbone: appnp, backbone.hidden: 32, backbone.node_dropout: 0.5, loss: gce, consistency: 3, lr: 0.02,
            weight_decay: 2.0e-4, patience: 100}
@@ -69,6 +74,9 @@ cases:
   - when: {method: wide GCN}
     base: {backbone: gcn, backbone.layers: 4, backbone.hidden: 128, backbone.residual: true, backbone.norm: batch,
            lr: 0.005, weight_decay: 4.0e-4, patience: 50}
+  - when: {method: plain GCN}
+    base: {backbone: gcn, backbone.layers: 4, backbone.hidden: 128, backbone.dropout: 0.2, lr: 0.005,
+           weight_decay: 4.0e-4, patience: 30}
   - when: {method: wide GAT}
     base: {backbone: gat, backbone.hidden: 32, backbone.heads: 4, backbone.residual: true, backbone.norm: layer,
            backbone.dropout: 0.4, lr: 0.01, weight_decay: 1.0e-4, patience: 50}
