@@ -20,7 +20,7 @@ spec:
           securityContext: {fsGroup: 100}  # the group of the image's user, who must write to the volume
           containers:
             - name: head
-              image: &image nodecwr:0.1.0
+              image: &image nodecwr:0.3.0
               resources:
                 limits: {cpu: "2", memory: 8Gi}
               volumeMounts:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nodecwr import __version__
 from nodecwr.cli import main
 from nodecwr.experiment.executors.resources import Resources
 
@@ -80,6 +81,11 @@ def test_the_ray_job_runs_a_valid_sweep_into_its_volume(capsys):
     assert " fits, on cora" in capsys.readouterr().out
     (head,) = spec["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
     assert arguments[arguments.index("--out") + 1] == head["volumeMounts"][0]["mountPath"]
+
+
+def test_the_ray_job_names_the_image_of_this_version():
+    (head,) = read("ray_job.yaml")["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
+    assert head["image"] == f"nodecwr:{__version__}"
 
 
 def test_the_images_have_the_ray_that_is_installed_into_them():
