@@ -134,7 +134,7 @@ class OwnScores:
                 "one_score_column", template, option=self._option, example=Option("scores", "p_"), **fields
             )
 
-        prefixed = self._with_prefix(graph)
+        prefixed = self._prefixed_columns(graph)
         if not prefixed:
             raise unknown_column_error(graph, self._option)
         positions = name_positions(graph.class_names, [name[len(self.name) :] for name in prefixed])
@@ -160,11 +160,11 @@ class OwnScores:
                 fields = {"first": first, "name": name, "column": column, "merge": Option("merge_labels", True)}
                 raise InputError.of("class_without_scores", template, option=self._option, **fields)
 
-    def _with_prefix(self, graph: Graph) -> list[str]:
+    def _prefixed_columns(self, graph: Graph) -> list[str]:
         return [name for name in graph.columns if name.lower().startswith(self.name.lower())]
 
     def _numbers_by_class(self, graph: Graph) -> dict[str, FloatArray]:
-        columns = {name[len(self.name) :]: graph.columns[name] for name in self._with_prefix(graph)}
+        columns = {name[len(self.name) :]: graph.columns[name] for name in self._prefixed_columns(graph)}
         numeric = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
         return {name: column for name, column in numeric.items() if not np.isnan(column).all()}
 

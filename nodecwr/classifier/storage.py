@@ -165,7 +165,7 @@ class StoredModel(_SharedFields):
             raise InputError.of("newer_format", template, folder=str(folder), version=version, newest=FORMAT_VERSION)
         try:
             arrays = _read_verified(folder, stored)
-            description = _DESCRIPTION_ADAPTER.validate_python(migrate(stored, _with_prefix("test/", arrays)))
+            description = _DESCRIPTION_ADAPTER.validate_python(migrate(stored, _arrays_under("test/", arrays)))
             return cls._restore(description, arrays)
         except ValidationError as invalid:
             first = invalid.errors()[0]
@@ -182,11 +182,11 @@ class StoredModel(_SharedFields):
     def _restore(cls, description: Description, arrays: Arrays) -> Self:
         model: Scorer | None = description.given_scores
         if description.model:
-            weights = _with_prefix("model/", arrays)
+            weights = _arrays_under("model/", arrays)
             model = description.model.restore(weights, description.encoding.num_features, len(description.class_names))
         if model is None:
             raise ValueError(f"{DESCRIPTION} describes no model")
-        tested = _with_prefix("test/", arrays)
+        tested = _arrays_under("test/", arrays)
         evaluation = Evaluation(
             labels=tested.pop("labels"),
             decisions=Decisions(**tested),
@@ -202,7 +202,7 @@ class StoredModel(_SharedFields):
             periods=description.periods,
             group_names=description.group_names,
         )
-        split_record = SplitRecord(_with_prefix("labelled/", arrays), description.row_sketch)
+        split_record = SplitRecord(_arrays_under("labelled/", arrays), description.row_sketch)
         return cls(**description._shared_fields(), model=model, evaluation=evaluation, split_record=split_record)
 
 
@@ -230,6 +230,6 @@ def _add_prefix(prefix: str, arrays: Arrays) -> Arrays:
     return {prefix + name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+def _arrays_under(prefix: str, arrays: Arrays) -> Arrays:
     """Return the arrays whose names start with the prefix, under the rest of their names."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

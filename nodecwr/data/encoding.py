@@ -76,14 +76,14 @@ class Encoding(BaseModel):
         if not (of_nodes or of_keys or of_tables):
             template = "{data} has neither features nor edges to learn from."
             raise InputError.of("nothing_to_learn_from", template, data=graph.name or "The graph")
-        edge_cache, unused_edge_columns = edge_encoders(graph, of_nodes)
-        informative_edges = [table for table in edge_cache if table.num_features or table.columns]
+        of_edges, unused_edge_columns = edge_encoders(graph, of_nodes)
+        informative_edges = [table for table in of_edges if table.num_features or table.columns]
         return cls(
             encoders=[*of_nodes, *informative_edges, *of_keys, *of_tables],
             left_out={**unused_columns, **unused_edge_columns, **unused_keys, **unused_table_columns},
             joins_neighbours=not graph.num_edges and not of_keys,
             keys_only=not graph.num_edges and bool(of_keys),
-            means=[*kind_means(graph, of_nodes, edge_cache), *key_means(of_nodes, of_keys)],
+            means=[*kind_means(graph, of_nodes, of_edges), *key_means(of_nodes, of_keys)],
             routes=label_routes(graph, informative_edges),
         )
 

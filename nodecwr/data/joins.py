@@ -56,7 +56,7 @@ class Joins:
 
     Attributes:
         tables: the graph's, and one for its `edge_index` if that came from no table.
-        decisions: when each case is decided.
+        decision_times: when each case is decided.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -65,8 +65,8 @@ class Joins:
         self.tables = dict(graph.tables)
         if graph.edges_given and not graph.edge_tables:
             self.tables[LONE_TABLE] = Edges.of(graph.edge_index, {}).as_table()
-        decisions = graph.decision_time
-        self.decisions = np.full(graph.num_nodes, np.inf) if decisions is None else decisions
+        decision_times = graph.decision_time
+        self.decision_times = np.full(graph.num_nodes, np.inf) if decision_times is None else decision_times
 
     def table(self, name: str) -> TypedTable:
         """Return the table of this name, or raise `InputError`."""
@@ -139,7 +139,7 @@ class Joins:
 
     def known_by_decision(self, pairs: _SomePairs) -> _SomePairs:
         """Return the pairs that are known when their cases are decided."""
-        return pairs.where(pairs.times <= self.decisions[pairs.cases])
+        return pairs.where(pairs.times <= self.decision_times[pairs.cases])
 
     def row_of_case(self, path: KeyPath, key_value_only: bool = False) -> IntArray:
         """Return the one row that a path of forward steps leads each case to by its decision, or -1."""
@@ -176,7 +176,7 @@ def past_edges(graph: Graph) -> IntArray:
         ends = Edges.in_table(table).ends
         directions = [ends] if graph.is_directed else [ends, ends[::-1]]
         for source, target in directions:
-            is_past = (graph.time[source] <= graph.time[target]) & (times <= joins.decisions[target])
+            is_past = (graph.time[source] <= graph.time[target]) & (times <= joins.decision_times[target])
             edges.append(np.stack([source[is_past], target[is_past]]))
     return np.hstack(edges, dtype=np.int32)
 

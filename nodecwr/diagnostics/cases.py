@@ -139,7 +139,7 @@ class CaseReader:
         totals = []
         drawn = []
         for node in nodes.tolist():
-            positions = relation.entries_of(node, self._decisions[node])
+            positions = relation.entries_of(node, self._decision_times[node])
             shown_positions.append(positions[:MAX_ROWS].copy())  # a view would keep all of a hub's positions
             others = entries.cases[positions]
             if relation.table_name != CASES:  # several rows may name one case
@@ -195,9 +195,9 @@ class CaseReader:
         return np.append((y >= 0).astype(np.int8) + (y == self.positive), 0)
 
     @cached_property
-    def _decisions(self) -> FloatArray:
-        decisions = self.graph.decision_time
-        return np.full(self.graph.num_nodes, np.inf) if decisions is None else decisions
+    def _decision_times(self) -> FloatArray:
+        times = self.graph.decision_time
+        return np.full(self.graph.num_nodes, np.inf) if times is None else times
 
     @cached_property
     def _label_times(self) -> FloatArray | None:
@@ -207,7 +207,7 @@ class CaseReader:
         """Return the label of each other case if that was known when its asker was decided, and otherwise -1."""
         is_known = others != NO_CASE
         if self._label_times is not None:
-            is_known &= self._label_times[others] <= self._decisions[askers]
+            is_known &= self._label_times[others] <= self._decision_times[askers]
         return np.where(is_known, self.graph.y[others], -1)
 
     def _count_labels(self, others: IntArray, node: int) -> tuple[int, list[tuple[int, int]]]:

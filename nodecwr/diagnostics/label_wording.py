@@ -108,7 +108,7 @@ class LabelWording:
         pairs = pairs.where(pairs.times.argsort(kind="stable"))
         _, first_pairs = np.unique(pairs.cases.astype(np.int64) << 32 | pairs.rows, return_index=True)
         pairs = pairs.where(first_pairs)
-        themselves = Pairs(nodes, nodes, self._joins.decisions[nodes])
+        themselves = Pairs(nodes, nodes, self._joins.decision_times[nodes])
         return self._known_shares(Pairs(pairs.rows, pairs.cases, pairs.times), themselves, nodes, classes)
 
     def of_all_cases(self, nodes: IntArray, classes: IntArray) -> list[str]:
@@ -117,7 +117,7 @@ class LabelWording:
         assert label_times is not None
         labelled = np.flatnonzero(self._labels >= 0)
         labelled = labelled[label_times[labelled].argsort(kind="stable")]
-        ends = label_times[labelled].searchsorted(self._joins.decisions[nodes], "right")
+        ends = label_times[labelled].searchsorted(self._joins.decision_times[nodes], "right")
         starts = (ends - RECENT_LABELS).clip(0)
         in_class = np.zeros(len(nodes), int)
         for label in np.unique(classes):
@@ -170,7 +170,7 @@ class LabelWording:
         assert label_times is not None
         labelled = members.where(self._labels[members.cases] >= 0)
         timeline = Timeline(labelled.rows, np.maximum(labelled.times, label_times[labelled.cases]))
-        moments = timeline.moments_at(askers.rows, self._joins.decisions[askers.cases])
+        moments = timeline.moments_at(askers.rows, self._joins.decision_times[askers.cases])
         in_class = np.zeros(len(nodes))
         for label in np.unique(classes):
             counts = self._sum_by_node(askers, timeline.sum(self._labels[labelled.cases] == label, moments), nodes)

@@ -55,14 +55,14 @@ class Relation:
         order = np.lexsort((-urgency, -self.entries.times, self.entries.keys))
         return replace(self, entries=self.entries[order])
 
-    def entries_of(self, case: int, decision: float) -> IntArray:
+    def entries_of(self, case: int, decision_time: float) -> IntArray:
         """Return the positions of a case's entries in a sorted relation. Each row comes once, and never its own."""
         keys = np.unique(self.asked.rows[self.asked.cases == case])
         starts = self.entries.keys.searchsorted(keys, "left")
         ends = self.entries.keys.searchsorted(keys, "right")
         spans = [np.empty(0, int)]
         for start, end in zip(starts, ends, strict=True):
-            num_later = self._negated_times[start:end].searchsorted(-decision, "left")
+            num_later = self._negated_times[start:end].searchsorted(-decision_time, "left")
             spans.append(np.arange(start + num_later, end))
         positions = np.concatenate(spans)
         if self.table_name == CASES:

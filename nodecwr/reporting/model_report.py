@@ -1,7 +1,7 @@
 """This module puts together the report on a fitted classifier, for the person who has to defend its decisions.
 
 It words the top of the page, after the sentence of `classifier/headline.py`. The cases to review are in
-`model_queue.py`, the tables in `model_review.py`, and the charts in `model_charts.py`.
+`model_queue.py`, the tables in `model_tables.py`, and the charts in `model_charts.py`.
 """
 
 from math import isnan
@@ -14,7 +14,7 @@ from nodecwr.classifier.summary import base_rate_line, labels_line
 from nodecwr.findings import with_flags
 from nodecwr.metrics import Interval, proportion_interval
 from nodecwr.phrases import clipped, counted, quoted, shown_name
-from nodecwr.reporting import model_charts, model_review
+from nodecwr.reporting import model_charts, model_tables
 from nodecwr.reporting.model_groups import group_table
 from nodecwr.reporting.model_queue import queue_widgets
 from nodecwr.reporting.page import Block, Page, Paragraph, Section, Tile
@@ -52,12 +52,12 @@ def render_model_report(classifier: Classifier) -> str:
     evaluation = classifier.evaluation
     underserved_names = {outcome.name for outcome in _underserved_classes(evaluation)}
     sections = [
-        Section("Outcomes", [model_review.outcome_table(evaluation, underserved_names)]),
+        Section("Outcomes", [model_tables.outcome_table(evaluation, underserved_names)]),
         Section("Groups", [group_table(classifier)]),
         Section("Cases to review", queue_widgets(classifier)),
         Section("Thresholds", _threshold_blocks(classifier)),
-        Section("What it uses", [model_review.importance_table(classifier)]),
-        Section("Labels to check", model_review.doubtful_label_tables(classifier)),
+        Section("What it uses", [model_tables.importance_table(classifier)]),
+        Section("Labels to check", model_tables.doubtful_label_tables(classifier)),
         Section("How good the answers are", _quality_blocks(evaluation)),
         Section("What is promised", _bounded(_promise_paragraphs(classifier))),
         Section("How it was made", _provenance_paragraphs(classifier)),
@@ -216,7 +216,7 @@ def _workload(classifier: Classifier) -> str:
 
 
 def _weakest_class(evaluation: Evaluation) -> list[Paragraph]:
-    outcomes = model_review.weakest_first(evaluation)
+    outcomes = model_tables.weakest_first(evaluation)
     if evaluation.positive is not None or len(outcomes) < 2 or not evaluation.decisions.accepted.any():
         return []
     weakest = next((outcome for outcome in outcomes if outcome.found < outcome.nodes), None)
@@ -262,12 +262,12 @@ def _threshold_blocks(classifier: Classifier) -> list[Block]:
     if not _is_tested(evaluation):
         return []
     if label is None:
-        return [model_review.coverage_table(evaluation)]
+        return [model_tables.coverage_table(evaluation)]
     if evaluation.decisions.probabilities is None or not (evaluation.labels == label).any():
         return []
     probabilities = evaluation.decisions.probabilities[:, label]
     return [
-        model_review.threshold_table(classifier, label, probabilities),
+        model_tables.threshold_table(classifier, label, probabilities),
         model_charts.precision_recall_chart(evaluation, label, probabilities),
     ]
 

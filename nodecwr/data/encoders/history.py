@@ -120,7 +120,7 @@ class History(StatisticsEncoder):
         if self.is_brief:
             return
 
-        by_decision = timeline.moments_at(askers.rows, joins.decisions[askers.cases])
+        by_decision = timeline.moments_at(askers.rows, joins.decision_times[askers.cases])
         yield "count of cases until the decision", timeline.count(by_decision) - num_earlier
         yield from time_statistics(timeline, earlier, now)
         for name, column in zip(self.numbers, numeric_columns(graph, self.numbers), strict=True):

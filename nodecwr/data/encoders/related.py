@@ -85,7 +85,7 @@ class Lookup(StatisticsEncoder):
         rows[rows >= table.num_listed] = -1
         yield "not found", (rows < 0).astype(np.float64)
         if joins.graph.time is not None and table.time is not None:
-            yield "age", joins.decisions - np.append(table.time, np.nan)[rows]
+            yield "age", joins.decision_times - np.append(table.time, np.nan)[rows]
         for name, values in self.columns.number_values(joins, rows):
             yield name, values
             yield f"{name} is blank", np.isnan(values).astype(np.float64)
@@ -111,7 +111,7 @@ class Summary(StatisticsEncoder):
         pairs, key_of_case = self._rows_by_key(joins)
         # An excerpt of a held graph has all of a case's own rows, but not those that many cases share.
         timeline = joins.timeline(pairs) if self._shares_rows else Timeline(pairs.rows, pairs.times)
-        moments = timeline.moments_at(key_of_case, joins.decisions)
+        moments = timeline.moments_at(key_of_case, joins.decision_times)
         is_timed = joins.graph.time is not None
         # A row that always existed is no later than any other.
         summed_tables = [joins.table(step.table) for step in self.path if not step.is_forward]
@@ -120,7 +120,7 @@ class Summary(StatisticsEncoder):
         piles_up = has_latest and self._shares_rows
         yield "count", timeline.count(moments).clip(max=MEMORY_ROWS if piles_up else np.inf)
         if is_timed:
-            yield from time_statistics(timeline, moments, joins.decisions)
+            yield from time_statistics(timeline, moments, joins.decision_times)
 
         for name, values in self.columns.number_values(joins, pairs.cases):
             if not piles_up:
@@ -177,7 +177,7 @@ class Summary(StatisticsEncoder):
         in_time = joins.known_by_decision(pairs)
         # A row may name a case that is still to come, and makes no pair until then.
         by_far_end = joins.timeline(pairs.no_earlier_than(graph.time[pairs.cases]))
-        degrees = by_far_end.count(by_far_end.moments_at(in_time.rows, joins.decisions[in_time.cases]))
+        degrees = by_far_end.count(by_far_end.moments_at(in_time.rows, joins.decision_times[in_time.cases]))
         counts = np.bincount(in_time.cases, minlength=graph.num_nodes)
         log_degrees = np.bincount(in_time.cases, np.log(degrees), graph.num_nodes)
         yield "mean count of such rows", log_degrees / np.where(counts, counts, np.nan)

@@ -43,7 +43,7 @@ def table_encoders(
         # Edges, links and other cases are then left to message passing, and to the encoders that go with it.
         paths = [path for path in paths if joins.tables[path[-1].end].role == "described"]
 
-    cases = np.flatnonzero(joins.decisions <= cutoff)
+    cases = np.flatnonzero(joins.decision_times <= cutoff)
     columns = {CASES: UsedColumns(table=CASES, numbers=case_columns.numbers[:MAX_NEIGHBOUR_COLUMNS], categories={})}
     left_out: dict[str, LeftOut] = {}
     for name in sorted({path[-1].end for path in paths} - {CASES}):

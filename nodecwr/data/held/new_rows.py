@@ -19,7 +19,7 @@ from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges
 from nodecwr.data.readers.features import read_features
 from nodecwr.data.readers.frames import FrameTable, is_frame
-from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, KeyRoles
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.opening import as_table, edge_frames_by_kind
@@ -94,8 +94,8 @@ def _read_frames(
 ) -> NewRows:
     context = ReadingContext(_NO_OPTIONS, reads)
     node_table = FrameTable("nodes", node_frame, with_index=True)
-    joins = JoinedTables(node_table, {}, context)
-    nodes = _NodesBesideHeld(node_table, context, joins, needs_ids=False, with_labels=True)
+    key_roles = KeyRoles(node_table, {}, context)
+    nodes = _NodesBesideHeld(node_table, context, key_roles, needs_ids=False, with_labels=True)
     num_held = index.graph.num_nodes
     if nodes.id_name is None:
         if reads.id:

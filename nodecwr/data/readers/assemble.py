@@ -13,7 +13,7 @@ from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges, tables_by_kind
 from nodecwr.data.readers.features import read_features
 from nodecwr.data.readers.join_notes import describe_tables, refuse_unjoined, warn_of_unmatched_keys
-from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, KeyRoles
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
 from nodecwr.data.readers.table import Table
@@ -27,7 +27,7 @@ from nodecwr.findings import Finding, Option
 
 def assemble(
     nodes: Nodes,
-    joins: JoinedTables,
+    key_roles: KeyRoles,
     edge_tables: Mapping[str, Table],
     describing: Mapping[str, DescribingTable],
     feature_table: Table | None,
@@ -60,7 +60,7 @@ def assemble(
         schema = replace(schema, has_edges=edge_index.size > 0, ends=first_layout.ends, edge_tables=layouts)
 
     keys = KeyReader(nodes)
-    table_layouts = context.fitted.tables if context.fitted else joins.layouts(nodes.id_name)
+    table_layouts = context.fitted.tables if context.fitted else key_roles.layouts(nodes.id_name)
     list_ids(describing, table_layouts, nodes, keys, has_link_table=link_table is not None)
     keys.read_node_keys()
     if link_table:
@@ -120,8 +120,8 @@ def node_arguments(nodes: Nodes) -> GraphArguments:
         "time": nodes.time,
         **nodes.masks,
     }
-    if nodes.clock:
-        arguments |= {"wait": nodes.clock.wait, "label_delay": nodes.clock.label_delay}
+    if nodes.time_reader:
+        arguments |= {"wait": nodes.time_reader.wait, "label_delay": nodes.time_reader.label_delay}
     if nodes.labels is not None:
         arguments |= {"y": nodes.labels.y, "class_names": nodes.labels.class_names}
     return arguments
@@ -149,10 +149,12 @@ def _node_schema(nodes: Nodes) -> Schema:
         text_model=options.text_model,
         rules=nodes.context.rules,
     )
-    clock = nodes.clock
-    if clock is None:
+    reader = nodes.time_reader
+    if reader is None:
         return schema
-    return replace(schema, time=clock.name, time_type=clock.time_type, wait=clock.wait, label_delay=clock.label_delay)
+    return replace(
+        schema, time=reader.name, time_type=reader.time_type, wait=reader.wait, label_delay=reader.label_delay
+    )
 
 
 def _note_self_loops(table: Table, listed_edges: IntArray) -> None:

@@ -135,7 +135,7 @@ def _required_column(table: Table, name: str) -> int:
 def _attribute_cells(other: DescribingTable, layout: TableLayout, nodes: Nodes) -> dict[int, pa.ChunkedArray]:
     """Return the columns that are no id, key or time. One without a name only numbers the rows."""
     table = other.table
-    time_column = nodes.clock.column_in(table) if nodes.clock else None
+    time_column = nodes.time_column_in(table)
     cells = {}
     for column, name in enumerate(table.names):
         if name and name != layout.id and name not in layout.keys and column != time_column:

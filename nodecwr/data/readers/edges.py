@@ -51,7 +51,7 @@ def read_edges(kind: str, table: Table, nodes: Nodes) -> tuple[Edges, EdgeLayout
     time, time_type = nodes.times_of(table, cells, fitted_layout.time if fitted_layout else None)
 
     if not context.fitted:
-        taken = source, target, nodes.clock.column_in(table) if nodes.clock else None
+        taken = source, target, nodes.time_column_in(table)
         other_cells = {column: cells[column] for column in range(len(cells)) if column not in taken}
         columns = readable_columns(table, other_cells, context, "edge column")
     elif fitted_layout and len(cells[0]) > 0:

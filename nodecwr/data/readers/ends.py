@@ -90,7 +90,7 @@ def _refuse_matrix(table: Table, num_rows: int, num_nodes: int) -> None:
 
 def _only_two_with_ids(table: Table, cells: list[pa.ChunkedArray], nodes: Nodes) -> tuple[int, int]:
     candidates = []
-    time_column = nodes.clock.column_in(table) if nodes.clock else None
+    time_column = nodes.time_column_in(table)
     for column, column_cells in enumerate(cells[:_EXAMINED_COLUMNS]):
         if column == time_column:
             continue

@@ -56,7 +56,7 @@ class Link:
     target: str | None
 
 
-class JoinedTables:
+class KeyRoles:
     """This class settles the ids and keys of a new fit's tables. For a model it has none, as its schema holds them.
 
     Args:

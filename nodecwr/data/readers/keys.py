@@ -92,8 +92,7 @@ class KeyReader:
         return {name: TypedTable("ids", len(ids), ids=ids.as_index()) for name, ids in id_lists.items()}
 
     def _key_column_of_links(self, table: Table, node_column: int, fitted_name: str | None) -> int | None:
-        clock = self._nodes.clock
-        taken = node_column, clock.column_in(table) if clock else None
+        taken = node_column, self._nodes.time_column_in(table)
         candidates = [column for column, name in enumerate(table.names) if name and column not in taken]
         named_column = table.position(fitted_name or "key")
         if named_column is not None and named_column in candidates:

@@ -12,7 +12,7 @@ from nodecwr.core.types import FloatArray
 from nodecwr.data.columns import Column
 from nodecwr.data.readers import roles
 from nodecwr.data.readers.context import ReadingContext, types_by_position
-from nodecwr.data.readers.key_roles import JoinedTables
+from nodecwr.data.readers.key_roles import KeyRoles
 from nodecwr.data.readers.labels import Labels, read_labels
 from nodecwr.data.readers.masks import Masks, extra_rows, take_masks
 from nodecwr.data.readers.row_times import TimeReader, missing_times, read_times
@@ -36,13 +36,13 @@ class Nodes:
     Args:
         table: The node table.
         context: The options, and any model's schema.
-        joins: What a new fit's options and other tables say about keys.
+        key_roles: What a new fit's options and other tables say about keys.
         needs_ids: Whether other files refer to the nodes, so that the first column holds ids if no other does.
         with_labels: Whether to look for labels, which is false if they have a table of their own.
     """
 
     def __init__(
-        self, table: Table, context: ReadingContext, joins: JoinedTables, *, needs_ids: bool, with_labels: bool
+        self, table: Table, context: ReadingContext, key_roles: KeyRoles, *, needs_ids: bool, with_labels: bool
     ) -> None:
         self.table = table
         self.context = context
@@ -50,7 +50,7 @@ class Nodes:
         self.labels: Labels | None = None
         self.masks: Masks = {}
         self.time: FloatArray | None = None
-        self.clock: TimeReader | None = None
+        self.time_reader: TimeReader | None = None
         self.columns: dict[str, Column] = {}
         self.spellings: dict[str, list[str]] = {}
         self.vectors: dict[str, FloatArray] = {}
@@ -65,18 +65,18 @@ class Nodes:
             id_column = 0
         self._refuse_one_column_for_both(id_column, label_column)
         other_roles = {"id": id_column, "label": label_column, "time": self.time_column}
-        self.key_columns = roles.key_columns(table, context, joins, other_roles)
+        self.key_columns = roles.key_columns(table, context, key_roles, other_roles)
 
         numeric = {column for column, wanted in wanted_types.items() if _may_be_parsed_early(wanted)}
         cells = dict(enumerate(table.read(numeric - {id_column, *self.key_columns.values()})))
         if len(cells[0]) == 0:
             raise InputError.of("empty_table", "{table} has no rows.", table=table.name)
-        if id_column is None and self._is_referred_to_by_first_column(cells[0], joins, label_column):
+        if id_column is None and self._is_referred_to_by_first_column(cells[0], key_roles, label_column):
             id_column = 0
         if id_column is None:
             id_column = self._unnamed_id_column(cells[0], wanted_types.get(0), label_column, needs_ids)
         self._read_ids(id_column, cells)
-        self.key_targets = self._settle_keys(joins)
+        self.key_targets = self._settle_keys(key_roles)
         self.key_cells = {name: cells[column] for name, column in self.key_columns.items()}
         if label_column is not None:
             self._read_labels(label_column, cells)
@@ -110,11 +110,15 @@ class Nodes:
             rows = pc.coalesce(rows, pc.index_in(pc.utf8_normalize(ids, "NFD"), pc.utf8_normalize(node_ids, "NFD")))
         return rows
 
+    def time_column_in(self, table: Table) -> int | None:
+        """Return the position of the times in another table, if the nodes have times and that table has too."""
+        return self.time_reader.column_in(table) if self.time_reader else None
+
     def times_of(
         self, table: Table, cells: list[pa.ChunkedArray], fitted_type: ColumnType | None
     ) -> tuple[FloatArray | None, ColumnType | None]:
         """Return the times of another table's rows and their type, if the nodes have times."""
-        return self.clock.read(table, cells, fitted_type) if self.clock else (None, None)
+        return self.time_reader.read(table, cells, fitted_type) if self.time_reader else (None, None)
 
     def has_id(self, cell: str) -> bool:
         """Return whether a node has this id."""
@@ -167,11 +171,11 @@ class Nodes:
             raise InputError.of("two_roles", template, **fields, id=Option("id"), label=Option("label"))
 
     def _is_referred_to_by_first_column(
-        self, cells: pa.ChunkedArray, joins: JoinedTables, label_column: int | None
+        self, cells: pa.ChunkedArray, key_roles: KeyRoles, label_column: int | None
     ) -> bool:
         """Return whether the first column holds ids by which a table that describes the nodes names them."""
-        other_roles = label_column, self.time_column, *(link.column for link in joins.links_of_cases)
-        return 0 not in other_roles and joins.is_in_other_tables(self.table.names[0]) and roles.could_be_ids(cells)
+        other_roles = label_column, self.time_column, *(link.column for link in key_roles.links_of_cases)
+        return 0 not in other_roles and key_roles.is_in_other_tables(self.table.names[0]) and roles.could_be_ids(cells)
 
     def _unnamed_id_column(
         self, first_cells: pa.ChunkedArray, first_type: ColumnType | None, label_column: int | None, needs_ids: bool
@@ -241,14 +245,14 @@ class Nodes:
     def _read_times(self, column: int, cells: pa.ChunkedArray) -> None:
         wanted = self.context.fitted.time_type if self.context.fitted else None
         self.time, time_type = read_times(self.table, column, cells, wanted, self.context)
-        self.clock = TimeReader(self.table.title(column), time_type, self.context)
+        self.time_reader = TimeReader(self.table.title(column), time_type, self.context)
 
-    def _settle_keys(self, joins: JoinedTables) -> dict[str, str]:
+    def _settle_keys(self, key_roles: KeyRoles) -> dict[str, str]:
         """Return the table that each column of keys points at. The ids may have turned out to be no key."""
         fitted = self.context.fitted
         if fitted:
             return {name: fitted.foreign_keys.get(name, name + IDS_SUFFIX) for name in self.key_columns}
-        targets = joins.keys_of(CASES, self.id_name)
+        targets = key_roles.keys_of(CASES, self.id_name)
         self.key_columns = {name: column for name, column in self.key_columns.items() if column in targets}
         return {name: targets[column] for name, column in self.key_columns.items()}
 

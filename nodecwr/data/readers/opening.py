@@ -17,7 +17,7 @@ from nodecwr.data.readers.describing import check_table_names
 from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
-from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, KeyRoles
 from nodecwr.data.readers.label_table import join_labels, join_verdicts
 from nodecwr.data.readers.locating import Opener, UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes
@@ -168,8 +168,8 @@ def _read_tables(
     describing = {}
     for name, open_table in sorted(tables.describing.items()):
         describing[name] = DescribingTable(open_table(context.options, _has_names))
-    joins = JoinedTables(node_table, describing, context)
-    nodes = Nodes(node_table, context, joins, needs_ids=needs_ids, with_labels=not label_openers)
+    key_roles = KeyRoles(node_table, describing, context)
+    nodes = Nodes(node_table, context, key_roles, needs_ids=needs_ids, with_labels=not label_openers)
     node_table.notes += tables.notes
     has_header = partial(linked_table_has_header, nodes=nodes)
     if label_openers:
@@ -180,7 +180,7 @@ def _read_tables(
     try:
         edge_tables = {kind: open_table(context.options, has_header) for kind, open_table in tables.edges.items()}
         others = {role: open_table(context.options, has_header) for role, open_table in tables.by_role.items()}
-        return assemble(nodes, joins, edge_tables, describing, others.get("features"), others.get("link_table"))
+        return assemble(nodes, key_roles, edge_tables, describing, others.get("features"), others.get("link_table"))
     except RaggedRows as error:
         template = "{problem} Lists of neighbours or features are not read: give a row for each pair."
         raise InputError.of(error.kind, template, problem=error.finding) from None

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.data.readers.context import ReadingContext
-from nodecwr.data.readers.key_roles import JoinedTables
+from nodecwr.data.readers.key_roles import KeyRoles
 from nodecwr.data.readers.table import Table, matching
 from nodecwr.data.relations import MAX_LINKS
 from nodecwr.data.schema import ID_LIKE, Schema
@@ -83,23 +83,23 @@ def first_column_holds_ids(table: Table, cells: pa.ChunkedArray) -> bool:
 
 
 def key_columns(
-    table: Table, context: ReadingContext, joins: JoinedTables, other_roles: Mapping[str, int | None]
+    table: Table, context: ReadingContext, key_roles: KeyRoles, other_roles: Mapping[str, int | None]
 ) -> dict[str, int]:
     """Return the columns of keys by name. Of the `other_roles`, only the id may be one too, and only to a table."""
     if context.fitted:
         return _fitted_key_columns(table, context.fitted)
-    for link in joins.links_of_cases:
+    for link in key_roles.links_of_cases:
         for role, column in other_roles.items():
             if column == link.column and (role != "id" or link.target is None):
                 template = '{table}, {option}: "{column}" is the {role}, so it cannot be a key.'
                 fields = {"table": table.name, "column": table.names[link.column], "role": role}
                 raise InputError.of("two_roles", template, option=Option("link"), **fields)
-    num_links = len({link.column for link in joins.links_of_cases})
+    num_links = len({link.column for link in key_roles.links_of_cases})
     if num_links > MAX_LINKS:
         template = "{option} names {count:,} columns; the limit is {limit}. Use {link_table}."
         options = {"option": Option("link"), "link_table": Option("link_table")}
         raise InputError.of("too_large", template, count=num_links, limit=MAX_LINKS, **options)
-    return {table.title(column): column for column in joins.keys_of(CASES) if column != other_roles["label"]}
+    return {table.title(column): column for column in key_roles.keys_of(CASES) if column != other_roles["label"]}
 
 
 def _fitted_key_columns(table: Table, fitted: Schema) -> dict[str, int]:

@@ -56,7 +56,7 @@ def _with_fractions(whole_seconds: FloatArray, cells: pa.ChunkedArray) -> FloatA
 
 
 class TimeReader:
-    """The clock is the node table's column of times, by which the other tables and the spans are read.
+    """This reads the other tables' times, and the spans, in the unit of the node table's column of times.
 
     Args:
         name: The column's name.

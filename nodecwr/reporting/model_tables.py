@@ -64,8 +64,8 @@ def coverage_table(evaluation: Evaluation) -> ReportTable:
     decisions = evaluation.decisions
     num_nodes = len(evaluation.labels)
     surest_first = np.argsort(-decisions.score, kind="stable")
-    own_row = _coverage_row(evaluation, decisions.accepted) | {"Now": "◀ this model"}
-    rows_by_count = {int(decisions.accepted.sum()): Row(own_row, tone="current")}
+    current_row = _coverage_row(evaluation, decisions.accepted) | {"Now": "◀ this model"}
+    rows_by_count = {int(decisions.accepted.sum()): Row(current_row, tone="current")}
     for coverage in COVERAGES:
         count = max(1, round(coverage * num_nodes))
         answered = np.zeros(num_nodes, bool)
