@@ -189,7 +189,7 @@ class Classifier(StoredModel):
         graph = self._as_graph(graph)
         with limit_threads(threads, self.has_own_scores, graph.num_nodes):
             arrays, findings = encode_checked(self, graph, allow_drift)
-            known = self.known_labels(graph, self.split_record.find_parts(graph, has_folds=self.model.folds > 1))
+            known = self.known_labels(graph, self._find_parts(graph))
             scores = known.scores(self.model, arrays, self._choose_device(device))
         findings += check_classes(self, graph)
         if self.rule.by is None:  # otherwise the guarantee also depends on the groups, which this does not read
@@ -223,12 +223,13 @@ class Classifier(StoredModel):
                 raise InputError.of("no_split_record", template)
             arrays, changes = encode_checked(self, graph, allow_drift)
             changes += check_identity(self, graph)
-            parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
+            parts = self._find_parts(graph)
             is_new = (graph.y >= 0) & (parts.part_of_node == NO_PART)
             nodes, cautions = scorable_nodes(self, graph, is_new)
-            known = self.known_labels(graph.without_labels(is_new), parts)
             # The nodes are decided as `predict` would have done before their labels came.
-            context = replace(self._decide(graph.without_labels(is_new), arrays, known, device), graph=graph)
+            earlier_graph = graph.without_labels(is_new)
+            known = self.known_labels(earlier_graph, parts)
+            context = replace(self._decide(earlier_graph, arrays, known, device), graph=graph)
             changes += check_groups(self, graph, context.decisions)
             sampling = context.compare_means(nodes, nodes)
         warn_about(changes)
@@ -289,6 +290,9 @@ class Classifier(StoredModel):
 
         return choose_device(device)
 
+    def _find_parts(self, graph: Graph) -> NodeParts:
+        return self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
+
     def _group_names(self, graph: Graph) -> tuple[str, ...]:
         return group_names(graph, self.rule, self.evaluation.group_names)
 
@@ -296,7 +300,7 @@ class Classifier(StoredModel):
         self, graph: Graph, device: str | None, allow_drift: bool
     ) -> tuple[PredictionContext, NodeParts, list[Finding]]:
         arrays, findings = encode_checked(self, graph, allow_drift)
-        parts = self.split_record.find_parts(graph, has_folds=self.model.folds > 1)
+        parts = self._find_parts(graph)
         known = self.known_labels(graph, parts)
         context = self._decide(graph, arrays, known, device)
         findings += check_decisions(self, graph, arrays, known, context.decisions)

@@ -49,8 +49,7 @@ class PredictionContext:
     def describe_listed_nodes(self, predictions: pd.DataFrame) -> tuple[pd.Series, dict[str, float], ListedCases]:
         """Return the reasons for the nodes that the report lists, each column's importance, and those nodes' cases."""
         stored = self.stored
-        queue, flags = listed_nodes(predictions, stored.evaluation.positive)
-        listed = np.concatenate([queue.index, flags.index])
+        listed = listed_nodes(predictions)
         # Nodes of one batch take only one run of the model for each column.
         candidates = self.known.largest_batch()
         sample_size = min(IMPORTANCE_SAMPLE_SIZE, len(candidates))

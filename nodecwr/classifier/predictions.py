@@ -91,13 +91,19 @@ def names_of(numbers: IntArray, names: Sequence[str]) -> pd.Series:
     return pd.Series(pd.array([*names, None], dtype="str").take(numbers))
 
 
-def listed_nodes(predictions: pd.DataFrame, positive: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def listed_rows(predictions: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the head of the review queue, and the first flags among the nodes without a label."""
     ranked = predictions["priority"].dropna()
     is_flagged = predictions["accepted"][ranked.index]
     queue = ranked[~is_flagged].nsmallest(MOST_LISTED).index
     flags = ranked[is_flagged].nsmallest(MOST_LISTED).index
     return predictions.loc[queue], predictions.loc[flags]
+
+
+def listed_nodes(predictions: pd.DataFrame) -> IntArray:
+    """Return the nodes of both of the `listed_rows`, the queue's first."""
+    queue, flags = listed_rows(predictions)
+    return np.concatenate([queue.index, flags.index])
 
 
 def _set_names(sets: BoolArray, class_names: Sequence[str]) -> pd.Series:

@@ -7,14 +7,13 @@ import numpy as np
 
 from nodecwr.classifier.evaluation import Evaluation
 from nodecwr.classifier.groups import worst_first
-from nodecwr.classifier.headline import headline
+from nodecwr.classifier.headline import headline, miss_cost_of
 from nodecwr.classifier.periods import period_lines
 from nodecwr.classifier.predictions import Workload
 from nodecwr.classifier.promises import promise_text
 from nodecwr.classifier.storage import StoredModel
 from nodecwr.findings import Finding
 from nodecwr.metrics import Interval
-from nodecwr.rules.miss_costs import MissCostRule
 
 MOST_CLASSES = 10  # that a terminal lists; the report has them all
 LABEL_WIDTH = 24
@@ -150,7 +149,7 @@ def _metric_rows(evaluation: Evaluation) -> dict[str, str]:
         risk = with_interval(estimates["risk"], ".3f")
         rule = evaluation.rule
         rejecting_all = f"rejecting all {rule.cost or 0:.3f}"
-        if not isinstance(rule, MissCostRule) or rule.miss_cost is None:
+        if miss_cost_of(rule) is None:
             rows["0-d-1 risk"] = f"{risk}; answering all {1 - evaluation.correct.mean():.3f}, {rejecting_all}"
         elif rule.cost is None:
             rows["cost a node"] = f"{risk}, of the mistakes alone; {always} {baseline['risk']:.3f}"

@@ -15,7 +15,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from nodecwr.classifier.classifier import Classifier
-from nodecwr.classifier.predictions import listed_nodes
+from nodecwr.classifier.predictions import listed_rows
 from nodecwr.data.readers.verdicts import EXTRA, SPLIT_COLUMN, as_csv_cell
 from nodecwr.diagnostics.cases import ListedCase, RelatedRows
 from nodecwr.phrases import clipped, counted, listing, shown_name
@@ -104,7 +104,7 @@ def _case_lists(classifier: Classifier) -> list[_CaseList]:
     if classifier.predictions is None or workload is None:
         return []
     positive = classifier.evaluation.positive
-    queue, flags = listed_nodes(classifier.predictions, positive)
+    queue, flags = listed_rows(classifier.predictions)
     order = "the least sure first" if positive is None else "the likeliest first"
     if classifier.rule.cost_column is not None:
         order = f"by probability × {shown_name(classifier.rule.cost_column)}"

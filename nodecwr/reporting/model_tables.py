@@ -8,7 +8,6 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-import scipy  # loads scipy.special on first use
 
 from nodecwr.classifier.classifier import Classifier
 from nodecwr.classifier.evaluation import ClassOutcomes, Evaluation
@@ -18,7 +17,7 @@ from nodecwr.phrases import quoted, shown_name
 from nodecwr.reporting.tables import ReportTable, Row
 from nodecwr.reporting.wording import UNDEFINED
 from nodecwr.rules import CostsRule
-from nodecwr.rules.positive import CertifiedRule
+from nodecwr.rules.positive import CertifiedRule, ProbabilityCuts
 
 # These were set by judgement, so that each table fits on a screen, and the page stays small.
 UNFOLDED_NODES = 20
@@ -131,24 +130,21 @@ def threshold_table(classifier: Classifier, label: int, probabilities: FloatArra
 def _current_thresholds(classifier: Classifier) -> dict[str, float]:
     """Return the probabilities of the positive class from which the model flags and below which it clears, if any."""
     rule = classifier.rule
-    if isinstance(rule, CostsRule) and not isinstance(rule.miss_cost, str):
-        break_even = 1 / (1 + rule.miss_cost)
-        flag_from = max(1 - rule.cost, break_even)
-        clear_below = min(rule.cost / rule.miss_cost, break_even)
+    if isinstance(rule, CostsRule) and rule.cost_column is None:
+        cuts = rule.probability_cuts()
     elif isinstance(rule, CertifiedRule) and rule.by is None:
-        flag_from = scipy.special.expit(classifier.threshold.flag_from)
-        clear_below = min(scipy.special.expit(classifier.threshold.clear_below), flag_from)
+        cuts = ProbabilityCuts.of(classifier.threshold)
     else:
-        flag_from, clear_below = _observed_thresholds(classifier)
-    cuts = {"flags from here": flag_from, "clears below here": clear_below}
-    return {action: float(cut) for action, cut in cuts.items() if 0 < cut < 1}
+        cuts = _observed_cuts(classifier)
+    cut_of_action = {"flags from here": cuts.flag_from, "clears below here": cuts.clear_below}
+    return {action: float(cut) for action, cut in cut_of_action.items() if 0 < cut < 1}
 
 
-def _observed_thresholds(classifier: Classifier) -> tuple[float, float]:
+def _observed_cuts(classifier: Classifier) -> ProbabilityCuts:
     """Return the cuts that the decisions show. Each is NaN unless one probability parts all the nodes so."""
     predictions = classifier.predictions
     if predictions is None:
-        return np.nan, np.nan
+        return ProbabilityCuts(np.nan, np.nan)
     positive = classifier.evaluation.positive
     probabilities = predictions[f"p_{positive}"].to_numpy()
     flagged = (predictions["prediction"] == positive).to_numpy()
@@ -160,7 +156,8 @@ def _observed_thresholds(classifier: Classifier) -> tuple[float, float]:
         highest_below = probabilities[~is_above].max()
         return (lowest_above + highest_below) / 2 if highest_below <= lowest_above else np.nan
 
-    return cut_under(flagged), cut_under(flagged | ~predictions["accepted"].to_numpy())
+    not_cleared = flagged | ~predictions["accepted"].to_numpy()
+    return ProbabilityCuts(clear_below=cut_under(not_cleared), flag_from=cut_under(flagged))
 
 
 def _unlabelled_probabilities(predictions: pd.DataFrame | None, class_name: str) -> FloatArray:

@@ -1,7 +1,7 @@
 """These rules set one class against all others. A node is flagged as that class, cleared, or left for a person."""
 
 from math import ceil
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import scipy  # loads scipy.special on first use
@@ -15,6 +15,19 @@ from nodecwr.rules.guarantee import candidate_cuts, certify_precision, refuse_ba
 from nodecwr.rules.miss_costs import MissCost, MissCostRule, likeliest_other_class
 from nodecwr.rules.recall import certify_recall
 from nodecwr.rules.rule import Decisions, Evidence, Probability, Rule, Share, Threshold, softmax
+
+
+class ProbabilityCuts(NamedTuple):
+    """These are the probabilities of the positive class below which a node is cleared, and from which it is flagged."""
+
+    clear_below: float
+    flag_from: float
+
+    @classmethod
+    def of(cls, threshold: Threshold) -> Self:
+        """Return a threshold's cuts, which are log-odds, as probabilities. Where the two overlap, a flag wins."""
+        flag_from = scipy.special.expit(threshold.flag_from)
+        return cls(min(scipy.special.expit(threshold.clear_below), flag_from), flag_from)
 
 
 class PositiveRule(Rule):
@@ -77,13 +90,18 @@ class CostsRule(PositiveRule, MissCostRule):
         flagged = cost_of_flagging <= np.minimum(cost_of_clearing, self.cost)
         return flagged, cost_of_clearing <= self.cost
 
+    def probability_cuts(self) -> ProbabilityCuts:
+        """Return the cuts that the costs imply. There are such only if every miss costs the same."""
+        assert not isinstance(self.miss_cost, str)
+        break_even = 1 / (1 + self.miss_cost)  # the probability at which flagging and clearing cost the same
+        return ProbabilityCuts(
+            clear_below=min(self.cost / self.miss_cost, break_even), flag_from=max(1 - self.cost, break_even)
+        )
+
     def describe(self, threshold: Threshold) -> str:
         if isinstance(self.miss_cost, str):
             return f'flags, clears or leaves each node, whichever is cheapest where a miss costs its "{self.miss_cost}"'
-        break_even = 1 / (1 + self.miss_cost)  # the probability at which flagging and clearing cost the same
-        clear_below = min(self.cost / self.miss_cost, break_even)
-        flag_from = max(1 - self.cost, break_even)
-        return _describe_cuts(clear_below, flag_from)
+        return _describe_cuts(*self.probability_cuts())
 
 
 class CertifiedRule(PositiveRule, PromisingRule):
@@ -140,8 +158,7 @@ class CertifiedRule(PositiveRule, PromisingRule):
         return odds >= threshold.for_nodes("flag_from", groups), odds < threshold.for_nodes("clear_below", groups)
 
     def describe_cuts(self, threshold: Threshold) -> str:
-        clear_below = scipy.special.expit(min(threshold.clear_below, threshold.flag_from))
-        return _describe_cuts(clear_below, scipy.special.expit(threshold.flag_from))
+        return _describe_cuts(*ProbabilityCuts.of(threshold))
 
     def _delta_of_each(self, num_groups: int) -> float:
         """All the promises must hold together, so they share δ."""
