@@ -1,6 +1,6 @@
 """A graph's named columns hold numbers or categories. This module makes them, and matches their spellings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 
 Column: TypeAlias = FloatArray | pd.Categorical  # a missing value is NaN, or the category ""
@@ -33,6 +34,13 @@ def as_column(name: str, values: Any) -> Column:
         return values
     words = pa.array([*map(str, values.categories), ""])  # a missing value has the code -1, and so the last word
     return categorical(without_point_zero(words), values.codes).remove_unused_categories()
+
+
+def find_column(columns: Mapping[str, Column], name: str) -> Column | None:
+    """Return the column of this name, even in another letter case or with other word separators."""
+    if name in columns:
+        return columns[name]
+    return {folded(title): column for title, column in columns.items()}.get(folded(name))
 
 
 def categorical(words: pa.Array, codes: IntArray) -> pd.Categorical:

@@ -156,16 +156,15 @@ class Encoding(BaseModel):
             elif isinstance(encoder, Vectors):
                 columns[encoder.column] = ColumnType("vector")
 
-        used_edge_columns = {encoder.table: encoder.columns for encoder in self.edge_tables}
-        used_edge_columns |= {table: used.names for table, used in self.table_columns.items()}
+        columns_by_table = self.columns_by_table
         tables = {}
         for table, table_layout in schema.tables.items():
-            used = {name: table_layout.columns[name] for name in used_edge_columns.get(table, ())}
+            used = {name: table_layout.columns[name] for name in columns_by_table.get(table, ())}
             tables[table] = replace(table_layout, columns=used)
         edge_tables = {}
         if schema.has_edges:
             for table, layout in schema.edge_tables.items():
-                used = {name: layout.columns[name] for name in used_edge_columns.get(table, ())}
+                used = {name: layout.columns[name] for name in columns_by_table.get(table, ())}
                 edge_tables[table] = replace(layout, columns=used)
 
         key_columns: set[str | None] = {link.column for link in self.links}
@@ -229,6 +228,12 @@ class Encoding(BaseModel):
         """These are the columns that are used of each table that a key leads to, but the cases' own."""
         of_rows = [encoder.columns for encoder in self.encoders if isinstance(encoder, Lookup | Summary)]
         return {columns.table: columns for columns in of_rows if columns.table != CASES}
+
+    @property
+    def columns_by_table(self) -> dict[str, list[str]]:
+        """These are the names of the columns that are used of each table but the cases', edge tables included."""
+        of_edges = {encoder.table: encoder.columns for encoder in self.edge_tables}
+        return of_edges | {table: used.names for table, used in self.table_columns.items()}
 
     @property
     def numeric_columns(self) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
 from nodecwr.data.aggregator import Aggregator
@@ -36,6 +37,11 @@ class Pairs:
     def no_earlier_than(self, times: FloatArray) -> Self:
         """Return the same pairs, each known from its own time or from its entry in `times`, whichever is later."""
         return replace(self, times=np.maximum(self.times, times))
+
+    def without_repeats(self) -> Self:
+        """Return each pair once, with its earliest time. A case may come to one key by many rows."""
+        pairs = self.where(self.times.argsort(kind="stable"))
+        return pairs.where(~pd.Index(pairs.cases << 32 | pairs.rows).duplicated())
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,6 +107,11 @@ def paths_from_cases(tables: Mapping[str, TypedTable]) -> list[tuple[Step, ...]]
     return paths
 
 
+def leads_to_shared_rows(path: tuple[Step, ...]) -> bool:
+    """Return whether a path goes forwards to a key and back from it, and so to rows that many cases may share."""
+    return path[0].is_forward and not path[-1].is_forward
+
+
 def _steps_from(start: str, tables: Mapping[str, TypedTable]) -> Iterator[Step]:
     for name in sorted(tables):
         for column, key in sorted(tables[name].keys.items()):

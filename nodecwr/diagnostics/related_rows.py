@@ -183,9 +183,8 @@ def _cases_with_the_same_key(nodes: IntArray, joins: Joins, path: KeyPath) -> Re
     asked = _keys_of(nodes, joins, members)
     members = members.where(np.isin(members.rows, asked.rows))
     members = members.no_earlier_than(joins.row_times(CASES)[members.cases])
-    if not is_forward(path):  # A case may come to one key by many rows, of which the first counts.
-        members = members.where(members.times.argsort(kind="stable"))
-        members = members.where(~pd.Index(members.cases << 32 | members.rows).duplicated())
+    if not is_forward(path):
+        members = members.without_repeats()
     entries = Entries(members.rows, members.cases, members.times, members.cases)
     key = path_title(path)
     return Relation(f"Same {key}", "shared", CASES, joins.tables[CASES], asked, entries, shared_key=key)

@@ -47,11 +47,7 @@ class Grouping(Settings):
         if self.column is not None:
             pairs = self._with_categories(joins, pairs, self.column)
         pairs = pairs.no_earlier_than(joins.graph.time[pairs.cases])
-        if is_forward(self.path):
-            return pairs
-        # A case may come to one key by many rows, of which the first counts.
-        pairs = pairs.where(pairs.times.argsort(kind="stable"))
-        return pairs.where(~pd.Index(pairs.cases << 32 | pairs.rows).duplicated())
+        return pairs if is_forward(self.path) else pairs.without_repeats()
 
     def _with_categories(self, joins: Joins, pairs: JoinedPairs, name: str) -> JoinedPairs:
         """Return the pairs with each row's category in the place of the row. A blank one makes no pair."""

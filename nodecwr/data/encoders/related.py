@@ -8,11 +8,11 @@ import pandas as pd
 
 from nodecwr.core.settings import Settings
 from nodecwr.core.types import FloatArray, IntArray
-from nodecwr.data.columns import Column, category_positions
+from nodecwr.data.columns import Column, category_positions, find_column
 from nodecwr.data.encoders.labels import LabelHistory, RatedClasses
 from nodecwr.data.encoders.statistics import MEMORY_ROWS, Statistic, StatisticsEncoder
 from nodecwr.data.joins import JoinedPairs, Joins, KeyPath, path_title
-from nodecwr.data.schema import folded
+from nodecwr.data.tables import leads_to_shared_rows
 from nodecwr.data.timeline import Timeline
 from nodecwr.errors import InputError
 
@@ -43,8 +43,7 @@ class UsedColumns(Settings):
         table = joins.table(self.table)
         if not table.num_listed:
             return np.full(table.num_rows, np.nan)
-        by_folded_name = {folded(title): column for title, column in table.columns.items()}
-        column = table.columns.get(name, by_folded_name.get(folded(name)))
+        column = find_column(table.columns, name)
         if column is None:
             template = 'The model uses the column "{column}" of {table}, which {data} lacks.'
             data = joins.graph.name or "the data"
@@ -143,7 +142,7 @@ class Summary(StatisticsEncoder):
 
     @property
     def _shares_rows(self) -> bool:
-        return self.path[0].is_forward and not self.path[-1].is_forward
+        return leads_to_shared_rows(self.path)
 
     def _rows_by_key(self, joins: Joins) -> tuple[JoinedPairs, IntArray]:
         """Return the pairs of a row to sum up and its key, and the key under which each case finds its own rows.

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from nodecwr.core.types import Features, FloatArray, IntArray
-from nodecwr.data.columns import Column, category_positions
+from nodecwr.data.columns import Column, category_positions, find_column
 from nodecwr.data.encoders import hstack_features
 from nodecwr.data.encoders.base import Encoder
 from nodecwr.data.encoders.curves import EDGE_COUNT, ScalingCurve, log_degrees
@@ -18,7 +18,6 @@ from nodecwr.data.encoders.direction import Listing, listing_of
 from nodecwr.data.encoders.vocabularies import Category
 from nodecwr.data.graph import Graph
 from nodecwr.data.relations import LONE_TABLE, Edges
-from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 from nodecwr.findings import Finding, Option
 
@@ -232,13 +231,13 @@ def required_edges(graph: Graph, table: str, columns: Sequence[str]) -> Edges:
     if not len(edges):
         return Edges(edges.ends, dict.fromkeys(columns, np.empty(0)))
 
-    by_folded_name = {folded(name): column for name, column in edges.columns.items()}
     chosen = {}
     for name in columns:
-        if folded(name) not in by_folded_name:
+        column = find_column(edges.columns, name)
+        if column is None:
             template = 'The edges of {data} lack the column "{column}" that the model uses.'
             raise InputError.of("missing_edge_column", template, data=graph.name or "the data", column=name)
-        chosen[name] = edges.columns.get(name, by_folded_name[folded(name)])
+        chosen[name] = column
     return Edges(edges.ends, chosen)
 
 

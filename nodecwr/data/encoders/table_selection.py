@@ -16,7 +16,7 @@ from nodecwr.data.encoders.vocabularies import most_common
 from nodecwr.data.graph import Graph
 from nodecwr.data.joins import Joins, KeyPath, is_forward
 from nodecwr.data.schema import NO_TABLES
-from nodecwr.data.tables import CASES, paths_from_cases
+from nodecwr.data.tables import CASES, leads_to_shared_rows, paths_from_cases
 
 TableEncoder: TypeAlias = Lookup | Summary | History | RecentLabels | Clock
 
@@ -86,8 +86,7 @@ def _row_encoders(
 ) -> Iterator[Lookup | Summary]:
     for path in paths:
         end = path[-1].end
-        shares_a_key = path[0].is_forward and not path[-1].is_forward
-        if joins.tables[end].role == "ids" or (end == CASES and shares_a_key):
+        if joins.tables[end].role == "ids" or (end == CASES and leads_to_shared_rows(path)):
             continue  # these have a history
         if end == CASES:
             yield Summary(path=path, columns=columns[end], classes=classes)
@@ -118,7 +117,7 @@ def _histories(
     categories = list(case_categories)
     for path in paths:
         end = path[-1].end
-        if end == CASES or (path[0].is_forward and not path[-1].is_forward):
+        if end == CASES or leads_to_shared_rows(path):
             continue
         if len(path) == 2 and path[-1].is_forward:
             yield History(grouping=Grouping(path=path), classes=classes)

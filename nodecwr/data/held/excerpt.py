@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from nodecwr.core.types import BoolArray, FloatArray, IntArray
-from nodecwr.data.columns import Column, as_column
+from nodecwr.data.columns import Column, as_column, find_column
 from nodecwr.data.graph import Graph
 from nodecwr.data.held.index import TableIndex, positions_in
 from nodecwr.data.held.new_rows import NewRows
 from nodecwr.data.joins import KeyPath
-from nodecwr.data.schema import folded
 from nodecwr.data.tables import CASES, ForeignKey, Step, TypedTable
 from nodecwr.errors import InputError
 
@@ -215,9 +214,7 @@ def _cells(table: TypedTable | None, name: str, title: str, rows: IntArray) -> n
     """Return some rows of a column as numbers, or as objects if they are text."""
     if table is None or not len(rows):
         return np.zeros(0, np.float32)
-    column = table.columns.get(title)
-    if column is None:
-        column = next((values for other, values in table.columns.items() if folded(other) == folded(title)), None)
+    column = find_column(table.columns, title)
     if column is None:
         template = 'The model uses the column "{column}" of {table}, which the new rows lack.'
         raise InputError.of("missing_column", template, column=title, table=name)

@@ -16,12 +16,12 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.held.degree_means import DegreeMeans
 from nodecwr.data.held.excerpt import NO_ROWS, Excerpt, GrownTables
-from nodecwr.data.held.index import TableIndex, has_entries, positions_in, ranges
+from nodecwr.data.held.index import TableIndex, distinct_edges, has_entries, positions_in, ranges
 from nodecwr.data.held.keys import ContinuedKeys, RecordedKeys
 from nodecwr.data.held.nearest import NearestRows
 from nodecwr.data.held.new_rows import NewRows
 from nodecwr.data.neighbours import simple_edges
-from nodecwr.data.relations import key_memberships
+from nodecwr.data.relations import Edges, key_memberships
 from nodecwr.data.tables import CASES
 
 # A new row changes the features of the held cases around it, and those with the fewest rows change most. They are
@@ -60,7 +60,8 @@ class HeldGraph:
     def __init__(self, graph: Graph, encoding: Encoding) -> None:
         self._encoding = encoding
         self.graph = copy(graph)
-        self.graph.aggregator = self._recording = RecordingAggregator()
+        self._recording = RecordingAggregator()
+        self.graph.aggregator = self._recording
         links = [link.column for link in encoding.links if link.column in graph.keys]
         self._keys = {name: RecordedKeys(graph.keys[name].members, graph.keys[name].names) for name in links}
         self.graph.keys = dict(self._keys)
@@ -74,8 +75,7 @@ class HeldGraph:
         self._node_ids = np.asarray(graph.node_ids)
         self._nearest = NearestRows(self.arrays) if encoding.joins_neighbours else None
         self._degree_means = DegreeMeans(graph, encoding)
-        self._used_columns = {name: used.names for name, used in encoding.table_columns.items()}
-        self._used_columns |= {summaries.table: summaries.columns for summaries in encoding.edge_tables}
+        self._used_columns = encoding.columns_by_table
         if encoding.timing:
             self._used_columns[CASES] = [encoder.column for encoder in encoding.encoders_of(Number)]
             self._used_columns[CASES] += encoding.categorical_columns
@@ -165,10 +165,8 @@ class HeldGraph:
         cases = tables.pop(CASES)
         new_cases = request.cases
         held_cases = rows[CASES][new_cases.num_nodes :]
-        edge_tables = [table for table in tables.values() if table.role == "edges"]
-        edge_index = np.hstack(
-            [[NO_ROWS, NO_ROWS], *([edges.keys["source"].rows, edges.keys["target"].rows] for edges in edge_tables)]
-        )
+        listed_edges = [Edges.in_table(table).ends for table in tables.values() if table.role == "edges"]
+        edge_index = np.hstack([np.zeros((2, 0), np.int64), *listed_edges])
         if self.graph.schema:
             edge_index = simple_edges(edge_index, cases.num_rows, directed=self.graph.is_directed)
 
@@ -222,8 +220,7 @@ class HeldGraph:
         """Return each edge once that the held arrays lack, in the order of targets and then of sources."""
         sources, targets = edge_index
         is_new = (sources != targets) & ~has_entries(self.arrays.neighbours, targets, sources)
-        targets, sources = np.divmod(np.unique(targets[is_new] << 32 | sources[is_new]), 2**32)
-        return np.array([sources, targets])
+        return distinct_edges(edge_index[:, is_new])
 
     def _like_held(self, *blocks: Features) -> Features:
         return stacked(blocks, as_dense=isinstance(self.arrays.x, np.ndarray))

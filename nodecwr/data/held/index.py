@@ -12,7 +12,7 @@ from nodecwr.core.compile import kernel
 from nodecwr.core.types import BoolArray, IntArray
 from nodecwr.data.graph import Graph
 from nodecwr.data.joins import Joins
-from nodecwr.data.tables import CASES, ForeignKey, paths_from_cases
+from nodecwr.data.tables import CASES, ForeignKey, leads_to_shared_rows, paths_from_cases
 
 
 class IdIndex:
@@ -89,7 +89,7 @@ class TableIndex:
                 if key.awaited is not None and len(key.awaited):
                     self.awaiting[name, column] = AwaitingRows(key)
 
-        self.paths = [path for path in paths_from_cases(self.tables) if path[-1].is_forward or not path[0].is_forward]
+        self.paths = [path for path in paths_from_cases(self.tables) if not leads_to_shared_rows(path)]
         self.num_own_rows = np.zeros(graph.num_nodes, np.int64)
         for path in self.paths:
             if not path[-1].is_forward:
@@ -109,6 +109,13 @@ def positions_in(values: IntArray, among: IntArray) -> IntArray:
     order = among.argsort()
     positions = order[among.searchsorted(values, sorter=order).clip(max=len(among) - 1)]
     return np.where(among[positions] == values, positions, -1)
+
+
+def distinct_edges(edge_index: IntArray) -> IntArray:
+    """Return each edge once, in the order of targets and then of sources, at a cost that ignores the graph's size."""
+    sources, targets = edge_index.astype(np.int64, copy=False)
+    targets, sources = np.divmod(np.unique(targets << 32 | sources), 2**32)
+    return np.array([sources, targets])
 
 
 def has_entries(matrix: csr_array, rows: IntArray, columns: IntArray) -> BoolArray:

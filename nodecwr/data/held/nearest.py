@@ -5,6 +5,7 @@ import numpy as np
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import Features, IntArray
 from nodecwr.data.encoders import dense
+from nodecwr.data.held.index import distinct_edges
 from nodecwr.data.neighbours import NUM_NEIGHBOURS
 
 _EDGES_PER_BLOCK = 10_000  # whose lengths are measured at once
@@ -14,7 +15,8 @@ class NearestRows:
     """This holds the nodes' features, and for each node how near another must be to become one of its nearest."""
 
     def __init__(self, arrays: GraphArrays) -> None:
-        self._x = x = arrays.x
+        x = arrays.x
+        self._x = x
         self._squared_norms = (x * x).sum(axis=1)
         adjacency = arrays.neighbours
         targets, sources = adjacency.tocoo().coords
@@ -31,7 +33,7 @@ class NearestRows:
         """Return the edges, both ways, that new nodes would get. Each is compared with every node."""
         num_held = self._x.shape[0]
         squared_norms = np.append(self._squared_norms, (new_x * new_x).sum(axis=1))
-        pairs = []
+        edges = []
         for row in range(new_x.shape[0]):
             node = num_held + row
             features = dense(new_x[[row]])[0]
@@ -40,6 +42,6 @@ class NearestRows:
             count = min(NUM_NEIGHBOURS, len(distances) - 1)
             nearest = np.argpartition(distances, count - 1)[:count]
             others = np.union1d(nearest, np.flatnonzero(distances[:num_held] < self._reach))
-            pairs += [node << 32 | others, others << 32 | node]
-        targets, sources = np.divmod(np.unique(np.concatenate(pairs)), 2**32)
-        return np.array([sources, targets])
+            outgoing = np.array([np.full(len(others), node), others])
+            edges += [outgoing, outgoing[::-1]]
+        return distinct_edges(np.hstack(edges))

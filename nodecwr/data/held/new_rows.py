@@ -22,14 +22,14 @@ from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.key_roles import DescribingTable, KeyRoles
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
-from nodecwr.data.readers.opening import as_table, edge_frames_by_kind
+from nodecwr.data.readers.opening import as_table, describing_frames_by_name, edge_frames_by_kind
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.table import Table
 from nodecwr.data.relations import LONE_TABLE, Edges
 from nodecwr.data.schema import Schema
 from nodecwr.data.tables import CASES, TypedTable
 from nodecwr.errors import InputError, unknown
-from nodecwr.findings import Finding, Option
+from nodecwr.findings import Finding
 from nodecwr.phrases import quoted
 
 _NO_OPTIONS = TableOptions()
@@ -158,13 +158,10 @@ def _edge_frames(reads: Schema, edges: Any) -> dict[str, Any]:
     return frames
 
 
-def _describing_tables(reads: Schema, frames: Any) -> dict[str, DescribingTable]:
-    if not isinstance(frames, Mapping | None):
-        template = "{option} takes a mapping from names to frames, not {type}."
-        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(frames).__name__)
-    frames = frames or {}
+def _describing_tables(reads: Schema, tables: Any) -> dict[str, DescribingTable]:
+    frames = describing_frames_by_name(tables)
     for name in frames.keys() - reads.tables.keys():
-        raise unknown("table", str(name), reads.tables)
+        raise unknown("table", name, reads.tables)
     return {
         name: DescribingTable(FrameTable(name, frames.get(name, _NO_ROWS), with_index=True)) for name in reads.tables
     }

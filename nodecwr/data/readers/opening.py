@@ -74,11 +74,8 @@ def read_frames(
     tables.named_labels = [already_open(table) for table in _label_tables(labels)]
     for kind, frame in edge_frames_by_kind(edges).items():
         tables.edges[kind] = already_open(frame if isinstance(frame, Table) else FrameTable(kind, frame))
-    if not isinstance(describing, Mapping | None):
-        template = "{option} takes a mapping from names to frames, not {type}."
-        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(describing).__name__)
-    for name, frame in (describing or {}).items():
-        tables.describing[str(name)] = already_open(FrameTable(str(name), frame, with_index=True))
+    for name, frame in describing_frames_by_name(describing).items():
+        tables.describing[name] = already_open(FrameTable(name, frame, with_index=True))
     return _read_tables(node_table, tables, ReadingContext(options, fitted), are_files=False)
 
 
@@ -102,6 +99,14 @@ def edge_frames_by_kind(edges: Any) -> dict[str, Any]:
     if isinstance(edges, Mapping) and all(map(is_frame, edges.values())):
         return {str(kind): frame for kind, frame in edges.items()}
     return {"edges": edges}
+
+
+def describing_frames_by_name(tables: Any) -> dict[str, Any]:
+    """Return the frames that were given as `tables`, or raise `InputError` if they have no names."""
+    if not isinstance(tables, Mapping | None):
+        template = "{option} takes a mapping from names to frames, not {type}."
+        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(tables).__name__)
+    return {str(name): frame for name, frame in (tables or {}).items()}
 
 
 def as_table(role: str, frame: Any) -> Table:
