@@ -49,7 +49,9 @@ def _all_cases(stored: StoredModel) -> str:
     if coverage == 0:
         return "Of 100 cases it handles none, and passes on all"
     num_handled = round(100 * coverage)
-    handled = "all" if coverage == 1 else "nearly all" if num_handled == 100 else _of_100(coverage)
+    handled = _of_100(coverage)
+    if num_handled == 100:
+        handled = "all" if coverage == 1 else "nearly all"
     passed_on = 100 - num_handled if 0 < num_handled < 100 else _of_100(1 - coverage)
     if error is None:
         return f"Of 100 cases it handles {handled}, and passes on {passed_on}"
@@ -64,10 +66,7 @@ def _positives(stored: StoredModel) -> str:
     counts = np.array([outcome.found, outcome.review, outcome.missed])
     # Rounding the running totals makes the three add up to 100.
     rounded = np.diff(np.round(100 * counts.cumsum() / outcome.nodes), prepend=0)
-    flagged, passed_on, missed = (
-        f"{share:.0f}" if share else _of_100(min(count / outcome.nodes, 0.004))
-        for share, count in zip(rounded, counts, strict=True)
-    )
+    flagged, passed_on, missed = map(_rounded_count, rounded, counts)
     workload = stored.workload
     if isinstance(stored.rule, ReviewsRule) and workload and workload.nodes:
         overall = f"the {workload.nodes:,} cases without a label it flags {workload.flagged:,} and passes on "
@@ -104,7 +103,9 @@ def _aim(stored: StoredModel) -> str:
         promises.append(f"at least {100 * rule.precision:.4g} in 100 flags are right")
     if not promises:
         return ""
-    status = "is" if stored.certified else "is only partly" if stored.guaranteed else "could not be"
+    status = "could not be"
+    if stored.guaranteed:
+        status = "is" if stored.certified else "is only partly"
     scope = "" if rule.by is None else f" in each group of {quoted(rule.by)}"
     if stored.guaranteed and any(caution.kind == "scores_too_good" for caution in evaluation.cautions):
         scope += ", but only if your model never trained on these labels, and its scores suggest that it did"
@@ -142,6 +143,13 @@ def _of_100(share: float) -> str:
     if share == 0:
         return "none"
     return f"{100 * share:.0f}" if share > 0.005 else "fewer than 1"
+
+
+def _rounded_count(of_100: float, count: int) -> str:
+    """A count that was rounded to 0 in 100 is none only if it was 0 before."""
+    if of_100:
+        return f"{of_100:.0f}"
+    return "fewer than 1" if count else "none"
 
 
 def _about(share: float) -> str:

@@ -3,6 +3,7 @@
 Cases hold the user's data. They are made for the report alone, and are no part of a saved model.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -17,7 +18,7 @@ from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 from nodecwr.data.tables import CASES
 from nodecwr.diagnostics.reasons import Reason
-from nodecwr.diagnostics.related_rows import NO_CASE, Relation, RelationKind, relations_of
+from nodecwr.diagnostics.related_rows import NO_CASE, Entries, Relation, RelationKind, relations_of
 from nodecwr.diagnostics.shown_columns import MAX_CELL_LENGTH, MAX_OWN_COLUMNS, Field, ShownColumn, ShownColumns
 from nodecwr.diagnostics.value_wording import format_statistics
 from nodecwr.phrases import clipped
@@ -54,6 +55,15 @@ class RelatedRow(NamedTuple):
 
     other: OtherCase | None
     cells: list[str]
+
+
+class _Totals(NamedTuple):
+    """These are the fields of `RelatedRows` that are about all of a node's rows, and not only those shown."""
+
+    num_rows: int
+    num_labelled: int
+    label_counts: list[tuple[int, int]]
+    summaries: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -136,7 +146,7 @@ class CaseReader:
         entries = relation.entries
 
         shown_positions = []
-        totals = []
+        totals_of_nodes = []
         drawn = []
         for node in nodes.tolist():
             positions = relation.entries_of(node, self._decision_times[node])
@@ -146,27 +156,39 @@ class CaseReader:
                 others = pd.unique(others)
             drawn.append(self._drawn(others[others != NO_CASE], relation))
             summaries = _summaries(columns, entries.rows[positions]) if 1 < len(positions) <= MAX_SUMMED_ROWS else {}
-            totals.append((len(positions), *self._count_labels(others, node), summaries))
+            num_labelled, label_counts = self._count_labels(others, node)
+            totals_of_nodes.append(_Totals(len(positions), num_labelled, label_counts, summaries))
 
         shown = entries[np.concatenate(shown_positions)]
         askers = nodes.repeat(list(map(len, shown_positions)))
+        headings, rows = self._written_rows(relation, columns, shown, askers)
+        title = clipped(relation.title, 2 * MAX_CELL_LENGTH)
+        return [
+            RelatedRows(
+                title=title,
+                kind=relation.kind,
+                count=totals.num_rows,
+                headings=headings,
+                rows=list(islice(rows, min(totals.num_rows, MAX_ROWS))),
+                num_labelled=totals.num_labelled,
+                label_counts=totals.label_counts,
+                summaries=totals.summaries,
+                drawn=drawn_cases,
+            )
+            for totals, drawn_cases in zip(totals_of_nodes, self._other_cases_of_each(drawn, nodes), strict=True)
+        ]
+
+    def _written_rows(
+        self, relation: Relation, columns: list[ShownColumn], shown: Entries, askers: IntArray
+    ) -> tuple[list[str], Iterator[RelatedRow]]:
+        """Return the headings, and the text of each entry. `askers` has the node that each entry is shown for."""
         key_cells = self.columns.keys(relation.table, shown.rows)
         key_cells.pop(relation.shared_key or "", None)
+        names = [column.name for column in columns] + list(key_cells)
         cells = [column.cells(shown.rows) for column in columns] + list(key_cells.values())
-        others_shown = self._other_cases(shown.cases, askers)
-        rows = (RelatedRow(other, row_cells) for other, *row_cells in zip(others_shown, *cells, strict=True))
-        title = clipped(relation.title, 2 * MAX_CELL_LENGTH)
-        headings = [clipped(name, MAX_CELL_LENGTH) for name in (*(column.name for column in columns), *key_cells)]
-        drawn_cases = self._other_cases_of_each(drawn, nodes)
-        related = []
-        for (count, num_labelled, label_counts, summaries), sample in zip(totals, drawn_cases, strict=True):
-            first_rows = list(islice(rows, min(count, MAX_ROWS)))
-            related.append(
-                RelatedRows(
-                    title, relation.kind, count, headings, first_rows, num_labelled, label_counts, summaries, sample
-                )
-            )
-        return related
+        others = self._other_cases(shown.cases, askers)
+        rows = (RelatedRow(other, row_cells) for other, *row_cells in zip(others, *cells, strict=True))
+        return [clipped(name, MAX_CELL_LENGTH) for name in names], rows
 
     def _drawn(self, others: IntArray, relation: Relation) -> IntArray:
         limit = MAX_DRAWN_NEIGHBOURS if relation.kind in BY_EDGES else MAX_DRAWN_MEMBERS

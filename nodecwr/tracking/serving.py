@@ -103,7 +103,7 @@ def _load_pyfunc(path: str, model_config: Mapping[str, Any] | None = None) -> Se
     Version 0.2.0 stored no `model_config`, but it registered a model with plug-ins only if they were trusted.
     """
     trust_code = model_config is None or model_config.get("trust_code") is True
+    classifier = Classifier.load(path, trust_code)
     graph_file = Path(path, HELD_GRAPH)
-    return ServedModel(
-        Classifier.load(path, trust_code), storage.read_graph(graph_file) if graph_file.exists() else None
-    )
+    graph = storage.read_graph(graph_file) if graph_file.exists() else None
+    return ServedModel(classifier, graph)

@@ -31,9 +31,8 @@ def write_graph(graph: Graph, reads: Schema, path: Path) -> None:
     tables = {name: table for name, table in graph.tables.items() if name != CASES}
     if graph.schema:
         for name, table in tables.items():
-            tables[name] = replace(
-                table, columns=_only(table.columns, layouts[name].columns if name in layouts else ())
-            )
+            used_names = layouts[name].columns if name in layouts else ()
+            tables[name] = replace(table, columns=_only(table.columns, used_names))
     arguments = {
         "name": graph.name,
         "node_ids": pd.Index(graph.node_ids),
@@ -92,10 +91,9 @@ def _stored(value: Any, arrays: dict[str, np.ndarray]) -> list[Any]:
             if value.dtype.kind in "iu":
                 return _stored(value.to_numpy(), arrays)
             texts = pa.array(value.astype("str").tolist(), pa.large_string())
-            _, offsets, characters = texts.buffers()
-            return made_of(
-                "texts", np.frombuffer(offsets, np.int64, len(texts) + 1), np.frombuffer(characters, np.uint8)
-            )
+            _, offset_bytes, text_bytes = texts.buffers()
+            offsets = np.frombuffer(offset_bytes, np.int64, len(texts) + 1)
+            return made_of("texts", offsets, np.frombuffer(text_bytes, np.uint8))
     return ["plain", value]
 
 
