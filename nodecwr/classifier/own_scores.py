@@ -15,7 +15,7 @@ from nodecwr.classifier.rule_columns import column_name, unknown_column_error
 from nodecwr.classifier.scored import Scored
 from nodecwr.core.arrays import GraphArrays
 from nodecwr.core.types import NO_LABELS, BoolArray, FloatArray, Labelled, Scores
-from nodecwr.data.columns import name_positions
+from nodecwr.data.columns import loose_spellings, name_positions
 from nodecwr.data.encoders.left_out import reason_to_leave_out
 from nodecwr.data.encoders.scores import ScoreColumns
 from nodecwr.data.encoding import Encoding
@@ -125,14 +125,7 @@ class OwnScores:
         if graph.column(self.name) is not None:
             if graph.num_classes == 2:
                 return [column_name(graph, self.name)]
-            template = (
-                "{option} is one column, which ranks one of two classes, but there are {count:,}: {classes}. "
-                "Give each class a column of probabilities, and name their prefix, as in {example}."
-            )
-            fields = {"count": graph.num_classes, "classes": listing(graph.class_names)}
-            raise InputError.of(
-                "one_score_column", template, option=self._option, example=Option("scores", "p_"), **fields
-            )
+            raise self._too_many_classes_error(graph.class_names)
 
         prefixed = self._prefixed_columns(graph)
         if not prefixed:
@@ -146,6 +139,23 @@ class OwnScores:
         columns = [prefixed[position] for position in positions]
         self._refuse_shared_column(columns, graph.class_names)
         return columns
+
+    def _too_many_classes_error(self, class_names: Sequence[str]) -> InputError:
+        """One stray OK among the labels ok and fraud makes a third class, for which more columns are no cure."""
+        template = "{option} is one column, which ranks one of two classes, but there are {count:,}: {classes}. "
+        if len(set(loose_spellings(class_names))) == 2:
+            template += "If those that differ only in spelling are one class, pass {merge}."
+        else:
+            template += "Give each class a column of probabilities, and name their prefix, as in {example}."
+        return InputError.of(
+            "one_score_column",
+            template,
+            option=self._option,
+            count=len(class_names),
+            classes=listing(class_names),
+            merge=Option("merge_labels", True),
+            example=Option("scores", "p_"),
+        )
 
     def _refuse_shared_column(self, columns: list[str], class_names: Sequence[str]) -> None:
         """Columns match in any spelling, so labels such as ok and OK would both get `p_ok`."""

@@ -66,15 +66,16 @@ def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
     exact_position = {name: position for position, name in enumerate(among)}
     if all(name in exact_position for name in names):
         return np.array([exact_position[name] for name in names], int)
-    loose_position = {name: position for position, name in enumerate(_loose_spellings(among))}
+    loose_position = {name: position for position, name in enumerate(loose_spellings(among))}
     positions = [
         exact_position.get(name, loose_position.get(loose_name, -1))
-        for name, loose_name in zip(names, _loose_spellings(names), strict=True)
+        for name, loose_name in zip(names, loose_spellings(names), strict=True)
     ]
     return np.array(positions, int)
 
 
-def _loose_spellings(names: Sequence[str]) -> list[str]:
+def loose_spellings(names: Sequence[str]) -> list[str]:
+    """Return the names `respelled`, and without any points at their ends."""
     return pc.utf8_rtrim(respelled(pa.array(names, pa.string())), ".").to_pylist()
 
 

@@ -186,6 +186,7 @@ def changed(table, column, value):
         (three_classes().drop(columns="p_dog"), {"scores": "p_"}, "class_without_scores", ['"dog"', '"p_dog"']),
         (changed(three_classes(), "label", "DOG"), {"scores": "p_"}, "class_without_scores", ["DOG", "merge_labels"]),
         (three_classes(), {"scores": "p_dog"}, "one_score_column", ["scores='p_'"]),
+        (changed(TABLE, "label", "OK"), FRAUD, "one_score_column", ["OK", "merge_labels"]),
         (TABLE, {"scores": "scor_"}, "unknown_column", ["scor_", "amount, score"]),
         (TABLE, FRAUD | {"positive": "ok"}, "reversed_scores", ['higher for "ok"']),
         (TABLE, FRAUD | {"backbone": "gcn"}, "inapplicable_key", ["backbone"]),
