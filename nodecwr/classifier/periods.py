@@ -130,14 +130,9 @@ def _lags_by_table(joins: Joins) -> dict[str, FloatArray]:
     return lags
 
 
-def _is_in_seconds(graph: Graph) -> bool:
-    time_type = (graph.schema or NO_TABLES).time_type
-    return time_type is not None and (time_type.is_date or time_type.is_duration)
-
-
 def _format_span(graph: Graph, span: float) -> str:
     """Write a span as an option takes it, in the largest unit that it fills twice."""
-    if not _is_in_seconds(graph):
+    if not (graph.schema or NO_TABLES).has_times_in_seconds:
         return f"{span:.10g}"
     unit = next((unit for unit, seconds in _SECONDS_IN_UNIT.items() if span >= 2 * seconds), "s")
     return f"{round(span / _SECONDS_IN_UNIT[unit], 2):.10g}{unit}"

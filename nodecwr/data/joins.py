@@ -41,7 +41,7 @@ class Pairs:
     def without_repeats(self) -> Self:
         """Return each pair once, with its earliest time. A case may come to one key by many rows."""
         pairs = self.where(self.times.argsort(kind="stable"))
-        return pairs.where(~pd.Index(pairs.cases << 32 | pairs.rows).duplicated())
+        return pairs.where(~pd.Index(pairs.cases.astype(np.int64) << 32 | pairs.rows).duplicated())
 
 
 @dataclass(frozen=True, eq=False)

@@ -132,6 +132,11 @@ class Schema:
     rules: ReadingRules = ReadingRules()
 
     @property
+    def has_times_in_seconds(self) -> bool:
+        """Whether the times were dates or durations, and not bare numbers in a unit of their own."""
+        return self.time_type is not None and (self.time_type.is_date or self.time_type.is_duration)
+
+    @property
     def types(self) -> dict[str, ColumnType]:
         """The types of all tables' columns, under the names that messages give them."""
         types: dict[str, ColumnType] = {}

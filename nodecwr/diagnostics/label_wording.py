@@ -84,16 +84,16 @@ class LabelWording:
 
         last_times = np.full(graph.num_nodes, -np.inf)
         np.maximum.at(last_times, askers.cases, timeline.time_before(earlier, 0))
-        has_seconds = schema.time_type is not None and (schema.time_type.is_date or schema.time_type.is_duration)
-        ages = format_statistics(graph.time[nodes] - last_times[nodes], DURATION if has_seconds else None)
+        span_type = DURATION if schema.has_times_in_seconds else None
+        ages = format_statistics(graph.time[nodes] - last_times[nodes], span_type)
         details = ["" if history.is_brief else f" the last {age} before," for age in ages]
         for name in history.numbers[:1]:  # only a history with one key for each case has numbers
             column = np.asarray(graph.column(name), float)
             means = self._sum_by_node(askers, timeline.mean(column[members.cases], earlier), nodes)
             column_type = schema.columns.get(name)
-            own_texts = format_cells(column, nodes, column_type, length=0)
+            cells = format_cells(column, nodes, column_type, length=0)
             for row, mean in enumerate(format_statistics(means, column_type)):
-                details[row] += f" {name} {own_texts[row]} against their mean of {mean},"
+                details[row] += f" {name} {cells[row]} against their mean of {mean},"
 
         shares = self._known_shares(members, askers, nodes, classes)
         return [
@@ -104,10 +104,7 @@ class LabelWording:
     def of_far_ends(self, path: KeyPath, nodes: IntArray, classes: IntArray) -> list[str]:
         """Count the known labels of the distinct cases that a path leads to, such as the far ends of edges."""
         pairs = self._joins.follow(path)
-        pairs = pairs.where(np.isin(pairs.cases, nodes))
-        pairs = pairs.where(pairs.times.argsort(kind="stable"))
-        _, first_pairs = np.unique(pairs.cases.astype(np.int64) << 32 | pairs.rows, return_index=True)
-        pairs = pairs.where(first_pairs)
+        pairs = pairs.where(np.isin(pairs.cases, nodes)).without_repeats()
         themselves = Pairs(nodes, nodes, self._joins.decision_times[nodes])
         return self._known_shares(Pairs(pairs.rows, pairs.cases, pairs.times), themselves, nodes, classes)
 

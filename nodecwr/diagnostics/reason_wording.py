@@ -222,13 +222,14 @@ class ReasonWording:
                 yield _Statistic(f"{encoder.column}[{position}]", values)
         else:
             if source.name == EDGE_COUNT:
-                yield _Statistic(_DEGREE, np.bincount(self.graph.edge_index[1], minlength=self.graph.num_nodes))
+                yield _Statistic(_DEGREE, self.graph.in_degrees)
             for table in self.encoding.edge_tables:
                 if source.name in table.feature_sources:
                     yield from self._edge_statistics(table, source)
 
     def _edge_statistics(self, table: EdgeSummaries, source: Source) -> Iterator[_Statistic]:
-        names = [name for name, of in zip(table.feature_names, table.feature_sources, strict=True) if of == source.name]
+        features = zip(table.feature_names, table.feature_sources, strict=True)
+        names = [name for name, source_name in features if source_name == source.name]
         if names[0] in table.curves:
             for column, name, values in table.summaries(self.graph):
                 title, _, statistic = name.rpartition(": ")
@@ -256,15 +257,14 @@ class ReasonWording:
         """Yield those of an encoder's statistics that are plain values, sums or counts of the rows."""
         columns = encoder.columns
         flags = [f"{name} = {category}" for name, categories in columns.categories.items() for category in categories]
-        has_dates = (self.graph.schema or NO_TABLES).time_type
-        spans = DURATION if has_dates and (has_dates.is_date or has_dates.is_duration) else None
+        span_type = DURATION if (self.graph.schema or NO_TABLES).has_times_in_seconds else None
         types: dict[str, ColumnType | None]
         if isinstance(encoder, Lookup):
-            types = {name: self._types.get(name) for name in columns.numbers} | {"age": spans}
+            types = {name: self._types.get(name) for name in columns.numbers} | {"age": span_type}
             flags += ["not found", *(f"{name} is blank" for name in columns.numbers)]
         else:
             types = {f"{how} {name}": self._types.get(name) for name in columns.numbers for how in _PLAIN_STATISTICS}
-            types["time since the last"] = spans
+            types["time since the last"] = span_type
             is_own_rows = not encoder.path[0].is_forward  # the counts behind a shared key are capped and decayed
             if is_own_rows or self.graph.time is None:
                 types |= dict.fromkeys(["count", *(f"share of {flag}" for flag in flags)])

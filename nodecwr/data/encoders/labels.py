@@ -65,7 +65,7 @@ class LabelHistory:
         assert graph.decision_time is not None
         self._labels = graph.labels_among(classes.known)
         self._label_times = graph.label_time
-        self._decisions = graph.decision_time
+        self._decision_times = graph.decision_time
         self._num_classes = len(classes.known)
         self._rated = dict(zip(classes.rated, name_positions(classes.rated, classes.known), strict=True))
 
@@ -91,10 +91,10 @@ class LabelHistory:
         """
         known = self._known(members, askers)
         timeline = known.timeline
-        decisions = self._decisions[askers.cases]
+        decision_times = self._decision_times[askers.cases]
         counts = timeline.count(known.moments)
         yield "known labels", counts.clip(max=MEMORY_ROWS)
-        yield "time since a label", decisions - timeline.time_before(known.moments, 0)
+        yield "time since a label", decision_times - timeline.time_before(known.moments, 0)
         for half_life in half_lives:
             yield from self._rates(known, askers, half_life)
 
@@ -104,7 +104,7 @@ class LabelHistory:
             excess = timeline.sum(in_class - self._base_rates[name][known.cases], known.moments)
             yield f"{rate_name(name, np.inf)} above the base rate", (excess / (counts + PRIOR_LABELS)).round(DECIMALS)
             latest = timeline.maximum(np.where(in_class, known.times, -np.inf), known.moments)
-            yield f'time since "{name}"', np.where(np.isnan(latest), np.inf, decisions - latest)
+            yield f'time since "{name}"', np.where(np.isnan(latest), np.inf, decision_times - latest)
 
     def rates(self, members: JoinedPairs, askers: JoinedPairs, half_life: float) -> Iterator[Statistic]:
         """Yield only the rates among `statistics`, for one half-life."""
@@ -114,7 +114,7 @@ class LabelHistory:
         labelled = members.where(self._labels[members.cases] >= 0)
         labelled = labelled.no_earlier_than(self._label_times[labelled.cases])
         timeline = self._joins.timeline(labelled)
-        moments = timeline.moments_at(askers.rows, self._decisions[askers.cases])
+        moments = timeline.moments_at(askers.rows, self._decision_times[askers.cases])
         return _Known(labelled.cases, labelled.times, timeline, moments)
 
     def _rates(self, known: _Known, askers: JoinedPairs, half_life: float) -> Iterator[Statistic]:
