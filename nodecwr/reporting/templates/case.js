@@ -222,18 +222,20 @@ function picturePart(listed) {
     legend.push([`background: ${colourOf(label)}`, className(label)]);
   }
   legend.push(["", "no label"]);
-  if (data.positive !== null) legend.push([`border: 2px solid ${POSITIVE_COLOUR}`, `likely ${className(data.positive)}`]);
+  if (data.positive !== null) {
+    legend.push([`border: 2px solid ${POSITIVE_COLOUR}`, `likely ${className(data.positive)}`]);
+  }
   const items = legend.map(([style, text]) => html("li", {}, html("i", { style }), text));
   return part("Neighbourhood", "a sample, if there are many", picture, html("ul", { class: "legend" }, items));
 }
 
 function caseBody(listed, verdictOf) {
-  const own = [
+  const details = [
     listed.reasons.length > 0 && reasonsPart(listed),
     listed.fields.length > 0 && part("Its columns", "", fieldList(listed.fields)),
     listed.is_cut && html("p", { class: "note" }, "Some columns or tables are left out, to keep this page small."),
   ];
   const byKind = (isLookup) => listed.related.filter((related) => (related.kind === "lookup") === isLookup);
   const related = [...byKind(true), ...byKind(false)].map((rows) => relatedPart(rows, verdictOf));
-  return html("div", { class: "body" }, html("div", { class: "stack" }, own), picturePart(listed), related);
+  return html("div", { class: "body" }, html("div", { class: "stack" }, details), picturePart(listed), related);
 }

@@ -82,7 +82,9 @@ function showVerdicts() {
 
 // With few classes each keeps its key from case to case. With many, the keys go to the case's likeliest.
 function choicesFor(listed) {
-  if (data.num_classes > MAX_KEYED_CLASSES) return listed.likeliest.map(([label]) => label).filter((label) => label in data.classes);
+  if (data.num_classes > MAX_KEYED_CLASSES) {
+    return listed.likeliest.map(([label]) => label).filter((label) => label in data.classes);
+  }
   return [...classLabels].sort((first, second) => (second === data.positive) - (first === data.positive));
 }
 
@@ -99,7 +101,7 @@ function button(attributes, action, ...content) {
 function caseHeader(position) {
   const listed = data.cases[position];
   const verdict = verdictOf(position);
-  const chances = listed.likeliest.slice(0, 2).map(([label, p]) => `${(100 * p).toFixed(1)}% ${className(label)}`);
+  const guesses = listed.likeliest.slice(0, 2).map(([label, p]) => `${(100 * p).toFixed(1)}% ${className(label)}`);
   const step = (name, symbol, offset) => {
     const disabled = data.cases[position + offset] ? {} : { disabled: "" };
     return button({ "aria-label": name, title: name, ...disabled }, () => openCase(position + offset), symbol);
@@ -109,7 +111,7 @@ function caseHeader(position) {
     "header",
     {},
     button({ class: "close", "aria-label": "Back to the list" }, closeCase, "✕"),
-    html("div", {}, title, html("p", { class: "note" }, [listed.place, ...chances].join(" · "))),
+    html("div", {}, title, html("p", { class: "note" }, [listed.place, ...guesses].join(" · "))),
     step("Previous case", "‹", -1),
     step("Next case", "›", 1),
   );
@@ -118,14 +120,19 @@ function caseHeader(position) {
 function caseFooter(position) {
   const verdict = verdictOf(position);
   const choices = choicesFor(data.cases[position]).map((label, index) => {
-    const attributes = { class: label === data.positive ? "choice positive" : "choice", "aria-pressed": label === verdict };
+    const attributes = {
+      class: label === data.positive ? "choice positive" : "choice",
+      "aria-pressed": label === verdict,
+      "aria-label": className(label),
+    };
     // The second click of a double click would land on the next case.
     const choose = (event) => event.detail > 1 || record(label);
-    return button({ ...attributes, "aria-label": className(label) }, choose, html("kbd", {}, keyOf(label, index)), " ", className(label));
+    return button(attributes, choose, html("kbd", {}, keyOf(label, index)), " ", className(label));
   });
   if (data.num_classes > MAX_KEYED_CLASSES) {
     const options = classLabels.map((label) => html("option", { value: label }, className(label)));
-    const menu = html("select", { "aria-label": "Another class" }, html("option", { value: "" }, "Another class…"), options);
+    const prompt = html("option", { value: "" }, "Another class…");
+    const menu = html("select", { "aria-label": "Another class" }, prompt, options);
     menu.addEventListener("change", () => record(Number(menu.value)));
     choices.push(menu);
   }
@@ -138,7 +145,8 @@ function caseFooter(position) {
     status.push(`${data.cases[last.position].id}: ${given === null ? "no verdict" : className(given)} `);
     status.push(button({ class: "link" }, undo, "Undo"), " ", html("kbd", {}, "u"));
   }
-  const keys = html("span", { class: "keys" }, last ? " · " : "", html("kbd", {}, "j"), " next ", html("kbd", {}, "k"), " previous");
+  const hints = [html("kbd", {}, "j"), " next ", html("kbd", {}, "k"), " previous"];
+  const keys = html("span", { class: "keys" }, last ? " · " : "", hints);
   return html("footer", {}, choices, clear, html("span", { class: "status", role: "status" }, status, keys));
 }
 
