@@ -17,7 +17,7 @@ SPLIT_KEYS = SplitConfig.known_keys()
 TRAIN_KEYS = learner_keys()
 NAME_KEYS = ("data", "method")  # their values are free text; cases say what a `method` stands for
 KNOWN_KEYS = [*NAME_KEYS, *SPLIT_KEYS, PUBLISHED_SPLIT, *TRAIN_KEYS, *RULE_KEYS]
-AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
+TRAINED_AIM_KEYS = [TRAINED_COST, TRAINED_COVERAGE]
 KEYS_SHOWN_BY_VALUE = ("data", "method", "backbone", "loss", "objective")  # in a label, `gat` needs no `backbone=`
 
 
@@ -67,7 +67,8 @@ def canonical_name(key: str, value: Any) -> str:
 
 def label(keys: Mapping[str, Any], varied_keys: Iterable[str]) -> str:
     """Return a short name for a cell, such as `cora d=0.5 ε=0`, from its data, its aim and the keys that vary."""
-    shown_keys = [key for key in dict.fromkeys([*NAME_KEYS, *varied_keys, *AIM_KEYS]) if not is_data_key(key)]
+    candidates = dict.fromkeys([*NAME_KEYS, *varied_keys, *TRAINED_AIM_KEYS])
+    shown_keys = [key for key in candidates if not is_data_key(key)]
     values = {**keys, "data": short_graph_name(keys) or None}
     return " ".join(_label_word(key, values[key]) for key in shown_keys if values.get(key) is not None)
 

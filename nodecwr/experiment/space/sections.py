@@ -13,9 +13,9 @@ from nodecwr.core.settings import Settings
 from nodecwr.errors import InputError, unknown
 from nodecwr.experiment.graph_names import is_data_key
 from nodecwr.experiment.space.keys import (
-    AIM_KEYS,
     KNOWN_KEYS,
     NAME_KEYS,
+    TRAINED_AIM_KEYS,
     canonical_name,
     is_integer,
     is_training_key,
@@ -223,7 +223,7 @@ def read_tuning(section: Any) -> Tuning:
 
 
 def _require_tunable(key: str, tuning: Tuning) -> None:
-    if key in AIM_KEYS:
+    if key in TRAINED_AIM_KEYS:
         if tuning.is_frontier:
             return
         way_out = "Put it in grid, as a list or a sampled range, or search for a frontier."
