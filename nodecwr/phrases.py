@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-MAX_NAME_LENGTH = 80  # set by judgement
+# Both were set by judgement. A page's lists and tables have less room than a sentence.
+MAX_NAME_LENGTH = 60
+MAX_QUOTED_LENGTH = 80
 
 
 def counted(count: int, noun: str) -> str:
@@ -36,5 +38,5 @@ def shown_name(name: object) -> str:
 
 
 def quoted(name: object) -> str:
-    """Return the `shown_name` in quotes."""
-    return f'"{shown_name(name)}"'
+    """Return a name or a cell for a sentence: in quotes, and cut short if it is long."""
+    return f'"{clipped(str(name), MAX_QUOTED_LENGTH)}"'
