@@ -1,6 +1,6 @@
 """A graph's named columns hold numbers or categories. This module makes them, and matches their spellings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nodecwr.core.types import FloatArray, IntArray
+from nodecwr.data.schema import folded
 from nodecwr.errors import InputError
 
 Column: TypeAlias = FloatArray | pd.Categorical  # a missing value is NaN, or the category ""
@@ -35,6 +36,13 @@ def as_column(name: str, values: Any) -> Column:
     return categorical(without_point_zero(words), values.codes).remove_unused_categories()
 
 
+def find_column(columns: Mapping[str, Column], name: str) -> Column | None:
+    """Return the column of this name, even in another letter case or with other word separators."""
+    if name in columns:
+        return columns[name]
+    return {folded(title): column for title, column in columns.items()}.get(folded(name))
+
+
 def categorical(words: pa.Array, codes: IntArray) -> pd.Categorical:
     """Return `words[codes]` as categories. The words may repeat."""
     distinct = words.dictionary_encode()
@@ -58,15 +66,16 @@ def name_positions(names: Sequence[str], among: Sequence[str]) -> IntArray:
     exact_position = {name: position for position, name in enumerate(among)}
     if all(name in exact_position for name in names):
         return np.array([exact_position[name] for name in names], int)
-    loose_position = {name: position for position, name in enumerate(_loose_spellings(among))}
+    loose_position = {name: position for position, name in enumerate(loose_spellings(among))}
     positions = [
         exact_position.get(name, loose_position.get(loose_name, -1))
-        for name, loose_name in zip(names, _loose_spellings(names), strict=True)
+        for name, loose_name in zip(names, loose_spellings(names), strict=True)
     ]
     return np.array(positions, int)
 
 
-def _loose_spellings(names: Sequence[str]) -> list[str]:
+def loose_spellings(names: Sequence[str]) -> list[str]:
+    """Return the names `respelled`, and without any points at their ends."""
     return pc.utf8_rtrim(respelled(pa.array(names, pa.string())), ".").to_pylist()
 
 

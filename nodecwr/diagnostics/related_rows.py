@@ -55,14 +55,14 @@ class Relation:
         order = np.lexsort((-urgency, -self.entries.times, self.entries.keys))
         return replace(self, entries=self.entries[order])
 
-    def entries_of(self, case: int, decision: float) -> IntArray:
+    def entries_of(self, case: int, decision_time: float) -> IntArray:
         """Return the positions of a case's entries in a sorted relation. Each row comes once, and never its own."""
         keys = np.unique(self.asked.rows[self.asked.cases == case])
         starts = self.entries.keys.searchsorted(keys, "left")
         ends = self.entries.keys.searchsorted(keys, "right")
         spans = [np.empty(0, int)]
         for start, end in zip(starts, ends, strict=True):
-            num_later = self._negated_times[start:end].searchsorted(-decision, "left")
+            num_later = self._negated_times[start:end].searchsorted(-decision_time, "left")
             spans.append(np.arange(start + num_later, end))
         positions = np.concatenate(spans)
         if self.table_name == CASES:
@@ -183,9 +183,8 @@ def _cases_with_the_same_key(nodes: IntArray, joins: Joins, path: KeyPath) -> Re
     asked = _keys_of(nodes, joins, members)
     members = members.where(np.isin(members.rows, asked.rows))
     members = members.no_earlier_than(joins.row_times(CASES)[members.cases])
-    if not is_forward(path):  # A case may come to one key by many rows, of which the first counts.
-        members = members.where(members.times.argsort(kind="stable"))
-        members = members.where(~pd.Index(members.cases << 32 | members.rows).duplicated())
+    if not is_forward(path):
+        members = members.without_repeats()
     entries = Entries(members.rows, members.cases, members.times, members.cases)
     key = path_title(path)
     return Relation(f"Same {key}", "shared", CASES, joins.tables[CASES], asked, entries, shared_key=key)

@@ -19,17 +19,17 @@ from nodecwr.data.readers.describing import list_ids, read_describing_tables
 from nodecwr.data.readers.edges import read_edges
 from nodecwr.data.readers.features import read_features
 from nodecwr.data.readers.frames import FrameTable, is_frame
-from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, KeyRoles
 from nodecwr.data.readers.keys import KeyReader
 from nodecwr.data.readers.nodes import Nodes
-from nodecwr.data.readers.opening import as_table, edge_frames_by_kind
+from nodecwr.data.readers.opening import as_table, describing_frames_by_name, edge_frames_by_kind
 from nodecwr.data.readers.options import TableOptions
 from nodecwr.data.readers.table import Table
 from nodecwr.data.relations import LONE_TABLE, Edges
 from nodecwr.data.schema import Schema
 from nodecwr.data.tables import CASES, TypedTable
 from nodecwr.errors import InputError, unknown
-from nodecwr.findings import Finding, Option
+from nodecwr.findings import Finding
 from nodecwr.phrases import quoted
 
 _NO_OPTIONS = TableOptions()
@@ -94,8 +94,8 @@ def _read_frames(
 ) -> NewRows:
     context = ReadingContext(_NO_OPTIONS, reads)
     node_table = FrameTable("nodes", node_frame, with_index=True)
-    joins = JoinedTables(node_table, {}, context)
-    nodes = _NodesBesideHeld(node_table, context, joins, needs_ids=False, with_labels=True)
+    key_roles = KeyRoles(node_table, {}, context)
+    nodes = _NodesBesideHeld(node_table, context, key_roles, needs_ids=False, with_labels=True)
     num_held = index.graph.num_nodes
     if nodes.id_name is None:
         if reads.id:
@@ -158,13 +158,10 @@ def _edge_frames(reads: Schema, edges: Any) -> dict[str, Any]:
     return frames
 
 
-def _describing_tables(reads: Schema, frames: Any) -> dict[str, DescribingTable]:
-    if not isinstance(frames, Mapping | None):
-        template = "{option} takes a mapping from names to frames, not {type}."
-        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(frames).__name__)
-    frames = frames or {}
+def _describing_tables(reads: Schema, tables: Any) -> dict[str, DescribingTable]:
+    frames = describing_frames_by_name(tables)
     for name in frames.keys() - reads.tables.keys():
-        raise unknown("table", str(name), reads.tables)
+        raise unknown("table", name, reads.tables)
     return {
         name: DescribingTable(FrameTable(name, frames.get(name, _NO_ROWS), with_index=True)) for name in reads.tables
     }

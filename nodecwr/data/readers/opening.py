@@ -17,7 +17,7 @@ from nodecwr.data.readers.describing import check_table_names
 from nodecwr.data.readers.features import FeatureListTable
 from nodecwr.data.readers.frames import FrameTable, is_frame
 from nodecwr.data.readers.headers import linked_table_has_header, node_table_has_header
-from nodecwr.data.readers.key_roles import DescribingTable, JoinedTables
+from nodecwr.data.readers.key_roles import DescribingTable, KeyRoles
 from nodecwr.data.readers.label_table import join_labels, join_verdicts
 from nodecwr.data.readers.locating import Opener, UnopenedTables, already_open, find_tables, inputs_of
 from nodecwr.data.readers.nodes import Nodes
@@ -74,11 +74,8 @@ def read_frames(
     tables.named_labels = [already_open(table) for table in _label_tables(labels)]
     for kind, frame in edge_frames_by_kind(edges).items():
         tables.edges[kind] = already_open(frame if isinstance(frame, Table) else FrameTable(kind, frame))
-    if not isinstance(describing, Mapping | None):
-        template = "{option} takes a mapping from names to frames, not {type}."
-        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(describing).__name__)
-    for name, frame in (describing or {}).items():
-        tables.describing[str(name)] = already_open(FrameTable(str(name), frame, with_index=True))
+    for name, frame in describing_frames_by_name(describing).items():
+        tables.describing[name] = already_open(FrameTable(name, frame, with_index=True))
     return _read_tables(node_table, tables, ReadingContext(options, fitted), are_files=False)
 
 
@@ -102,6 +99,14 @@ def edge_frames_by_kind(edges: Any) -> dict[str, Any]:
     if isinstance(edges, Mapping) and all(map(is_frame, edges.values())):
         return {str(kind): frame for kind, frame in edges.items()}
     return {"edges": edges}
+
+
+def describing_frames_by_name(tables: Any) -> dict[str, Any]:
+    """Return the frames that were given as `tables`, or raise `InputError` if they have no names."""
+    if not isinstance(tables, Mapping | None):
+        template = "{option} takes a mapping from names to frames, not {type}."
+        raise InputError.of("wrong_type", template, option=Option("tables"), type=type(tables).__name__)
+    return {str(name): frame for name, frame in (tables or {}).items()}
 
 
 def as_table(role: str, frame: Any) -> Table:
@@ -168,8 +173,8 @@ def _read_tables(
     describing = {}
     for name, open_table in sorted(tables.describing.items()):
         describing[name] = DescribingTable(open_table(context.options, _has_names))
-    joins = JoinedTables(node_table, describing, context)
-    nodes = Nodes(node_table, context, joins, needs_ids=needs_ids, with_labels=not label_openers)
+    key_roles = KeyRoles(node_table, describing, context)
+    nodes = Nodes(node_table, context, key_roles, needs_ids=needs_ids, with_labels=not label_openers)
     node_table.notes += tables.notes
     has_header = partial(linked_table_has_header, nodes=nodes)
     if label_openers:
@@ -180,7 +185,7 @@ def _read_tables(
     try:
         edge_tables = {kind: open_table(context.options, has_header) for kind, open_table in tables.edges.items()}
         others = {role: open_table(context.options, has_header) for role, open_table in tables.by_role.items()}
-        return assemble(nodes, joins, edge_tables, describing, others.get("features"), others.get("link_table"))
+        return assemble(nodes, key_roles, edge_tables, describing, others.get("features"), others.get("link_table"))
     except RaggedRows as error:
         template = "{problem} Lists of neighbours or features are not read: give a row for each pair."
         raise InputError.of(error.kind, template, problem=error.finding) from None
