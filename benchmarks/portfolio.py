@@ -37,7 +37,7 @@ DEFAULT_SHARE = 0.2
 TRAINING_SHARE = 0.8  # of the shown labels, in five folds
 BILLION = 1e9
 # A billion units of work on the average task must take this share off the risk, at an effort of 1 and of 10.
-PRICES = {"usual": 0.002, "further": 0.0002}
+PRICES = {"usual": 0.004, "further": 0.0002}
 # One more weight always fits the labels that choose it a little better, so a smaller gain counts as none.
 MIN_GAIN = 0.0005
 NUM_GROUPS = 4  # of graphs, each of which is left out of the choice in turn
@@ -169,7 +169,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs"))
     parser.add_argument("--space", default="portfolio")
-    parser.add_argument("--max-work", type=float, default=4, help="in billions; a costlier candidate is left out there")
+    parser.add_argument("--max-work", type=float, default=3, help="in billions; a costlier candidate is left out there")
     args = parser.parse_args()
 
     tasks = []

@@ -1,4 +1,4 @@
-"""A learner turns a graph and a task into a scorer. To add one, write its class and name it in `learner_classes`.
+"""A learner turns a graph and a task into a scorer. To add one, write its class and name it in `MEMBER_CLASSES`.
 
 This module is where users' flat keys become a typed learner. The key `backbone` chooses the class.
 """
@@ -18,13 +18,9 @@ EPOCH_KEYS = ("max_epochs", "patience", "ensemble")
 
 def learner_classes() -> tuple[type["Learner"], ...]:
     """Return the built-in learners. They import torch, which the rest of this package's users may not need."""
-    from nodecwr.learners.auto import Auto
-    from nodecwr.learners.network import Network
-    from nodecwr.learners.propagation import Propagation
-    from nodecwr.learners.sign import Sign
-    from nodecwr.learners.trees import Trees
+    from nodecwr.learners.auto import MEMBER_CLASSES, Auto
 
-    return (Network, Trees, Sign, Propagation, Auto)
+    return (*MEMBER_CLASSES, Auto)
 
 
 def learner_from_keys(keys: Mapping[str, Any]) -> "Learner":

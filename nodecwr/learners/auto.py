@@ -13,13 +13,17 @@ from nodecwr.core.config import EnsembleSize, EpochConfig, EpochLimit, LearningR
 from nodecwr.core.devices import Hardware, standard_torch_settings
 from nodecwr.core.settings import Part
 from nodecwr.core.types import Progress, Task
-from nodecwr.learners import drop_inapplicable_keys, learner_from_keys
 from nodecwr.learners.blend import blend_fits, fit_members
 from nodecwr.learners.candidates import IN_TIME, NOMINAL_LABELS, STATIC
 from nodecwr.learners.learner import Fit, Learner, Lineup
+from nodecwr.learners.network import Network
 from nodecwr.learners.portfolio import Candidate
+from nodecwr.learners.propagation import Propagation
+from nodecwr.learners.sign import Sign
+from nodecwr.learners.trees import Trees
 from nodecwr.learners.work import Sizes
 
+MEMBER_CLASSES: tuple[type[Learner], ...] = (Network, Trees, Sign, Propagation)
 # The candidates' keys are written for these values, and change in proportion to them.
 DEFAULT_LR = 0.02
 DEFAULT_PATIENCE = 100
@@ -81,4 +85,6 @@ class Auto(EpochConfig, Learner):
         if "lr" in keys:
             keys["lr"] *= self.lr / DEFAULT_LR
             keys["weight_decay"] *= NOMINAL_LABELS / num_labels
-        return learner_from_keys(drop_inapplicable_keys(keys))
+        member_class = next(known for known in MEMBER_CLASSES if keys["backbone"] in known.named_parts("backbone"))
+        applicable = {key: value for key, value in keys.items() if key.partition(".")[0] in member_class.model_fields}
+        return member_class.from_keys(applicable)

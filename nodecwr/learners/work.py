@@ -95,12 +95,12 @@ class Sized(NamedTuple):
 def within(learner: Learner, sizes: Sizes, allowed: float) -> Sized | None:
     """Return the learner, shrunk to about the `allowed` work if it needs more. Return None if too little would be left.
 
-    Label propagation and the networks that read no edge are quick on most data and are all that suits the rest, so
-    they may exceed what is allowed.
+    Label propagation and the networks that read only labelled rows are quick on most data and are all that suits the
+    rest, so they may exceed what is allowed.
     """
     if isinstance(learner, Trees):
         return _trees_within(learner, sizes, allowed)
-    if isinstance(learner, Network) and learner.backbone.depth:
+    if isinstance(learner, Network) and (learner.backbone.depth or learner.consistency):
         return _graph_network_within(learner, sizes, allowed)
     if isinstance(learner, Network | Sign):
         return _row_network_within(learner, sizes, allowed)
@@ -162,7 +162,7 @@ def _row_network_within(learner: Network | Sign, sizes: Sizes, allowed: float) -
 
 
 def _graph_network_within(network: Network, sizes: Sizes, allowed: float) -> Sized | None:
-    """A network that reads the edges shrinks by training on a sample of the graph."""
+    """A network that reads unlabelled nodes, along edges or for consistency, shrinks by training on a sample."""
     backbone = network.backbone
     width = backbone.width
     per_node = _first_layer_work(sizes, width) + _logit_work(sizes, width)
@@ -170,7 +170,7 @@ def _graph_network_within(network: Network, sizes: Sizes, allowed: float) -> Siz
         per_node += PER_ACTIVATION * (width + backbone.depth * sizes.classes)
         per_edge = backbone.depth * PER_SPARSE_PRODUCT * max(sizes.classes, 8)
     else:
-        per_node += backbone.depth * width * (PER_ACTIVATION + PER_DENSE_PRODUCT * width)
+        per_node += max(backbone.depth, 1) * width * (PER_ACTIVATION + PER_DENSE_PRODUCT * width)
         per_edge = backbone.depth * PER_SPARSE_PRODUCT * width * (ATTENTION_FACTOR if isinstance(backbone, Gat) else 1)
     fixed = PER_EPOCH + PER_WEIGHT * sizes.features * width
 
@@ -185,7 +185,7 @@ def _graph_network_within(network: Network, sizes: Sizes, allowed: float) -> Siz
     if max_nodes < min(sizes.nodes, max(MIN_SAMPLE_NODES, MIN_SAMPLE_NODES_PER_CLASS * sizes.classes)):
         return None
     max_nodes = min(max_nodes, sizes.nodes)
-    max_edges = int((for_the_graph - max_nodes * per_node) / per_edge)
+    max_edges = int((for_the_graph - max_nodes * per_node) / per_edge) if per_edge else sizes.edges
     sampled = SampledNetwork(**dict(network), max_nodes=max_nodes, max_edges=max_edges)
     return Sized(sampled, allowed, is_shrunk=True)
 
