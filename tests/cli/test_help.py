@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from benchmarks.generated_sweeps import generate_sweep
-from nodecwr.cli import main
 
 
 def test_help_describes_every_command_and_imports_nothing_heavy():
@@ -32,9 +31,10 @@ def test_a_command_finishes_its_work_quietly_when_its_reader_has_left(tmp_path):
     assert (tmp_path / "results.csv").exists()
 
 
-def help_of(capsys, *words):
-    main(words)
-    return capsys.readouterr().out
+def help_of(*words):
+    # cyclopts keeps its first console, and so its first width, for as long as a process lives.
+    environment = os.environ | {"COLUMNS": "100", "PYTHONUTF8": "1"}
+    return subprocess.check_output([sys.executable, "-m", "nodecwr", *words], env=environment, encoding="utf-8")
 
 
 def described_options(text):
@@ -42,17 +42,16 @@ def described_options(text):
 
 
 @pytest.mark.parametrize("command", ["fit", "sweep", "predict"])
-def test_help_fits_on_a_screen_and_names_every_option(command, capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "100")
-    brief = help_of(capsys, command, "--help")
-    every_option = described_options(help_of(capsys, command, "--help-all"))
+def test_help_fits_on_a_screen_and_names_every_option(command):
+    brief = help_of(command, "--help")
+    every_option = described_options(help_of(command, "--help-all"))
     assert len(brief.splitlines()) <= 40
     assert "--decimal" in every_option and "--decimal" not in described_options(brief)
     assert set(every_option) <= set(brief.split())
 
 
-def test_fits_help_describes_the_data_and_every_aim(capsys):
-    options = described_options(help_of(capsys, "fit", "--help"))
+def test_fits_help_describes_the_data_and_every_aim():
+    options = described_options(help_of("fit", "--help"))
     assert options[:2] == ["--out", "--edges"]
     assert {"--label", "--cost", "--coverage", "--reviews", "--risk", "--sets", "--recall", "--precision"} < set(
         options
