@@ -17,6 +17,7 @@ import nodecwr
 from nodecwr.core.arrays import LARGE_NODES
 from nodecwr.core.types import IntArray
 from nodecwr.data import folds
+from nodecwr.data.encoding import Encoding
 from nodecwr.data.graph import Graph
 
 
@@ -37,7 +38,7 @@ def report(name: str, graph: Graph, truth: IntArray, seeds: int) -> None:
 def nodes(folder: str, seeds: int) -> None:
     """Show half of a graph's labels, and pad it with unlabelled copies of itself, the last one in part."""
     source = nodecwr.load_graph(folder)
-    features = np.asarray(source.x)
+    features = Encoding.fit(source).apply(source).x
     size = source.num_nodes
     is_shown = np.random.default_rng(1).random(size) < 0.5
     for total in size, 50_000, 50_001, LARGE_NODES, LARGE_NODES + 1, size + 120_000:
@@ -48,32 +49,31 @@ def nodes(folder: str, seeds: int) -> None:
         report(f"{total:,} nodes", Graph(x=x, edge_index=edges[:, edges.max(axis=0) < total], y=shown), truth, seeds)
 
 
-def generated(num_nodes: int, num_classes: int, noise: float) -> tuple[Graph, IntArray]:
-    """Return an unlabelled graph whose features and edges both say something about the class, and its classes."""
+def generated(num_nodes: int, num_labels: int, num_classes: int, noise: float) -> tuple[Graph, IntArray]:
+    """Return a graph whose features and edges both say something about the class, and every node's class."""
     random = np.random.default_rng(0)
     truth = random.permutation(num_nodes) % num_classes
     x = random.normal(size=(num_classes, 32))[truth] + noise * random.normal(size=(num_nodes, 32))
     by_class = truth.argsort()
     alike = np.stack([by_class, np.roll(by_class, 1)])
     edges = np.hstack([alike, random.integers(num_nodes, size=(2, 2 * num_nodes))])
-    return Graph(x=x.astype(np.float32), edge_index=np.hstack([edges, edges[::-1]]), y=np.full(num_nodes, -1)), truth
+    shown = np.where(np.arange(num_nodes) < num_labels, truth, -1)
+    return Graph(x=x.astype(np.float32), edge_index=np.hstack([edges, edges[::-1]]), y=shown), truth
 
 
 def labels(seeds: int) -> None:
     """Give one label fewer and one more than the numbers at which a stopping fold, or any fold, is left out."""
-    graph, truth = generated(60_000, num_classes=3, noise=8)
     one_stopping_fold = folds.DEFAULT_FOLDS * folds.LABELS_FOR_ONE_STOPPING_FOLD
     all_folds = folds.LABELS_FOR_ALL_FOLDS
     for switch in one_stopping_fold, all_folds, folds.DEFAULT_FOLDS * all_folds // 3:
         for count in switch - 1, switch + 1:
-            graph.y = np.where(np.arange(len(truth)) < count, truth, -1)
+            graph, truth = generated(60_000, num_labels=count, num_classes=3, noise=8)
             report(f"{count:,} labels", graph, truth, seeds)
 
 
 def classes(seeds: int) -> None:
     """Label half of 30,000 nodes in 1,000 classes."""
-    graph, truth = generated(30_000, num_classes=1_000, noise=1.5)
-    graph.y = np.where(np.arange(len(truth)) % 2, truth, -1)
+    graph, truth = generated(30_000, num_labels=15_000, num_classes=1_000, noise=1.5)
     report("1,000 classes", graph, truth, seeds)
 
 
