@@ -6,7 +6,7 @@ python benchmarks/known_labels.py densities [GRAPH ...]
 
 from argparse import ArgumentParser
 from copy import copy
-from typing import Any
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -17,9 +17,9 @@ from measuring import print_header, print_row
 import nodecwr
 from nodecwr.data.graph import Graph
 from nodecwr.data.schema import MASKS
-from nodecwr.learners.auto import Auto
-from nodecwr.learners.learner import Learner
-from nodecwr.learners.propagation import Propagation
+from nodecwr.learners import auto
+from nodecwr.learners.candidates import STATIC
+from nodecwr.learners.portfolio import Candidate
 
 COST = 0.3
 REPORTED_METRICS = ("coverage", "accuracy", "accuracy_answering_all", "risk")
@@ -96,20 +96,20 @@ def densities(names: list[str]) -> None:
         print_row(graph.name, *cells)
 
 
-def _fit_without_label_inputs(graph: Graph) -> Any:
-    """Return the default model, less the members that read the known labels as inputs."""
-    all_members = Auto.members
-
-    def label_free_members(self: Auto, *arguments: Any) -> list[Learner]:
-        return [member for member in all_members(self, *arguments) if not _reads_labels(member)]
-
-    with patch.object(Auto, "members", label_free_members):
+def _fit_without_label_inputs(graph: Graph) -> nodecwr.Model:
+    """Return the default model, less the candidates that read the known labels as inputs."""
+    label_free = replace(
+        STATIC,
+        usual=[candidate for candidate in STATIC.usual if not _reads_labels(candidate)],
+        further=[candidate for candidate in STATIC.further if not _reads_labels(candidate)],
+    )
+    with patch.object(auto, "STATIC", label_free):
         return nodecwr.fit(graph, cost=COST)
 
 
-def _reads_labels(member: Learner) -> bool:
-    backbone_keys = dict(member.backbone)
-    return isinstance(member, Propagation) or bool(backbone_keys.get("reads_labels") or backbone_keys.get("labels"))
+def _reads_labels(candidate: Candidate) -> bool:
+    keys = candidate.keys
+    return keys["backbone"] == "propagation" or "backbone.reads_labels" in keys or "backbone.labels" in keys
 
 
 def main() -> None:
