@@ -89,12 +89,12 @@ def test_a_backbone_a_learner_and_a_rule_each_take_one_file_and_one_name(workspa
     shutil.copytree(ROOT / "search_spaces", "nodecwr/search_spaces")
     for _, text in blocks(ROOT / "docs" / "architecture.md"):
         Path(text.splitlines()[0].removeprefix("# ")).write_text(text)
-    for module, name, before, after in [
-        ("core.backbones.onehop", "OneHop", "AnyBackbone = ", "AnyBackbone = OneHop | "),
-        ("learners.centroid", "Centroid", "return (Network, ", "return (Centroid, Network, "),
-        ("rules.margin", "MarginRule", "list[type[Rule]] = [", "list[type[Rule]] = [MarginRule, "),
+    for module, name, file, before, after in [
+        ("core.backbones.onehop", "OneHop", "__init__.py", "AnyBackbone = ", "AnyBackbone = OneHop | "),
+        ("learners.centroid", "Centroid", "auto.py", "= (Network, ", "= (Centroid, Network, "),
+        ("rules.margin", "MarginRule", "__init__.py", "list[type[Rule]] = [", "list[type[Rule]] = [MarginRule, "),
     ]:
-        listing = Path("nodecwr", *module.split(".")[:-1], "__init__.py")
+        listing = Path("nodecwr", *module.split(".")[:-1], file)
         assert before in listing.read_text()
         listing.write_text(f"from nodecwr.{module} import {name}\n" + listing.read_text().replace(before, after))
     Path("mine.yaml").write_text("{seeds: 2, rules: margin, base: {max_epochs: 100, lr: 0.2, rule.margin: 0.3}}")

@@ -57,7 +57,7 @@ class Job:
 class FitFailure:
     """A failure says why a fit has no result. It travels as data, because a trial that raises costs Tune its worker.
 
-    It `is_refusal` if the cause is an `InputError`, as for a plug-in whose fault shows only once it trains.
+    It `is_refusal` if the cause is the user's input, such as a plug-in whose fault shows only once it trains.
     """
 
     reason: str
@@ -70,7 +70,9 @@ class FitFailure:
         formatted = "".join(traceback.format_exception(error)).rstrip()
         if not isinstance(error, NodecwrError):
             return cls(f"{type(error).__name__}: {error}", formatted)
-        return cls(str(error), formatted if error.__cause__ else "", isinstance(error, InputError))
+        # A worker's broken GPU is that machine's fault, and the same command may succeed on another.
+        is_refusal = isinstance(error, InputError) and error.kind != "gpu_unusable"
+        return cls(str(error), formatted if error.__cause__ else "", is_refusal)
 
 
 Outcome = StoredFit | FitFailure

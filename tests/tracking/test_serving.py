@@ -273,7 +273,8 @@ def test_a_model_that_was_registered_with_its_graph_scores_one_new_node_in_a_ser
     port = unused_port()
     address = f"http://127.0.0.1:{port}"
     command = ["env", *shlex.split(printed.splitlines()[-1]), "--port", str(port)]
-    with serving(command, f"{address}/ping", tmp_path / "log"):
+    activated_path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
+    with serving(command, f"{address}/ping", tmp_path / "log", PATH=activated_path):
         replies = [
             requests.post(f"{address}/invocations", json={"inputs": inputs}, timeout=60)
             for inputs in (
