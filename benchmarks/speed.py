@@ -8,6 +8,7 @@ import subprocess
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import epochs
 import interfaces
@@ -29,11 +30,18 @@ def run_script(name: str, *arguments: str, **environment: str) -> None:
     subprocess.run(command, env=os.environ | environment, check=True)
 
 
+def citation_with_only_avx2() -> None:
+    """Time the citation graphs as on a CPU without AVX-512."""
+    # torch.compile would take the peer's AVX-512 kernels from its usual cache, and crash.
+    with TemporaryDirectory() as cache:
+        run_script("speed.py", "citation", TORCHINDUCTOR_CACHE_DIR=cache, **ONLY_AVX2)
+
+
 def main() -> None:
     """Run the parts that the command line names."""
     parts = {
         "citation": epochs.citation,
-        "avx2": lambda: run_script("speed.py", "citation", **ONLY_AVX2),
+        "avx2": citation_with_only_avx2,
         "shapes": epochs.shapes,
         "deep": epochs.deep,
         "splits": epochs.splits,
