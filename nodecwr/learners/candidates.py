@@ -9,6 +9,8 @@ from nodecwr.learners.portfolio import Candidate, Portfolio
 # A candidate's `weight_decay` is for this many labels. It falls as they grow, as a prior does against the data.
 NOMINAL_LABELS = 1_000
 
+SIGN = Candidate("SIGN", 0.1, {"backbone": "sign", "lr": 0.02, "weight_decay": 0.005, "patience": 20}, needs_edges=True)
+
 STATIC = Portfolio(
     usual=[
         Candidate(
@@ -102,6 +104,8 @@ STATIC = Portfolio(
             {"backbone": "mlp", "backbone.hidden": 32, "lr": 0.02, "weight_decay": 0.001, "patience": 30},
             is_ensemble=True,
         ),
+        # The script's graphs were all small. On a large one, only SIGN can afford every label's whole neighbourhood.
+        SIGN,
     ],
     further=[
         Candidate(
@@ -193,9 +197,7 @@ IN_TIME = Portfolio(
                 "patience": 30,
             },
         ),
-        Candidate(
-            "SIGN", 0.1, {"backbone": "sign", "lr": 0.02, "weight_decay": 0.005, "patience": 20}, needs_edges=True
-        ),
+        SIGN,
         Candidate(
             "MLP",
             0.1,

@@ -39,6 +39,9 @@ PER_TREE = 500_000
 PER_TABLE_CELL = 5
 PER_SCORED_ROW = 2
 TYPICAL_RATE_TIMES_ROUNDS = 8  # at the best round
+# Trees that never stop early take several times the typical rounds, which on a large graph is minutes. So between these
+# numbers of nodes, the estimate moves evenly from the typical rounds to the limit. Set by judgement.
+NODES_TO_EXPECT_ALL_ROUNDS = (50_000, 200_000)
 
 # A learner is not shrunk beyond these limits, at which it has next to nothing left to add. Set by judgement.
 MAX_TREE_RATE = 0.4
@@ -126,7 +129,8 @@ def _trees_within(trees: Trees, sizes: Sizes, allowed: float) -> Sized | None:
         width += num_label_columns(sizes.classes, sizes.routes)
     per_tree = PER_TREE + PER_TABLE_CELL * sizes.labels * width * keys.columns + PER_SCORED_ROW * sizes.nodes
     trees_per_round = 1 if sizes.classes == 2 else sizes.classes
-    rounds = min(trees.max_epochs, TYPICAL_RATE_TIMES_ROUNDS / keys.rate + trees.patience)
+    typical_rounds = min(trees.max_epochs, TYPICAL_RATE_TIMES_ROUNDS / keys.rate + trees.patience)
+    rounds = float(np.interp(sizes.nodes, NODES_TO_EXPECT_ALL_ROUNDS, (typical_rounds, trees.max_epochs)))
     work = rounds * trees_per_round * per_tree
     if work <= allowed:
         return Sized(trees, work, is_shrunk=False)

@@ -79,6 +79,14 @@ def test_the_deep_network_shrinks_to_a_sample_of_a_large_graph(nodes):
     assert "deep SAGE" in lineup.shrunk
 
 
+def test_on_a_large_graph_sign_trains_in_full_and_the_trees_have_fewer_rounds():
+    sizes = replace(SMALL, nodes=300_000, edges=6_000_000, features=100, stored=100, labels=2_400, classes=10)
+    lineup = lineup_for(sizes)
+    assert "sign" in kinds(lineup) and "SIGN" not in lineup.shrunk
+    tree_rounds = [learner.max_epochs for learner in lineup.learners if learner.backbone.kind == "trees"]
+    assert len(tree_rounds) == 2 and max(tree_rounds) < 150
+
+
 @pytest.mark.parametrize("classes", [51, 200])
 def test_the_trees_shrink_with_many_classes(classes):
     assert "trees with known labels" in lineup_for(replace(SMALL, classes=classes)).shrunk
