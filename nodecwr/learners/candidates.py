@@ -1,7 +1,7 @@
 """These are the default model's candidates, in order of worth.
 
-`benchmarks/portfolio.py` chose those for static graphs from the search space `portfolio`, in which they have the same
-names and keys. docs/default-model.md gives the result. Their allowances were set by judgement.
+Except for SIGN, `benchmarks/portfolio.py` chose those for static graphs from the search space `portfolio`, in which
+they have the same names and keys. docs/default-model.md gives the result. Their allowances were set by judgement.
 """
 
 from nodecwr.learners.portfolio import Candidate, Portfolio
